@@ -1,0 +1,7 @@
+//! The rig: it drives a cluster through a schedule, and sweeps over seeds.
+//!
+//! This crate is internal to shardstorm and has no stable API.
+
+mod outcome;
+
+pub use outcome::{Outcome, Recording, StepFate};

@@ -1,0 +1,2 @@
+mod measurements;
+pub use measurements::{Figure, Figures, Reads, Verdict};

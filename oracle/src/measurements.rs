@@ -1,0 +1,107 @@
+//! What the oracle hands over at the end of a run.
+
+use std::collections::BTreeSet;
+
+use hdrhistogram::Histogram;
+use shardstorm_proto::{Finding, Probe};
+
+/// The oracle's verdict on one run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    /// The first finding of each signature, in the order found.
+    pub findings: Vec<Finding>,
+    pub probes: BTreeSet<Probe>,
+    pub figures: Figures,
+    pub reads: Reads,
+}
+
+/// Reads of all of a collection's shards, from scenario time 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reads {
+    pub ok: u64,
+    pub failed: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Figures {
+    /// One sample for each change.
+    pub convergence_ms: Figure,
+    /// One sample for each run with a fault, a scaling or a rolling restart.
+    pub recovery_ms: Figure,
+    /// One sample for each simulated millisecond.
+    pub retained_bytes: Figure,
+    /// One sample for each run.
+    pub peak_retained_bytes: Figure,
+    /// One sample for each run.
+    pub peak_node_bytes: Figure,
+}
+
+/// A histogram whose samples may be censored: known only to be larger than any that was seen.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Figure {
+    pub finite: Histogram<u64>,
+    pub censored: u64,
+}
+
+impl Default for Figure {
+    fn default() -> Self {
+        let finite = Histogram::new(3).expect("three significant figures are supported");
+        Self { finite, censored: 0 }
+    }
+}
+
+impl Figure {
+    pub fn record(&mut self, value: u64, count: u64) {
+        if count > 0 && self.finite.record_n(value, count).is_err() {
+            self.finite.saturating_record_n(value, count);
+        }
+    }
+
+    /// Adds another run's samples. The result does not depend on the order.
+    pub fn merge(&mut self, other: &Self) {
+        self.finite.add(&other.finite).expect("the histogram grows as needed");
+        self.censored += other.censored;
+    }
+
+    /// The number of samples, the censored among them.
+    pub fn count(&self) -> u64 {
+        self.finite.len() + self.censored
+    }
+
+    /// The least value that `percent` of the samples do not pass, to three significant figures.
+    /// `None` if there are no samples, or if the percentile falls among the censored.
+    pub fn percentile(&self, percent: u32) -> Option<u64> {
+        let rank = (u128::from(self.count()) * u128::from(percent)).div_ceil(100).max(1);
+        let mut seen = 0;
+        self.finite.iter_recorded().find_map(|bucket| {
+            seen += u128::from(bucket.count_at_value());
+            (seen >= rank).then(|| bucket.value_iterated_to())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn censored_samples_rank_above_every_finite_one() {
+        let mut figure = Figure::default();
+        (1..=9).for_each(|value| figure.record(value * 100, 1));
+        figure.censored = 1;
+        assert_eq!(figure.count(), 10);
+        let percentiles = [50, 90, 91, 100].map(|percent| figure.percentile(percent));
+        assert_eq!(percentiles, [Some(500), Some(900), None, None]);
+    }
+
+    #[test]
+    fn merging_equals_recording_in_one_place() {
+        let (mut left, mut right, mut whole) = <(Figure, Figure, Figure)>::default();
+        for value in [0, 7, 1 << 20, 1 << 40] {
+            if value < 100 { &mut left } else { &mut right }.record(value, 3);
+            whole.record(value, 3);
+        }
+        left.merge(&right);
+        assert_eq!(left, whole);
+    }
+}

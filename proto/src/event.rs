@@ -1,0 +1,477 @@
+//! What happens in a run. The oracle, the digest and every explanation see nothing but this.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use strum::Display;
+
+use crate::{
+    Bytes, ChannelId, CollectionId, ErrorCode, Host, IndexId, NodeId, Position, ReadId, ReplicaId,
+    RowDigest, SegmentId, StepId, StepKind, TaskId, Timestamp, Version,
+};
+
+/// An event with its time and place.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Record {
+    pub at: Timestamp,
+    pub host: Host,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    Rig(RigEvent),
+    Meta(MetaEvent),
+    Coord(CoordEvent),
+    Node(NodeEvent),
+}
+
+macro_rules! into_event {
+    ($($variant:ident($kind:ty)),+) => {$(
+        impl From<$kind> for Event {
+            fn from(event: $kind) -> Self {
+                Self::$variant(event)
+            }
+        }
+    )+};
+}
+
+into_event!(Rig(RigEvent), Meta(MetaEvent), Coord(CoordEvent), Node(NodeEvent));
+
+/// From the driver, the engine and the read client.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RigEvent {
+    PhaseBegan {
+        phase: Phase,
+    },
+    StepBegan {
+        step: StepId,
+        kind: StepKind,
+        forever: bool,
+    },
+    /// The step changed something: a failpoint was hit, a packet held, a segment compacted.
+    StepTookEffect {
+        step: StepId,
+    },
+    StepEnded {
+        step: StepId,
+    },
+    ProcessStarted {},
+    ProcessEnded {
+        exit: Exit,
+    },
+    Panicked {
+        message: String,
+    },
+    /// One read of all of a collection's shards, retries included.
+    ReadEnded {
+        collection: CollectionId,
+        begun_at: Timestamp,
+        shards: Vec<ShardRead>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Phase {
+    WarmUp,
+    Duration,
+    Settle,
+    Quiet,
+}
+
+/// Why a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exit {
+    /// It was asked to stop, and had handed everything over.
+    Stopped,
+    /// It was asked to stop, and gave up waiting for its data to move.
+    DrainTimedOut,
+    Killed,
+    LeaseLost,
+    OutOfMemory,
+    Panicked,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ShardRead {
+    pub channel: ChannelId,
+    pub result: Result<RowsRead, ErrorCode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct RowsRead {
+    pub delegator: NodeId,
+    pub rows: RowDigest,
+    pub position: Position,
+}
+
+/// From the metadata service.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MetaEvent {
+    CollectionCreated {
+        collection: CollectionId,
+        shards: u32,
+        indexes: Vec<IndexId>,
+    },
+    SegmentsChanged {
+        collection: CollectionId,
+        kind: DataChange,
+        added: Vec<(ChannelId, SegmentId)>,
+        dropped: Vec<SegmentId>,
+    },
+    /// Dropped segments were garbage collected, and can no longer be loaded.
+    SegmentsErased {
+        segments: Vec<SegmentId>,
+    },
+    IndexesReplaced {
+        collection: CollectionId,
+        /// Each old index with its successor.
+        replaced: Vec<(IndexId, IndexId)>,
+        ready_at: Timestamp,
+    },
+    LeaseExpired {
+        node: NodeId,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum DataChange {
+    Import,
+    Flush,
+    Compaction,
+}
+
+/// From the coordinator.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CoordEvent {
+    /// Start-up is over, and the checkers run.
+    Ready {},
+    NodeJoined {
+        node: NodeId,
+    },
+    /// The node's registration is gone, and its dist with it.
+    NodeLost {
+        node: NodeId,
+    },
+    /// With no replicas, the collection is released.
+    ReplicasChanged {
+        collection: CollectionId,
+        replicas: Vec<ReplicaFacts>,
+    },
+    /// A pull of a new next target begins.
+    RefreshBegan {
+        collection: CollectionId,
+        reason: RefreshReason,
+    },
+    RefreshFailed {
+        collection: CollectionId,
+        stale_mark_kept: bool,
+    },
+    NextInstalled {
+        collection: CollectionId,
+        version: Version,
+        reason: RefreshReason,
+        segments: Vec<SegmentId>,
+    },
+    /// The observer looked at which delegators are ready for this version of next.
+    ReadinessChecked {
+        collection: CollectionId,
+        version: Version,
+    },
+    Promoted {
+        collection: CollectionId,
+        version: Version,
+    },
+    /// What a restart found of the current target: version 0 if nothing.
+    CurrentRestored {
+        collection: CollectionId,
+        version: Version,
+    },
+    SegmentNotFoundSeen {
+        collection: CollectionId,
+        segment: SegmentId,
+    },
+    NextMarkedStale {
+        collection: CollectionId,
+        segment: SegmentId,
+    },
+    /// The number of copies that the in-use test keeps for delegators ahead of current changed.
+    ReleasesWithheld {
+        collection: CollectionId,
+        copies: u32,
+    },
+    /// With no report, the node's stamp had not moved and dist stayed as it was.
+    DistPulled {
+        node: NodeId,
+        begun_at: Timestamp,
+        report: Option<Arc<Report>>,
+    },
+    DistPullFailed {
+        node: NodeId,
+    },
+    TaskAdmitted {
+        id: TaskId,
+        task: TaskFacts,
+    },
+    DropRejected {
+        task: TaskFacts,
+        holder: TaskId,
+    },
+    /// An executor began the task's present action.
+    ActionSent {
+        id: TaskId,
+        node: NodeId,
+    },
+    ActionAnswered {
+        id: TaskId,
+        error: Option<ErrorCode>,
+    },
+    TaskEnded {
+        id: TaskId,
+        end: TaskEnd,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ReplicaFacts {
+    pub id: ReplicaId,
+    /// The nodes that may take new sealed segments.
+    pub workers: Vec<NodeId>,
+    /// All its nodes, with the streaming nodes and those being drained.
+    pub nodes: Vec<NodeId>,
+}
+
+/// Who pulls a new next target, and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RefreshReason {
+    /// The observer found none.
+    Missing,
+    /// The observer's timer ran out.
+    Expired,
+    /// The observer found it marked stale.
+    Stale,
+    /// The scheduler, on ErrSegmentNotFound.
+    Scheduler,
+}
+
+/// The coordinator's new picture of one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Report {
+    pub segments: Vec<(SegmentId, Vec<IndexId>)>,
+    /// Each delegator with its target version.
+    pub delegators: Vec<(ChannelId, Version)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct TaskFacts {
+    pub key: TaskKey,
+    pub channel: ChannelId,
+    pub kind: TaskKind,
+    /// The node of the first action.
+    pub node: NodeId,
+    /// For a move, the node that gives the segment or channel up.
+    pub source: Option<NodeId>,
+    /// For a drop, the indexes to drop.
+    pub indexes: Vec<IndexId>,
+}
+
+/// Two tasks with one key must not be open together. The key has no node in it. Its replica is
+/// `None` for data on a node that belongs to no replica of the collection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TaskKey {
+    Sealed(Option<ReplicaId>, SegmentId),
+    Growing(Option<ReplicaId>, SegmentId),
+    Channel(Option<ReplicaId>, ChannelId),
+}
+
+impl TaskKey {
+    pub fn replica(self) -> Option<ReplicaId> {
+        let (Self::Sealed(replica, _) | Self::Growing(replica, _) | Self::Channel(replica, _)) =
+            self;
+        replica
+    }
+
+    pub fn segment(self) -> Option<SegmentId> {
+        match self {
+            Self::Sealed(_, segment) | Self::Growing(_, segment) => Some(segment),
+            Self::Channel(..) => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum TaskKind {
+    Load,
+    /// Of a copy that is in neither target, or whose collection or replica is gone.
+    Release,
+    ReleaseDuplicate,
+    ReleaseGrowing,
+    MoveSegment,
+    LoadIndex,
+    Reopen,
+    DropIndex,
+    SetRoute,
+    RemoveRoute,
+    Watch,
+    Unsubscribe,
+    MoveChannel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TaskEnd {
+    Succeeded,
+    Failed(ErrorCode),
+    /// It went stale, lost its node, or gave way to a task of higher priority.
+    Cancelled(ErrorCode),
+}
+
+/// From a QueryNode. The record's host says which.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeEvent {
+    Registered {
+        node: NodeId,
+    },
+    Draining {},
+    /// The ledger's own totals, which the oracle checks against the other events.
+    MemoryChanged {
+        memory: Memory,
+    },
+    LoadRefused {
+        channel: ChannelId,
+        segment: SegmentId,
+        need: Bytes,
+        error: ErrorCode,
+    },
+    /// A load of a segment, or of indexes for it, was admitted.
+    Reserved {
+        channel: ChannelId,
+        segment: SegmentId,
+        bytes: Bytes,
+    },
+    /// The admitted load began to fetch its data.
+    TransferBegan {
+        segment: SegmentId,
+    },
+    /// The load ended, successfully or not.
+    Unreserved {
+        segment: SegmentId,
+    },
+    /// `bytes` leaves out the indexes.
+    SegmentLoaded {
+        channel: ChannelId,
+        segment: SegmentId,
+        bytes: Bytes,
+    },
+    SegmentReleased {
+        segment: SegmentId,
+    },
+    IndexLoaded {
+        segment: SegmentId,
+        index: IndexId,
+        bytes: Bytes,
+    },
+    IndexDropped {
+        segment: SegmentId,
+        index: IndexId,
+    },
+    /// A local drop failed after this many of its indexes were dropped.
+    DropFailed {
+        segment: SegmentId,
+        dropped: u32,
+    },
+    /// A drop that this node forwarded failed on that worker.
+    DropForwardFailed {
+        channel: ChannelId,
+        segment: SegmentId,
+        worker: NodeId,
+        error: ErrorCode,
+    },
+    DelegatorStarted {
+        channel: ChannelId,
+        replica: ReplicaId,
+        watch_version: Version,
+    },
+    DelegatorStopped {
+        channel: ChannelId,
+    },
+    ViewChanged {
+        channel: ChannelId,
+        version: Version,
+        segments: Vec<SegmentId>,
+    },
+    RouteSet {
+        channel: ChannelId,
+        segment: SegmentId,
+        worker: NodeId,
+    },
+    RouteRemoved {
+        channel: ChannelId,
+        segment: SegmentId,
+        why: RouteLoss,
+    },
+    ServiceableChanged {
+        channel: ChannelId,
+        serviceable: bool,
+    },
+    GrowingChanged {
+        channel: ChannelId,
+        segment: SegmentId,
+        bytes: Bytes,
+    },
+    GrowingReleased {
+        channel: ChannelId,
+        segment: SegmentId,
+    },
+    ReadPinned {
+        channel: ChannelId,
+        read: ReadId,
+    },
+    ReadUnpinned {
+        channel: ChannelId,
+        read: ReadId,
+    },
+}
+
+/// A node's memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Memory {
+    pub capacity: Bytes,
+    /// The empty node's own use, and that of anything else on its machine.
+    pub overhead: Bytes,
+    /// Sealed segments, their indexes and growing segments.
+    pub data: Bytes,
+    /// Held by loads in flight.
+    pub reserved: Bytes,
+}
+
+impl Memory {
+    pub fn total(self) -> Bytes {
+        self.overhead + self.data + self.reserved
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RouteLoss {
+    /// ReleaseSegments named the node that the route pointed to.
+    Released,
+    /// The leader checker removed it.
+    Removed,
+    /// A read found the worker unreachable.
+    Offline,
+}

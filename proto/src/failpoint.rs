@@ -1,0 +1,143 @@
+//! Faults inside a process. Each is inert until the driver arms it.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
+
+use crate::{Bytes, ChannelId, CollectionId};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Failpoint {
+    /// A worker answers a load with ErrSegmentNotFound.
+    SegmentNotFound {
+        shards: ShardFilter,
+        probability: f64,
+    },
+    /// A worker fails after dropping `after` of a request's indexes.
+    DropIndexError {
+        shards: ShardFilter,
+        after: u32,
+        probability: f64,
+    },
+    MemoryLimit(Bytes),
+    MemoryPressure(Bytes),
+    /// A server fails calls of `method`, or of every method.
+    RpcError {
+        method: Option<RpcMethod>,
+        lose: Lose,
+        probability: f64,
+    },
+    SlowLoad {
+        shards: ShardFilter,
+        factor: f64,
+    },
+    SlowRead {
+        shards: ShardFilter,
+        factor: f64,
+    },
+    HangLoad {
+        shards: ShardFilter,
+        count: u32,
+    },
+    HangWatch {
+        shards: ShardFilter,
+        count: u32,
+    },
+}
+
+/// Narrows a step. The default matches every channel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ShardFilter {
+    pub collection: Option<CollectionId>,
+    pub shard: Option<u32>,
+}
+
+impl ShardFilter {
+    pub fn matches(self, channel: ChannelId) -> bool {
+        self.collection.is_none_or(|collection| collection == channel.collection)
+            && self.shard.is_none_or(|shard| shard == channel.shard)
+    }
+}
+
+/// Which half of a call is lost.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Lose {
+    /// The handler does not run.
+    #[default]
+    Request,
+    /// The handler runs, and the caller sees a failure all the same.
+    Reply,
+}
+
+/// The methods that `rpc-error` can fail: all but those through which the workload arrives.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+)]
+pub enum RpcMethod {
+    GetDataDistribution,
+    WatchDmChannels,
+    UnsubDmChannel,
+    LoadSegments,
+    ReleaseSegments,
+    SyncDistribution,
+    DropIndex,
+    Query,
+    QuerySegments,
+    GetShardLeaders,
+    GetRecoveryInfoV2,
+    GetSegmentInfo,
+    GetIndexInfo,
+    ListIndexes,
+    ConsumeStream,
+    Register,
+    KeepAlive,
+    Deregister,
+    GetSession,
+    WatchSessions,
+    PutRecord,
+    GetRecord,
+}
+
+impl RpcMethod {
+    /// Whether the process on `host` serves this method.
+    pub fn is_served_by(self, host: crate::Host) -> bool {
+        match self {
+            Self::GetDataDistribution
+            | Self::WatchDmChannels
+            | Self::UnsubDmChannel
+            | Self::LoadSegments
+            | Self::ReleaseSegments
+            | Self::SyncDistribution
+            | Self::DropIndex
+            | Self::Query
+            | Self::QuerySegments => host.is_node(),
+            Self::GetShardLeaders => host == crate::Host::Coord,
+            _ => host == crate::Host::Meta,
+        }
+    }
+}

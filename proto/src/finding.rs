@@ -1,0 +1,312 @@
+//! The names of checks, causes and probes, and what a finding says.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumMessage, EnumString, IntoEnumIterator, VariantNames};
+
+use crate::{ChannelId, CollectionId, NodeId, SegmentId, TaskId, Timestamp};
+
+macro_rules! names {
+    ($(#[$doc:meta])* $name:ident { $($body:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Display, EnumIter, EnumMessage, EnumString, VariantNames)]
+        #[serde(rename_all = "kebab-case")]
+        #[strum(serialize_all = "kebab-case")]
+        pub enum $name { $($body)* }
+    };
+}
+
+names! {
+    /// A rule that a run can break.
+    Check {
+        /// A release took a sealed segment that a serving delegator or a pinned read needed.
+        ReleasedInUse,
+        /// The timer replaced the next target while its segments were still loading.
+        ProgressingTargetReplaced,
+        /// Something other than the target observer replaced the next target.
+        RefreshOutsideObserver,
+        /// A target that was known to be unloadable, or was never checked, became current.
+        BadPromotion,
+        /// Two tasks with one conflict key were open together.
+        ConflictingTasks,
+        /// DropIndex answered success while the holder still had the index.
+        FalseDropSuccess,
+        /// A drop failed on a worker that did not hold the segment.
+        MisroutedDrop,
+        /// The coordinator kept an old picture of a node after three successful pulls.
+        ReportStale,
+        /// A successful read missed rows or returned some twice.
+        WrongRead,
+        /// A loaded shard could not be read, and no fault excused it.
+        NeedlessOutage,
+        /// A node's memory differed from the copies and reservations that it had.
+        MemoryLeak,
+        /// A node used more memory than its limit, and died.
+        OomKill,
+        /// A service panicked.
+        Panic,
+        /// A change was still open, or the cluster was not exact, when time ran out.
+        NotConverged,
+    }
+}
+
+names! {
+    /// Why a run did not converge. The first that matches is reported.
+    Cause {
+        /// The coordinator, the metadata service or a registered node stays out of reach.
+        Unreachable,
+        /// The next target names a segment that is gone.
+        UnloadableTarget,
+        /// A load keeps being refused, and would fit another node now.
+        BadPlacement,
+        /// A load would fit once retained data is freed, which waits for that load.
+        CapacityDeadlock,
+        /// The nodes are too small or too few. A sizing result, not a defect.
+        InsufficientCapacity,
+        /// A drop is refused admission again and again, behind a load that needs it.
+        IndexStarvation,
+        /// A task never ends, or never gets a slot.
+        StuckTask,
+        /// A task fails again and again, for a reason other than memory.
+        FailingTask,
+        /// The next target is loaded well enough to promote, and is not promoted.
+        PromotionBlocked,
+        /// The next target is replaced again and again before it can be promoted.
+        TargetChurn,
+        /// The current target advances without one replica.
+        LaggingReplica,
+        /// Moves never stop.
+        Flapping,
+        /// Work was still advancing when time ran out. A sizing result, not a defect.
+        TooSlow,
+        /// None of the other causes. Each one seen is a gap in the oracle.
+        Unknown,
+    }
+}
+
+names! {
+    /// Tells apart the ways in which one check can fire.
+    Mechanism {
+        /// The coordinator knew that the delegator was ahead of the current target.
+        ViewAhead,
+        /// The coordinator had lost its current target in a crash.
+        NoCurrent,
+        /// The release was decided on an out-of-date report of the delegator.
+        StaleReport,
+        /// A move or a duplicate removal released the copy that the serving delegator routed to.
+        RoutedCopy,
+        /// A read in flight needed the copy.
+        PinnedRead,
+        /// The scheduler had seen ErrSegmentNotFound for one of the target's segments.
+        KnownUnloadable,
+        /// The observer had checked another version.
+        UncheckedVersion,
+        /// The shard had no serviceable delegator.
+        Unserviceable,
+        /// A read failed although the shard had a serviceable delegator.
+        ReadFailed,
+    }
+}
+
+names! {
+    /// A state worth knowing that a run reached. A step can be timed on one.
+    Probe {
+        /// Current is behind one delegator, which is behind another, which is behind next.
+        VersionsSplit,
+        /// A delegator was synced to a target that was then replaced instead of promoted.
+        DelegatorAhead,
+        /// A segment in neither target was kept for a delegator that is ahead of current.
+        ReleaseWithheld,
+        /// The timer replaced the next target.
+        NextExpired,
+        /// The scheduler saw ErrSegmentNotFound.
+        SegmentNotFound,
+        /// A stale mark, and not the timer, made the observer replace the next target.
+        StaleRefresh,
+        /// A stale mark survived a failed refresh.
+        StaleMarkKept,
+        /// A restarted coordinator came up with no current target.
+        CurrentLost,
+        /// A worker began to load a segment.
+        LoadBegan,
+        /// A node refused a load for lack of memory.
+        LoadRefused,
+        /// A growing segment was released after its rows had been sealed.
+        Handoff,
+        /// The scheduler admitted a DropIndex task.
+        DropAdmitted,
+        /// The scheduler rejected a DropIndex task.
+        DropRejected,
+        /// A DropIndex failed after dropping some of its indexes.
+        PartialDrop,
+        /// A DropIndex error from the holder reached the coordinator.
+        DropErrorReported,
+        /// The scheduler admitted a segment move.
+        SegmentMove,
+        /// The scheduler admitted a channel move.
+        ChannelMove,
+        /// A task passed its deadline.
+        TaskTimedOut,
+        /// A node began to drain.
+        NodeDraining,
+        /// A delegator found a worker unreachable and took its routes offline.
+        RouteOffline,
+        /// A read failed, whether or not a fault excused it.
+        ReadFailed,
+    }
+}
+
+impl Check {
+    pub fn mechanisms(self) -> &'static [Mechanism] {
+        use Mechanism as M;
+        match self {
+            Self::ReleasedInUse => {
+                &[M::ViewAhead, M::NoCurrent, M::StaleReport, M::RoutedCopy, M::PinnedRead]
+            }
+            Self::BadPromotion => &[M::KnownUnloadable, M::UncheckedVersion],
+            Self::NeedlessOutage => &[M::Unserviceable, M::ReadFailed],
+            _ => &[],
+        }
+    }
+}
+
+/// The kind of a finding, with no id, time or seed: `oom-kill`, `not-converged:target-churn`,
+/// `released-in-use/view-ahead`. A bare check also serves as a pattern for all its kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Signature {
+    pub check: Check,
+    pub cause: Option<Cause>,
+    pub mechanism: Option<Mechanism>,
+}
+
+impl Signature {
+    pub fn of(check: Check) -> Self {
+        Self { check, cause: None, mechanism: None }
+    }
+
+    pub fn by(check: Check, mechanism: Mechanism) -> Self {
+        Self { mechanism: Some(mechanism), ..Self::of(check) }
+    }
+
+    pub fn not_converged(cause: Cause) -> Self {
+        Self { cause: Some(cause), ..Self::of(Check::NotConverged) }
+    }
+
+    /// Every signature and pattern that can be written.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let by_mechanism =
+            |check: Check| check.mechanisms().iter().map(move |&m| Self::by(check, m));
+        Check::iter()
+            .map(Self::of)
+            .chain(Check::iter().flat_map(by_mechanism))
+            .chain(Cause::iter().map(Self::not_converged))
+    }
+
+    /// Whether `found` is of this kind, taking what this one leaves out as a wildcard.
+    pub fn covers(self, found: Self) -> bool {
+        self.check == found.check
+            && self.cause.is_none_or(|cause| found.cause == Some(cause))
+            && self.mechanism.is_none_or(|mechanism| found.mechanism == Some(mechanism))
+    }
+
+    /// Whether this says that the cluster is too small or slow, and not that it is wrong.
+    pub fn is_sizing_result(self) -> bool {
+        matches!(self.cause, Some(Cause::InsufficientCapacity | Cause::TooSlow))
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cause = self.cause.map(|cause| format!(":{cause}")).unwrap_or_default();
+        let mechanism = self.mechanism.map(|word| format!("/{word}")).unwrap_or_default();
+        f.pad(&format!("{}{cause}{mechanism}", self.check))
+    }
+}
+
+impl FromStr for Signature {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::all()
+            .find(|signature| signature.to_string() == text)
+            .ok_or_else(|| format!("unknown finding `{text}`"))
+    }
+}
+
+impl TryFrom<String> for Signature {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Signature> for String {
+    fn from(signature: Signature) -> Self {
+        signature.to_string()
+    }
+}
+
+/// The first time that a run broke one rule in one way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub signature: Signature,
+    pub at: Timestamp,
+    pub subject: Subject,
+    /// What happened, in a sentence.
+    pub detail: String,
+    /// For `not-converged`: who waits for what, from the open change down to the cause.
+    pub waits: Vec<String>,
+}
+
+/// What a finding is about, so that an explanation can leave out everything else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Subject {
+    pub collection: Option<CollectionId>,
+    pub channel: Option<ChannelId>,
+    pub segment: Option<SegmentId>,
+    pub node: Option<NodeId>,
+    pub task: Option<TaskId>,
+}
+
+impl Subject {
+    pub fn collection(collection: CollectionId) -> Self {
+        Self { collection: Some(collection), ..Self::default() }
+    }
+
+    pub fn channel(channel: ChannelId) -> Self {
+        Self { channel: Some(channel), ..Self::collection(channel.collection) }
+    }
+
+    pub fn segment(channel: ChannelId, segment: SegmentId) -> Self {
+        Self { segment: Some(segment), ..Self::channel(channel) }
+    }
+
+    pub fn on(self, node: NodeId) -> Self {
+        Self { node: Some(node), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_signature_parses_back() {
+        for signature in Signature::all() {
+            assert_eq!(signature.to_string().parse(), Ok(signature));
+        }
+        assert!("oom-kill:flapping".parse::<Signature>().is_err());
+    }
+
+    #[test]
+    fn a_bare_check_covers_its_kinds_and_not_the_reverse() {
+        let churn = Signature::not_converged(Cause::TargetChurn);
+        let any = Signature::of(Check::NotConverged);
+        assert!(any.covers(churn));
+        assert!(!churn.covers(any));
+        assert!(!churn.covers(Signature::not_converged(Cause::TooSlow)));
+    }
+}

@@ -1,0 +1,72 @@
+//! The machines of a cluster.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+/// A machine. It runs one process at a time and keeps its address across restarts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Host {
+    /// Applies the workload. No fault touches it.
+    Driver,
+    /// Runs the read client.
+    Proxy,
+    Meta,
+    Coord,
+    /// Counts from 1.
+    QueryNode(u32),
+    /// Counts from 1.
+    StreamingNode(u32),
+}
+
+impl Host {
+    pub fn address(self) -> Address {
+        Address(self.to_string().replace(':', "-"))
+    }
+
+    /// Whether the host runs the QueryNode service.
+    pub fn is_node(self) -> bool {
+        matches!(self, Self::QueryNode(_) | Self::StreamingNode(_))
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Driver => f.write_str("driver"),
+            Self::Proxy => f.write_str("proxy"),
+            Self::Meta => f.write_str("meta"),
+            Self::Coord => f.write_str("coord"),
+            Self::QueryNode(number) => write!(f, "querynode:{number}"),
+            Self::StreamingNode(number) => write!(f, "streamingnode:{number}"),
+        }
+    }
+}
+
+impl Serialize for Host {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            return serializer.collect_str(self);
+        }
+        // The digest hashes every event's host, and formatting text would dominate that.
+        let code: (u8, u32) = match *self {
+            Self::Driver => (0, 0),
+            Self::Proxy => (1, 0),
+            Self::Meta => (2, 0),
+            Self::Coord => (3, 0),
+            Self::QueryNode(number) => (4, number),
+            Self::StreamingNode(number) => (5, number),
+        };
+        code.serialize(serializer)
+    }
+}
+
+/// Where a service listens. Only the engine knows what the text means.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address(pub String);
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,41 @@
+//! The gRPC stubs and the vocabulary that all of shardstorm's crates share.
+//!
+//! This crate is internal to shardstorm and has no stable API.
+
+mod behavior;
+mod error;
+pub mod event;
+mod failpoint;
+mod finding;
+mod host;
+mod ids;
+mod kinds;
+mod random;
+mod rows;
+pub mod settings;
+mod units;
+
+pub use behavior::{
+    Behavior, DropErrors, DropRegistration, DropRouting, IndexOrder, NotFound, Profile, Refresh,
+    Release, Switch, TaskTimeouts,
+};
+pub use error::{Error, ErrorCode, Reply, Result};
+pub use event::{Event, Record};
+pub use failpoint::{Failpoint, Lose, RpcMethod, ShardFilter};
+pub use finding::{Cause, Check, Finding, Mechanism, Probe, Signature, Subject};
+pub use host::{Address, Host};
+pub use ids::{
+    ChannelId, CollectionId, FieldId, IndexId, NodeId, ReadId, ReplicaId, SegmentId, StepId,
+    TaskId, Version,
+};
+pub use kinds::{FaultKind, StepKind, WorkloadKind};
+pub use random::{Random, Seed};
+pub use rows::{Position, ROW_BYTES, RowDigest, RowSource};
+pub use settings::MilvusSettings;
+pub use units::{Bytes, Span, Timestamp, whole_millis};
+
+/// The generated messages, clients and servers.
+#[allow(clippy::too_many_lines, unreachable_pub)]
+pub mod pb {
+    include!(concat!(env!("OUT_DIR"), "/shardstorm.rs"));
+}
