@@ -11,6 +11,7 @@ use shardstorm_proto::{
     Bytes, CollectionId, FaultKind, FieldId, Lose, MilvusSettings, Probe, RpcMethod, Seed,
     ShardFilter, StepKind, WorkloadKind,
 };
+use strum::{EnumString, VariantNames};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
@@ -92,7 +93,8 @@ pub struct Phases {
 }
 
 /// When scenario time 0 is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Start {
     /// When the collections serve.
     Loaded,
@@ -219,7 +221,8 @@ pub enum Compaction {
     Rewrite { shard: Option<u32>, fraction: f64 },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Pick {
     Oldest,
     Newest,
@@ -331,7 +334,8 @@ impl Fault {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum NotFoundMode {
     /// One segment of next that is not loaded yet is compacted and erased.
     Collected,

@@ -1,0 +1,173 @@
+//! TOML as a tree in which every key and value knows its origin.
+
+use std::fmt;
+use std::ops::Range;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::error::{Origin, Problem, Result, quoted};
+use crate::limits;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub(crate) origin: Origin,
+    pub(crate) value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Value {
+    Text(String),
+    /// Every whole number that a scenario accepts is small enough to be exact here.
+    Number(f64),
+    Flag(bool),
+    List(Vec<Node>),
+    /// In the order of the file.
+    Table(Vec<Entry>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) key: String,
+    pub(crate) key_origin: Origin,
+    pub(crate) node: Node,
+}
+
+/// The only key of a table that stands for a choice among values.
+pub(crate) const ONE_OF: &str = "one_of";
+
+impl Node {
+    pub(crate) fn parse_file(text: &str) -> Result<Self> {
+        let table = DeTable::parse(text).map_err(|error| {
+            let origin = Origin::File(error.span().unwrap_or(0..0));
+            if error.message().contains("recurs") {
+                return too_deep(&origin);
+            }
+            origin.problem(format!("this is not valid TOML: {}", error.message()))
+        })?;
+        convert(Spanned::new(0..0, DeValue::Table(table.into_inner())), &Origin::File, 0)
+    }
+
+    /// Reads the value of an option. A shell eats quotes, so text needs none here.
+    pub(crate) fn parse_option(text: &str, origin: &Origin) -> Result<Self> {
+        if let Ok(value) = DeValue::parse(text) {
+            return convert(value, &|_| origin.clone(), 0);
+        }
+        let node = |value| Self { origin: origin.clone(), value };
+        let word = |text: &str| node(Value::Text(text.trim().to_owned()));
+        Ok(match text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            Some(items) => node(Value::List(items.split(',').map(word).collect())),
+            None => word(text),
+        })
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        let Value::Table(entries) = &self.value else { return None };
+        entries.iter().find(|entry| entry.key == key).map(|entry| &entry.node)
+    }
+
+    pub(crate) fn expected(&self, what: &str) -> Problem {
+        let found = match &self.value {
+            Value::List(_) => "a list".to_owned(),
+            Value::Table(_) => "a table".to_owned(),
+            _ => quoted(&self.to_string()),
+        };
+        self.origin.problem(format!("expected {what}, found {found}"))
+    }
+
+    pub(crate) fn text(&self) -> Result<&str> {
+        match &self.value {
+            Value::Text(text) => Ok(text),
+            _ => Err(self.expected("text in quotes")),
+        }
+    }
+
+    pub(crate) fn list(&self) -> Result<&[Self]> {
+        match &self.value {
+            Value::List(items) => Ok(items),
+            _ => Err(self.expected("a list in square brackets")),
+        }
+    }
+
+    pub(crate) fn entries(&self) -> Result<&[Entry]> {
+        match &self.value {
+            Value::Table(entries) => Ok(entries),
+            _ => Err(self.expected("a table")),
+        }
+    }
+
+    /// This table's values under dotted keys, whether those were quoted or nested.
+    pub(crate) fn flattened(&self) -> Result<Vec<Entry>> {
+        let mut flat = Vec::new();
+        for entry in self.entries()? {
+            if matches!(entry.node.value, Value::Table(_)) && entry.node.get(ONE_OF).is_none() {
+                let prefixed =
+                    |inner: Entry| Entry { key: format!("{}.{}", entry.key, inner.key), ..inner };
+                flat.extend(entry.node.flattened()?.into_iter().map(prefixed));
+            } else {
+                flat.push(entry.clone());
+            }
+        }
+        Ok(flat)
+    }
+}
+
+/// As inline TOML.
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.value {
+            Value::Text(text) => toml::Value::from(text.as_str()).fmt(f),
+            Value::Number(number) => number.fmt(f),
+            Value::Flag(flag) => flag.fmt(f),
+            Value::List(items) => {
+                write!(f, "[{}]", Vec::from_iter(items.iter().map(Self::to_string)).join(", "))
+            }
+            Value::Table(entries) => {
+                let pairs = entries.iter().map(|entry| format!("{} = {}", entry.key, entry.node));
+                write!(f, "{{ {} }}", Vec::from_iter(pairs).join(", "))
+            }
+        }
+    }
+}
+
+fn convert(
+    value: Spanned<DeValue<'_>>,
+    locate: &dyn Fn(Range<usize>) -> Origin,
+    depth: usize,
+) -> Result<Node> {
+    let origin = locate(value.span());
+    if depth > limits::NESTING {
+        return Err(too_deep(&origin));
+    }
+    let number = |parsed: Option<f64>| {
+        parsed.map(Value::Number).ok_or_else(|| origin.problem("this number is too large"))
+    };
+    let value = match value.into_inner() {
+        DeValue::String(text) => Value::Text(text.into_owned()),
+        DeValue::Integer(whole) => {
+            number(i64::from_str_radix(whole.as_str(), whole.radix()).ok().map(|n| n as f64))?
+        }
+        DeValue::Float(real) => number(real.as_str().parse().ok())?,
+        DeValue::Boolean(flag) => Value::Flag(flag),
+        // No key takes a date, and as text it gets the message of the key that it stands under.
+        DeValue::Datetime(date) => Value::Text(date.to_string()),
+        DeValue::Array(items) => Value::List(
+            items
+                .into_iter()
+                .map(|item| convert(item, locate, depth + 1))
+                .collect::<Result<_>>()?,
+        ),
+        DeValue::Table(table) => {
+            let entries = table.into_iter().map(|(key, value)| {
+                let (key_origin, node) = (locate(key.span()), convert(value, locate, depth + 1)?);
+                Ok(Entry { key: key.into_inner().into_owned(), key_origin, node })
+            });
+            Value::Table(entries.collect::<Result<_>>()?)
+        }
+    };
+    Ok(Node { origin, value })
+}
+
+fn too_deep(origin: &Origin) -> Problem {
+    origin.problem(format!("this is past the limit of {} levels of nesting", limits::NESTING))
+}

@@ -1,0 +1,173 @@
+//! What is wrong with a scenario, and where.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use crate::source::Source;
+
+/// Bad input. It displays as a whole diagnostic that begins with `error:`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    diagnostic: String,
+}
+
+impl Error {
+    /// An error that no line of a file is to blame for.
+    pub(crate) fn new(message: &str, help: Option<&str>) -> Self {
+        Self::render(titled(message), help)
+    }
+
+    fn render(group: Group<'_>, help: Option<&str>) -> Self {
+        let group = group.elements(help.map(|help| Level::HELP.message(printable(help))));
+        Self { diagnostic: Renderer::plain().render(&[group]) }
+    }
+}
+
+fn titled(message: &str) -> Group<'static> {
+    Group::with_title(Level::ERROR.primary_title(printable(message)))
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.diagnostic)
+    }
+}
+
+/// The same as `Display`, so that a failed `unwrap` in a test shows the line.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\n{self}")
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Where a key or a value was written.
+#[derive(Clone, Debug)]
+pub(crate) enum Origin {
+    /// These bytes of the file's text.
+    File(Range<usize>),
+    /// This option, as typed.
+    Option(Arc<str>),
+}
+
+impl Origin {
+    pub(crate) fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem { origin: self.clone(), message: message.into(), help: None }
+    }
+}
+
+/// An error that has not met its file yet.
+#[derive(Debug)]
+pub(crate) struct Problem {
+    pub(crate) origin: Origin,
+    pub(crate) message: String,
+    pub(crate) help: Option<String>,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Problem>;
+
+impl Problem {
+    pub(crate) fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    pub(crate) fn suggest<S: AsRef<str>>(self, given: &str, valid: &[S]) -> Self {
+        self.help(suggestion(given, valid))
+    }
+
+    pub(crate) fn in_file(self, source: &Source) -> Error {
+        let help = self.help.as_deref();
+        match &self.origin {
+            Origin::Option(option) => {
+                Error::new(&format!("in {}: {}", quoted(option), self.message), help)
+            }
+            Origin::File(span) => {
+                let text = &source.text;
+                let span = text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
+                // Invisible characters become spaces of the same length in bytes, so that the
+                // span still holds.
+                let mut shown = String::with_capacity(text.len());
+                for character in text.chars() {
+                    if steers_terminal(character) && !character.is_ascii() {
+                        shown.extend(std::iter::repeat_n(' ', character.len_utf8()));
+                    } else {
+                        shown.push(character);
+                    }
+                }
+                let snippet = Snippet::source(shown)
+                    .path(printable(&source.path))
+                    .annotation(AnnotationKind::Primary.span(span));
+                Error::render(titled(&self.message).element(snippet), help)
+            }
+        }
+    }
+}
+
+/// Names the valid name that is nearest to `given`, or lists them all if none is near.
+pub(crate) fn suggestion<S: AsRef<str>>(given: &str, valid: &[S]) -> String {
+    const LISTED: usize = 30;
+    let given: String = given.chars().take(100).flat_map(char::to_lowercase).collect();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        let edits = strsim::normalized_damerau_levenshtein(&given, &name);
+        // A missing or extra prefix is many edits, and still a clear hint.
+        let is_part =
+            given.len().min(name.len()) >= 4 && (name.contains(&given) || given.contains(&name));
+        if is_part { 0.5 + edits / 2.0 } else { edits }
+    };
+    let names = valid.iter().map(AsRef::as_ref);
+    let scored = names.clone().rev().map(|name| (likeness(name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        None => "there is none to choose from".to_owned(),
+        Some((score, name)) if score > 0.5 => format!("did you mean {}?", quoted(name)),
+        Some((_, name)) if valid.len() > LISTED => format!("the nearest is {}", quoted(name)),
+        Some(_) => format!("choose from {}", Vec::from_iter(names.map(quoted)).join(", ")),
+    }
+}
+
+/// A user's text in backticks, cut to a length that suits a message.
+pub(crate) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(100) {
+        Some((end, _)) => format!("`{}...`", &text[..end]),
+        None => format!("`{text}`"),
+    }
+}
+
+/// A user's text on one line, with escapes for the characters that would steer a terminal.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if steers_terminal(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_near_name_is_suggested_and_a_far_one_gets_the_list() {
+        let valid = ["nodes", "not-converged:target-churn"];
+        assert_eq!(suggestion("Ndoes", &valid), "did you mean `nodes`?");
+        assert_eq!(suggestion("churn", &valid), "did you mean `not-converged:target-churn`?");
+        assert_eq!(suggestion("zzz", &valid[..1]), "choose from `nodes`");
+    }
+
+    #[test]
+    fn control_characters_are_escaped_and_letters_are_not() {
+        assert_eq!(printable("é\x1b[2J\n\u{202e}文"), "é\\u{1b}[2J\\n\\u{202e}文");
+    }
+}

@@ -1,0 +1,53 @@
+//! What a scenario says that its runs give.
+
+use std::fmt;
+use std::sync::Arc;
+
+use shardstorm_proto::{Behavior, Bytes, Probe, Signature};
+
+use crate::Override;
+use crate::plan::Plan;
+
+/// One `[[expect]]`. Its signatures are patterns, as in [`Signature::covers`].
+#[derive(Clone, Debug)]
+pub struct Expect {
+    pub profile: String,
+    pub set: Vec<Override>,
+    /// The profile, with the file's switches and those of `set` on top.
+    pub behavior: Behavior,
+    /// Each must occur.
+    pub find: Vec<Signature>,
+    /// The least share of runs for each of `find`. With none, one run is enough.
+    pub at_least: Option<f64>,
+    /// Each may occur in any number of runs.
+    pub allow: Vec<Signature>,
+    /// Each may occur in at most the share `at_most` of the runs.
+    pub rare: Vec<Signature>,
+    pub at_most: f64,
+    /// Each must be reached in some run.
+    pub probes: Vec<Probe>,
+    /// Bounds on the median of `peak_retained_bytes`.
+    pub min_peak_retained: Option<Bytes>,
+    pub max_peak_retained: Option<Bytes>,
+    /// The scenario with `set` applied. Comparing this, and not the text of the overrides, makes
+    /// `8Gi` on a command line match `8GiB` in the file.
+    pub(crate) plan: Arc<Plan>,
+}
+
+impl Expect {
+    /// Whether this table lets a finding of this kind occur at all.
+    pub fn admits(&self, found: Signature) -> bool {
+        self.find.iter().chain(&self.allow).chain(&self.rare).any(|pattern| pattern.covers(found))
+    }
+}
+
+/// Tells a scenario's tables apart: `proposed with cluster.memory=8GiB`.
+impl fmt::Display for Expect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.profile)?;
+        for (index, change) in self.set.iter().enumerate() {
+            write!(f, "{} {change}", if index == 0 { " with" } else { "," })?;
+        }
+        Ok(())
+    }
+}

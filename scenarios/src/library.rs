@@ -1,0 +1,12 @@
+//! The built-in scenarios, which the build script collects from `library/`.
+
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/library.rs"));
+
+/// In alphabetical order.
+pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+    FILES.iter().map(|&(name, _)| name)
+}
+
+pub(crate) fn text_of(name: &str) -> Option<&'static str> {
+    FILES.iter().find(|&&(known, _)| known == name).map(|&(_, text)| text)
+}

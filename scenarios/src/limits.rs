@@ -1,0 +1,26 @@
+//! The most that a scenario may ask for, on the worst draw of its ranges.
+
+use std::time::Duration;
+
+use shardstorm_proto::Bytes;
+
+/// The newest `format` that this build reads.
+pub const FORMAT: u32 = 1;
+pub const FILE_SIZE: Bytes = Bytes::mib(128);
+pub const NESTING: usize = 64;
+/// QueryNodes and streaming nodes together.
+pub const NODES: u32 = 1024;
+/// Those at the start and all that the workload can add.
+pub const SEGMENTS: u32 = 1_000_000;
+pub const STEPS: u32 = 5_000_000;
+/// `duration`, `settle` and `quiet` together.
+pub const TIME: Duration = Duration::from_secs(30 * 86_400);
+pub const COLLECTIONS: usize = 4096;
+/// Per collection.
+pub const SHARDS: u32 = 1024;
+/// Per collection.
+pub const INDEXES: usize = 256;
+pub const EXPECTS: usize = 256;
+/// Any one size, and all data together. A copy on every node then still fits in 64 bits.
+pub const SIZE: Bytes = Bytes(1 << 50);
+pub const FACTOR: f64 = 1e9;

@@ -1,0 +1,150 @@
+//! `--set PATH=VALUE`, and the `set` of an `[[expect]]`: edits to a document before it is read.
+
+use std::fmt;
+use std::str::FromStr;
+
+use shardstorm_proto::Switch;
+use shardstorm_proto::settings::Key;
+use strum::VariantNames;
+
+use crate::document::{Entry, Node, Value};
+use crate::error::{Origin, Result, quoted};
+
+/// One `PATH=VALUE`. The path and the value are checked when a scenario takes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Override {
+    path: String,
+    value: String,
+}
+
+impl FromStr for Override {
+    type Err = String;
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        match text.split_once('=').map(|(path, value)| (path.trim(), value.trim())) {
+            Some((path, value)) if !path.is_empty() && !value.is_empty() => {
+                Ok(Self { path: full_path(path), value: value.to_owned() })
+            }
+            _ => Err("expected PATH=VALUE, such as cluster.nodes=8".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.path, self.value)
+    }
+}
+
+impl Override {
+    pub(crate) fn from_entry(entry: &Entry) -> Self {
+        let value = entry.node.text().map_or_else(|_| entry.node.to_string(), str::to_owned);
+        Self { path: full_path(&entry.key), value }
+    }
+
+    pub(crate) fn to_entry(&self) -> Result<Entry> {
+        let origin = Origin::Option(format!("--set {self}").into());
+        let node = Node::parse_option(&self.value, &origin)?;
+        Ok(Entry { key: self.path.clone(), key_origin: origin, node })
+    }
+}
+
+/// A switch's bare name is short for its place under `[behavior]`.
+fn full_path(path: &str) -> String {
+    if path.parse::<Switch>().is_ok() { format!("behavior.{path}") } else { path.to_owned() }
+}
+
+const SECTIONS: &[&str] =
+    &["cluster", "collection", "milvus", "run", "workload", "fault", "behavior", "profiles"];
+
+/// Puts the entry's value at the path that its key spells. Reading the document checks it.
+pub(crate) fn apply(document: &mut Node, entry: &Entry) -> Result<()> {
+    let (path, origin) = (full_path(&entry.key), &entry.key_origin);
+    let (section, rest) = path.split_once('.').unwrap_or((&path, ""));
+    let incomplete = |shape: &str| {
+        origin
+            .problem(format!("{} does not name a value", quoted(&path)))
+            .help(format!("write `{section}.{shape}`"))
+    };
+    let (table, key) = match section {
+        "cluster" | "run" | "behavior" | "milvus" if rest.is_empty() => {
+            return Err(incomplete("KEY"));
+        }
+        "cluster" | "run" | "behavior" => (child(document, section, origin)?, rest),
+        "milvus" => {
+            let table = child(document, section, origin)?;
+            // The file may spell the same key in another way, which would then count as twice.
+            let mut entries = table.flattened()?;
+            let name = |key: &str| Key::find(key).map(|key| key.name);
+            entries.retain(|old| name(&old.key) != name(rest));
+            table.value = Value::Table(entries);
+            (table, rest)
+        }
+        "profiles" => {
+            let (name, key) = rest.rsplit_once('.').ok_or_else(|| incomplete("NAME.KEY"))?;
+            (child(child(document, section, origin)?, name, origin)?, key)
+        }
+        "collection" => {
+            let (name, key) = rest.rsplit_once('.').ok_or_else(|| incomplete("NAME.KEY"))?;
+            (element(document, section, "name", name, origin)?, key)
+        }
+        "workload" | "fault" => {
+            let (kind, key) = rest.rsplit_once('.').ok_or_else(|| incomplete("KIND.KEY"))?;
+            (element(document, section, "kind", kind, origin)?, key)
+        }
+        _ => {
+            let problem = origin.problem(format!("no path begins with {}", quoted(section)));
+            return Err(problem.suggest(section, &[SECTIONS, Switch::VARIANTS].concat()));
+        }
+    };
+    let entries = entries_mut(table)?;
+    entries.retain(|old| old.key != key);
+    entries.push(Entry { key: key.to_owned(), ..entry.clone() });
+    Ok(())
+}
+
+fn entries_mut(table: &mut Node) -> Result<&mut Vec<Entry>> {
+    match &mut table.value {
+        Value::Table(entries) => Ok(entries),
+        _ => Err(table.origin.problem("expected a table")),
+    }
+}
+
+/// The table under `key`, which is added if the file has none.
+fn child<'a>(table: &'a mut Node, key: &str, origin: &Origin) -> Result<&'a mut Node> {
+    let entries = entries_mut(table)?;
+    let index = entries.iter().position(|entry| entry.key == key).unwrap_or_else(|| {
+        let node = Node { origin: origin.clone(), value: Value::Table(Vec::new()) };
+        entries.push(Entry { key: key.to_owned(), key_origin: origin.clone(), node });
+        entries.len() - 1
+    });
+    Ok(&mut entries[index].node)
+}
+
+/// The one `[[section]]` whose `label_key` is `wanted`, or else the one with that number.
+fn element<'a>(
+    document: &'a mut Node,
+    section: &str,
+    label_key: &str,
+    wanted: &str,
+    origin: &Origin,
+) -> Result<&'a mut Node> {
+    let Value::List(tables) = &mut child(document, section, origin)?.value else {
+        return Err(origin.problem(format!("the scenario has no [[{section}]]")));
+    };
+    let label = |(table, number): (&Node, usize)| {
+        let given = table.get(label_key).and_then(|node| node.text().ok());
+        given.map_or_else(|| number.to_string(), str::to_owned)
+    };
+    let labels: Vec<String> = tables.iter().zip(1..).map(label).collect();
+    let numbers: Vec<usize> = (1..=labels.len()).filter(|n| labels[n - 1] == wanted).collect();
+    let by_number = wanted.parse().ok().filter(|number| (1..=labels.len()).contains(number));
+    match (numbers.as_slice(), by_number) {
+        (&[number], _) | (&[], Some(number)) => Ok(&mut tables[number - 1]),
+        (&[], None) => Err(origin
+            .problem(format!("the scenario has no [[{section}]] {}", quoted(wanted)))
+            .suggest(wanted, &labels)),
+        (&[first, second, ..], _) => Err(origin
+            .problem(format!("more than one [[{section}]] is {}", quoted(wanted)))
+            .help(format!("name one by its place: `{section}.{first}` or `{section}.{second}`"))),
+    }
+}

@@ -1,0 +1,74 @@
+//! `[behavior]` and `[profiles.NAME]`.
+
+use std::collections::BTreeMap;
+
+use shardstorm_proto::{Behavior, Profile, Switch};
+use strum::{IntoEnumIterator, VariantNames};
+
+use super::fields::{Fields, not_supported, refuse_planned};
+use super::values::unknown;
+use crate::behaviors::{Behaviors, Switches};
+use crate::document::{Entry, Node};
+use crate::error::{Result, quoted};
+
+const PLANNED_KEYS: &[&str] = &["bugs"];
+
+pub(crate) fn behaviors(document: &Node) -> Result<Behaviors> {
+    let keys = [&["profile"], Switch::VARIANTS].concat();
+    let fields = Fields::section(document, "behavior", &keys, PLANNED_KEYS)?;
+    let mut behaviors = Behaviors {
+        default: Profile::default().to_string(),
+        custom: BTreeMap::new(),
+        switches: switches(fields)?,
+    };
+    for entry in document.get("profiles").map_or(Ok(&[][..]), Node::entries)? {
+        let behavior = custom_profile(entry, &behaviors)?;
+        behaviors.custom.insert(entry.key.clone(), behavior);
+    }
+    if let Some(node) = fields.get("profile") {
+        behaviors.default = profile_name(node, &behaviors)?;
+    }
+    Ok(behaviors)
+}
+
+/// Its `base` is a built-in profile or one above it in the file, so there can be no cycle.
+fn custom_profile(
+    Entry { key, key_origin, node }: &Entry,
+    earlier: &Behaviors,
+) -> Result<Behavior> {
+    if key.parse::<Profile>().is_ok() || key == Behaviors::PLANNED_PROFILE {
+        let problem = key_origin.problem(format!("{} is a built-in profile's name", quoted(key)));
+        return Err(problem.help("give yours another name"));
+    }
+    if key.is_empty() || key.contains(',') {
+        return Err(key_origin.problem("a profile's name cannot be empty or hold a comma"));
+    }
+    refuse_planned(node, PLANNED_KEYS)?;
+    let fields = Fields::new(node, "a profile", &[&["base"], Switch::VARIANTS].concat())?;
+    let base = fields.value("base", |node: &Node| profile_name(node, earlier))?;
+    let base = base.and_then(|name| earlier.profile(&name));
+    Ok(switches(fields)?.on_top_of(base.unwrap_or(Profile::default().behavior())))
+}
+
+pub(super) fn profile_name(node: &Node, behaviors: &Behaviors) -> Result<String> {
+    match node.text()? {
+        name if behaviors.profile(name).is_some() => Ok(name.to_owned()),
+        name @ Behaviors::PLANNED_PROFILE => Err(not_supported(&node.origin, name)),
+        name => Err(unknown(node, "profile", name, &behaviors.names())),
+    }
+}
+
+fn switches(fields: Fields<'_>) -> Result<Switches> {
+    let given = Switch::iter().filter_map(|switch| Some((switch, fields.get(switch.into())?)));
+    let read = |(switch, node): (Switch, &Node)| {
+        let text = node.text()?;
+        match switch.values().iter().find(|&&value| value == text) {
+            Some(&value) => Ok((switch, value)),
+            None if (switch, text) == (Switch::Release, "serving-set") => {
+                Err(not_supported(&node.origin, text))
+            }
+            None => Err(unknown(node, &format!("`{switch}` value"), text, switch.values())),
+        }
+    };
+    given.map(read).collect::<Result<_>>().map(Switches)
+}

@@ -1,0 +1,190 @@
+//! A checked scenario: the crate's front door.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use shardstorm_proto::{Behavior, Seed, StepKind};
+
+use crate::behaviors::Behaviors;
+use crate::document::Node;
+use crate::error::{Origin, Problem, quoted, suggestion};
+use crate::plan::Plan;
+use crate::source::Source;
+use crate::{Error, Expansion, Expect, Override, Schedule, expand, library, overrides, read};
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    file: Arc<File>,
+    overrides: Vec<Override>,
+    plan: Arc<Plan>,
+    behaviors: Behaviors,
+}
+
+/// The part that overrides leave alone.
+#[derive(Debug)]
+struct File {
+    source: Source,
+    document: Node,
+    name: String,
+    description: String,
+    expects: Vec<Expect>,
+}
+
+impl Scenario {
+    /// Takes a built-in name or a path. A name wins, so that it means the same in every folder.
+    pub fn open(name_or_path: &Path) -> Result<Self, Error> {
+        let name = name_or_path.to_string_lossy();
+        let is_bare_word = !name.contains(['/', '\\', '.']);
+        if library::text_of(&name).is_some() || (is_bare_word && !name_or_path.exists()) {
+            return Self::built_in(&name);
+        }
+        Self::read(Source::read(name_or_path)?)
+    }
+
+    pub fn built_in(name: &str) -> Result<Self, Error> {
+        let text = library::text_of(name).ok_or_else(|| {
+            let help = suggestion(name, &Vec::from_iter(library::built_in_names()));
+            Error::new(&format!("no scenario is called {}", quoted(name)), Some(&help))
+        })?;
+        Self::parse(name, text)
+    }
+
+    /// `path` names the file in messages, and the scenario if it gives no `name`.
+    pub fn parse(path: &str, contents: impl AsRef<[u8]>) -> Result<Self, Error> {
+        Self::read(Source::decode(path, contents.as_ref())?)
+    }
+
+    fn read(source: Source) -> Result<Self, Error> {
+        let locate = |problem: Problem| problem.in_file(&source);
+        let document = Node::parse_file(&source.text).map_err(locate)?;
+        let (name, description) = read::heading(&document).map_err(locate)?;
+        let plan = Arc::new(read::plan(&document).map_err(locate)?);
+        let behaviors = read::behaviors(&document).map_err(locate)?;
+        let expects = read::expects(&document, &plan).map_err(locate)?;
+        let name = name.unwrap_or_else(|| {
+            Path::new(&source.path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+        });
+        let file = Arc::new(File { source, document, name, description, expects });
+        Ok(Self { file, overrides: Vec::new(), plan, behaviors })
+    }
+
+    /// This scenario with more overrides. Of two for one path, the later wins.
+    pub fn with(&self, more: &[Override]) -> Result<Self, Error> {
+        if more.is_empty() {
+            return Ok(self.clone());
+        }
+        let all = [&self.overrides, more].concat();
+        let reread = || {
+            let mut document = self.file.document.clone();
+            for change in &all {
+                overrides::apply(&mut document, &change.to_entry()?)?;
+            }
+            Ok((Arc::new(read::plan(&document)?), read::behaviors(&document)?))
+        };
+        let (plan, behaviors) = reread().map_err(|mut problem: Problem| {
+            // The file was sound by itself, so a line of it can only clash with the options.
+            if let Origin::File(_) = problem.origin {
+                let options = Vec::from_iter(all.iter().map(|change| format!("--set {change}")));
+                problem.message = format!("with `{}`: {}", options.join(" "), problem.message);
+            }
+            problem.in_file(&self.file.source)
+        })?;
+        Ok(Self { file: Arc::clone(&self.file), overrides: all, plan, behaviors })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
+    pub fn description(&self) -> &str {
+        &self.file.description
+    }
+
+    /// The built-in name or the path that opens this scenario again.
+    pub fn path(&self) -> &str {
+        &self.file.source.path
+    }
+
+    /// The file as written, without the overrides.
+    pub fn text(&self) -> &str {
+        &self.file.source.text
+    }
+
+    pub fn overrides(&self) -> &[Override] {
+        &self.overrides
+    }
+
+    pub fn default_profile(&self) -> &str {
+        &self.behaviors.default
+    }
+
+    /// A built-in profile or one of the file's, with the file's and the overrides' switches on top.
+    pub fn behavior(&self, profile: &str) -> Result<Behavior, Error> {
+        self.behaviors.resolve(profile).ok_or_else(|| {
+            if profile == Behaviors::PLANNED_PROFILE {
+                return Error::new(&format!("the profile `{profile}` is not supported yet"), None);
+            }
+            let help = suggestion(profile, &self.behaviors.names());
+            Error::new(&format!("unknown profile {}", quoted(profile)), Some(&help))
+        })
+    }
+
+    /// All of the file's `[[expect]]` tables. They speak of the file, whatever the overrides.
+    pub fn expects(&self) -> &[Expect] {
+        &self.file.expects
+    }
+
+    /// The tables that speak of exactly this behaviour and this scenario's overrides.
+    pub fn expects_for(&self, behavior: Behavior) -> impl Iterator<Item = &Expect> {
+        let matches =
+            move |expect: &&Expect| expect.behavior == behavior && expect.plan == self.plan;
+        self.expects().iter().filter(matches)
+    }
+
+    pub fn schedule(&self, seed: Seed) -> Schedule {
+        self.expand(seed).schedule
+    }
+
+    pub fn expand(&self, seed: Seed) -> Expansion {
+        expand::expand(&self.plan, seed)
+    }
+
+    /// Every `[[workload]]` and then every `[[fault]]`.
+    pub fn tables(&self) -> impl Iterator<Item = TableId> + use<> {
+        (0..self.plan.steps.len()).map(TableId)
+    }
+
+    pub fn table(&self, id: TableId) -> StepTable {
+        let kind = self.plan.steps[id.0].kind;
+        let section = read::section_of(kind);
+        let earlier = &self.plan.steps[..id.0];
+        let index = earlier.iter().filter(|step| read::section_of(step.kind) == section).count();
+        let node =
+            self.file.document.get(section).and_then(|tables| tables.list().ok()?.get(index));
+        let Some(Node { origin: Origin::File(span), .. }) = node else {
+            unreachable!("overrides add no tables, so each one is in the file");
+        };
+        StepTable { kind, number: index + 1, line: self.file.source.line_of(span.start) }
+    }
+}
+
+/// One of a scenario's `[[workload]]` and `[[fault]]` tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TableId(pub(crate) usize);
+
+/// How to find a table in its file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StepTable {
+    pub kind: StepKind,
+    /// Among the workloads or among the faults, from 1.
+    pub number: usize,
+    pub line: usize,
+}
+
+impl fmt::Display for StepTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, number, line } = *self;
+        write!(f, "[[{}]] {number} ({kind}, line {line})", read::section_of(kind))
+    }
+}

@@ -1,0 +1,163 @@
+//! What seeds make of a scenario.
+
+use std::collections::BTreeSet;
+
+use shardstorm_proto::{CollectionId, FaultKind, Seed, WorkloadKind};
+use shardstorm_scenarios::Scenario;
+use shardstorm_scenarios::schedule::{Action, Fault, Step, Target, Workload};
+use strum::VariantNames;
+
+use crate::{SWARM, parse, set};
+
+const SHORT_RUN: &str = "[run]\nduration = '3m'\nsettle = '2m'";
+
+fn steps(rest: &str, seed: u64) -> Vec<Step> {
+    parse(&format!("{}\n{SHORT_RUN}", rest.replace("; ", "\n"))).unwrap().schedule(Seed(seed)).steps
+}
+
+fn seconds(rest: &str) -> Vec<u64> {
+    steps(rest, 0).iter().map(|step| step.at.as_secs()).collect()
+}
+
+fn workloads(rest: &str, seed: u64) -> Vec<Workload> {
+    let workload = |step: Step| match step.action {
+        Action::Workload(workload) => workload,
+        Action::Fault { .. } => panic!("a fault among workloads"),
+    };
+    steps(rest, seed).into_iter().map(workload).collect()
+}
+
+/// Users keep seeds. If this changes, every one of them means something else.
+#[test]
+fn a_seed_keeps_its_golden_schedule() {
+    let mut schedule = Scenario::parse("swarm.toml", SWARM).unwrap().schedule(Seed(7));
+    let steps = std::mem::take(&mut schedule.steps);
+    let lines = String::from_iter(steps.iter().map(|step| format!("{step:?}\n")));
+    insta::assert_snapshot!(format!("{schedule:#?}\n{lines}"));
+}
+
+#[test]
+fn every_kind_of_step_can_be_written() {
+    let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
+    let steps = (0..10).flat_map(|seed| scenario.schedule(Seed(seed)).steps);
+    let kinds = BTreeSet::from_iter(steps.map(|step| step.action.kind()));
+    assert_eq!(kinds.len(), WorkloadKind::VARIANTS.len() + FaultKind::VARIANTS.len());
+}
+
+#[test]
+fn workloads_repeat_through_settle_and_faults_do_not() {
+    assert_eq!(seconds("[[workload]]; kind = 'import'; every = '1m'"), [60, 120, 180, 240]);
+    assert_eq!(seconds("[[fault]]; kind = 'crash'; every = '1m'"), [60, 120]);
+    let window = "[[fault]]; kind = 'crash'; every = '20s'; from = '1m'; until = '2m'";
+    assert_eq!(seconds(window), [80, 100, 120]);
+}
+
+#[test]
+fn an_insert_lasts_until_its_next_occurrence_or_its_end() {
+    let lengths = |keys: &str| {
+        let length = |workload| match workload {
+            Workload::Insert { over, .. } => over.as_secs(),
+            other => panic!("{other:?}"),
+        };
+        let table = format!("[[workload]]; kind = 'insert'; {keys}");
+        Vec::from_iter(workloads(&table, 0).into_iter().map(length))
+    };
+    assert_eq!(lengths("at = '1m'"), [240]);
+    assert_eq!(lengths("from = '1m'; until = '90s'"), [30]);
+    assert_eq!(lengths("every = '2m'"), [120, 60]);
+}
+
+#[test]
+fn a_release_for_a_time_is_followed_by_a_load() {
+    let table = "[[workload]]; kind = 'release'; at = '1m'; for = '30s'";
+    let collection = CollectionId(1);
+    assert_eq!(seconds(table), [60, 90]);
+    assert_eq!(
+        workloads(table, 0),
+        [Workload::Release { collection }, Workload::Load { collection, replicas: None }]
+    );
+}
+
+#[test]
+fn with_no_collection_a_one_off_takes_all_and_a_repeat_takes_one() {
+    let ids = |keys: &str| {
+        let id = |workload| match workload {
+            Workload::Import { collection, .. } => collection.0,
+            other => panic!("{other:?}"),
+        };
+        let table = format!("[[collection]]; [[workload]]; kind = 'import'; {keys}");
+        Vec::from_iter(workloads(&table, 0).into_iter().map(id))
+    };
+    assert_eq!(ids("at = '1m'"), [1, 2]);
+    let repeated = ids("every = '10s'");
+    assert_eq!((repeated.len(), BTreeSet::from_iter(repeated)), (29, BTreeSet::from([1, 2])));
+}
+
+#[test]
+fn an_absent_collection_takes_its_steps_and_its_id_with_it() {
+    let text = "[[collection]]; name = 'gone'; run_share = 0; [[collection]]; name = 'kept'; \
+        [[workload]]; kind = 'release'; collection = 'gone'; \
+        [[workload]]; kind = 'release'; collection = 'kept'";
+    assert_eq!(workloads(text, 0), [Workload::Release { collection: CollectionId(2) }]);
+}
+
+#[test]
+fn replicas_may_use_the_nodes_that_an_earlier_scale_adds() {
+    let text = "[[workload]]; kind = 'set-replicas'; replicas = 6; at = '10s'; \
+        [[workload]]; kind = 'scale'; nodes = 6; at = '20s'; \
+        [[workload]]; kind = 'set-replicas'; replicas = 6; at = '30s'; \
+        [[workload]]; kind = 'scale'; nodes = 2; at = '40s'";
+    let replicas = |replicas| Workload::SetReplicas { collection: CollectionId(1), replicas };
+    let six_nodes = Workload::Scale { nodes: 6, grace: None };
+    assert_eq!(workloads(text, 0), [replicas(4), six_nodes.clone(), replicas(6), six_nodes]);
+}
+
+#[test]
+fn repeating_a_choice_weights_it_and_run_share_thins_it() {
+    let text = "[[fault]]\nkind = 'crash'\nrun_share = 0.5\n\
+        target = { one_of = ['coord', 'coord', 'coord', 'meta'] }";
+    let scenario = parse(text).unwrap();
+    let steps = Vec::from_iter((0..1000).flat_map(|seed| scenario.schedule(Seed(seed)).steps));
+    let on_meta = |step: &&Step| {
+        matches!(step.action, Action::Fault { fault: Fault::Crash { target: Target::Meta }, .. })
+    };
+    assert!((450..550).contains(&steps.len()), "{}", steps.len());
+    assert!((95..155).contains(&steps.iter().filter(on_meta).count()));
+}
+
+#[test]
+fn milvus_ranges_are_whole_only_when_their_ends_are() {
+    let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
+    for seed in 0..20 {
+        let milvus = scenario.schedule(Seed(seed)).milvus;
+        assert_eq!(milvus["queryCoord.NextTargetSurviveTime"].fract(), 0.0);
+        assert!((0.1..=0.5).contains(&milvus["grpc.client.initialBackoff"]));
+    }
+}
+
+#[test]
+fn other_tables_leave_a_tables_draws_alone() {
+    let table = "[[fault]]; kind = 'crash'; every = ['10s', '50s']; for = ['1s', '9s']";
+    let others = "[[fault]]; kind = 'pause'; [[fault]]; kind = 'crash'; target = 'meta'; \
+        every = ['10s', '50s']; [[workload]]; kind = 'import'; every = ['10s', '50s']";
+    let (alone, mut among) = (steps(table, 9), steps(&format!("{others}; {table}"), 9));
+    among.retain(|step| alone.contains(step));
+    assert!(alone.len() > 2);
+    assert_eq!(among, alone);
+}
+
+#[test]
+fn twin_tables_draw_apart() {
+    let table = "[[fault]]; kind = 'crash'; at = ['0s', '3m']";
+    let twins = steps(&format!("{table}; {table}"), 0);
+    assert!(twins[0].at != twins[1].at && twins[0].salt != twins[1].salt);
+}
+
+#[test]
+fn changing_one_value_leaves_the_other_draws_alone() {
+    let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
+    let mut changed = scenario.with(&set(&["cluster.cpus=64"])).unwrap().schedule(Seed(2));
+    let original = scenario.schedule(Seed(2));
+    changed.cluster.cpus = original.cluster.cpus;
+    assert_eq!(changed, original);
+}

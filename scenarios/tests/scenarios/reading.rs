@@ -1,0 +1,136 @@
+//! Files that are read, and what they mean.
+
+use std::time::Duration;
+
+use shardstorm_proto::{Behavior, Bytes, Profile, Refresh, Release, Seed, TaskTimeouts};
+use shardstorm_scenarios::{Scenario, built_in_names};
+
+use crate::{SWARM, parse, set};
+
+fn swarm() -> Scenario {
+    Scenario::parse("swarm.toml", SWARM).unwrap()
+}
+
+#[test]
+fn every_built_in_is_named_after_its_file_and_says_what_to_expect() {
+    assert!(built_in_names().any(|name| name == "steady"));
+    for name in built_in_names() {
+        let scenario = Scenario::built_in(name).unwrap();
+        assert_eq!(scenario.name(), name);
+        assert!(!scenario.description().is_empty(), "{name}");
+        assert!(!scenario.expects().is_empty(), "{name}");
+    }
+}
+
+#[test]
+fn a_format_and_a_collection_are_enough() {
+    let scenario = Scenario::parse("some/small.toml", "format = 1\n[[collection]]").unwrap();
+    assert_eq!((scenario.name(), scenario.default_profile()), ("small", "milvus-2.6"));
+    let schedule = scenario.schedule(Seed(0));
+    insta::assert_snapshot!(format!("{:?}\n{:?}", schedule.cluster, schedule.phases), @r"
+    Cluster { nodes: 4, streaming_nodes: 0, memory: 16.0 GiB, base_memory: 512.0 MiB, cpus: 8, load_speed: 286.1 MiB, load_overhead: 500ms, load_peak: 2.0, latency: (1ms, 5ms) }
+    Phases { start: Loaded, duration: 1200s, settle: 1200s, quiet: 1200s, read_every: 5s }
+    ");
+}
+
+#[test]
+fn files_from_windows_read_like_clean_ones() {
+    let windows = format!("\u{feff}{}", SWARM.replace('\n', "\r\n"));
+    let little = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
+    let big = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_be_bytes));
+    for bytes in [windows.into_bytes(), little, big] {
+        let scenario = Scenario::parse("windows.toml", bytes).unwrap();
+        assert_eq!(scenario.schedule(Seed(3)), swarm().schedule(Seed(3)));
+    }
+}
+
+#[test]
+fn milvus_keys_may_be_quoted_nested_or_spelled_as_variables() {
+    for table in [
+        "[milvus]\n\"queryCoord.checkIndexInterval\" = 250",
+        "[milvus.queryCoord]\ncheckIndexInterval = 250",
+        "[milvus]\nQUERYCOORD_CHECK_INDEX_INTERVAL = \"250\"",
+    ] {
+        let settings = parse(table).unwrap().schedule(Seed(0)).settings();
+        assert_eq!(settings.check_index_interval, Duration::from_millis(250), "{table}");
+    }
+}
+
+#[test]
+fn overrides_reach_every_section_and_the_last_wins() {
+    let changes = set(&[
+        "cluster.nodes=2",
+        "cluster.nodes=8",
+        "cluster.latency=[3ms, 4ms]",
+        "collection.docs.segments=500",
+        "collection.2.run_share=0",
+        "milvus.QUERYCOORD_NEXTTARGETSURVIVETIME=7",
+        "run.quiet=1m",
+        "fault.slow-read.factor=77",
+        "workload.2.over=9s",
+    ]);
+    let schedule = swarm().with(&changes).unwrap().schedule(Seed(1));
+    assert_eq!(schedule.cluster.nodes, 8);
+    assert_eq!(schedule.cluster.latency, (Duration::from_millis(3), Duration::from_millis(4)));
+    assert_eq!(Vec::from_iter(schedule.collections.iter().map(|c| c.segments.len())), [500]);
+    assert_eq!(schedule.settings().next_target_survive_time, Duration::from_secs(7));
+    assert_eq!(schedule.phases.quiet, Duration::from_secs(60));
+    let steps = format!("{:?}", schedule.steps);
+    assert!(steps.contains("factor: 77.0") && steps.contains("over: 9s"), "{steps}");
+}
+
+#[test]
+fn switches_apply_on_top_of_whichever_profile_is_named() {
+    let scenario = swarm().with(&set(&["release=behind-current"])).unwrap();
+    let on_top = |base| Behavior {
+        release: Release::BehindCurrent,
+        task_timeouts: TaskTimeouts::Enforced,
+        ..base
+    };
+    let mine = Behavior { refresh: Refresh::HighWater, ..Profile::Proposed.behavior() };
+    assert_eq!(scenario.behavior(scenario.default_profile()), Ok(on_top(mine)));
+    assert_eq!(scenario.behavior("milvus-2.6"), Ok(on_top(Profile::Milvus26.behavior())));
+    assert_eq!(scenario.schedule(Seed(5)), swarm().schedule(Seed(5)));
+}
+
+#[test]
+fn an_expectation_holds_only_for_its_own_behaviour_and_overrides() {
+    let matching = |changes: &[&str], profile| {
+        let scenario = swarm().with(&set(changes)).unwrap();
+        let behavior = scenario.behavior(profile).unwrap();
+        Vec::from_iter(scenario.expects_for(behavior).map(ToString::to_string))
+    };
+    assert_eq!(
+        matching(&["cluster.memory=8 Gi", "behavior.release=any-difference"], "milvus-2.6"),
+        ["milvus-2.6 with behavior.release=any-difference, cluster.memory=8GiB"]
+    );
+    assert_eq!(matching(&[], "mine"), ["mine"]);
+    assert!(matching(&["release=any-difference"], "milvus-2.6").is_empty());
+    assert!(matching(&["cluster.memory=8GiB"], "milvus-2.6").is_empty());
+    assert!(matching(&["cluster.nodes=5"], "mine").is_empty());
+}
+
+#[test]
+fn the_set_of_an_expectation_leads_back_to_it() {
+    let table = "[[expect]]\nset = { cluster.memory = \"1GiB\", run.start.one_of = [\"cold\"] }";
+    let file = parse(table).unwrap();
+    let expect = &file.expects()[0];
+    let scenario = file.with(&expect.set).unwrap();
+    assert_eq!(scenario.schedule(Seed(0)).cluster.memory, Bytes::gib(1));
+    assert_eq!(scenario.expects_for(expect.behavior).count(), 1);
+}
+
+#[test]
+fn tables_are_named_by_section_number_and_line() {
+    let text =
+        "[[fault]]\nkind = \"pause\"\n[[workload]]\nkind = \"import\"\n[[fault]]\nkind = \"crash\"";
+    let scenario = parse(text).unwrap();
+    assert_eq!(
+        Vec::from_iter(scenario.tables().map(|id| scenario.table(id).to_string())),
+        [
+            "[[workload]] 1 (import, line 6)",
+            "[[fault]] 1 (pause, line 4)",
+            "[[fault]] 2 (crash, line 8)"
+        ]
+    );
+}
