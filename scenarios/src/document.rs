@@ -39,11 +39,13 @@ pub(crate) const ONE_OF: &str = "one_of";
 impl Node {
     pub(crate) fn parse_file(text: &str) -> Result<Self> {
         let table = DeTable::parse(text).map_err(|error| {
-            let origin = Origin::File(error.span().unwrap_or(0..0));
+            let span = error.span().unwrap_or(0..0);
+            let origin = Origin::File(span.clone());
             if error.message().contains("recurs") {
                 return too_deep(&origin);
             }
-            origin.problem(format!("this is not valid TOML: {}", error.message()))
+            let problem = origin.problem(format!("this is not valid TOML: {}", error.message()));
+            Problem { help: lookalike_near(text, span.start), ..problem }
         })?;
         convert(Spanned::new(0..0, DeValue::Table(table.into_inner())), &Origin::File, 0)
     }
@@ -166,6 +168,19 @@ fn convert(
         }
     };
     Ok(Node { origin, value })
+}
+
+/// Text pasted from a web page or a chat can look right and still not parse.
+fn lookalike_near(text: &str, offset: usize) -> Option<String> {
+    let start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |end| end + 1);
+    text[start..].lines().next()?.chars().find_map(|character| match character {
+        '\r' => Some("lines end in a bare CR; save the file with LF or CRLF".to_owned()),
+        '\u{2018}'..='\u{201f}' => Some("this line has curly quotes; use straight ones".to_owned()),
+        '\u{a0}' | '\u{2000}'..='\u{200d}' | '\u{202f}' | '\u{3000}' | '\u{feff}' => {
+            Some(format!("this line has the invisible U+{:04X}; retype it", u32::from(character)))
+        }
+        _ => None,
+    })
 }
 
 fn too_deep(origin: &Origin) -> Problem {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use shardstorm_proto::{Behavior, Bytes, Probe, Signature};
 
 use crate::Override;
+use crate::behaviors::Behaviors;
 use crate::plan::Plan;
 
 /// One `[[expect]]`. Its signatures are patterns, as in [`Signature::covers`].
@@ -32,6 +33,7 @@ pub struct Expect {
     /// The scenario with `set` applied. Comparing this, and not the text of the overrides, makes
     /// `8Gi` on a command line match `8GiB` in the file.
     pub(crate) plan: Arc<Plan>,
+    pub(crate) behaviors: Behaviors,
 }
 
 impl Expect {

@@ -93,6 +93,16 @@ impl Scenario {
         Ok(Self { file: Arc::clone(&self.file), overrides: all, plan, behaviors })
     }
 
+    /// The file with the `set` of one of its own expectations, in place of any other overrides.
+    pub fn for_expect(&self, expect: &Expect) -> Self {
+        Self {
+            file: Arc::clone(&self.file),
+            overrides: expect.set.clone(),
+            plan: Arc::clone(&expect.plan),
+            behaviors: expect.behaviors.clone(),
+        }
+    }
+
     pub fn name(&self) -> &str {
         &self.file.name
     }
@@ -172,6 +182,13 @@ impl Scenario {
 /// One of a scenario's `[[workload]]` and `[[fault]]` tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TableId(pub(crate) usize);
+
+impl TableId {
+    /// Its place in [`Scenario::tables`], from 0.
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
 
 /// How to find a table in its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -61,6 +61,7 @@ fn expect(table: &Node, document: &Node, plan: &Arc<Plan>) -> Result<Expect> {
         min_peak_retained: fields.value("min_peak_retained", size(Bytes::ZERO))?,
         max_peak_retained: fields.value("max_peak_retained", size(Bytes::ZERO))?,
         plan,
+        behaviors,
     };
     check(&expect, fields)?;
     Ok(expect)

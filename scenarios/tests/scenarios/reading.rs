@@ -134,3 +134,22 @@ fn tables_are_named_by_section_number_and_line() {
         ]
     );
 }
+
+const REFERENCE: &str = include_str!("../../../docs/scenarios.md");
+
+#[test]
+fn the_examples_of_the_reference_make_one_valid_file() {
+    let blocks = REFERENCE.split("```toml").skip(1).filter_map(|rest| rest.split("```").next());
+    let options = REFERENCE.split("| `--set ").skip(1).filter_map(|rest| rest.split('`').next());
+    let options = Vec::from_iter(options.map(|option| option.trim_matches('\'')));
+    let scenario = Scenario::parse("reference.toml", String::from_iter(blocks)).unwrap();
+    assert_eq!(scenario.with(&set(&options)).unwrap().overrides().len(), 6);
+}
+
+#[test]
+fn the_reference_lists_every_milvus_key_and_method() {
+    let keys = shardstorm_proto::settings::KEYS.iter().map(|key| &key.name);
+    for name in keys.chain(<shardstorm_proto::RpcMethod as strum::VariantNames>::VARIANTS) {
+        assert!(REFERENCE.contains(&format!("`{name}`")), "docs/scenarios.md lacks {name}");
+    }
+}

@@ -136,6 +136,17 @@ fn broken_files() {
 }
 
 #[test]
+fn characters_that_only_look_right_are_named() {
+    for (case, cause) in [
+        ("shards\u{a0}= 2", "U+00A0"),
+        ("segment_size = \u{201c}1GiB\u{201d}", "curly quotes"),
+        ("shards = 2\rsegments = 2", "bare CR"),
+    ] {
+        assert!(refusals(&[case]).contains(cause), "{case}");
+    }
+}
+
+#[test]
 fn overrides_are_blamed_by_name() {
     let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
     let refuse = |change| format!("{}\n\n", scenario.with(&set(&[change])).unwrap_err());
