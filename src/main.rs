@@ -1,1 +1,55 @@
-fn main() {}
+//! The `shardstorm` command: arguments, progress and exit codes.
+
+mod commands;
+mod console;
+mod exit;
+mod logging;
+mod sweeping;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use commands::{compare, list, run, show, validate};
+use exit::{Exit, Failure};
+
+/// A run makes and drops many small messages, on every core at once.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A deterministic chaos rig for Milvus-style query clusters
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Example:
+  shardstorm compare early-release --runs 20
+
+Exit codes: 0 success, 1 a finding, 2 bad input, 3 the rig itself failed, 130 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Compare(compare::Compare),
+    List(list::List),
+    Show(show::Show),
+    Validate(validate::Validate),
+}
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    logging::install();
+    let ended = std::panic::catch_unwind(|| match command {
+        Command::Run(command) => command.execute(),
+        Command::Compare(command) => command.execute(),
+        Command::List(command) => command.execute(),
+        Command::Show(command) => command.execute(),
+        Command::Validate(command) => command.execute(),
+    });
+    let ended = ended.unwrap_or_else(|_| Err(Failure::new(Exit::RigFailed, "shardstorm panicked")));
+    ExitCode::from(ended.unwrap_or_else(Failure::report) as u8)
+}

@@ -3,5 +3,6 @@
 //! This crate is internal to shardstorm and has no stable API.
 
 mod outcome;
+pub mod sweep;
 
 pub use outcome::{Outcome, Recording, StepFate};

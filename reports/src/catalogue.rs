@@ -1,0 +1,44 @@
+//! The names that a user can write, each with its meaning.
+
+use std::fmt::Display;
+
+use shardstorm_proto::{Cause, Check, FaultKind, Probe, Profile, Switch, WorkloadKind};
+use shardstorm_scenarios::{Error, Scenario, built_in_names};
+use strum::{EnumMessage, IntoEnumIterator};
+
+use crate::table::table;
+
+/// Fails only if a built-in scenario is broken.
+pub fn catalogue() -> Result<String, Error> {
+    let describe =
+        |name: &str| Ok((name.to_owned(), Scenario::built_in(name)?.description().to_owned()));
+    let scenarios = built_in_names().map(describe).collect::<Result<Vec<_>, Error>>()?;
+    let switches = Switch::iter().flat_map(|switch| {
+        [(switch.to_string(), about(&switch)), (String::new(), switch.values().join(" | "))]
+    });
+    let sections = [
+        section("Scenarios", scenarios),
+        section("Profiles", names::<Profile>()),
+        section("Switches", switches),
+        section("Workloads", names::<WorkloadKind>()),
+        section("Faults", names::<FaultKind>()),
+        section("Checks", names::<Check>()),
+        section("Causes of not-converged", names::<Cause>()),
+        section("Probes", names::<Probe>()),
+    ];
+    Ok(sections.join("\n"))
+}
+
+fn names<T: IntoEnumIterator + EnumMessage + Display>() -> impl Iterator<Item = (String, String)> {
+    T::iter().map(|name| (name.to_string(), about(&name)))
+}
+
+fn about(name: &impl EnumMessage) -> String {
+    name.get_documentation().unwrap_or_default().to_owned()
+}
+
+fn section(heading: &str, entries: impl IntoIterator<Item = (String, String)>) -> String {
+    let one_line = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    let rows = entries.into_iter().map(|(name, about)| vec![format!("  {name}"), one_line(&about)]);
+    table(&Vec::from_iter([vec![heading.to_owned()]].into_iter().chain(rows)), 2)
+}

@@ -1,0 +1,31 @@
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use clap::Args;
+use shardstorm_scenarios::{Scenario, printable};
+
+use crate::console;
+use crate::exit::{Exit, Failure};
+
+/// Print a scenario, to read or to copy
+#[derive(Args)]
+#[command(after_help = "Example:\n  shardstorm show steady > mine.toml")]
+pub(crate) struct Show {
+    /// A built-in scenario's name, or the path of a scenario file
+    scenario: PathBuf,
+}
+
+impl Show {
+    pub(crate) fn execute(self) -> Result<Exit, Failure> {
+        let scenario = Scenario::open(&self.scenario)?;
+        // A copy must be exact, and a terminal must be safe.
+        if io::stdout().is_terminal() {
+            let lines =
+                scenario.text().lines().map(|line| printable(&line.replace('\t', "    ")) + "\n");
+            console::print(&String::from_iter(lines))?;
+        } else {
+            console::print(scenario.text())?;
+        }
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,29 @@
+//! Standard output and standard error, without the panics of `println!`.
+
+use std::io::{self, ErrorKind, Write};
+
+use crate::exit::{Exit, Failure};
+
+/// Drops the styles under `NO_COLOR`, and where standard output is not a terminal.
+pub(crate) fn print_styled(text: &str) -> Result<(), Failure> {
+    write(anstream::stdout(), text)
+}
+
+pub(crate) fn print(text: &str) -> Result<(), Failure> {
+    write(io::stdout(), text)
+}
+
+fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+        // A reader such as `head` has seen all that it wants, and the verdict still stands.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure::new(Exit::RigFailed, format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A line on standard error. If that fails, there is nowhere left to say so.
+pub(crate) fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}

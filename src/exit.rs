@@ -1,0 +1,61 @@
+//! How a command ends.
+
+use std::fmt::Display;
+
+use shardstorm_chaos::sweep::RigFailure;
+use shardstorm_reports::FolderError;
+use shardstorm_scenarios::printable;
+
+use crate::console;
+
+/// Scripts depend on these numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Success = 0,
+    Finding = 1,
+    BadInput = 2,
+    RigFailed = 3,
+    Interrupted = 130,
+}
+
+/// An end without a verdict.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    exit: Exit,
+    diagnostic: String,
+}
+
+impl Failure {
+    pub(crate) fn new(exit: Exit, message: impl Display) -> Self {
+        let lines = Vec::from_iter(message.to_string().lines().map(printable));
+        Self { exit, diagnostic: format!("error: {}", lines.join("\n")) }
+    }
+
+    pub(crate) fn report(self) -> Exit {
+        console::note(&self.diagnostic);
+        self.exit
+    }
+}
+
+impl From<shardstorm_scenarios::Error> for Failure {
+    fn from(error: shardstorm_scenarios::Error) -> Self {
+        Self { exit: Exit::BadInput, diagnostic: error.to_string() }
+    }
+}
+
+impl From<RigFailure> for Failure {
+    fn from(failure: RigFailure) -> Self {
+        let message =
+            format!("{failure}\nThis is a failure of shardstorm, and no verdict on the cluster.");
+        Self::new(Exit::RigFailed, message)
+    }
+}
+
+impl From<FolderError> for Failure {
+    fn from(error: FolderError) -> Self {
+        match error {
+            FolderError::Occupied { .. } => Self::new(Exit::BadInput, error),
+            FolderError::Unwritable { .. } => Self::new(Exit::RigFailed, error),
+        }
+    }
+}
