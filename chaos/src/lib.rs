@@ -2,7 +2,9 @@
 //!
 //! This crate is internal to shardstorm and has no stable API.
 
+mod driver;
 mod outcome;
 pub mod sweep;
 
+pub use driver::run;
 pub use outcome::{Outcome, Recording, StepFate};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use shardstorm_oracle::Verdict;
-use shardstorm_proto::{Record, Timestamp};
+use shardstorm_proto::{Call, Record, Timestamp};
 
 /// Whether a run keeps its events. A sweep does not, since any seed can be run again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub struct Outcome {
     pub steps: Vec<StepFate>,
     /// Empty unless recording was on.
     pub events: Vec<Record>,
+    /// Empty unless recording was on.
+    pub calls: Vec<Call>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,1 +1,22 @@
+//! The query coordinator, after Milvus's QueryCoord v2.
+//!
+//! Decisions are plain functions and structs: `cluster` is what the coordinator believes,
+//! `checkers` turn that into tasks, `scheduler` admits and orders them, and `observer` moves the
+//! targets. Each async loop reads the state, decides, awaits an RPC and writes the result back.
+//! The loops are separate tasks, as in Milvus, because its bugs live in their interleavings.
+//!
+//! This crate is internal to shardstorm and has no stable API.
 
+mod checkers;
+mod cluster;
+mod coord;
+mod executor;
+#[cfg(test)]
+mod fixture;
+mod loads;
+mod membership;
+mod observer;
+mod scheduler;
+mod service;
+
+pub use coord::{DelegatorHosts, run};

@@ -1,2 +1,20 @@
+//! Events in; findings and measurements out.
+//!
+//! The oracle builds its own picture of the cluster. What is resident and routed comes from the
+//! nodes' events, never from the coordinator's. It knows neither the switches under test nor the
+//! scenario, and it keeps no log: each event is handled as it arrives.
+//!
+//! This crate is internal to shardstorm and has no stable API.
+
+mod changes;
+mod checks;
+mod diagnosis;
+mod exact;
 mod measurements;
+mod memory;
+mod oracle;
+mod picture;
+mod probes;
+
 pub use measurements::{Figure, Figures, Reads, Verdict};
+pub use oracle::Oracle;

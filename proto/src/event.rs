@@ -1,5 +1,6 @@
 //! What happens in a run. The oracle, the digest and every explanation see nothing but this.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -124,6 +125,8 @@ pub enum MetaEvent {
         kind: DataChange,
         added: Vec<(ChannelId, SegmentId)>,
         dropped: Vec<SegmentId>,
+        /// Set if the added segments can enter a target only then, when they are indexed.
+        ready_at: Option<Timestamp>,
     },
     /// Dropped segments were garbage collected, and can no longer be loaded.
     SegmentsErased {
@@ -209,7 +212,7 @@ pub enum CoordEvent {
         collection: CollectionId,
         copies: u32,
     },
-    /// With no report, the node's stamp had not moved and dist stayed as it was.
+    /// With no report, dist stayed as it was.
     DistPulled {
         node: NodeId,
         begun_at: Timestamp,
@@ -246,6 +249,8 @@ pub struct ReplicaFacts {
     pub id: ReplicaId,
     /// The nodes that may take new sealed segments.
     pub workers: Vec<NodeId>,
+    /// The nodes that may take new delegators.
+    pub delegator_hosts: Vec<NodeId>,
     /// All its nodes, with the streaming nodes and those being drained.
     pub nodes: Vec<NodeId>,
 }
@@ -268,8 +273,8 @@ pub enum RefreshReason {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Report {
     pub segments: Vec<(SegmentId, Vec<IndexId>)>,
-    /// Each delegator with its target version.
-    pub delegators: Vec<(ChannelId, Version)>,
+    /// Each delegator with its target version, and whether it is serviceable.
+    pub delegators: Vec<(ChannelId, Version, bool)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -279,10 +284,40 @@ pub struct TaskFacts {
     pub kind: TaskKind,
     /// The node of the first action.
     pub node: NodeId,
-    /// For a move, the node that gives the segment or channel up.
+    /// For a move, the node that gives the segment or channel up. For a new route, its worker.
     pub source: Option<NodeId>,
     /// For a drop, the indexes to drop.
     pub indexes: Vec<IndexId>,
+}
+
+impl TaskFacts {
+    pub fn new(key: TaskKey, channel: ChannelId, kind: TaskKind, node: NodeId) -> Self {
+        Self { key, channel, kind, node, source: None, indexes: Vec::new() }
+    }
+}
+
+/// Reads as a verb phrase: `load segment 7 on node 2`.
+impl fmt::Display for TaskFacts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (node, source) = (self.node, self.source.unwrap_or_default());
+        let what = self.key.segment().map_or_else(|| self.channel.to_string(), |id| id.to_string());
+        match self.kind {
+            TaskKind::Load => write!(f, "load {what} on {node}"),
+            TaskKind::Release => write!(f, "release {what} from {node}"),
+            TaskKind::ReleaseDuplicate => write!(f, "release the duplicate of {what} from {node}"),
+            TaskKind::ReleaseGrowing => write!(f, "release growing {what} from {node}"),
+            TaskKind::MoveSegment | TaskKind::MoveChannel => {
+                write!(f, "move {what} from {source} to {node}")
+            }
+            TaskKind::LoadIndex => write!(f, "load an index of {what} on {node}"),
+            TaskKind::Reopen => write!(f, "reopen {what} on {node}"),
+            TaskKind::DropIndex => write!(f, "drop an index of {what} on {node}"),
+            TaskKind::SetRoute => write!(f, "route {what} from {node} to {source}"),
+            TaskKind::RemoveRoute => write!(f, "remove the route of {what} on {node}"),
+            TaskKind::Watch => write!(f, "watch {what} on {node}"),
+            TaskKind::Unsubscribe => write!(f, "unsubscribe {what} on {node}"),
+        }
+    }
 }
 
 /// Two tasks with one key must not be open together. The key has no node in it. Its replica is
@@ -403,7 +438,6 @@ pub enum NodeEvent {
     },
     DelegatorStarted {
         channel: ChannelId,
-        replica: ReplicaId,
         watch_version: Version,
     },
     DelegatorStopped {

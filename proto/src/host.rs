@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+use crate::Timestamp;
+
 /// A machine. It runs one process at a time and keeps its address across restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Host {
@@ -59,6 +61,16 @@ impl Serialize for Host {
         };
         code.serialize(serializer)
     }
+}
+
+/// One attempt at an RPC, as its sender saw it. Calls are for traces, and are no events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub host: Host,
+    pub peer: Address,
+    pub method: String,
+    pub began_at: Timestamp,
+    pub ended_at: Timestamp,
 }
 
 /// Where a service listens. Only the engine knows what the text means.

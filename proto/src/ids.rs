@@ -56,7 +56,7 @@ id!(
     TaskId, "task "
 );
 id!(
-    /// Unique within one delegator.
+    /// Unique within one node.
     ReadId, "read "
 );
 id!(

@@ -23,7 +23,7 @@ pub use error::{Error, ErrorCode, Reply, Result};
 pub use event::{Event, Record};
 pub use failpoint::{Failpoint, Lose, RpcMethod, ShardFilter};
 pub use finding::{Cause, Check, Finding, Mechanism, Probe, Signature, Subject};
-pub use host::{Address, Host};
+pub use host::{Address, Call, Host};
 pub use ids::{
     ChannelId, CollectionId, FieldId, IndexId, NodeId, ReadId, ReplicaId, SegmentId, StepId,
     TaskId, Version,

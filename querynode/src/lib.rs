@@ -1,1 +1,14 @@
+//! The QueryNode: a worker that holds sealed segments, and delegators that route shards' reads.
+//!
+//! `delegator::state`, `worker::segments` and `ledger` are plain state machines. The other
+//! modules are the RPC handlers around them, and never hold the node's lock across an await.
+//!
+//! This crate is internal to shardstorm and has no stable API.
 
+mod delegator;
+mod ledger;
+mod node;
+mod service;
+mod worker;
+
+pub use node::{NodeConfig, run};

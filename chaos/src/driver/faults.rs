@@ -1,0 +1,252 @@
+//! Injects each fault, and heals it when it ends.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shardstorm_platform::{Armed, first_of};
+use shardstorm_proto::pb::apply_request::Operation;
+use shardstorm_proto::{Failpoint, Host, Random, ShardFilter, pb};
+use shardstorm_scenarios::schedule::{Fault, Lasts, Link, NotFoundMode, Target};
+use shardstorm_sim::{Impairment, LinkEffect};
+use tokio::time::sleep;
+
+use super::{Begun, Rig};
+
+/// Short against the time from a pull of next to the first load for it.
+const COLLECT_POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The ways in which a fault is made.
+enum Injection {
+    Failpoint(Vec<Host>, Failpoint),
+    Link(Link, LinkEffect),
+    Crash(Vec<Host>),
+    Stop(Vec<Host>, Option<Duration>),
+    Pause(Vec<Host>),
+    ReplaceWorker(Target),
+    Collect(ShardFilter, f64),
+}
+
+impl Rig {
+    pub(super) async fn run_fault(self: &Arc<Self>, step: Begun, fault: Fault, lasts: Lasts) {
+        let random = &mut step.seed.stream("target");
+        let end = async {
+            match lasts {
+                Lasts::For(time) => first_of(sleep(time), self.faults_over.wait()).await,
+                Lasts::Duration => self.faults_over.wait().await,
+                Lasts::Forever => std::future::pending().await,
+            }
+        };
+        let any_running = |hosts: &[Host]| hosts.iter().any(|&host| self.engine.is_running(host));
+        match self.plan(fault, random) {
+            Injection::Failpoint(hosts, failpoint) => {
+                let armed = Armed::new(step.id, failpoint, step.seed);
+                hosts.into_iter().for_each(|host| self.engine.arm(host, armed.clone()));
+                end.await;
+                self.engine.heal(step.id);
+            }
+            Injection::Link(link, effect) => {
+                self.impair(step, link, effect, random);
+                end.await;
+                self.engine.heal(step.id);
+            }
+            Injection::Crash(hosts) => {
+                self.note_effect(step, any_running(&hosts));
+                hosts.iter().for_each(|&host| _ = self.kill(host));
+                self.hold_down_until(&hosts, end).await;
+            }
+            Injection::Stop(hosts, grace) => {
+                self.note_effect(step, any_running(&hosts));
+                for &host in &hosts {
+                    // A drain goes on past the fault's end, and the process returns after it.
+                    let rig = self.clone();
+                    self.platform.spawn(async move { rig.stop(host, grace).await });
+                }
+                self.hold_down_until(&hosts, end).await;
+            }
+            Injection::Pause(hosts) => {
+                self.note_effect(step, any_running(&hosts));
+                hosts.iter().for_each(|&host| self.freeze(host, 1));
+                end.await;
+                hosts.iter().for_each(|&host| self.freeze(host, -1));
+            }
+            Injection::ReplaceWorker(target) => self.replace_worker(step, target, random),
+            Injection::Collect(shards, probability) => {
+                let end = first_of(end, self.faults_over.wait());
+                self.collect_one(step, shards, probability, end).await;
+            }
+        }
+    }
+
+    async fn hold_down_until(&self, hosts: &[Host], end: impl Future<Output = ()>) {
+        hosts.iter().for_each(|&host| self.fleet.hold_down(host, 1));
+        end.await;
+        hosts.iter().for_each(|&host| self.fleet.hold_down(host, -1));
+    }
+
+    fn plan(&self, fault: Fault, random: &mut Random) -> Injection {
+        use {Failpoint as P, Fault as F};
+        let mut hosts = |target| self.resolve(target, &[], random);
+        let (target, failpoint) = match fault {
+            F::SegmentNotFound { mode: NotFoundMode::Collected, shards, probability, .. } => {
+                return Injection::Collect(self.wrap(shards), probability);
+            }
+            F::StaleWorker { target } => return Injection::ReplaceWorker(target),
+            F::Crash { target } => return Injection::Crash(hosts(target)),
+            F::Stop { target, grace } => return Injection::Stop(hosts(target), grace),
+            F::Pause { target } => return Injection::Pause(hosts(target)),
+            F::Partition { link } => return Injection::Link(link, LinkEffect::Cut),
+            F::Delay { link, latency: (low, high) } => {
+                return Injection::Link(link, LinkEffect::Delay(low, high));
+            }
+            F::Loss { link, probability } => {
+                return Injection::Link(link, LinkEffect::Loss(probability));
+            }
+            F::Reset { link, probability } => {
+                return Injection::Link(link, LinkEffect::Reset(probability));
+            }
+            F::RpcError { target, method, lose, probability } => {
+                let servers = target.map_or_else(|| self.fleet.hosts.clone(), hosts);
+                return Injection::Failpoint(servers, P::RpcError { method, lose, probability });
+            }
+            F::SegmentNotFound { target, shards, probability, .. } => {
+                (target, P::SegmentNotFound { shards: self.wrap(shards), probability })
+            }
+            F::DropIndexError { target, shards, after, probability } => {
+                (target, P::DropIndexError { shards: self.wrap(shards), after, probability })
+            }
+            F::MemoryLimit { target, memory } => (target, P::MemoryLimit(memory)),
+            F::MemoryPressure { target, bytes } => (target, P::MemoryPressure(bytes)),
+            F::SlowLoad { target, shards, factor } => {
+                (target, P::SlowLoad { shards: self.wrap(shards), factor })
+            }
+            F::SlowRead { target, shards, factor } => {
+                (target, P::SlowRead { shards: self.wrap(shards), factor })
+            }
+            F::HangLoad { target, shards, count } => {
+                (target, P::HangLoad { shards: self.wrap(shards), count })
+            }
+            F::HangWatch { target, shards, count } => {
+                (target, P::HangWatch { shards: self.wrap(shards), count })
+            }
+        };
+        Injection::Failpoint(hosts(target), failpoint)
+    }
+
+    /// Brings the shard's number within those that the filter's collections have.
+    fn wrap(&self, filter: ShardFilter) -> ShardFilter {
+        let named = self
+            .schedule
+            .collection_ids()
+            .filter(|&id| filter.collection.is_none_or(|only| only == id));
+        let shards = named.map(|id| self.schedule.collection(id).shards).max().unwrap_or(1);
+        ShardFilter { shard: filter.shard.map(|shard| (shard - 1) % shards + 1), ..filter }
+    }
+
+    /// The hosts that a target means now. One that is drawn is none of `taken`.
+    fn resolve(&self, target: Target, taken: &[Host], random: &mut Random) -> Vec<Host> {
+        let (query_nodes, streaming_nodes) =
+            (self.fleet.query_nodes(), self.schedule.cluster.streaming_nodes);
+        let mut one_of = |mut hosts: Vec<Host>| {
+            hosts.retain(|host| !taken.contains(host));
+            random.choose(&hosts).copied().into_iter().collect()
+        };
+        match (target, streaming_nodes) {
+            (Target::AnyQueryNode, _) | (Target::AnyStreamingNode, 0) => {
+                one_of((1..=query_nodes).map(Host::QueryNode).collect())
+            }
+            (Target::QueryNode(number), _) | (Target::StreamingNode(number), 0) => {
+                vec![Host::QueryNode((number - 1) % query_nodes + 1)]
+            }
+            (Target::AnyStreamingNode, _) => {
+                one_of((1..=streaming_nodes).map(Host::StreamingNode).collect())
+            }
+            (Target::StreamingNode(number), _) => {
+                vec![Host::StreamingNode((number - 1) % streaming_nodes + 1)]
+            }
+            (Target::AllQueryNodes, _) => {
+                self.fleet.hosts.iter().copied().filter(|host| host.is_node()).collect()
+            }
+            (Target::Delegator(shards), _) => {
+                one_of(self.ask(|oracle| oracle.delegator_hosts(self.wrap(shards))))
+            }
+            (Target::Coord, _) => vec![Host::Coord],
+            (Target::Meta, _) => vec![Host::Meta],
+            (Target::Proxy, _) => vec![Host::Proxy],
+        }
+    }
+
+    fn impair(&self, step: Begun, link: Link, effect: LinkEffect, random: &mut Random) {
+        let near = self.resolve(link.target, &[], random);
+        let far = link
+            .peer
+            .map_or_else(|| self.fleet.hosts.clone(), |peer| self.resolve(peer, &near, random));
+        let (near, far) = (BTreeSet::from_iter(near), BTreeSet::from_iter(far));
+        if !link.one_way {
+            // What both sets hold is impaired once, by the other direction.
+            let only_far = far.difference(&near).copied().collect();
+            let only_near = near.difference(&far).copied().collect();
+            let both = near.intersection(&far).copied().collect();
+            self.engine.impair(Impairment {
+                step: step.id,
+                from: only_far,
+                to: near.clone(),
+                effect,
+            });
+            self.engine.impair(Impairment { step: step.id, from: both, to: only_near, effect });
+        }
+        self.engine.impair(Impairment { step: step.id, from: near, to: far, effect });
+    }
+
+    /// Kills a worker that other nodes have cached, and lets a new one start in its place.
+    fn replace_worker(&self, step: Begun, target: Target, random: &mut Random) {
+        let (cached, delegators) = self.ask(|oracle| {
+            (oracle.remote_worker_hosts(), oracle.delegator_hosts(ShardFilter::default()))
+        });
+        let victims = if target == Target::AnyQueryNode {
+            // A node's own cache dies with it, so one that runs no delegator is the better victim.
+            let plain: Vec<_> =
+                cached.iter().copied().filter(|host| !delegators.contains(host)).collect();
+            random
+                .choose(if plain.is_empty() { &cached } else { &plain })
+                .copied()
+                .into_iter()
+                .collect()
+        } else {
+            self.resolve(target, &[], random)
+        };
+        for host in victims.into_iter().filter(|host| cached.contains(host)) {
+            self.note_effect(step, self.kill(host));
+        }
+    }
+
+    /// Waits until `end` for a segment of next that no node has begun to load, and erases it.
+    async fn collect_one(
+        &self,
+        step: Begun,
+        shards: ShardFilter,
+        probability: f64,
+        end: impl Future<Output = ()>,
+    ) {
+        let find = async {
+            let (mut random, mut spared) = (step.seed.stream("victim"), BTreeSet::new());
+            loop {
+                let mut candidates = self.ask(|oracle| oracle.unloaded_in_next(shards));
+                candidates.retain(|&(_, segment)| spared.insert(segment));
+                random.shuffle(&mut candidates);
+                if let Some(victim) = candidates.into_iter().find(|_| random.chance(probability)) {
+                    return Some(victim);
+                }
+                sleep(COLLECT_POLL_INTERVAL).await;
+            }
+        };
+        let give_up = async {
+            end.await;
+            None
+        };
+        if let Some((collection, segment)) = first_of(find, give_up).await {
+            let collect = Operation::Collect(pb::Collect { segment_id: segment.0 });
+            self.note_effect(step, self.apply(collection, collect).await);
+        }
+    }
+}

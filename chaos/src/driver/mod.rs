@@ -1,0 +1,128 @@
+//! Takes one cluster through one schedule.
+
+mod faults;
+mod fleet;
+mod journal;
+mod phases;
+mod reader;
+mod workload;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shardstorm_platform::{Latch, Platform};
+use shardstorm_proto::event::RigEvent;
+use shardstorm_proto::{Behavior, MilvusSettings, Seed, StepId, Timestamp};
+use shardstorm_scenarios::schedule::{Action, Lasts, Schedule, Step};
+use shardstorm_sim::{Engine, World, simulate};
+
+use self::fleet::Fleet;
+use self::journal::Journal;
+use self::workload::Operator;
+use crate::{Outcome, Recording};
+
+/// How often the driver asks the oracle about something that it waits for.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Runs a schedule on this thread. The same arguments always give the same outcome.
+///
+/// # Panics
+///
+/// If the rig itself fails. A panic in a service is a finding instead.
+pub fn run(schedule: &Schedule, behavior: Behavior, recording: Recording) -> Outcome {
+    let settings = Arc::new(schedule.settings());
+    let journal = Arc::new(Journal::new(settings.clone(), schedule.steps.len(), recording));
+    let sink = journal.clone();
+    let world = World {
+        seed: schedule.seed,
+        hosts: fleet::hosts(schedule),
+        latency: schedule.cluster.latency,
+        sink: Box::new(move |record| sink.record(record)),
+        keeps_calls: recording == Recording::On,
+    };
+    simulate(world, async |engine| {
+        let platform = engine.platform();
+        let rig = Arc::new(Rig {
+            fleet: Fleet::new(schedule),
+            operator: Operator::new(&platform, &settings, schedule),
+            schedule: schedule.clone(),
+            engine,
+            platform,
+            settings,
+            behavior,
+            journal,
+            faults_over: Latch::default(),
+            workload_over: Latch::default(),
+        });
+        let time_zero = rig.run_phases().await;
+        rig.journal.finish(time_zero, rig.platform.now(), &*rig.engine)
+    })
+}
+
+/// What the driver's tasks share.
+struct Rig {
+    engine: Arc<dyn Engine>,
+    platform: Platform,
+    schedule: Schedule,
+    settings: Arc<MilvusSettings>,
+    behavior: Behavior,
+    journal: Arc<Journal>,
+    fleet: Fleet,
+    operator: Operator,
+    /// Opens when `duration` ends.
+    faults_over: Latch,
+    /// Opens when `settle` ends.
+    workload_over: Latch,
+}
+
+/// A step that has begun.
+#[derive(Clone, Copy)]
+struct Begun {
+    id: StepId,
+    /// For the step's own choices.
+    seed: Seed,
+}
+
+impl Rig {
+    async fn sleep_until(&self, at: Timestamp) {
+        tokio::time::sleep(at.since(self.platform.now())).await;
+    }
+
+    /// Starts each step at its time, until the workload is over.
+    async fn run_timeline(self: Arc<Self>, time_zero: Timestamp) {
+        for (id, step) in (1..).map(StepId).zip(&self.schedule.steps) {
+            self.sleep_until(time_zero + step.at).await;
+            if self.workload_over.is_open() {
+                return;
+            }
+            self.journal.note_due(id);
+            self.platform.spawn(self.clone().run_step(id, step.clone()));
+        }
+    }
+
+    async fn run_step(self: Arc<Self>, id: StepId, step: Step) {
+        if let Some(probe) = step.when {
+            self.journal.next_firing(probe).await;
+        }
+        let (over, forever) = match step.action {
+            Action::Workload(_) => (&self.workload_over, false),
+            Action::Fault { lasts, .. } => (&self.faults_over, lasts == Lasts::Forever),
+        };
+        if over.is_open() {
+            return;
+        }
+        let begun = Begun { id, seed: self.schedule.seed.child(&format!("step {}", step.salt)) };
+        self.platform.emit(RigEvent::StepBegan { step: id, kind: step.action.kind(), forever });
+        match step.action {
+            Action::Workload(workload) => self.run_workload(begun, workload).await,
+            Action::Fault { fault, lasts } => self.run_fault(begun, fault, lasts).await,
+        }
+        self.platform.emit(RigEvent::StepEnded { step: id });
+    }
+
+    fn note_effect(&self, step: Begun, took_effect: bool) {
+        if took_effect {
+            self.platform.emit(RigEvent::StepTookEffect { step: step.id });
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The four phases of a run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shardstorm_oracle::Oracle;
+use shardstorm_proto::Timestamp;
+use shardstorm_proto::event::{Phase, RigEvent};
+use shardstorm_scenarios::schedule::Start;
+use tokio::time::sleep;
+
+use super::{POLL_INTERVAL, Rig};
+
+/// How long a warm-up may go without progress. Milvus gives up on a load after the same time.
+const WARM_UP_PATIENCE: Duration = Duration::from_secs(600);
+const WARM_UP_LIMIT: Duration = Duration::from_secs(30 * 86_400);
+
+impl Rig {
+    /// Returns the timestamp of scenario time 0.
+    pub(super) async fn run_phases(self: &Arc<Self>) -> Timestamp {
+        let phases = self.schedule.phases;
+        self.start_fleet();
+        self.begin_collections();
+        if phases.start == Start::Loaded && !self.warm_up().await {
+            self.ask(Oracle::judge_phase);
+            return self.platform.now();
+        }
+        let time_zero = self.begin(Phase::Duration);
+        self.start_reader();
+        self.platform.spawn(self.clone().run_timeline(time_zero));
+        sleep(phases.duration).await;
+        // One more tick, so that a step due at the very end of `duration` still belongs to it.
+        sleep(Duration::from_millis(1)).await;
+
+        self.faults_over.open();
+        self.begin(Phase::Settle);
+        self.wait_for(phases.settle, || {
+            !self.has_work_left() && self.ask(|oracle| oracle.has_settled())
+        })
+        .await;
+        self.ask(Oracle::judge_phase);
+
+        self.workload_over.open();
+        self.begin(Phase::Quiet);
+        self.stop_writes();
+        self.wait_for(phases.quiet, || {
+            self.operator.is_idle() && self.ask(|oracle| oracle.is_at_rest())
+        })
+        .await;
+        self.ask(Oracle::judge_phase);
+        time_zero
+    }
+
+    pub(super) fn ask<T>(&self, question: impl FnOnce(&mut Oracle) -> T) -> T {
+        self.journal.ask(self.platform.now(), question)
+    }
+
+    fn begin(&self, phase: Phase) -> Timestamp {
+        self.platform.emit(RigEvent::PhaseBegan { phase });
+        self.platform.now()
+    }
+
+    /// Polls for at most `limit`, and returns whether `is_done` came true. It first sleeps, so
+    /// that the tasks which the caller has just woken get their turn.
+    pub(super) async fn wait_for(
+        &self,
+        limit: Duration,
+        mut is_done: impl FnMut() -> bool,
+    ) -> bool {
+        let deadline = self.platform.now() + limit;
+        while self.platform.now() < deadline {
+            self.sleep_until(deadline.min(self.platform.now() + POLL_INTERVAL)).await;
+            if is_done() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Returns whether the collections came to serve.
+    async fn warm_up(&self) -> bool {
+        let settings = &self.settings;
+        let slowest_loop =
+            (settings.slowest_checker_interval().max(settings.update_next_target_interval))
+                .max(settings.dist_pull_interval.max(settings.dispatch_interval));
+        let patience = WARM_UP_PATIENCE.max(slowest_loop * 5);
+        let (mut best, mut progressed_at, mut serves) = (0, self.platform.now(), false);
+        let is_over = || {
+            let (progress, is_fetching) =
+                self.ask(|oracle| (oracle.load_progress(), oracle.is_fetching()));
+            if progress > best || is_fetching {
+                (best, progressed_at) = (progress.max(best), self.platform.now());
+            }
+            let loaded = self.operator.loaded();
+            serves = self.operator.is_idle()
+                && self.ask(|oracle| loaded.keys().all(|&id| oracle.serves(id)));
+            serves || self.platform.now().since(progressed_at) > patience
+        };
+        self.wait_for(WARM_UP_LIMIT, is_over).await;
+        serves
+    }
+}

@@ -1,0 +1,169 @@
+//! The read client. Like Milvus's proxy, it caches each shard's leaders, tries them in turn, and
+//! after a failure asks the coordinator for fresh ones and tries once more.
+//!
+//! It sets no deadline, so that a read which is only slow never counts as failed.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use shardstorm_platform::grpc::{CoordClient, MetaClient, NodeClient};
+use shardstorm_platform::{Platform, Ticker};
+use shardstorm_proto::event::{RigEvent, RowsRead, ShardRead};
+use shardstorm_proto::{Address, ChannelId, CollectionId, ErrorCode, Host, NodeId, pb};
+use tokio::sync::Semaphore;
+
+use super::Rig;
+
+/// How often each call is tried before the client moves on.
+const CALL_ATTEMPTS: u32 = 3;
+
+/// A collection's reads pause while this many hang.
+const MAX_READS_IN_FLIGHT: usize = 16;
+
+/// For each shard, one leader in each replica that serves it.
+type Leaders = Arc<Vec<Vec<(NodeId, NodeClient)>>>;
+
+struct Reader {
+    rig: Arc<Rig>,
+    platform: Platform,
+    meta: MetaClient,
+    coord: CoordClient,
+    collection: CollectionId,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    leaders: Leaders,
+    /// One of the leaders has failed a read.
+    is_suspect: bool,
+}
+
+impl Rig {
+    pub(super) fn start_reader(self: &Arc<Self>) {
+        let rig = self.clone();
+        let program = |platform: Platform| async move {
+            let meta = MetaClient::new(&platform, &rig.settings);
+            let coord = CoordClient::new(&platform, &rig.settings).with_attempts(CALL_ATTEMPTS);
+            for collection in rig.schedule.collection_ids() {
+                let (rig, meta, coord) = (rig.clone(), meta.clone(), coord.clone());
+                let reader = Reader {
+                    rig,
+                    platform: platform.clone(),
+                    meta,
+                    coord,
+                    collection,
+                    cache: Mutex::default(),
+                };
+                platform.spawn(Arc::new(reader).keep_reading());
+            }
+        };
+        self.engine.start(Host::Proxy, Box::new(move |platform| Box::pin(program(platform))));
+    }
+}
+
+impl Reader {
+    async fn keep_reading(self: Arc<Self>) {
+        let label = format!("reads of {}", self.collection);
+        let mut ticker = Ticker::new(&self.platform, &label, self.rig.schedule.phases.read_every);
+        let slots = Arc::new(Semaphore::new(MAX_READS_IN_FLIGHT));
+        for turn in 0.. {
+            ticker.tick().await;
+            let replicas = self.rig.operator.loaded().get(&self.collection).copied();
+            if let (Some(replicas), Ok(slot)) = (replicas, slots.clone().try_acquire_owned()) {
+                let reader = self.clone();
+                self.platform.spawn(async move {
+                    reader.read(turn, replicas as usize).await;
+                    drop(slot);
+                });
+            }
+        }
+    }
+
+    async fn read(&self, turn: usize, replicas: usize) {
+        let (collection, begun_at) = (self.collection, self.platform.now());
+        let channels = (1..=self.rig.schedule.collection(collection).shards)
+            .map(|s| ChannelId::new(collection, s));
+        let mut shards: Vec<_> = channels
+            .map(|channel| ShardRead { channel, result: Err(ErrorCode::ChannelNotAvailable) })
+            .collect();
+        let (cached, is_suspect) = {
+            let cache = self.cache.lock();
+            (cache.leaders.clone(), cache.is_suspect)
+        };
+        self.read_missing(&mut shards, &cached, turn).await;
+        let has_failed = shards.iter().any(|shard| shard.result.is_err());
+        if has_failed {
+            match self.refresh().await {
+                Ok(fresh) => self.read_missing(&mut shards, &fresh, turn).await,
+                Err(error) => shards
+                    .iter_mut()
+                    .for_each(|shard| shard.result = shard.result.map_err(|_| error)),
+            }
+        }
+        self.platform.emit(RigEvent::ReadEnded { collection, begun_at, shards });
+        // Otherwise a replica that is new or has moved would never be read again.
+        if !has_failed && (is_suspect || cached.iter().any(|leaders| leaders.len() != replicas)) {
+            let _ = self.refresh().await;
+        }
+    }
+
+    async fn read_missing(&self, shards: &mut [ShardRead], leaders: &Leaders, turn: usize) {
+        let missing =
+            shards.iter_mut().zip(leaders.iter()).filter(|(shard, _)| shard.result.is_err());
+        join_all(missing.map(|(shard, leaders)| self.read_shard(shard, leaders, turn))).await;
+    }
+
+    async fn read_shard(
+        &self,
+        shard: &mut ShardRead,
+        leaders: &[(NodeId, NodeClient)],
+        turn: usize,
+    ) {
+        for place in 0..leaders.len() {
+            let (delegator, client) = &leaders[(turn + place) % leaders.len()];
+            let request =
+                pb::QueryRequest { target_id: delegator.0, channel: shard.channel.to_wire() };
+            shard.result = match client.query(request).await {
+                Ok(reply) => Ok(RowsRead {
+                    delegator: *delegator,
+                    rows: reply.rows.into(),
+                    position: reply.position.into(),
+                }),
+                Err(error) => Err(error.code),
+            };
+            if shard.result.is_ok() {
+                return;
+            }
+            self.cache.lock().is_suspect = true;
+        }
+    }
+
+    /// After a failure the old leaders stay cached, since most of them may still work.
+    async fn refresh(&self) -> Result<Leaders, ErrorCode> {
+        let request = pb::GetShardLeadersRequest { collection_id: self.collection.0 };
+        let shards =
+            self.coord.get_shard_leaders(request).await.map_err(|error| error.code)?.shards;
+        let mut cache = self.cache.lock();
+        let mut clients: Vec<_> = cache.leaders.iter().flatten().cloned().collect();
+        let mut connect = |leader: pb::ShardLeader| {
+            let node = NodeId(leader.node_id);
+            clients.iter().find(|(known, _)| *known == node).cloned().unwrap_or_else(|| {
+                let client = NodeClient::new(
+                    &self.platform,
+                    &self.rig.settings,
+                    &self.meta,
+                    node,
+                    Address(leader.address),
+                );
+                clients.push((node, client.with_attempts(CALL_ATTEMPTS)));
+                clients[clients.len() - 1].clone()
+            })
+        };
+        let leaders =
+            shards.into_iter().map(|shard| shard.leaders.into_iter().map(&mut connect).collect());
+        *cache = Cache { leaders: Arc::new(leaders.collect()), is_suspect: false };
+        Ok(cache.leaders.clone())
+    }
+}

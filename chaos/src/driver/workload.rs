@@ -1,0 +1,297 @@
+//! What users and operators do. It is sent from the driver's host, which no fault touches.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use shardstorm_platform::Platform;
+use shardstorm_platform::grpc::{CoordClient, MetaClient};
+use shardstorm_proto::pb::apply_request::Operation;
+use shardstorm_proto::{Bytes, CollectionId, Host, MilvusSettings, StepId, pb, whole_millis};
+use shardstorm_scenarios::schedule::{Action, Compaction, Pick, Schedule, Workload};
+use tokio::time::sleep;
+
+use super::{Begun, POLL_INTERVAL, Rig};
+
+/// How long a first load waits for all nodes to register, which a fault may prevent.
+const NODES_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Requests of each sort go out one at a time and in order, each repeated until it is answered.
+pub(super) struct Operator {
+    meta: MetaClient,
+    coord: CoordClient,
+    /// Holds the last sequence number.
+    catalogue_turn: tokio::sync::Mutex<u64>,
+    /// Holds the number of replicas that each collection had last.
+    load_turn: tokio::sync::Mutex<BTreeMap<CollectionId, u32>>,
+    fleet_turn: tokio::sync::Mutex<()>,
+    /// The loaded collections, with their numbers of replicas.
+    loaded: Mutex<BTreeMap<CollectionId, u32>>,
+    under_way: AtomicU32,
+}
+
+impl Operator {
+    pub(super) fn new(
+        platform: &Platform,
+        settings: &Arc<MilvusSettings>,
+        schedule: &Schedule,
+    ) -> Self {
+        let replicas = schedule.collection_ids().map(|id| (id, schedule.collection(id).replicas));
+        Self {
+            meta: MetaClient::new(platform, settings).with_attempts(1),
+            coord: CoordClient::new(platform, settings).with_attempts(1),
+            catalogue_turn: tokio::sync::Mutex::default(),
+            load_turn: tokio::sync::Mutex::new(replicas.collect()),
+            fleet_turn: tokio::sync::Mutex::default(),
+            loaded: Mutex::default(),
+            under_way: AtomicU32::new(0),
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.under_way.load(Ordering::Relaxed) == 0
+    }
+
+    pub(super) fn loaded(&self) -> BTreeMap<CollectionId, u32> {
+        self.loaded.lock().clone()
+    }
+
+    async fn busy_with<T>(&self, work: impl Future<Output = T>) -> T {
+        self.under_way.fetch_add(1, Ordering::Relaxed);
+        let result = work.await;
+        self.under_way.fetch_sub(1, Ordering::Relaxed);
+        result
+    }
+}
+
+/// A change to which collections are loaded.
+#[derive(Clone, Copy)]
+enum LoadChange {
+    Load(Option<u32>),
+    /// Does nothing to a collection that is not loaded.
+    SetReplicas(u32),
+    Release,
+}
+
+fn sizes(segments: &[Bytes]) -> Vec<u64> {
+    segments.iter().map(|bytes| bytes.0).collect()
+}
+
+impl Rig {
+    /// Creates the collections and loads them, ahead of any step.
+    pub(super) fn begin_collections(self: &Arc<Self>) {
+        for id in self.schedule.collection_ids() {
+            let collection = self.schedule.collection(id);
+            self.apply_in_background(
+                id,
+                Operation::Create(pb::CreateCollection {
+                    shards: collection.shards,
+                    segment_bytes: sizes(&collection.segments),
+                    index_bytes: collection.indexes.iter().map(|index| index.size.0).collect(),
+                }),
+            );
+        }
+        let rig = self.clone();
+        let load_all = async move |rig: &Rig| {
+            let mut replicas = rig.operator.load_turn.lock().await;
+            // A load that found only some of the nodes would start out lopsided.
+            let nodes = rig.fleet.nodes();
+            rig.wait_for(NODES_PATIENCE, || {
+                rig.ask(|oracle| nodes.iter().all(|&host| oracle.is_member(host)))
+            })
+            .await;
+            for id in rig.schedule.collection_ids().filter(|&id| rig.schedule.collection(id).loaded)
+            {
+                rig.change_load(id, LoadChange::Load(None), &mut replicas).await;
+            }
+        };
+        self.platform.spawn(async move { rig.operator.busy_with(load_all(&rig)).await });
+    }
+
+    pub(super) fn stop_writes(self: &Arc<Self>) {
+        for id in self.schedule.collection_ids() {
+            self.apply_in_background(id, Operation::StopWrites(pb::StopWrites {}));
+        }
+    }
+
+    fn apply_in_background(self: &Arc<Self>, id: CollectionId, operation: Operation) {
+        let rig = self.clone();
+        self.platform
+            .spawn(async move { _ = rig.operator.busy_with(rig.apply(id, operation)).await });
+    }
+
+    /// Whether `settle` must go on for a step: one that is under way, or one that is to bring a
+    /// released collection back.
+    pub(super) fn has_work_left(&self) -> bool {
+        let loaded = self.operator.loaded();
+        !self.operator.is_idle()
+            || (1..).map(StepId).zip(&self.schedule.steps).any(|(id, step)| match step.action {
+                Action::Workload(Workload::Load { collection, .. }) => {
+                    !loaded.contains_key(&collection) && !self.journal.is_due(id)
+                }
+                _ => false,
+            })
+    }
+
+    pub(super) async fn run_workload(&self, step: Begun, workload: Workload) {
+        let took_effect = self.operator.busy_with(self.perform(step, workload)).await;
+        self.note_effect(step, took_effect);
+    }
+
+    async fn perform(&self, step: Begun, workload: Workload) -> bool {
+        let wrap = |id, shard: Option<u32>| {
+            shard.map_or(0, |shard| (shard - 1) % self.schedule.collection(id).shards + 1)
+        };
+        let write = |id, shard, flush_at: Bytes, over| pb::Write {
+            shard: wrap(id, shard),
+            duration_ms: whole_millis(over),
+            flush_at_bytes: flush_at.0,
+            ..pb::Write::default()
+        };
+        let load = async |id, change| {
+            self.change_load(id, change, &mut *self.operator.load_turn.lock().await).await
+        };
+        match workload {
+            Workload::Insert { collection: id, shard, rate, flush_at, over } => {
+                let write =
+                    pb::Write { bytes_per_second: rate.0, ..write(id, shard, flush_at, over) };
+                self.apply(id, Operation::Write(write)).await
+            }
+            Workload::Upsert { collection: id, shard, fraction, flush_at, over } => {
+                let write =
+                    pb::Write { upsert_fraction: fraction, ..write(id, shard, flush_at, over) };
+                self.apply(id, Operation::Write(write)).await
+            }
+            Workload::Import { collection: id, shard, segments } => {
+                let import = pb::Import { shard: wrap(id, shard), segment_bytes: sizes(&segments) };
+                self.apply(id, Operation::Import(import)).await
+            }
+            Workload::Compact { collection: id, compaction, pick, build_time } => {
+                let (shard, inputs, outputs, fraction) = match compaction {
+                    Compaction::Merge { shard, inputs, outputs } => {
+                        (wrap(id, Some(shard)), inputs, outputs, 0.0)
+                    }
+                    Compaction::Rewrite { shard, fraction } => (wrap(id, shard), 0, 0, fraction),
+                };
+                let pick = match pick {
+                    Pick::Oldest => pb::Pick::Oldest,
+                    Pick::Newest => pb::Pick::Newest,
+                    Pick::Random => pb::Pick::Random,
+                };
+                let (pick, seed, build_time_ms) =
+                    (pick.into(), step.seed.0, whole_millis(build_time));
+                let compact =
+                    pb::Compact { shard, inputs, outputs, fraction, pick, seed, build_time_ms };
+                self.apply(id, Operation::Compact(compact)).await
+            }
+            Workload::ReplaceIndex { collection: id, fields, build_time } => {
+                let field_ids = fields.iter().map(|field| field.0).collect();
+                let replace =
+                    pb::ReplaceIndex { field_ids, build_time_ms: whole_millis(build_time) };
+                self.apply(id, Operation::ReplaceIndex(replace)).await
+            }
+            Workload::Load { collection, replicas } => {
+                load(collection, LoadChange::Load(replicas)).await
+            }
+            Workload::Release { collection } => load(collection, LoadChange::Release).await,
+            Workload::SetReplicas { collection, replicas } => {
+                load(collection, LoadChange::SetReplicas(replicas)).await
+            }
+            Workload::Scale { nodes, grace } => self.scale(nodes, grace).await,
+            Workload::RollingRestart { grace } => self.restart_in_turn(grace).await,
+        }
+    }
+
+    /// Returns whether the operation found anything to do.
+    pub(super) async fn apply(&self, id: CollectionId, operation: Operation) -> bool {
+        let mut sequence = self.operator.catalogue_turn.lock().await;
+        *sequence += 1;
+        let request = pb::ApplyRequest {
+            sequence: *sequence,
+            collection_id: id.0,
+            operation: Some(operation),
+        };
+        loop {
+            match self.operator.meta.apply(request.clone()).await {
+                Ok(reply) => return reply.took_effect,
+                Err(error) if error.code.is_retriable() => sleep(POLL_INTERVAL).await,
+                Err(error) => panic!("the driver sent a bad request: {error}"),
+            }
+        }
+    }
+
+    /// Returns whether anything changed. The coordinator may be down, or short of nodes.
+    async fn change_load(
+        &self,
+        id: CollectionId,
+        change: LoadChange,
+        last_replicas: &mut BTreeMap<CollectionId, u32>,
+    ) -> bool {
+        let before = self.operator.loaded.lock().get(&id).copied();
+        let wanted = match change {
+            LoadChange::Load(replicas) => Some(replicas.unwrap_or(last_replicas[&id])),
+            LoadChange::SetReplicas(replicas) => before.and(Some(replicas)),
+            LoadChange::Release => None,
+        };
+        let (coord, collection_id) = (&self.operator.coord, id.0);
+        while wanted != before && !self.workload_over.is_open() {
+            let answer = match wanted {
+                Some(replicas) => {
+                    coord
+                        .load_collection(pb::LoadCollectionRequest { collection_id, replicas })
+                        .await
+                }
+                None => {
+                    coord.release_collection(pb::ReleaseCollectionRequest { collection_id }).await
+                }
+            };
+            if answer.is_ok() {
+                let mut loaded = self.operator.loaded.lock();
+                loaded.remove(&id);
+                loaded.extend(wanted.map(|replicas| (id, replicas)));
+                last_replicas.extend(wanted.map(|replicas| (id, replicas)));
+                return true;
+            }
+            sleep(POLL_INTERVAL * 4).await;
+        }
+        false
+    }
+
+    async fn wait_for_member(&self, host: Host) {
+        while self.fleet.should_run(host) && !self.ask(|oracle| oracle.is_member(host)) {
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn scale(&self, nodes: u32, grace: Option<Duration>) -> bool {
+        let _turn = self.operator.fleet_turn.lock().await;
+        let before = self.fleet.query_nodes();
+        if nodes == before || self.workload_over.is_open() {
+            return false;
+        }
+        self.fleet.set_query_nodes(nodes);
+        join_all((nodes + 1..=before).map(|number| self.stop(Host::QueryNode(number), grace)))
+            .await;
+        for number in before + 1..=nodes {
+            self.wait_for_member(Host::QueryNode(number)).await;
+        }
+        true
+    }
+
+    /// Each node is drained before its successor starts, so the cluster runs one node short.
+    async fn restart_in_turn(&self, grace: Option<Duration>) -> bool {
+        let _turn = self.operator.fleet_turn.lock().await;
+        let mut took_effect = false;
+        for host in self.fleet.nodes() {
+            if self.engine.is_running(host) && !self.workload_over.is_open() {
+                took_effect = true;
+                self.stop(host, grace).await;
+                self.wait_for_member(host).await;
+            }
+        }
+        took_effect
+    }
+}

@@ -1,0 +1,141 @@
+//! The index checker: it compares each copy's indexes with the collection's. It does not
+//! consult the targets, and makes at most one task of each kind for a segment in a replica.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use shardstorm_proto::event::{TaskFacts, TaskKey, TaskKind};
+use shardstorm_proto::{CollectionId, IndexId, IndexOrder, SegmentId};
+
+use crate::cluster::{Cluster, ReplicaDist};
+
+/// The tasks that dist calls for, before it is known which indexes are built.
+#[derive(Default)]
+pub(super) struct Survey {
+    /// Each with the indexes that its copy misses.
+    loads: BTreeMap<TaskKey, (TaskFacts, Vec<IndexId>)>,
+    drops: BTreeMap<TaskKey, TaskFacts>,
+}
+
+pub(super) fn survey(
+    cluster: &Cluster,
+    id: CollectionId,
+    listed: &[IndexId],
+    order: IndexOrder,
+) -> Survey {
+    let mut survey = Survey::default();
+    let (load_kind, drop_kind) = match order {
+        IndexOrder::LoadFirst | IndexOrder::DropFirst => (TaskKind::LoadIndex, TaskKind::DropIndex),
+        IndexOrder::Reopen => (TaskKind::Reopen, TaskKind::Reopen),
+    };
+    let lacking_in = |all: &[IndexId], known: &[IndexId]| -> Vec<_> {
+        all.iter().copied().filter(|index| !known.contains(index)).collect()
+    };
+    let replicas =
+        cluster.collections.get(&id).into_iter().flat_map(|collection| &collection.replicas);
+    for replica in replicas.map(|replica| ReplicaDist::new(cluster, id, replica)) {
+        for holding in replica.holdings().filter(|holding| replica.replica.is_rw(holding.node)) {
+            let missing = lacking_in(listed, &holding.copy.indexes);
+            if !missing.is_empty() {
+                let task = replica.copy_task(load_kind, holding);
+                survey.loads.insert(task.key, (task, missing));
+            }
+            let redundant = lacking_in(&holding.copy.indexes, listed);
+            if !redundant.is_empty() {
+                let task =
+                    TaskFacts { indexes: redundant, ..replica.copy_task(drop_kind, holding) };
+                survey.drops.insert(task.key, task);
+            }
+        }
+    }
+    if order != IndexOrder::LoadFirst {
+        survey.loads.retain(|key, _| !survey.drops.contains_key(key));
+    }
+    survey
+}
+
+impl Survey {
+    pub(super) fn segments_to_ask_about(&self) -> Vec<SegmentId> {
+        let segments: BTreeSet<_> = self.loads.keys().filter_map(|key| key.segment()).collect();
+        segments.into_iter().collect()
+    }
+
+    /// All loads of built indexes, and then all drops.
+    pub(super) fn tasks(self, built: &BTreeMap<SegmentId, Vec<IndexId>>) -> Vec<TaskFacts> {
+        let loads = self.loads.into_values().filter(|(task, missing)| {
+            let built = task.key.segment().and_then(|segment| built.get(&segment));
+            built.is_some_and(|built| missing.iter().any(|index| built.contains(index)))
+        });
+        loads.map(|(task, _)| task).chain(self.drops.into_values()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{DOCS, Fixture, summary};
+
+    const OLD: IndexId = IndexId(1000);
+    const NEW: IndexId = IndexId(1001);
+
+    /// The tasks and the number of segments asked about, with `NEW` listed.
+    fn round(fixture: &Fixture, order: IndexOrder, built: &[IndexId]) -> (Vec<String>, usize) {
+        let survey = survey(&fixture.cluster, DOCS, &[NEW], order);
+        let asked = survey.segments_to_ask_about().len();
+        (summary(&survey.tasks(&[(SegmentId(7), built.to_vec())].into())), asked)
+    }
+
+    fn with_old_index() -> Fixture {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        fixture.indexed_copy(1, 7, &[OLD]);
+        fixture
+    }
+
+    #[test]
+    fn load_first_offers_the_load_ahead_of_the_drop_once_the_replacement_is_built() {
+        let fixture = with_old_index();
+        let (drop, load) = ("drop-index segment 7 on node 1", "load-index segment 7 on node 1");
+        assert_eq!(round(&fixture, IndexOrder::LoadFirst, &[]).0, [drop]);
+        assert_eq!(round(&fixture, IndexOrder::LoadFirst, &[NEW]).0, [load, drop]);
+    }
+
+    #[test]
+    fn drop_first_only_drops_and_asks_nothing_while_any_copy_has_the_old_index() {
+        let mut fixture = with_old_index();
+        let only_the_drop = (vec!["drop-index segment 7 on node 1".to_owned()], 0);
+        for _ in 0..3 {
+            assert_eq!(round(&fixture, IndexOrder::DropFirst, &[NEW]), only_the_drop);
+        }
+        fixture.indexed_copy(2, 7, &[]);
+        assert_eq!(round(&fixture, IndexOrder::DropFirst, &[NEW]), only_the_drop);
+        let drops =
+            survey(&fixture.cluster, DOCS, &[NEW], IndexOrder::DropFirst).tasks(&BTreeMap::new());
+        assert_eq!(drops[0].indexes, [OLD]);
+    }
+
+    #[test]
+    fn drop_first_loads_once_dist_has_lost_the_old_index_and_then_rests() {
+        let mut fixture = with_old_index();
+        fixture.indexed_copy(1, 7, &[]);
+        assert_eq!(
+            round(&fixture, IndexOrder::DropFirst, &[NEW]).0,
+            ["load-index segment 7 on node 1"]
+        );
+        fixture.indexed_copy(1, 7, &[NEW]);
+        assert_eq!(round(&fixture, IndexOrder::DropFirst, &[NEW]), (vec![], 0));
+    }
+
+    #[test]
+    fn reopen_is_one_task() {
+        assert_eq!(
+            round(&with_old_index(), IndexOrder::Reopen, &[NEW]).0,
+            ["reopen segment 7 on node 1"]
+        );
+    }
+
+    #[test]
+    fn a_draining_node_is_skipped() {
+        let mut fixture = with_old_index();
+        fixture.read_only(1);
+        assert_eq!(round(&fixture, IndexOrder::LoadFirst, &[NEW]), (vec![], 0));
+    }
+}

@@ -1,0 +1,58 @@
+//! The leader checker: it makes each delegator's routes agree with dist.
+//!
+//! This is how a new delegator learns of the segments that are already loaded.
+
+use shardstorm_proto::event::{TaskFacts, TaskKind};
+
+use crate::cluster::Cluster;
+
+pub(super) fn check(cluster: &Cluster) -> Vec<TaskFacts> {
+    let mut tasks = Vec::new();
+    for replica in cluster.replicas() {
+        for (node, channel, view) in
+            replica.all_delegators().filter(|&(node, ..)| replica.replica.is_rw(node))
+        {
+            let newest = replica.by_segment().filter_map(|copies| copies.last());
+            for holding in newest.filter(|holding| holding.copy.channel == channel) {
+                if view.worker(holding.segment) != Some(holding.node)
+                    && replica.collection.wants(holding.segment)
+                {
+                    let task =
+                        replica.segment_task(TaskKind::SetRoute, channel, holding.segment, node);
+                    tasks.push(TaskFacts { source: Some(holding.node), ..task });
+                }
+            }
+            // A route to a dead node thus stays for as long as a target wants its segment.
+            for &segment in view.routes.keys() {
+                if !replica.collection.wants(segment) && replica.copies_of(segment).is_empty() {
+                    tasks.push(replica.segment_task(TaskKind::RemoveRoute, channel, segment, node));
+                }
+            }
+        }
+    }
+    tasks
+}
+
+#[cfg(test)]
+mod tests {
+    use shardstorm_proto::NodeId;
+
+    use super::*;
+    use crate::fixture::{Fixture, summary};
+
+    #[test]
+    fn a_route_is_pointed_at_the_newest_copy() {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        fixture.next(1, &[7]).copy(1, 7).copy(2, 7).delegator(1, 1, &[(7, 1)]);
+        let tasks = check(&fixture.cluster);
+        assert_eq!(summary(&tasks), ["set-route segment 7 on node 1"]);
+        assert_eq!(tasks[0].source, Some(NodeId(2)));
+    }
+
+    #[test]
+    fn a_route_goes_only_when_its_segment_is_neither_wanted_nor_loaded() {
+        let mut fixture = Fixture::new(&[&[1]]);
+        fixture.next(1, &[7]).copy(1, 8).delegator(1, 1, &[(7, 5), (8, 1), (9, 1)]);
+        assert_eq!(summary(&check(&fixture.cluster)), ["remove-route segment 9 on node 1"]);
+    }
+}

@@ -1,0 +1,240 @@
+//! The segment checker: it loads what next lacks, and releases what no target wants.
+
+use std::collections::BTreeMap;
+
+use shardstorm_proto::event::{TaskFacts, TaskKey, TaskKind};
+use shardstorm_proto::{ChannelId, CollectionId, NodeId, Release, Version};
+
+use super::Round;
+use crate::cluster::{Cluster, ReplicaDist};
+use crate::scheduler::Action;
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub(super) tasks: Vec<TaskFacts>,
+    /// For each collection, how many unwanted copies are kept for a delegator ahead of current.
+    pub(super) withheld: BTreeMap<CollectionId, u32>,
+}
+
+pub(super) fn check(round: &mut Round<'_>) -> Plan {
+    let mut plan = Plan::default();
+    for replica in round.cluster.replicas() {
+        plan.tasks.extend(lacks(&replica, round));
+        release_unwanted(&replica, round.behavior.release, &mut plan);
+        plan.tasks.extend(duplicates(&replica));
+        plan.tasks.extend(spent_growing(&replica));
+    }
+    plan.tasks.extend(strays(round.cluster));
+    plan
+}
+
+/// Only next is loaded: a segment that is in current alone is never loaded again. The placement
+/// is forced, so it ignores free memory and the exhaustion penalty.
+fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
+    let mut tasks = Vec::new();
+    let mut workers = None;
+    for (&channel, wanted) in replica.collection.next.iter().flat_map(|next| &next.channels) {
+        let mut lacking = wanted.sealed.clone();
+        lacking.retain(|&segment| replica.copies_of(segment).is_empty());
+        if lacking.is_empty() || replica.delegators(channel).next().is_none() {
+            continue;
+        }
+        round.random.shuffle(&mut lacking);
+        let workers = workers.get_or_insert_with(|| least_loaded_first(replica, round));
+        let placed = lacking.into_iter().zip(workers.iter().cycle());
+        tasks.extend(
+            placed.map(|(id, &node)| replica.segment_task(TaskKind::Load, channel, id, node)),
+        );
+    }
+    tasks
+}
+
+fn least_loaded_first(replica: &ReplicaDist<'_>, round: &Round<'_>) -> Vec<NodeId> {
+    let count = |&id: &NodeId| {
+        let node = round.cluster.nodes.get(&id).filter(|node| !node.is_stopping)?;
+        Some((id, node.dist.segments.len() as i64))
+    };
+    let mut counts: BTreeMap<_, _> = replica.replica.workers.rw.iter().filter_map(count).collect();
+    for (_, action, node) in round.scheduler.pending(round.cluster) {
+        let change = i64::from(action == Action::Grow) - i64::from(action == Action::Reduce);
+        counts.entry(node).and_modify(|count| *count += change);
+    }
+    let mut workers: Vec<_> = counts.keys().copied().collect();
+    workers.sort_by_key(|node| counts[node]);
+    workers
+}
+
+/// Whether a delegator at this version counts as using a segment that is in neither target.
+/// Nobody asks whether the segment really is in its view.
+fn keeps(rule: Release, delegator: Version, current: Version) -> bool {
+    match rule {
+        Release::BehindCurrent => delegator != Version::NONE && delegator < current,
+        Release::AnyDifference => delegator != current,
+        Release::AnySyncedDifference => delegator != Version::NONE && delegator != current,
+    }
+}
+
+fn release_unwanted(replica: &ReplicaDist<'_>, rule: Release, plan: &mut Plan) {
+    let withheld = plan.withheld.entry(replica.id).or_default();
+    if replica.collection.next.is_none() {
+        return;
+    }
+    let current = replica.collection.current_version();
+    for holding in replica.holdings().filter(|holding| !replica.collection.wants(holding.segment)) {
+        let versions =
+            || replica.delegators(holding.copy.channel).map(|(_, view)| view.target_version);
+        match versions().filter(|&version| keeps(rule, version, current)).max() {
+            Some(keeper) => *withheld += u32::from(keeper > current),
+            None if versions().next().is_none() => {}
+            None => plan.tasks.push(replica.copy_task(TaskKind::Release, holding)),
+        }
+    }
+}
+
+/// Every copy but the newest goes, once no delegator routes to it.
+fn duplicates(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
+    let older = replica.by_segment().flat_map(|copies| &copies[..copies.len() - 1]);
+    let unrouted = older.filter(|holding| {
+        let mut delegators = replica.delegators(holding.copy.channel).peekable();
+        delegators.peek().is_some()
+            && delegators.all(|(_, view)| view.worker(holding.segment) != Some(holding.node))
+    });
+    unrouted.map(|&holding| replica.copy_task(TaskKind::ReleaseDuplicate, holding)).collect()
+}
+
+/// Growing segments whose rows current holds sealed, on delegators that are exactly at current.
+fn spent_growing(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
+    let collection = replica.collection;
+    let (Some(current), Some(_)) = (&collection.current, &collection.next) else {
+        return Vec::new();
+    };
+    let mut tasks = Vec::new();
+    for (node, channel, view) in replica.all_delegators() {
+        let Some(sealed_up_to) = current.channels.get(&channel).map(|c| c.seek_position.inserted)
+        else {
+            continue;
+        };
+        for (&segment, rows) in &view.growing {
+            let is_spent = rows.start < sealed_up_to && !collection.wants_growing(channel, segment);
+            if is_spent && view.target_version == current.version {
+                tasks.push(replica.segment_task(TaskKind::ReleaseGrowing, channel, segment, node));
+            }
+        }
+    }
+    tasks
+}
+
+/// Whether this node holds the channel's data for no replica.
+pub(super) fn is_stray(cluster: &Cluster, node: NodeId, channel: ChannelId) -> bool {
+    cluster.collections.get(&channel.collection).is_none_or(|c| c.replica_of(node).is_none())
+}
+
+fn strays(cluster: &Cluster) -> impl Iterator<Item = TaskFacts> {
+    cluster.nodes.iter().flat_map(move |(&node, info)| {
+        let stray = info
+            .dist
+            .segments
+            .iter()
+            .filter(move |(_, copy)| is_stray(cluster, node, copy.channel));
+        stray.map(move |(&id, copy)| {
+            TaskFacts::new(TaskKey::Sealed(None, id), copy.channel, TaskKind::Release, node)
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use Release::{AnyDifference, AnySyncedDifference, BehindCurrent};
+    use shardstorm_proto::SegmentId;
+
+    use super::*;
+    use crate::fixture::{Fixture, summary};
+
+    const CURRENT: u64 = 20;
+
+    /// Whether segment 9, which is in neither target, is released with delegators at `versions`.
+    fn releases(rule: Release, versions: &[u64]) -> bool {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        fixture.behavior.release = rule;
+        fixture.current(CURRENT, &[]).next(CURRENT + 5, &[]).copy(1, 9);
+        (1..).zip(versions).for_each(|(node, &version)| _ = fixture.delegator(node, version, &[]));
+        summary(&check(&mut fixture.round()).tasks) == ["release segment 9 on node 1"]
+    }
+
+    #[test]
+    fn every_rule_keeps_a_segment_with_no_delegator_or_one_behind_current() {
+        for rule in [BehindCurrent, AnyDifference, AnySyncedDifference] {
+            assert!(!releases(rule, &[]));
+            assert!(!releases(rule, &[CURRENT - 1]));
+            assert!(!releases(rule, &[CURRENT - 1, CURRENT]));
+            assert!(releases(rule, &[CURRENT]));
+        }
+    }
+
+    #[test]
+    fn only_the_old_rule_releases_under_a_delegator_ahead_of_current() {
+        assert!(releases(BehindCurrent, &[CURRENT + 1]));
+        assert!(!releases(AnyDifference, &[CURRENT + 1]));
+        assert!(!releases(AnySyncedDifference, &[CURRENT, CURRENT + 1]));
+    }
+
+    #[test]
+    fn only_the_reports_rule_keeps_a_segment_for_a_delegator_at_version_0() {
+        assert!(releases(BehindCurrent, &[CURRENT, 0]));
+        assert!(releases(AnySyncedDifference, &[CURRENT, 0]));
+        assert!(!releases(AnyDifference, &[CURRENT, 0]));
+    }
+
+    #[test]
+    fn nothing_is_released_without_a_next_target_or_from_current() {
+        let mut fixture = Fixture::new(&[&[1]]);
+        fixture.current(CURRENT, &[8]).copy(1, 8).copy(1, 9).delegator(1, CURRENT, &[]);
+        assert_eq!(check(&mut fixture.round()).tasks, []);
+        fixture.next(CURRENT + 1, &[]);
+        assert_eq!(summary(&check(&mut fixture.round()).tasks), ["release segment 9 on node 1"]);
+    }
+
+    #[test]
+    fn an_older_duplicate_stays_while_the_route_points_to_it() {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        fixture.next(CURRENT, &[7]).copy(1, 7).copy(2, 7).delegator(1, CURRENT, &[(7, 1)]);
+        assert_eq!(check(&mut fixture.round()).tasks, []);
+        fixture.delegator(1, CURRENT, &[(7, 2)]);
+        assert_eq!(
+            summary(&check(&mut fixture.round()).tasks),
+            ["release-duplicate segment 7 on node 1"]
+        );
+    }
+
+    #[test]
+    fn lacks_of_next_wait_for_a_delegator_and_start_at_the_emptiest_node() {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        fixture.current(CURRENT, &[5]).next(CURRENT + 1, &[6, 7]).copy(1, 6);
+        assert_eq!(check(&mut fixture.round()).tasks, []);
+        fixture.delegator(1, CURRENT, &[]);
+        assert_eq!(summary(&check(&mut fixture.round()).tasks), ["load segment 7 on node 2"]);
+    }
+
+    #[test]
+    fn a_growing_copy_goes_only_when_its_delegator_is_at_current() {
+        let released_at = |version| {
+            let mut fixture = Fixture::new(&[&[1]]);
+            fixture.current(CURRENT, &[7]).next(CURRENT + 1, &[7]).copy(1, 7);
+            fixture.delegator(1, version, &[(7, 1)]).growing = [(SegmentId(7), 0..10)].into();
+            summary(&check(&mut fixture.round()).tasks)
+        };
+        assert_eq!(released_at(CURRENT), ["release-growing segment 7 on node 1"]);
+        assert!(released_at(CURRENT + 1).is_empty());
+    }
+
+    #[test]
+    fn a_copy_on_a_node_of_no_replica_is_released_under_no_replica() {
+        let mut fixture = Fixture::new(&[&[1]]);
+        fixture.node(2).next(CURRENT, &[7]).copy(2, 7);
+        let tasks = check(&mut fixture.round()).tasks;
+        assert_eq!(
+            Vec::from_iter(tasks.iter().map(|task| task.key)),
+            [TaskKey::Sealed(None, SegmentId(7))]
+        );
+    }
+}

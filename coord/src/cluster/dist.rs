@@ -1,0 +1,191 @@
+//! Dist: the last that the coordinator heard from each node.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use shardstorm_proto::event::{Report, TaskFacts, TaskKey, TaskKind};
+use shardstorm_proto::{Bytes, ChannelId, CollectionId, IndexId, NodeId, SegmentId, Version, pb};
+
+use super::{Cluster, Collection, Replica};
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct NodeDist {
+    pub(crate) segments: BTreeMap<SegmentId, SegmentCopy>,
+    pub(crate) delegators: BTreeMap<ChannelId, LeaderView>,
+    pub(crate) memory: Bytes,
+    pub(crate) cpus: u32,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct SegmentCopy {
+    pub(crate) channel: ChannelId,
+    pub(crate) version: Version,
+    pub(crate) indexes: Vec<IndexId>,
+}
+
+/// A delegator's report. It gives the version of the readable view, and not its segments.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct LeaderView {
+    pub(crate) watch_version: Version,
+    pub(crate) target_version: Version,
+    pub(crate) serviceable: bool,
+    pub(crate) catching_up: bool,
+    /// `None` for a route that is offline.
+    pub(crate) routes: BTreeMap<SegmentId, Option<NodeId>>,
+    pub(crate) growing: BTreeMap<SegmentId, Range<u64>>,
+}
+
+impl LeaderView {
+    pub(crate) fn worker(&self, segment: SegmentId) -> Option<NodeId> {
+        self.routes.get(&segment).copied().flatten()
+    }
+}
+
+impl From<pb::Distribution> for NodeDist {
+    fn from(report: pb::Distribution) -> Self {
+        let copy = |info: pb::SegmentVersionInfo| {
+            let (channel, version) = (ChannelId::from_wire(info.channel), Version(info.version));
+            let indexes = info.index_ids.into_iter().map(IndexId).collect();
+            (SegmentId(info.segment_id), SegmentCopy { channel, version, indexes })
+        };
+        let route = |r: &pb::Route| {
+            (SegmentId(r.segment_id), (r.node_id != 0).then_some(NodeId(r.node_id)))
+        };
+        let delegator = |view: pb::LeaderView| {
+            let described = LeaderView {
+                watch_version: Version(view.watch_version),
+                target_version: Version(view.target_version),
+                serviceable: view.serviceable,
+                catching_up: view.catching_up,
+                routes: view.routes.iter().map(route).collect(),
+                growing: view
+                    .growing
+                    .iter()
+                    .map(|g| (SegmentId(g.segment_id), g.start..g.end))
+                    .collect(),
+            };
+            (ChannelId::from_wire(view.channel), described)
+        };
+        Self {
+            segments: report.segments.into_iter().map(copy).collect(),
+            delegators: report.leader_views.into_iter().map(delegator).collect(),
+            memory: Bytes(report.memory_capacity),
+            cpus: report.cpus,
+        }
+    }
+}
+
+impl NodeDist {
+    pub(crate) fn to_report(&self) -> Report {
+        Report {
+            segments: self.segments.iter().map(|(&id, copy)| (id, copy.indexes.clone())).collect(),
+            delegators: self
+                .delegators
+                .iter()
+                .map(|(&id, view)| (id, view.target_version, view.serviceable))
+                .collect(),
+        }
+    }
+
+    /// Whether the node is known to hold nothing of the collection.
+    pub(crate) fn is_clear_of(&self, collection: CollectionId) -> bool {
+        let has_reported = self.cpus > 0;
+        has_reported
+            && self.delegators.range(ChannelId::all_of(collection)).next().is_none()
+            && self.segments.values().all(|copy| copy.channel.collection != collection)
+    }
+}
+
+/// One replica with its part of dist, which is what each checker works on.
+pub(crate) struct ReplicaDist<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) id: CollectionId,
+    pub(crate) collection: &'a Collection,
+    pub(crate) replica: &'a Replica,
+    /// Ordered by segment, and then by load version.
+    copies: Vec<Holding<'a>>,
+}
+
+/// A copy and where it is.
+#[derive(Clone, Copy)]
+pub(crate) struct Holding<'a> {
+    pub(crate) segment: SegmentId,
+    pub(crate) node: NodeId,
+    pub(crate) copy: &'a SegmentCopy,
+}
+
+impl<'a> ReplicaDist<'a> {
+    pub(crate) fn new(cluster: &'a Cluster, id: CollectionId, replica: &'a Replica) -> Self {
+        let mut copies = Vec::new();
+        for (node, info) in
+            replica.nodes().filter_map(|node| Some((node, cluster.nodes.get(&node)?)))
+        {
+            let held = info.dist.segments.iter().filter(|(_, copy)| copy.channel.collection == id);
+            copies.extend(held.map(|(&segment, copy)| Holding { segment, node, copy }));
+        }
+        copies.sort_by_key(|holding| (holding.segment, holding.copy.version));
+        Self { cluster, id, collection: &cluster.collections[&id], replica, copies }
+    }
+
+    pub(crate) fn holdings(&self) -> impl Iterator<Item = Holding<'a>> {
+        self.copies.iter().copied()
+    }
+
+    /// Each segment's copies, the one with the highest load version last.
+    pub(crate) fn by_segment(&self) -> impl Iterator<Item = &[Holding<'a>]> {
+        self.copies.chunk_by(|a, b| a.segment == b.segment)
+    }
+
+    pub(crate) fn copies_of(&self, segment: SegmentId) -> &[Holding<'a>] {
+        let first = self.copies.partition_point(|holding| holding.segment < segment);
+        let count = self.copies[first..].iter().take_while(|h| h.segment == segment).count();
+        &self.copies[first..first + count]
+    }
+
+    pub(crate) fn delegators(
+        &self,
+        channel: ChannelId,
+    ) -> impl Iterator<Item = (NodeId, &'a LeaderView)> {
+        self.cluster.delegators(self.replica, channel)
+    }
+
+    pub(crate) fn all_delegators(
+        &self,
+    ) -> impl Iterator<Item = (NodeId, ChannelId, &'a LeaderView)> {
+        self.replica
+            .nodes()
+            .filter_map(|node| Some((node, self.cluster.nodes.get(&node)?)))
+            .flat_map(|(node, info)| {
+                let own = info.dist.delegators.range(ChannelId::all_of(self.id));
+                own.map(move |(&channel, view)| (node, channel, view))
+            })
+    }
+
+    pub(crate) fn segment_task(
+        &self,
+        kind: TaskKind,
+        channel: ChannelId,
+        segment: SegmentId,
+        node: NodeId,
+    ) -> TaskFacts {
+        let key = match kind {
+            TaskKind::ReleaseGrowing => TaskKey::Growing(Some(self.replica.id), segment),
+            _ => TaskKey::Sealed(Some(self.replica.id), segment),
+        };
+        TaskFacts::new(key, channel, kind, node)
+    }
+
+    /// A task about one copy, on the node that holds it.
+    pub(crate) fn copy_task(&self, kind: TaskKind, holding: Holding<'_>) -> TaskFacts {
+        self.segment_task(kind, holding.copy.channel, holding.segment, holding.node)
+    }
+
+    pub(crate) fn channel_task(
+        &self,
+        kind: TaskKind,
+        channel: ChannelId,
+        node: NodeId,
+    ) -> TaskFacts {
+        TaskFacts::new(TaskKey::Channel(Some(self.replica.id), channel), channel, kind, node)
+    }
+}

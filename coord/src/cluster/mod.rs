@@ -1,0 +1,148 @@
+//! What the coordinator believes about its collections and nodes.
+
+mod dist;
+mod replica;
+mod target;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub(crate) use dist::{Holding, LeaderView, NodeDist, ReplicaDist, SegmentCopy};
+#[cfg(test)]
+pub(crate) use replica::NodeSet;
+pub(crate) use replica::{Replica, share_nodes};
+use serde::{Deserialize, Serialize};
+use shardstorm_proto::{
+    ChannelId, CollectionId, NodeId, ReplicaId, SegmentId, Timestamp, Version, pb,
+};
+pub(crate) use target::Target;
+
+use crate::DelegatorHosts;
+use crate::observer::NextTracker;
+
+pub(crate) struct Cluster {
+    pub(crate) delegator_hosts: DelegatorHosts,
+    pub(crate) collections: BTreeMap<CollectionId, Collection>,
+    /// The registered nodes. A crashed one stays until its lease ends.
+    pub(crate) nodes: BTreeMap<NodeId, Node>,
+}
+
+#[derive(Default)]
+pub(crate) struct Collection {
+    pub(crate) status: LoadStatus,
+    pub(crate) replicas: Vec<Replica>,
+    pub(crate) current: Option<Arc<Target>>,
+    pub(crate) next: Option<Arc<Target>>,
+    pub(crate) tracker: NextTracker,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum LoadStatus {
+    /// No target has been promoted since the load request.
+    #[default]
+    Loading,
+    Loaded,
+}
+
+#[derive(Default)]
+pub(crate) struct Node {
+    pub(crate) role: pb::Role,
+    pub(crate) address: String,
+    pub(crate) is_stopping: bool,
+    /// Until then the balancer sends it nothing, because it refused a load.
+    pub(crate) exhausted_until: Timestamp,
+    /// Empty, with no CPUs, until the first pull succeeds.
+    pub(crate) dist: NodeDist,
+}
+
+impl Collection {
+    pub(crate) fn current_version(&self) -> Version {
+        self.current.as_ref().map_or(Version::NONE, |target| target.version)
+    }
+
+    fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.next.iter().chain(&self.current).map(|target| &**target)
+    }
+
+    pub(crate) fn has_target(&self) -> bool {
+        self.targets().next().is_some()
+    }
+
+    /// `None` for a segment that is in neither target.
+    pub(crate) fn rows(&self, segment: SegmentId) -> Option<u64> {
+        self.targets().find_map(|target| target.rows.get(&segment).copied())
+    }
+
+    pub(crate) fn wants(&self, segment: SegmentId) -> bool {
+        self.rows(segment).is_some()
+    }
+
+    pub(crate) fn wants_growing(&self, channel: ChannelId, segment: SegmentId) -> bool {
+        self.targets()
+            .filter_map(|target| target.channels.get(&channel))
+            .any(|c| c.growing.contains(&segment))
+    }
+
+    pub(crate) fn replica_of(&self, node: NodeId) -> Option<&Replica> {
+        self.replicas.iter().find(|replica| replica.has(node))
+    }
+}
+
+impl Cluster {
+    pub(crate) fn new(delegator_hosts: DelegatorHosts) -> Self {
+        Self { delegator_hosts, collections: BTreeMap::new(), nodes: BTreeMap::new() }
+    }
+
+    pub(crate) fn replica(&self, collection: CollectionId, id: ReplicaId) -> Option<&Replica> {
+        self.collections.get(&collection)?.replicas.iter().find(|replica| replica.id == id)
+    }
+
+    /// The replicas of the collections that have a target, which are those that checkers look at.
+    pub(crate) fn replicas(&self) -> impl Iterator<Item = ReplicaDist<'_>> {
+        let with_target = self.collections.iter().filter(|(_, collection)| collection.has_target());
+        with_target.flat_map(move |(&id, collection)| {
+            collection.replicas.iter().map(move |replica| ReplicaDist::new(self, id, replica))
+        })
+    }
+
+    /// The nodes with this role that may be given work.
+    pub(crate) fn available(&self, role: pb::Role) -> BTreeSet<NodeId> {
+        let usable = self.nodes.iter().filter(|(_, node)| node.role == role && !node.is_stopping);
+        usable.map(|(&id, _)| id).collect()
+    }
+
+    pub(crate) fn copy(&self, node: NodeId, segment: SegmentId) -> Option<&SegmentCopy> {
+        self.nodes.get(&node)?.dist.segments.get(&segment)
+    }
+
+    pub(crate) fn delegator(&self, node: NodeId, channel: ChannelId) -> Option<&LeaderView> {
+        self.nodes.get(&node)?.dist.delegators.get(&channel)
+    }
+
+    pub(crate) fn delegators<'a>(
+        &'a self,
+        replica: &'a Replica,
+        channel: ChannelId,
+    ) -> impl Iterator<Item = (NodeId, &'a LeaderView)> {
+        replica.nodes().filter_map(move |node| Some((node, self.delegator(node, channel)?)))
+    }
+
+    /// The newest serviceable delegator, or the newest of all if none is serviceable.
+    pub(crate) fn leader<'a>(
+        &'a self,
+        replica: &'a Replica,
+        channel: ChannelId,
+    ) -> Option<(NodeId, &'a LeaderView)> {
+        self.delegators(replica, channel)
+            .max_by_key(|(_, view)| (view.serviceable, view.watch_version))
+    }
+
+    pub(crate) fn replica_has(&self, replica: &Replica, segment: SegmentId) -> bool {
+        replica.nodes().any(|node| self.copy(node, segment).is_some())
+    }
+
+    /// Whether any node at all reports the segment.
+    pub(crate) fn is_loaded(&self, segment: SegmentId) -> bool {
+        self.nodes.values().any(|node| node.dist.segments.contains_key(&segment))
+    }
+}

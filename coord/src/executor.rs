@@ -1,0 +1,228 @@
+//! Each node's dispatch loop, and the RPCs that carry out a task's steps.
+
+use std::sync::Arc;
+
+use shardstorm_platform::{Ticker, within};
+use shardstorm_proto::event::{TaskFacts, TaskKind};
+use shardstorm_proto::pb::sync_distribution_request::Action as SyncAction;
+use shardstorm_proto::{DropRouting, ErrorCode, NodeId, Result, SegmentId, Version, pb};
+
+use crate::cluster::Cluster;
+use crate::coord::Coord;
+use crate::scheduler::{Action, Order};
+
+impl Coord {
+    /// Runs until the node is lost, which aborts it.
+    pub(crate) async fn dispatch_for(self: Arc<Self>, node: NodeId) {
+        self.ready.wait().await;
+        let label = format!("dispatch for {node}");
+        let mut ticker = Ticker::new(&self.platform, &label, self.settings.dispatch_interval);
+        loop {
+            ticker.tick().await;
+            if self.state.lock().scheduler.is_idle_for(node) {
+                continue;
+            }
+            // One lock serialises all dispatches, so a slow refresh below holds up every node.
+            let _turn = self.dispatching.lock().await;
+            for (task, error) in self.dispatch(node) {
+                self.handle_failure(&task, error).await;
+            }
+        }
+    }
+
+    /// Returns the failed tasks that were removed.
+    fn dispatch(self: &Arc<Self>, node: NodeId) -> Vec<(TaskFacts, ErrorCode)> {
+        let state = &mut *self.state.lock();
+        let dispatch = state.scheduler.dispatch(node, &state.cluster, self.platform.now());
+        self.publish(state);
+        for order in dispatch.orders {
+            let (coord, id) = (self.clone(), order.id);
+            let call = self.platform.spawn(async move {
+                let error = coord.execute(&order).await.err().map(|error| error.code);
+                coord.update(|state| state.scheduler.answer(&order, error));
+            });
+            state.calls.insert(id, call).inspect(|earlier_step| earlier_step.abort());
+        }
+        dispatch.failed
+    }
+
+    async fn handle_failure(&self, task: &TaskFacts, error: ErrorCode) {
+        match (error, task.key.segment()) {
+            (ErrorCode::SegmentNotFound, Some(segment)) => {
+                self.segment_not_found(task.channel.collection, segment).await;
+            }
+            (ErrorCode::SegmentRequestResourceFailed, _)
+                if matches!(task.kind, TaskKind::Load | TaskKind::MoveSegment) =>
+            {
+                let until = self.platform.now() + self.settings.exhaustion_penalty;
+                self.update(|state| {
+                    state
+                        .cluster
+                        .nodes
+                        .entry(task.node)
+                        .and_modify(|node| node.exhausted_until = until);
+                });
+            }
+            _ => {}
+        }
+    }
+
+    async fn execute(&self, order: &Order) -> Result<()> {
+        let segment = order.task.key.segment().unwrap_or_default();
+        let (target_id, channel) = (order.node.0, order.task.channel.to_wire());
+        let sync = async |action| {
+            let request = pb::SyncDistributionRequest { target_id, channel, action: Some(action) };
+            self.client(order.node)?.sync_distribution(request).await
+        };
+        match order.action {
+            Action::Grow => self.load(order, segment, pb::LoadScope::Full).await,
+            Action::LoadIndex => self.load(order, segment, pb::LoadScope::Index).await,
+            Action::Reopen => self.load(order, segment, pb::LoadScope::Reopen).await,
+            Action::Reduce => self.release(order, segment, pb::DataScope::Historical).await,
+            Action::ReduceGrowing => self.release(order, segment, pb::DataScope::Streaming).await,
+            Action::DropIndex => {
+                let request = drop_request(
+                    &order.task,
+                    self.behavior.drop_routing,
+                    &self.state.lock().cluster,
+                )?;
+                self.client(NodeId(request.target_id))?.drop_index(request).await
+            }
+            Action::SetRoute => {
+                let (node_id, version) =
+                    (order.task.source.unwrap_or_default().0, self.new_version().0);
+                sync(SyncAction::Set(pb::Route { segment_id: segment.0, node_id, version })).await
+            }
+            Action::RemoveRoute => sync(SyncAction::RemoveSegmentId(segment.0)).await,
+            Action::Watch => self.watch(order).await,
+            Action::Unsubscribe => {
+                let request = pb::UnsubDmChannelRequest { target_id, channel };
+                self.client(order.node)?.unsub_dm_channel(request).await
+            }
+        }
+        .map(drop)
+    }
+
+    fn new_version(&self) -> Version {
+        self.state.lock().clock.advance(self.platform.now())
+    }
+
+    /// The shard leader. A move fails if that changed between its two steps.
+    fn leader_for(&self, order: &Order) -> Result<NodeId> {
+        let state = &mut *self.state.lock();
+        let leader = leader(&order.task, &state.cluster)?;
+        let is_unchanged = state.scheduler.keep_leader(order.id, leader);
+        is_unchanged
+            .then_some(leader)
+            .ok_or_else(|| ErrorCode::ServiceInternal.because("the leader changed"))
+    }
+
+    async fn load(
+        &self,
+        order: &Order,
+        segment: SegmentId,
+        scope: pb::LoadScope,
+    ) -> Result<pb::Ack> {
+        let request = pb::GetSegmentInfoRequest { segment_id: segment.0 };
+        let fetch = self.meta.get_segment_info(request);
+        let fresh = within(self.settings.broker_timeout, fetch).await?;
+        let leader = self.leader_for(order)?;
+        let request = pb::LoadSegmentsRequest {
+            target_id: leader.0,
+            dst_node_id: order.node.0,
+            info: fresh.info,
+            version: self.new_version().0,
+            need_transfer: true,
+            scope: scope.into(),
+            index_ids: fresh.index_ids,
+        };
+        self.client(leader)?.load_segments(request).await
+    }
+
+    async fn release(
+        &self,
+        order: &Order,
+        segment: SegmentId,
+        scope: pb::DataScope,
+    ) -> Result<pb::Ack> {
+        // Only a copy that belongs to no replica bypasses the delegators.
+        let need_transfer = order.task.key.replica().is_some();
+        let via_leader = need_transfer && scope == pb::DataScope::Historical;
+        let target = if via_leader { self.leader_for(order)? } else { order.node };
+        let request = pb::ReleaseSegmentsRequest {
+            target_id: target.0,
+            node_id: order.node.0,
+            segment_id: segment.0,
+            channel: order.task.channel.to_wire(),
+            scope: scope.into(),
+            need_transfer,
+        };
+        self.client(target)?.release_segments(request).await
+    }
+
+    async fn watch(&self, order: &Order) -> Result<pb::Ack> {
+        let channel = order.task.channel;
+        let view = {
+            let cluster = &self.state.lock().cluster;
+            let collection = cluster.collections.get(&channel.collection);
+            collection.and_then(|c| c.next.as_ref().or(c.current.as_ref())?.view(channel))
+        };
+        let request = pb::WatchDmChannelsRequest {
+            target_id: order.node.0,
+            channel: channel.to_wire(),
+            version: self.new_version().0,
+            view: Some(view.ok_or_else(|| ErrorCode::ChannelNotFound.because(channel))?),
+        };
+        self.client(order.node)?.watch_dm_channels(request).await
+    }
+}
+
+fn leader(task: &TaskFacts, cluster: &Cluster) -> Result<NodeId> {
+    let replica = task.key.replica().and_then(|id| cluster.replica(task.channel.collection, id));
+    let leader = replica.and_then(|replica| cluster.leader(replica, task.channel));
+    leader.map(|(node, _)| node).ok_or_else(|| ErrorCode::ChannelNotFound.because(task.channel))
+}
+
+fn drop_request(
+    task: &TaskFacts,
+    routing: DropRouting,
+    cluster: &Cluster,
+) -> Result<pb::DropIndexRequest> {
+    let (target, need_transfer) = match routing {
+        DropRouting::CachedWorkers => (leader(task, cluster)?, true),
+        DropRouting::Holder => (task.node, false),
+    };
+    Ok(pb::DropIndexRequest {
+        target_id: target.0,
+        segment_id: task.key.segment().unwrap_or_default().0,
+        channel: task.channel.to_wire(),
+        index_ids: task.indexes.iter().map(|index| index.0).collect(),
+        need_transfer,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Fixture, task};
+
+    fn destination(fixture: &Fixture, routing: DropRouting) -> Result<(u64, bool), ErrorCode> {
+        let request = drop_request(&task(TaskKind::DropIndex, 7, 2), routing, &fixture.cluster);
+        request
+            .map(|request| (request.target_id, request.need_transfer))
+            .map_err(|error| error.code)
+    }
+
+    #[test]
+    fn a_drop_for_the_holder_needs_no_shard_leader() {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        assert_eq!(destination(&fixture, DropRouting::Holder), Ok((2, false)));
+        assert_eq!(
+            destination(&fixture, DropRouting::CachedWorkers),
+            Err(ErrorCode::ChannelNotFound)
+        );
+        fixture.delegator(1, 1, &[]);
+        assert_eq!(destination(&fixture, DropRouting::Holder), Ok((2, false)));
+        assert_eq!(destination(&fixture, DropRouting::CachedWorkers), Ok((1, true)));
+    }
+}

@@ -1,0 +1,155 @@
+//! A coordinator's picture of one collection with one shard, for unit tests.
+
+use std::sync::Arc;
+
+use shardstorm_proto::event::{TaskFacts, TaskKey, TaskKind};
+use shardstorm_proto::{
+    Behavior, Bytes, ChannelId, CollectionId, IndexId, MilvusSettings, NodeId, Position, Profile,
+    ReplicaId, Seed, SegmentId, Timestamp, Version, pb,
+};
+
+use crate::DelegatorHosts;
+use crate::checkers::Round;
+use crate::cluster::{
+    Cluster, Collection, LeaderView, LoadStatus, Node, NodeDist, NodeSet, Replica, SegmentCopy,
+    Target,
+};
+use crate::scheduler::Scheduler;
+
+pub(crate) const DOCS: CollectionId = CollectionId(1);
+pub(crate) const CH1: ChannelId = ChannelId { collection: DOCS, shard: 1 };
+
+pub(crate) struct Fixture {
+    pub(crate) cluster: Cluster,
+    pub(crate) scheduler: Scheduler,
+    pub(crate) settings: MilvusSettings,
+    pub(crate) behavior: Behavior,
+}
+
+fn target(version: u64, segments: &[u64]) -> Option<Arc<Target>> {
+    let channel = pb::ChannelInfo {
+        channel: CH1.to_wire(),
+        seek_position: Position { inserted: 10, imported: 0 }.into(),
+        sealed: segments
+            .iter()
+            .map(|&segment_id| pb::TargetSegment { segment_id, num_rows: 100 })
+            .collect(),
+        growing_ids: Vec::new(),
+    };
+    Some(Arc::new(Target::new(Version(version), &[channel])))
+}
+
+/// A task about a sealed segment of the first replica.
+pub(crate) fn task(kind: TaskKind, segment: u64, node: u64) -> TaskFacts {
+    TaskFacts::new(TaskKey::Sealed(Some(ReplicaId(1)), SegmentId(segment)), CH1, kind, NodeId(node))
+}
+
+pub(crate) fn summary(tasks: &[TaskFacts]) -> Vec<String> {
+    let describe = |task: &TaskFacts| match task.key.segment() {
+        Some(segment) => format!("{} {segment} on {}", task.kind, task.node),
+        None => format!("{} on {}", task.kind, task.node),
+    };
+    tasks.iter().map(describe).collect()
+}
+
+impl Fixture {
+    /// One replica for each list of nodes.
+    pub(crate) fn new(replicas: &[&[u64]]) -> Self {
+        let (settings, behavior) = (MilvusSettings::default(), Profile::Milvus26.behavior());
+        let scheduler = Scheduler::new(Arc::new(settings.clone()), behavior);
+        let mut fixture = Self {
+            cluster: Cluster::new(DelegatorHosts::QueryNodes),
+            scheduler,
+            settings,
+            behavior,
+        };
+        fixture.collection().status = LoadStatus::Loaded;
+        for (id, nodes) in (1..).map(ReplicaId).zip(replicas) {
+            let workers =
+                NodeSet { rw: nodes.iter().copied().map(NodeId).collect(), ..NodeSet::default() };
+            fixture.collection().replicas.push(Replica { id, workers, ..Replica::default() });
+            nodes.iter().for_each(|&node| _ = fixture.node(node));
+        }
+        fixture
+    }
+
+    pub(crate) fn round(&self) -> Round<'_> {
+        let Self { cluster, scheduler, settings, behavior } = self;
+        Round {
+            cluster,
+            scheduler,
+            settings,
+            behavior: *behavior,
+            now: Timestamp(0),
+            random: Seed(0).stream(""),
+        }
+    }
+
+    pub(crate) fn collection(&mut self) -> &mut Collection {
+        self.cluster.collections.entry(DOCS).or_default()
+    }
+
+    pub(crate) fn dist(&mut self, node: u64) -> &mut NodeDist {
+        &mut self.cluster.nodes.get_mut(&NodeId(node)).unwrap().dist
+    }
+
+    pub(crate) fn node(&mut self, node: u64) -> &mut Self {
+        let dist = NodeDist { memory: Bytes::gib(1), cpus: 8, ..NodeDist::default() };
+        self.cluster.nodes.insert(NodeId(node), Node { dist, ..Node::default() });
+        self
+    }
+
+    pub(crate) fn read_only(&mut self, node: u64) -> &mut Self {
+        let workers = &mut self.collection().replicas[0].workers;
+        workers.ro.extend(workers.rw.take(&NodeId(node)));
+        self
+    }
+
+    pub(crate) fn current(&mut self, version: u64, segments: &[u64]) -> &mut Self {
+        self.collection().current = target(version, segments);
+        self
+    }
+
+    pub(crate) fn next(&mut self, version: u64, segments: &[u64]) -> &mut Self {
+        self.collection().next = target(version, segments);
+        self
+    }
+
+    pub(crate) fn copy(&mut self, node: u64, segment: u64) -> &mut Self {
+        self.indexed_copy(node, segment, &[])
+    }
+
+    /// The copy on the node with the higher id is the newer one.
+    pub(crate) fn indexed_copy(
+        &mut self,
+        node: u64,
+        segment: u64,
+        indexes: &[IndexId],
+    ) -> &mut Self {
+        let copy = SegmentCopy { channel: CH1, version: Version(node), indexes: indexes.to_vec() };
+        self.dist(node).segments.insert(SegmentId(segment), copy);
+        self
+    }
+
+    /// A serviceable delegator with these routes from segment to node. The one on the node with
+    /// the higher id is the newer one.
+    pub(crate) fn delegator(
+        &mut self,
+        node: u64,
+        version: u64,
+        routes: &[(u64, u64)],
+    ) -> &mut LeaderView {
+        let view = self.dist(node).delegators.entry(CH1).or_default();
+        *view = LeaderView {
+            watch_version: Version(node),
+            target_version: Version(version),
+            serviceable: true,
+            routes: routes
+                .iter()
+                .map(|&(id, worker)| (SegmentId(id), Some(NodeId(worker))))
+                .collect(),
+            ..LeaderView::default()
+        };
+        view
+    }
+}

@@ -1,0 +1,205 @@
+//! Which delegators may be synced to the next target, and whether it may become current.
+
+use std::sync::Arc;
+
+use shardstorm_proto::{ChannelId, CollectionId, MilvusSettings, NodeId, SegmentId};
+
+use super::tracker::Progress;
+use crate::cluster::{Cluster, Collection, LeaderView, LoadStatus, Replica, Target};
+
+/// One look at a next target.
+pub(super) struct Readiness {
+    pub(super) next: Arc<Target>,
+    /// These are synced even if other shards are not ready, which is how versions split.
+    pub(super) ready: Vec<(NodeId, ChannelId)>,
+}
+
+impl Readiness {
+    /// `None` if there is no next target, or if it is stale.
+    pub(super) fn of(cluster: &Cluster, id: CollectionId) -> Option<Self> {
+        let collection = cluster.collections.get(&id).filter(|c| !c.tracker.is_stale())?;
+        let next = collection.next.clone().filter(|next| !next.channels.is_empty())?;
+        let mut ready = Vec::new();
+        for replica in &collection.replicas {
+            for &channel in next.channels.keys() {
+                ready.extend(
+                    ready_delegators(cluster, replica, &next, channel).map(|node| (node, channel)),
+                );
+            }
+        }
+        Some(Self { next, ready })
+    }
+
+    /// One ready replica for each channel is enough.
+    pub(super) fn allows_promotion(&self, cluster: &Cluster, settings: &MilvusSettings) -> bool {
+        self.next
+            .channels
+            .keys()
+            .all(|channel| self.ready.iter().any(|(_, ready)| ready == channel))
+            && (!settings.need_segment_data_ready || is_loaded(cluster, &self.next))
+    }
+}
+
+pub(super) fn is_loaded(cluster: &Cluster, target: &Target) -> bool {
+    target.segments().all(|segment| cluster.is_loaded(segment))
+}
+
+fn ready_delegators<'a>(
+    cluster: &'a Cluster,
+    replica: &'a Replica,
+    next: &'a Target,
+    channel: ChannelId,
+) -> impl Iterator<Item = NodeId> {
+    let is_ready = move |view: &LeaderView| {
+        let is_routed =
+            |&id: &SegmentId| view.worker(id).is_some_and(|node| cluster.nodes.contains_key(&node));
+        (view.serviceable && view.target_version == next.version)
+            || (!view.catching_up && next.channels[&channel].sealed.iter().all(is_routed))
+    };
+    cluster
+        .delegators(replica, channel)
+        .filter(move |(_, view)| is_ready(view))
+        .map(|(node, _)| node)
+}
+
+pub(super) fn progress(cluster: &Cluster, id: CollectionId) -> Progress {
+    let Some(Collection { replicas, next: Some(next), .. }) = cluster.collections.get(&id) else {
+        return Progress::default();
+    };
+    let copies = |replica| next.segments().filter(|&id| cluster.replica_has(replica, id)).count();
+    let ready_channels = |replica| {
+        let channels = next.channels.keys();
+        channels
+            .filter(|&&channel| ready_delegators(cluster, replica, next, channel).next().is_some())
+            .count()
+    };
+    Progress {
+        segments: next.segments().filter(|&segment| cluster.is_loaded(segment)).count(),
+        copies: replicas.iter().map(copies).sum(),
+        ready_channels: replicas.iter().map(ready_channels).sum(),
+    }
+}
+
+impl Collection {
+    /// Makes whatever is next by now current, and leaves next empty. A stale next stays.
+    pub(super) fn promote(&mut self) -> Option<&Target> {
+        self.current = Some(self.next.take_if(|_| !self.tracker.is_stale())?);
+        self.status = LoadStatus::Loaded;
+        self.current.as_deref()
+    }
+
+    /// Marks next stale if it names the segment, and says whether it does.
+    pub(crate) fn mark_stale(&mut self, segment: SegmentId) -> bool {
+        let is_in_next = self.next.as_ref().is_some_and(|next| next.rows.contains_key(&segment));
+        if is_in_next {
+            self.tracker.mark_stale();
+        }
+        is_in_next
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shardstorm_proto::event::RefreshReason;
+    use shardstorm_proto::{Timestamp, Version};
+
+    use super::*;
+    use crate::fixture::{CH1, DOCS, Fixture};
+
+    /// The nodes to sync, and whether promotion may follow.
+    fn look(fixture: &Fixture) -> Option<(Vec<u64>, bool)> {
+        let readiness = Readiness::of(&fixture.cluster, DOCS)?;
+        let nodes = readiness.ready.iter().map(|(node, _)| node.0).collect();
+        Some((nodes, readiness.allows_promotion(&fixture.cluster, &fixture.settings)))
+    }
+
+    fn ready_for_segment_7() -> Fixture {
+        let mut fixture = Fixture::new(&[&[1]]);
+        fixture.next(2, &[7]).copy(1, 7).delegator(1, 1, &[(7, 1)]);
+        fixture
+    }
+
+    #[test]
+    fn a_next_with_no_channels_is_not_promoted() {
+        let mut fixture = Fixture::new(&[&[1]]);
+        fixture.collection().next = Some(Arc::new(Target::new(Version(1), &[])));
+        assert_eq!(look(&fixture), None);
+    }
+
+    #[test]
+    fn only_the_delegator_with_the_segment_is_synced_and_that_is_enough() {
+        let mut fixture = Fixture::new(&[&[1], &[2]]);
+        fixture.next(2, &[7]).copy(1, 7).delegator(1, 1, &[(7, 1)]);
+        fixture.delegator(2, 1, &[]);
+        assert_eq!(look(&fixture), Some((vec![1], true)));
+    }
+
+    #[test]
+    fn a_third_segment_must_show_in_dist_and_in_the_view() {
+        let mut fixture = Fixture::new(&[&[1]]);
+        fixture.next(2, &[7, 8, 9]).copy(1, 7).copy(1, 8).delegator(1, 1, &[(7, 1), (8, 1)]);
+        assert_eq!(look(&fixture), Some((vec![], false)));
+        fixture.delegator(1, 1, &[(7, 1), (8, 1), (9, 1)]);
+        assert_eq!(look(&fixture), Some((vec![1], false)));
+        fixture.copy(1, 9);
+        assert_eq!(look(&fixture), Some((vec![1], true)));
+        assert_eq!(fixture.collection().promote().map(|current| current.rows.len()), Some(3));
+        assert!(fixture.collection().next.is_none());
+    }
+
+    #[test]
+    fn a_ready_shard_is_synced_alone() {
+        let mut fixture = ready_for_segment_7();
+        let next = Arc::make_mut(fixture.collection().next.as_mut().unwrap());
+        next.channels.insert(ChannelId::new(DOCS, 2), next.channels[&CH1].clone());
+        assert_eq!(look(&fixture), Some((vec![1], false)));
+    }
+
+    #[test]
+    fn a_delegator_that_is_catching_up_or_routes_to_a_lost_node_is_not_ready() {
+        let mut fixture = ready_for_segment_7();
+        fixture.delegator(1, 1, &[(7, 1)]).catching_up = true;
+        assert_eq!(look(&fixture), Some((vec![], false)));
+        fixture.delegator(1, 1, &[(7, 99)]);
+        assert_eq!(look(&fixture), Some((vec![], false)));
+    }
+
+    #[test]
+    fn progress_counts_segments_once_and_copies_for_each_replica() {
+        let mut fixture = Fixture::new(&[&[1], &[2]]);
+        fixture.next(2, &[7, 8]).copy(1, 7).copy(1, 8).copy(2, 7).delegator(
+            1,
+            1,
+            &[(7, 1), (8, 1)],
+        );
+        assert_eq!(
+            progress(&fixture.cluster, DOCS),
+            Progress { segments: 2, copies: 3, ready_channels: 1 }
+        );
+    }
+
+    #[test]
+    fn a_stale_next_is_neither_synced_nor_promoted() {
+        let mut fixture = ready_for_segment_7();
+        assert!(!fixture.collection().mark_stale(SegmentId(8)));
+        assert_eq!(look(&fixture), Some((vec![1], true)));
+        assert!(fixture.collection().mark_stale(SegmentId(7)));
+        assert_eq!(look(&fixture), None);
+        assert!(fixture.collection().promote().is_none());
+    }
+
+    #[test]
+    fn a_next_that_still_names_the_lost_segment_goes_stale_again_until_a_pull_omits_it() {
+        let mut fixture = ready_for_segment_7();
+        let mut refresh_and_fail_to_load = |version, segments| {
+            fixture.collection().tracker.begin_pull();
+            let collection = fixture.next(version, segments).collection();
+            let installed = Some((Version(version), Progress::default()));
+            collection.tracker.end_pull(RefreshReason::Stale, installed, Timestamp(0));
+            collection.mark_stale(SegmentId(7));
+            collection.tracker.is_stale()
+        };
+        assert!(refresh_and_fail_to_load(3, &[7]));
+        assert!(!refresh_and_fail_to_load(4, &[8]));
+    }
+}

@@ -1,0 +1,267 @@
+//! Admits tasks by conflict key and priority, and hands their steps to each node's executor.
+//!
+//! It never retries and has no back-off: a checker's later round makes a lost task again.
+
+mod task;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use shardstorm_proto::event::{CoordEvent, TaskEnd, TaskFacts, TaskKey, TaskKind};
+use shardstorm_proto::{
+    Behavior, DropRegistration, ErrorCode, MilvusSettings, NodeId, TaskId, TaskTimeouts, Timestamp,
+};
+pub(crate) use task::{Action, Priority};
+
+use self::task::{Call, Task, replica_of, shows_in_dist, steps};
+use crate::cluster::Cluster;
+
+pub(crate) struct Scheduler {
+    settings: Arc<MilvusSettings>,
+    behavior: Behavior,
+    tasks: BTreeMap<TaskId, Task>,
+    keys: BTreeMap<TaskKey, TaskId>,
+    waiting: Vec<TaskId>,
+    /// The running tasks that involve each node, in the order in which they get slots.
+    running: BTreeMap<NodeId, BTreeSet<(Reverse<Priority>, TaskId)>>,
+    last_id: TaskId,
+    /// What has happened since the coordinator last took these.
+    pub(crate) events: Vec<CoordEvent>,
+}
+
+/// A step for an executor to run.
+#[derive(Debug)]
+pub(crate) struct Order {
+    pub(crate) id: TaskId,
+    pub(crate) step: usize,
+    pub(crate) action: Action,
+    pub(crate) node: NodeId,
+    pub(crate) task: TaskFacts,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Dispatch {
+    pub(crate) orders: Vec<Order>,
+    /// The failed tasks that this dispatch removed.
+    pub(crate) failed: Vec<(TaskFacts, ErrorCode)>,
+}
+
+impl Scheduler {
+    pub(crate) fn new(settings: Arc<MilvusSettings>, behavior: Behavior) -> Self {
+        let (tasks, keys, waiting, running, last_id, events) = Default::default();
+        Self { settings, behavior, tasks, keys, waiting, running, last_id, events }
+    }
+
+    /// Returns the new task's id, or `None` if it is rejected.
+    pub(crate) fn add(&mut self, facts: TaskFacts, cluster: &Cluster) -> Option<TaskId> {
+        self.add_at(Priority::of(facts.kind), facts, cluster)
+    }
+
+    fn add_at(
+        &mut self,
+        priority: Priority,
+        facts: TaskFacts,
+        cluster: &Cluster,
+    ) -> Option<TaskId> {
+        match self.keys.get(&facts.key) {
+            // A task that displaces another is admitted with no further checks.
+            Some(&holder) if priority > self.tasks[&holder].priority => {
+                self.remove(holder, TaskEnd::Cancelled(ErrorCode::ServiceInternal));
+            }
+            Some(&holder) => {
+                if facts.kind == TaskKind::DropIndex {
+                    self.events.push(CoordEvent::DropRejected { task: facts, holder });
+                }
+                return None;
+            }
+            None if !is_possible(&facts, cluster) => return None,
+            None => {}
+        }
+        self.last_id.0 += 1;
+        let id = self.last_id;
+        let holds_key = facts.kind != TaskKind::DropIndex
+            || self.behavior.drop_registration == DropRegistration::Registered;
+        if holds_key {
+            self.keys.insert(facts.key, id);
+        }
+        self.events.push(CoordEvent::TaskAdmitted { id, task: facts.clone() });
+        self.tasks.insert(
+            id,
+            Task { facts, priority, step: 0, call: Call::Unsent, deadline: None, leader: None },
+        );
+        self.waiting.push(id);
+        Some(id)
+    }
+
+    fn remove(&mut self, id: TaskId, end: TaskEnd) -> Option<TaskFacts> {
+        let task = self.tasks.remove(&id)?;
+        if self.keys.get(&task.facts.key) == Some(&id) {
+            self.keys.remove(&task.facts.key);
+        }
+        for (_, node) in steps(&task.facts) {
+            if let Some(running) = self.running.get_mut(&node) {
+                running.remove(&(Reverse(task.priority), id));
+            }
+        }
+        self.events.push(CoordEvent::TaskEnded { id, end });
+        Some(task.facts)
+    }
+
+    /// Removes the tasks that involve a lost node. As in Milvus, this walks the key table, and
+    /// so misses a task that never registered its key.
+    pub(crate) fn remove_node(&mut self, node: NodeId) {
+        let involves = |id: &TaskId| steps(&self.tasks[id].facts).any(|(_, on)| on == node);
+        let doomed: Vec<_> = self.keys.values().copied().filter(involves).collect();
+        for id in doomed {
+            self.remove(id, TaskEnd::Cancelled(ErrorCode::NodeOffline));
+        }
+        self.running.remove(&node);
+    }
+
+    /// Whether a dispatch for this node would find nothing to do.
+    pub(crate) fn is_idle_for(&self, node: NodeId) -> bool {
+        self.waiting.is_empty() && self.running.get(&node).is_none_or(BTreeSet::is_empty)
+    }
+
+    pub(crate) fn dispatch(&mut self, node: NodeId, cluster: &Cluster, now: Timestamp) -> Dispatch {
+        self.start_waiting(cluster);
+        let involved = self.running.get(&node).into_iter().flatten();
+        let involved: Vec<_> = involved.map(|&(_, id)| id).collect();
+        let mut dispatch = Dispatch::default();
+        let mut open = Vec::new();
+        for id in involved {
+            let Some(end) = self.progress(id, cluster, now) else {
+                open.push(id);
+                continue;
+            };
+            if let (Some(task), TaskEnd::Failed(error)) = (self.remove(id, end), end) {
+                dispatch.failed.push((task, error));
+            }
+        }
+        dispatch.orders = self.fill_slots(node, &open, cluster, now);
+        dispatch
+    }
+
+    fn start_waiting(&mut self, cluster: &Cluster) {
+        for id in std::mem::take(&mut self.waiting) {
+            let Some(task) = self.tasks.get(&id) else { continue };
+            let needless =
+                || task.is_needless_load(cluster).then_some(ErrorCode::SegmentReduplicate);
+            if let Some(error) = task.staleness(cluster).or_else(needless) {
+                self.remove(id, TaskEnd::Cancelled(error));
+                continue;
+            }
+            for (_, node) in steps(&task.facts) {
+                self.running.entry(node).or_default().insert((Reverse(task.priority), id));
+            }
+        }
+    }
+
+    /// Advances a running task, and says how it has ended if it has.
+    fn progress(&mut self, id: TaskId, cluster: &Cluster, now: Timestamp) -> Option<TaskEnd> {
+        let task = self.tasks.get_mut(&id)?;
+        if let Call::Failed(error) = task.call {
+            return Some(TaskEnd::Failed(error));
+        }
+        task.advance(cluster);
+        if task.present().is_none() {
+            return Some(TaskEnd::Succeeded);
+        }
+        let is_late = task.deadline.is_some_and(|deadline| now > deadline);
+        let error = task.staleness(cluster).or(is_late.then_some(ErrorCode::DeadlineExceeded));
+        error.map(TaskEnd::Cancelled)
+    }
+
+    /// The node's slots for other actions and for channel actions. Each pool has at least one.
+    fn slots(&self, node: NodeId, cluster: &Cluster) -> [u32; 2] {
+        let cap = match cluster.nodes.get(&node).map_or(0, |node| node.dist.cpus) {
+            0 => f64::from(self.settings.task_execution_cap),
+            cpus => (f64::from(cpus) * self.settings.task_parallelism_factor).ceil(),
+        };
+        let for_channels = (cap * self.settings.channel_task_cap_fraction).ceil().max(1.0);
+        [(cap - for_channels).max(1.0) as u32, for_channels as u32]
+    }
+
+    fn fill_slots(
+        &mut self,
+        node: NodeId,
+        open: &[TaskId],
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> Vec<Order> {
+        let mut free = self.slots(node, cluster);
+        let mut wanting = Vec::new();
+        for id in open {
+            let task = &self.tasks[id];
+            let Some((action, _)) = task.present().filter(|&(_, on)| on == node) else { continue };
+            let pool = usize::from(action.is_on_channel());
+            match task.call {
+                Call::InFlight => free[pool] = free[pool].saturating_sub(1),
+                Call::Unsent => wanting.push((*id, action, pool)),
+                // A channel action is sent again until dist shows its effect.
+                Call::Answered if action.is_on_channel() => wanting.push((*id, action, pool)),
+                Call::Answered | Call::Failed(_) => {}
+            }
+        }
+        let mut orders = Vec::new();
+        for (id, action, pool) in wanting {
+            let Some(task) = self.tasks.get_mut(&id).filter(|_| free[pool] > 0) else { continue };
+            free[pool] -= 1;
+            task.call = Call::InFlight;
+            if self.behavior.task_timeouts == TaskTimeouts::Enforced {
+                let timeouts =
+                    [self.settings.segment_task_timeout, self.settings.channel_task_timeout];
+                task.deadline.get_or_insert(now + timeouts[pool]);
+            }
+            self.events.push(CoordEvent::ActionSent { id, node });
+            orders.push(Order { id, step: task.step, action, node, task: task.facts.clone() });
+        }
+        orders
+    }
+
+    /// Frees the order's slot. A failed task keeps its key until a later dispatch.
+    pub(crate) fn answer(&mut self, order: &Order, error: Option<ErrorCode>) {
+        if let Some(task) = self.tasks.get_mut(&order.id).filter(|task| task.step == order.step) {
+            task.call = error.map_or(Call::Answered, Call::Failed);
+            self.events.push(CoordEvent::ActionAnswered { id: order.id, error });
+        }
+    }
+
+    /// Notes the leader that a step goes through. Returns whether earlier steps used the same.
+    pub(crate) fn keep_leader(&mut self, id: TaskId, leader: NodeId) -> bool {
+        self.tasks.get_mut(&id).is_some_and(|task| *task.leader.get_or_insert(leader) == leader)
+    }
+
+    /// The steps that are still to show in dist. Placement counts them as done.
+    pub(crate) fn pending<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+    ) -> impl Iterator<Item = (&'a TaskFacts, Action, NodeId)> {
+        let open = self.tasks.values().filter(|task| !matches!(task.call, Call::Failed(_)));
+        open.flat_map(move |task| {
+            let is_pending = move |&(action, node): &(Action, NodeId)| {
+                shows_in_dist(&task.facts, action, node, cluster) == Some(false)
+            };
+            let left = steps(&task.facts).skip(task.step).filter(is_pending);
+            left.map(move |(action, node)| (&task.facts, action, node))
+        })
+    }
+}
+
+fn is_possible(task: &TaskFacts, cluster: &Cluster) -> bool {
+    let has_leader =
+        || replica_of(task, cluster).and_then(|r| cluster.leader(r, task.channel)).is_some();
+    match (task.kind, task.source, task.key.segment()) {
+        (TaskKind::MoveSegment, Some(source), Some(segment)) => {
+            has_leader() && cluster.copy(source, segment).is_some()
+        }
+        (TaskKind::MoveChannel, Some(source), _) => {
+            cluster.delegator(source, task.channel).is_some()
+        }
+        (TaskKind::Watch, ..) => !has_leader(),
+        _ => true,
+    }
+}

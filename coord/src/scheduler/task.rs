@@ -1,0 +1,164 @@
+//! A task, its actions, and when each counts as finished or stale.
+
+use shardstorm_proto::event::{TaskFacts, TaskKind};
+use shardstorm_proto::{ErrorCode, NodeId, Timestamp};
+
+use crate::cluster::{Cluster, Replica};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Priority {
+    Low,
+    Normal,
+    High,
+}
+
+impl Priority {
+    pub(crate) fn of(kind: TaskKind) -> Self {
+        use TaskKind as K;
+        match kind {
+            K::Watch | K::Unsubscribe => Self::High,
+            K::Load | K::Release | K::ReleaseGrowing | K::MoveChannel => Self::Normal,
+            K::ReleaseDuplicate | K::MoveSegment | K::SetRoute | K::RemoveRoute => Self::Low,
+            K::LoadIndex | K::Reopen | K::DropIndex => Self::Low,
+        }
+    }
+}
+
+/// What an executor does in one step of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Grow,
+    Reduce,
+    ReduceGrowing,
+    LoadIndex,
+    Reopen,
+    DropIndex,
+    SetRoute,
+    RemoveRoute,
+    Watch,
+    Unsubscribe,
+}
+
+impl Action {
+    pub(crate) fn is_on_channel(self) -> bool {
+        matches!(self, Self::Watch | Self::Unsubscribe)
+    }
+}
+
+/// The task's steps in order, each with the node whose executor runs it.
+pub(crate) fn steps(task: &TaskFacts) -> impl Iterator<Item = (Action, NodeId)> + use<> {
+    use TaskKind as K;
+    let (first, second) = match task.kind {
+        K::Load => (Action::Grow, None),
+        K::Release | K::ReleaseDuplicate => (Action::Reduce, None),
+        K::ReleaseGrowing => (Action::ReduceGrowing, None),
+        K::MoveSegment => (Action::Grow, Some(Action::Reduce)),
+        K::LoadIndex => (Action::LoadIndex, None),
+        K::Reopen => (Action::Reopen, None),
+        K::DropIndex => (Action::DropIndex, None),
+        K::SetRoute => (Action::SetRoute, None),
+        K::RemoveRoute => (Action::RemoveRoute, None),
+        K::Watch => (Action::Watch, None),
+        K::Unsubscribe => (Action::Unsubscribe, None),
+        K::MoveChannel => (Action::Watch, Some(Action::Unsubscribe)),
+    };
+    std::iter::once((first, task.node)).chain(second.zip(task.source))
+}
+
+pub(super) struct Task {
+    pub(super) facts: TaskFacts,
+    pub(super) priority: Priority,
+    /// How many of its steps are finished.
+    pub(super) step: usize,
+    pub(super) call: Call,
+    /// Set when an executor first accepts the present step, if timeouts are enforced.
+    pub(super) deadline: Option<Timestamp>,
+    /// The shard leader through which a move's first step went.
+    pub(super) leader: Option<NodeId>,
+}
+
+/// The state of the present step's RPC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Call {
+    Unsent,
+    InFlight,
+    Answered,
+    Failed(ErrorCode),
+}
+
+pub(super) fn replica_of<'a>(task: &TaskFacts, cluster: &'a Cluster) -> Option<&'a Replica> {
+    cluster.replica(task.channel.collection, task.key.replica()?)
+}
+
+/// Whether dist shows the action's effect. `None` if dist has no say in that.
+pub(super) fn shows_in_dist(
+    task: &TaskFacts,
+    action: Action,
+    node: NodeId,
+    cluster: &Cluster,
+) -> Option<bool> {
+    let delegator = cluster.delegator(node, task.channel);
+    let segment = task.key.segment();
+    let has_copy = || segment.is_some_and(|segment| cluster.copy(node, segment).is_some());
+    Some(match action {
+        Action::Grow => has_copy(),
+        Action::Reduce => !has_copy(),
+        Action::ReduceGrowing => {
+            delegator.zip(segment).is_none_or(|(d, id)| !d.growing.contains_key(&id))
+        }
+        Action::Watch => delegator.is_some(),
+        Action::Unsubscribe => delegator.is_none(),
+        _ => return None,
+    })
+}
+
+impl Task {
+    pub(super) fn present(&self) -> Option<(Action, NodeId)> {
+        steps(&self.facts).nth(self.step)
+    }
+
+    /// Moves past the steps that are finished.
+    pub(super) fn advance(&mut self, cluster: &Cluster) {
+        while self.present().is_some_and(|(action, node)| self.is_finished(action, node, cluster)) {
+            (self.step, self.call, self.deadline) = (self.step + 1, Call::Unsent, None);
+        }
+    }
+
+    fn is_finished(&self, action: Action, node: NodeId, cluster: &Cluster) -> bool {
+        let task = &self.facts;
+        let shows = shows_in_dist(task, action, node, cluster).unwrap_or(true);
+        match action {
+            Action::Watch if task.kind == TaskKind::MoveChannel => {
+                let leader =
+                    replica_of(task, cluster).and_then(|r| cluster.leader(r, task.channel));
+                leader.is_some_and(|(leader, _)| leader == node)
+            }
+            Action::Watch | Action::Unsubscribe => shows,
+            _ => shows && self.call == Call::Answered,
+        }
+    }
+
+    /// Targets are not consulted: a load goes on after its segment has left next, and a release
+    /// does not face the in-use test again.
+    pub(super) fn staleness(&self, cluster: &Cluster) -> Option<ErrorCode> {
+        let replica = replica_of(&self.facts, cluster);
+        if self.facts.key.replica().is_some() && replica.is_none() {
+            return Some(ErrorCode::ReplicaNotFound);
+        }
+        steps(&self.facts).find_map(|(action, id)| match cluster.nodes.get(&id) {
+            None => Some(ErrorCode::NodeNotFound),
+            Some(_) if !matches!(action, Action::Grow | Action::Watch) => None,
+            Some(node) if node.is_stopping => Some(ErrorCode::NodeOffline),
+            Some(_) => {
+                replica.is_some_and(|r| !r.is_rw(id)).then_some(ErrorCode::NodeStateUnexpected)
+            }
+        })
+    }
+
+    /// Whether this is a plain load of a segment that its replica has by now.
+    pub(super) fn is_needless_load(&self, cluster: &Cluster) -> bool {
+        let wanted = replica_of(&self.facts, cluster).zip(self.facts.key.segment());
+        self.facts.kind == TaskKind::Load
+            && wanted.is_some_and(|(r, id)| cluster.replica_has(r, id))
+    }
+}

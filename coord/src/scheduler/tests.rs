@@ -1,0 +1,183 @@
+use std::time::Duration;
+
+use TaskKind::{DropIndex, Load, LoadIndex, MoveChannel, MoveSegment, Release};
+use shardstorm_proto::{Profile, ReplicaId, SegmentId};
+
+use super::*;
+use crate::fixture::{CH1, Fixture, task};
+
+fn fixture(profile: Profile) -> Fixture {
+    let mut fixture = Fixture::new(&[&[1, 2]]);
+    let settings =
+        MilvusSettings { segment_task_timeout: Duration::from_millis(20), ..Default::default() };
+    fixture.scheduler = Scheduler::new(Arc::new(settings), profile.behavior());
+    fixture
+}
+
+impl Fixture {
+    fn add(&mut self, task: TaskFacts) -> Option<TaskId> {
+        self.scheduler.add(task, &self.cluster)
+    }
+
+    fn admits(&mut self, kind: TaskKind, segment: u64) -> bool {
+        self.add(task(kind, segment, 1)).is_some()
+    }
+
+    fn dispatch(&mut self, node: u64, millis: u64) -> Dispatch {
+        self.scheduler.dispatch(NodeId(node), &self.cluster, Timestamp(millis))
+    }
+
+    /// Dispatches, answers every order, and returns their actions.
+    fn execute(&mut self, node: u64, error: Option<ErrorCode>) -> Vec<Action> {
+        let orders = self.dispatch(node, 0).orders;
+        orders.iter().for_each(|order| self.scheduler.answer(order, error));
+        orders.iter().map(|order| order.action).collect()
+    }
+
+    fn ends(&self) -> Vec<TaskEnd> {
+        let end = |event: &CoordEvent| match event {
+            CoordEvent::TaskEnded { end, .. } => Some(*end),
+            _ => None,
+        };
+        self.scheduler.events.iter().filter_map(end).collect()
+    }
+}
+
+#[test]
+fn a_registered_drop_keeps_out_a_duplicate_and_a_load_of_its_segment_only() {
+    let mut fixture = fixture(Profile::Proposed);
+    assert!(fixture.admits(DropIndex, 7));
+    let later = [(DropIndex, 7), (LoadIndex, 7), (LoadIndex, 8)];
+    assert_eq!(later.map(|(kind, segment)| fixture.admits(kind, segment)), [false, false, true]);
+}
+
+#[test]
+fn an_unregistered_drop_keeps_nothing_out_but_is_itself_kept_out() {
+    let mut fixture = fixture(Profile::Milvus26);
+    let offers = [DropIndex, DropIndex, LoadIndex, DropIndex];
+    assert_eq!(offers.map(|kind| fixture.admits(kind, 7)), [true, true, true, false]);
+}
+
+#[test]
+fn a_drop_frees_its_key_however_it_ends() {
+    let endings: [fn(&mut Fixture); 4] = [
+        |fixture| _ = (fixture.execute(2, None), fixture.dispatch(2, 0)),
+        |fixture| _ = (fixture.execute(2, Some(ErrorCode::Segcore)), fixture.dispatch(2, 0)),
+        |fixture| _ = (fixture.cluster.nodes.remove(&NodeId(2)), fixture.dispatch(1, 0)),
+        |fixture| _ = (fixture.dispatch(2, 0), fixture.scheduler.remove_node(NodeId(2))),
+    ];
+    let mut ends = Vec::new();
+    for (ending, later) in endings.into_iter().zip([DropIndex, LoadIndex].into_iter().cycle()) {
+        let mut fixture = fixture(Profile::Proposed);
+        fixture.add(task(DropIndex, 7, 2)).unwrap();
+        ending(&mut fixture);
+        assert!(fixture.admits(later, 7));
+        ends.extend(fixture.ends());
+    }
+    let expected = [
+        TaskEnd::Succeeded,
+        TaskEnd::Failed(ErrorCode::Segcore),
+        TaskEnd::Cancelled(ErrorCode::NodeNotFound),
+        TaskEnd::Cancelled(ErrorCode::NodeOffline),
+    ];
+    assert_eq!(ends, expected);
+}
+
+#[test]
+fn the_sweep_for_a_lost_node_misses_an_unregistered_drop() {
+    let mut fixture = fixture(Profile::Milvus26);
+    fixture.add(task(DropIndex, 7, 2)).unwrap();
+    fixture.dispatch(2, 0);
+    fixture.scheduler.remove_node(NodeId(2));
+    assert_eq!(fixture.ends(), []);
+}
+
+#[test]
+fn a_task_that_displaced_another_keeps_the_key_when_that_is_removed_again() {
+    for (low, normal) in [(DropIndex, LoadIndex), (LoadIndex, DropIndex)] {
+        let mut fixture = fixture(Profile::Upstream);
+        let old = fixture.add(task(low, 7, 1)).unwrap();
+        fixture.scheduler.add_at(Priority::Normal, task(normal, 7, 1), &fixture.cluster).unwrap();
+        assert_eq!(fixture.ends(), [TaskEnd::Cancelled(ErrorCode::ServiceInternal)]);
+        fixture.scheduler.remove(old, TaskEnd::Succeeded);
+        assert!(!fixture.admits(low, 7));
+    }
+}
+
+#[test]
+fn a_failed_task_holds_its_key_until_the_next_dispatch() {
+    let mut fixture = fixture(Profile::Milvus26);
+    fixture.admits(Load, 7);
+    fixture.execute(1, Some(ErrorCode::SegmentNotFound));
+    assert!(!fixture.admits(Load, 7));
+    assert_eq!(fixture.dispatch(1, 0).failed, [(task(Load, 7, 1), ErrorCode::SegmentNotFound)]);
+    assert!(fixture.admits(Load, 7));
+}
+
+#[test]
+fn an_unanswered_drop_times_out_only_where_timeouts_are_enforced() {
+    for (profile, times_out) in [(Profile::Upstream, true), (Profile::Proposed, false)] {
+        let mut fixture = fixture(profile);
+        fixture.admits(DropIndex, 7);
+        fixture.dispatch(1, 1000);
+        fixture.dispatch(1, 1020);
+        assert_eq!(fixture.ends(), []);
+        fixture.dispatch(1, 1021);
+        assert_eq!(fixture.ends() == [TaskEnd::Cancelled(ErrorCode::DeadlineExceeded)], times_out);
+        assert_eq!(fixture.admits(DropIndex, 7), times_out);
+    }
+}
+
+#[test]
+fn eight_cpus_give_five_segment_slots_and_priority_decides_who_gets_them() {
+    let mut fixture = fixture(Profile::Milvus26);
+    assert!(fixture.admits(LoadIndex, 99));
+    (1..=5).for_each(|segment| assert!(fixture.admits(Load, segment)));
+    let orders = fixture.dispatch(1, 0).orders;
+    assert_eq!(Vec::from_iter(orders.iter().map(|order| order.action)), [Action::Grow; 5]);
+    assert!(fixture.dispatch(1, 0).orders.is_empty());
+    fixture.scheduler.answer(&orders[0], None);
+    assert_eq!(fixture.execute(1, None), [Action::LoadIndex]);
+}
+
+#[test]
+fn a_move_reduces_only_after_dist_shows_the_new_copy() {
+    let mut fixture = fixture(Profile::Milvus26);
+    let moving = TaskFacts { source: Some(NodeId(1)), ..task(MoveSegment, 7, 2) };
+    assert_eq!(fixture.add(moving.clone()), None);
+    fixture.copy(1, 7).delegator(1, 1, &[]);
+    fixture.add(moving).unwrap();
+    assert_eq!(fixture.execute(2, None), [Action::Grow]);
+    assert_eq!((fixture.execute(2, None), fixture.execute(1, None)), (vec![], vec![]));
+    fixture.copy(2, 7);
+    assert_eq!(fixture.execute(1, None), [Action::Reduce]);
+    fixture.dist(1).segments.remove(&SegmentId(7));
+    fixture.dispatch(1, 0);
+    assert_eq!(fixture.ends(), [TaskEnd::Succeeded]);
+}
+
+#[test]
+fn a_channel_move_repeats_its_watch_until_the_new_delegator_leads() {
+    let mut fixture = fixture(Profile::Milvus26);
+    fixture.delegator(1, 1, &[]);
+    let moving =
+        TaskFacts::new(TaskKey::Channel(Some(ReplicaId(1)), CH1), CH1, MoveChannel, NodeId(2));
+    fixture.add(TaskFacts { source: Some(NodeId(1)), ..moving }).unwrap();
+    assert_eq!(fixture.execute(2, None), [Action::Watch]);
+    fixture.delegator(2, 1, &[]).serviceable = false;
+    assert_eq!((fixture.execute(2, None), fixture.execute(1, None)), (vec![Action::Watch], vec![]));
+    fixture.delegator(2, 1, &[]);
+    assert_eq!(fixture.execute(1, None), [Action::Unsubscribe]);
+}
+
+#[test]
+fn a_load_goes_stale_on_a_draining_node_or_if_it_is_needless_and_a_release_does_not() {
+    let mut fixture = fixture(Profile::Milvus26);
+    for offered in [task(Load, 7, 1), task(Load, 8, 2), task(Release, 9, 1)] {
+        fixture.add(offered).unwrap();
+    }
+    fixture.read_only(1).copy(1, 8).copy(1, 9);
+    assert_eq!(fixture.execute(1, None), [Action::Reduce]);
+    let errors = [ErrorCode::NodeStateUnexpected, ErrorCode::SegmentReduplicate];
+    assert_eq!(fixture.ends(), errors.map(TaskEnd::Cancelled));
+}

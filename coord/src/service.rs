@@ -1,0 +1,111 @@
+//! The gRPC shell.
+
+use std::sync::Arc;
+
+use shardstorm_platform::grpc::{Answer, ack, answer};
+use shardstorm_proto::{ChannelId, CollectionId, ErrorCode, Result, pb};
+use tonic::Request;
+
+use crate::cluster::{Cluster, LoadStatus};
+use crate::coord::Coord;
+
+pub(crate) struct Service(pub(crate) Arc<Coord>);
+
+impl Service {
+    fn coord(&self) -> Result<Arc<Coord>> {
+        let is_serving = self.0.ready.is_open() && !self.0.platform.stop_signal().is_open();
+        is_serving
+            .then(|| self.0.clone())
+            .ok_or_else(|| ErrorCode::ServiceNotReady.because("starting or stopping"))
+    }
+
+    /// A change that has been persisted must take effect, even if its caller has given up.
+    async fn finish<F>(&self, change: impl FnOnce(Arc<Coord>) -> F) -> Answer<pb::Ack>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        ack(async { self.0.platform.detach(change(self.coord()?)).await }.await)
+    }
+}
+
+#[tonic::async_trait]
+impl pb::query_coord_server::QueryCoord for Service {
+    async fn load_collection(
+        &self,
+        request: Request<pb::LoadCollectionRequest>,
+    ) -> Answer<pb::Ack> {
+        let pb::LoadCollectionRequest { collection_id, replicas } = request.into_inner();
+        self.finish(async move |coord| {
+            coord.load_collection(CollectionId(collection_id), replicas).await
+        })
+        .await
+    }
+
+    async fn release_collection(
+        &self,
+        request: Request<pb::ReleaseCollectionRequest>,
+    ) -> Answer<pb::Ack> {
+        let id = CollectionId(request.get_ref().collection_id);
+        self.finish(async move |coord| coord.release_collection(id).await).await
+    }
+
+    async fn get_shard_leaders(
+        &self,
+        request: Request<pb::GetShardLeadersRequest>,
+    ) -> Answer<pb::GetShardLeadersResponse> {
+        let id = CollectionId(request.get_ref().collection_id);
+        let shards = self.coord().and_then(|coord| shard_leaders(&coord.state.lock().cluster, id));
+        answer(shards.map(|shards| pb::GetShardLeadersResponse { status: None, shards }))
+    }
+}
+
+/// Lists the channels of current, and fails if any of them cannot be read.
+fn shard_leaders(cluster: &Cluster, id: CollectionId) -> Result<Vec<pb::ShardLeaders>> {
+    let collection =
+        cluster.collections.get(&id).ok_or_else(|| ErrorCode::CollectionNotLoaded.because(id))?;
+    let current = collection.current.as_ref().ok_or_else(|| match collection.status {
+        LoadStatus::Loading => ErrorCode::CollectionNotFullyLoaded.because(id),
+        LoadStatus::Loaded => ErrorCode::CollectionOnRecovering.because(id),
+    })?;
+    let describe = |&channel: &ChannelId| {
+        let leaders =
+            collection.replicas.iter().filter_map(|replica| cluster.leader(replica, channel));
+        let leaders: Vec<_> = leaders
+            .filter(|(_, view)| view.serviceable)
+            .map(|(node, _)| pb::ShardLeader {
+                node_id: node.0,
+                address: cluster.nodes[&node].address.clone(),
+            })
+            .collect();
+        if leaders.is_empty() {
+            return Err(ErrorCode::ChannelNotAvailable.because(channel));
+        }
+        Ok(pb::ShardLeaders { channel: channel.to_wire(), leaders })
+    };
+    current.channels.keys().map(describe).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{DOCS, Fixture};
+
+    fn leaders(fixture: &Fixture) -> Result<Vec<u64>, ErrorCode> {
+        let shards = shard_leaders(&fixture.cluster, DOCS).map_err(|error| error.code)?;
+        Ok(shards[0].leaders.iter().map(|leader| leader.node_id).collect())
+    }
+
+    #[test]
+    fn the_leader_is_the_newest_serviceable_delegator_of_a_current_channel() {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        fixture.delegator(1, 1, &[]).serviceable = false;
+        assert_eq!(leaders(&fixture), Err(ErrorCode::CollectionOnRecovering));
+        fixture.current(1, &[]);
+        assert_eq!(leaders(&fixture), Err(ErrorCode::ChannelNotAvailable));
+        fixture.delegator(1, 1, &[]);
+        fixture.delegator(2, 1, &[]).serviceable = false;
+        assert_eq!(leaders(&fixture), Ok(vec![1]));
+        fixture.delegator(2, 1, &[]);
+        assert_eq!(leaders(&fixture), Ok(vec![2]));
+    }
+}

@@ -1,0 +1,123 @@
+//! Compaction and garbage collection.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use shardstorm_proto::event::{DataChange, MetaEvent};
+use shardstorm_proto::{Bytes, ChannelId, CollectionId, RowSource, Seed, SegmentId, Timestamp, pb};
+
+use super::{Catalogue, Segment};
+
+type Rows = Vec<(RowSource, Range<u64>)>;
+
+impl Catalogue {
+    pub(super) fn compact(
+        &mut self,
+        collection: CollectionId,
+        compact: &pb::Compact,
+        now: Timestamp,
+    ) -> bool {
+        let channels = self.channels(collection, compact.shard);
+        let is_candidate =
+            |s: &Segment| channels.contains(&s.channel) && s.stand_ins(now).is_none();
+        let candidates = self.sealed.iter().filter(|(_, segment)| is_candidate(segment));
+        let mut inputs: Vec<_> = candidates.map(|(&id, _)| id).collect();
+        match compact.pick() {
+            pb::Pick::Oldest => {}
+            pb::Pick::Newest => inputs.reverse(),
+            pb::Pick::Random => Seed(compact.seed).stream("pick").shuffle(&mut inputs),
+        }
+        let indexed_at = now + Duration::from_millis(compact.build_time_ms);
+        let mut added = Vec::new();
+        if compact.inputs > 0 {
+            let channel = inputs.first().map(|first| self.sealed[first].channel);
+            inputs.retain(|input| Some(self.sealed[input].channel) == channel);
+            inputs.truncate(compact.inputs as usize);
+            added = self.rewrite(&inputs, compact.outputs.max(1), indexed_at, now);
+        } else {
+            // The slack keeps 0.07 of 100 segments from rounding up to 8.
+            inputs.truncate((inputs.len() as f64 * compact.fraction - 1e-9).ceil() as usize);
+            for &input in &inputs {
+                added.extend(self.rewrite(&[input], 1, indexed_at, now));
+            }
+        }
+        self.announce(collection, DataChange::Compaction, added, inputs)
+    }
+
+    /// Drops `inputs`, which share a channel, and adds segments that hold their live rows.
+    fn rewrite(
+        &mut self,
+        inputs: &[SegmentId],
+        outputs: u32,
+        indexed_at: Timestamp,
+        now: Timestamp,
+    ) -> Vec<(ChannelId, SegmentId)> {
+        let (mut rows, mut bytes, mut channel) = (Rows::new(), Bytes::ZERO, None);
+        for &input in inputs {
+            let Some(segment) = self.sealed.remove(&input) else { continue };
+            rows.extend(segment.rows.iter().cloned());
+            bytes += segment.live_bytes();
+            channel = Some(segment.channel);
+            self.dropped.insert(input, (segment, now));
+        }
+        let Some(channel) = channel else { return Vec::new() };
+        let parts = split(rows, outputs.into());
+        let mut parts_left = parts.len() as u64;
+        let into_segment = |rows| {
+            let share = Bytes(bytes.0 / parts_left);
+            (bytes, parts_left) = (bytes - share, parts_left - 1);
+            let unindexed = (indexed_at > now).then(|| (indexed_at, inputs.to_vec()));
+            Segment { unindexed, ..Segment::new(channel, share, rows) }
+        };
+        parts.into_iter().map(into_segment).map(|segment| self.add(segment)).collect()
+    }
+
+    pub(super) fn collect(&mut self, id: SegmentId, now: Timestamp) -> bool {
+        let Some(segment) = self.sealed.get(&id) else { return false };
+        let collection = segment.channel.collection;
+        let added = self.rewrite(&[id], 1, now, now);
+        self.announce(collection, DataChange::Compaction, added, vec![id]);
+        self.erase(vec![id]);
+        true
+    }
+
+    /// Erases the segments that were dropped at least `tolerance` ago.
+    pub(crate) fn collect_garbage(&mut self, tolerance: Duration, now: Timestamp) {
+        let old =
+            self.dropped.iter().filter(|(_, (_, dropped_at))| now.since(*dropped_at) >= tolerance);
+        self.erase(old.map(|(&id, _)| id).collect());
+    }
+
+    fn erase(&mut self, segments: Vec<SegmentId>) {
+        if !segments.is_empty() {
+            segments.iter().for_each(|segment| drop(self.dropped.remove(segment)));
+            self.events.push(MetaEvent::SegmentsErased { segments });
+        }
+    }
+}
+
+/// Cuts rows into at most `parts` lists of about equal size, joining adjacent ranges.
+fn split(mut rows: Rows, parts: u64) -> Vec<Rows> {
+    rows.sort_by_key(|(source, range)| (*source, range.start));
+    let total: u64 = rows.iter().map(|(_, range)| range.end - range.start).sum();
+    let mut sizes =
+        (0..parts.min(total)).map(|part| total / parts + u64::from(part < total % parts));
+    let (mut result, mut room) = (Vec::<Rows>::new(), 0);
+    for (source, mut range) in rows {
+        while !range.is_empty() {
+            if room == 0 {
+                room = sizes.next().expect("the sizes add up to the rows");
+                result.push(Rows::new());
+            }
+            let end = range.end.min(range.start + room);
+            let part = result.last_mut().expect("a part was just opened");
+            match part.last_mut() {
+                Some((same, last)) if *same == source && last.end == range.start => last.end = end,
+                _ => part.push((source, range.start..end)),
+            }
+            room -= end - range.start;
+            range.start = end;
+        }
+    }
+    result
+}

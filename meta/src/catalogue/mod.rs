@@ -1,0 +1,312 @@
+//! The segments and indexes that exist, and the answers that DataCoord gives about them.
+
+mod compaction;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use shardstorm_platform::Disk;
+use shardstorm_proto::event::{DataChange, MetaEvent};
+use shardstorm_proto::{
+    Bytes, ChannelId, CollectionId, ErrorCode, FieldId, IndexId, Position, ROW_BYTES, Result,
+    RowDigest, RowSource, SegmentId, Timestamp, pb,
+};
+
+use self::stream::Write;
+use crate::table::{Counter, Table};
+
+pub(crate) struct Catalogue {
+    collections: Table<CollectionId, Collection>,
+    shards: Table<ChannelId, Shard>,
+    sealed: Table<SegmentId, Segment>,
+    /// Compacted segments with the time of that. They can be loaded until they are erased.
+    dropped: Table<SegmentId, (Segment, Timestamp)>,
+    /// For each row of a stream that begins a segment, that segment.
+    stream: Table<(ChannelId, u64), SegmentId>,
+    last_segment_id: Counter,
+    last_index_id: Counter,
+    /// What has happened since the service last took these.
+    pub(crate) events: Vec<MetaEvent>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Collection {
+    indexes: Vec<Index>,
+    writes: Vec<Write>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Index {
+    id: IndexId,
+    field: FieldId,
+    bytes: Bytes,
+    ready_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Shard {
+    head: Position,
+    /// The growing segment and its first row.
+    growing: Option<(SegmentId, u64)>,
+    /// How much of the growing segment replaces older rows.
+    upserted: Bytes,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Segment {
+    channel: ChannelId,
+    bytes: Bytes,
+    /// The part of `bytes` that upserts have replaced, and that a compaction leaves out.
+    dead: Bytes,
+    rows: Vec<(RowSource, Range<u64>)>,
+    /// For a compaction's output: when its vector index is built, and what stands in until then.
+    unindexed: Option<(Timestamp, Vec<SegmentId>)>,
+}
+
+impl Segment {
+    fn new(channel: ChannelId, bytes: Bytes, rows: Vec<(RowSource, Range<u64>)>) -> Self {
+        Self { channel, bytes, dead: Bytes::ZERO, rows, unindexed: None }
+    }
+
+    fn live_bytes(&self) -> Bytes {
+        self.bytes - self.dead
+    }
+
+    /// The inputs that stand in for this segment at present, if any do.
+    fn stand_ins(&self, now: Timestamp) -> Option<&[SegmentId]> {
+        self.unindexed.as_ref().filter(|(until, _)| now < *until).map(|(_, inputs)| &inputs[..])
+    }
+}
+
+fn row_count(bytes: Bytes) -> u64 {
+    (bytes.0 / ROW_BYTES).max(1)
+}
+
+impl From<&Index> for pb::IndexInfo {
+    fn from(index: &Index) -> Self {
+        Self { index_id: index.id.0, field_id: index.field.0, bytes: index.bytes.0 }
+    }
+}
+
+impl Catalogue {
+    pub(crate) fn open(disk: &Arc<dyn Disk>) -> Self {
+        Self {
+            collections: Table::open(disk, "collections"),
+            shards: Table::open(disk, "shards"),
+            sealed: Table::open(disk, "sealed"),
+            dropped: Table::open(disk, "dropped"),
+            stream: Table::open(disk, "stream"),
+            last_segment_id: Counter::open(disk, "last-segment-id"),
+            last_index_id: Counter::open(disk, "last-index-id"),
+            events: Vec::new(),
+        }
+    }
+
+    /// Returns whether the operation found anything to do.
+    pub(crate) fn apply(
+        &mut self,
+        collection: CollectionId,
+        operation: pb::apply_request::Operation,
+        now: Timestamp,
+    ) -> Result<bool> {
+        use pb::apply_request::Operation;
+        if !matches!(operation, Operation::Create(_)) {
+            self.collection(collection)?;
+        }
+        Ok(match operation {
+            Operation::Create(create) => self.create(collection, &create),
+            Operation::Import(import) => self.import(collection, &import),
+            Operation::Compact(compact) => self.compact(collection, &compact, now),
+            Operation::ReplaceIndex(replace) => self.replace_indexes(collection, &replace, now),
+            Operation::Write(write) => self.begin_write(collection, &write, now),
+            Operation::Collect(collect) => self.collect(SegmentId(collect.segment_id), now),
+            Operation::StopWrites(_) => self.stop_writes(collection),
+        })
+    }
+
+    fn collection(&self, id: CollectionId) -> Result<&Collection> {
+        self.collections.get(&id).ok_or_else(|| ErrorCode::CollectionNotFound.because(id))
+    }
+
+    /// The channel of `shard`, or every channel if that is 0.
+    fn channels(&self, collection: CollectionId, shard: u32) -> Vec<ChannelId> {
+        let all = self.shards.range(ChannelId::all_of(collection)).map(|(&channel, _)| channel);
+        all.filter(|channel| shard == 0 || channel.shard == shard).collect()
+    }
+
+    fn create(&mut self, collection: CollectionId, create: &pb::CreateCollection) -> bool {
+        let fields = (1..).map(FieldId).zip(&create.index_bytes);
+        let indexes: Vec<_> = fields
+            .map(|(field, &bytes)| {
+                let id = IndexId(self.last_index_id.increment());
+                Index { id, field, bytes: Bytes(bytes), ready_at: Timestamp(0) }
+            })
+            .collect();
+        self.events.push(MetaEvent::CollectionCreated {
+            collection,
+            shards: create.shards,
+            indexes: indexes.iter().map(|index| index.id).collect(),
+        });
+        self.collections.insert(collection, Collection { indexes, writes: Vec::new() });
+        for shard in 1..=create.shards {
+            self.shards.insert(ChannelId::new(collection, shard), Shard::default());
+        }
+        self.import(
+            collection,
+            &pb::Import { shard: 0, segment_bytes: create.segment_bytes.clone() },
+        );
+        true
+    }
+
+    fn import(&mut self, collection: CollectionId, import: &pb::Import) -> bool {
+        let count = |channel| self.sealed.values().filter(|s| s.channel == channel).count();
+        let channels = self.channels(collection, import.shard).into_iter();
+        let mut by_size: BTreeSet<_> = channels.map(|channel| (count(channel), channel)).collect();
+        let mut added = Vec::new();
+        for bytes in import.segment_bytes.iter().copied().map(Bytes) {
+            let Some((count, channel)) = by_size.pop_first() else { break };
+            by_size.insert((count + 1, channel));
+            let start = self.shards[&channel].head.imported;
+            let end = start + row_count(bytes);
+            self.shards.update(&channel, |shard| shard.head.imported = end);
+            added.push(self.add(Segment::new(
+                channel,
+                bytes,
+                vec![(RowSource::Imported, start..end)],
+            )));
+        }
+        self.announce(collection, DataChange::Import, added, Vec::new())
+    }
+
+    fn add(&mut self, segment: Segment) -> (ChannelId, SegmentId) {
+        let (channel, id) = (segment.channel, SegmentId(self.last_segment_id.increment()));
+        self.sealed.insert(id, segment);
+        (channel, id)
+    }
+
+    /// Returns whether there was anything to announce.
+    fn announce(
+        &mut self,
+        collection: CollectionId,
+        kind: DataChange,
+        added: Vec<(ChannelId, SegmentId)>,
+        dropped: Vec<SegmentId>,
+    ) -> bool {
+        let changed = !added.is_empty();
+        if changed {
+            let ready_at = self.sealed[&added[0].1].unindexed.as_ref().map(|(until, _)| *until);
+            self.events.push(MetaEvent::SegmentsChanged {
+                collection,
+                kind,
+                added,
+                dropped,
+                ready_at,
+            });
+        }
+        changed
+    }
+
+    fn replace_indexes(
+        &mut self,
+        id: CollectionId,
+        replace: &pb::ReplaceIndex,
+        now: Timestamp,
+    ) -> bool {
+        let ready_at = now + Duration::from_millis(replace.build_time_ms);
+        let mut replaced = Vec::new();
+        self.collections.update(&id, |collection| {
+            let named = |index: &&mut Index| replace.field_ids.contains(&index.field.0);
+            for index in collection.indexes.iter_mut().filter(named) {
+                let successor = IndexId(self.last_index_id.increment());
+                replaced.push((index.id, successor));
+                *index = Index { id: successor, ready_at, ..*index };
+            }
+        });
+        let changed = !replaced.is_empty();
+        if changed {
+            self.events.push(MetaEvent::IndexesReplaced { collection: id, replaced, ready_at });
+        }
+        changed
+    }
+
+    /// A sealed segment that has not been erased.
+    fn segment(&self, id: SegmentId) -> Option<&Segment> {
+        self.sealed.get(&id).or_else(|| self.dropped.get(&id).map(|(segment, _)| segment))
+    }
+
+    /// What a target should hold: the sealed segments, except that a compaction's inputs stand
+    /// in for its outputs while those are unindexed and the inputs all exist.
+    pub(crate) fn recovery_info(
+        &self,
+        id: CollectionId,
+        now: Timestamp,
+    ) -> Result<Vec<pb::ChannelInfo>> {
+        self.collection(id)?;
+        let describe = |(channel, shard): (&ChannelId, &Shard)| {
+            let inserted = shard.growing.map_or(shard.head.inserted, |(_, start)| start);
+            pb::ChannelInfo {
+                channel: channel.to_wire(),
+                seek_position: Position { inserted, ..shard.head }.into(),
+                sealed: Vec::new(),
+                growing_ids: shard.growing.iter().map(|(segment, _)| segment.0).collect(),
+            }
+        };
+        let mut channels: Vec<_> = self.shards.range(ChannelId::all_of(id)).map(describe).collect();
+        let mut list = |id: SegmentId, segment: &Segment| {
+            let listed = pb::TargetSegment { segment_id: id.0, num_rows: row_count(segment.bytes) };
+            channels[segment.channel.shard as usize - 1].sealed.push(listed);
+        };
+        let mut stand_ins = BTreeSet::new();
+        for (&output, segment) in self.sealed.iter().filter(|(_, s)| s.channel.collection == id) {
+            match segment.stand_ins(now) {
+                Some(inputs) if inputs.iter().all(|input| self.dropped.contains_key(input)) => {
+                    stand_ins.extend(inputs);
+                }
+                _ => list(output, segment),
+            }
+        }
+        stand_ins.into_iter().for_each(|input| list(input, &self.dropped[&input].0));
+        Ok(channels)
+    }
+
+    fn built_indexes(&self, segment: &Segment, now: Timestamp) -> impl Iterator<Item = &Index> {
+        let indexes = &self.collections[&segment.channel.collection].indexes;
+        indexes.iter().filter(move |index| index.ready_at <= now)
+    }
+
+    pub(crate) fn segment_info(
+        &self,
+        id: SegmentId,
+        now: Timestamp,
+    ) -> Result<pb::GetSegmentInfoResponse> {
+        let segment = self.segment(id).ok_or_else(|| ErrorCode::SegmentNotFound.because(id))?;
+        let digest =
+            |(source, rows): &(RowSource, Range<u64>)| RowDigest::of(*source, rows.clone());
+        let info = pb::SegmentLoadInfo {
+            segment_id: id.0,
+            channel: segment.channel.to_wire(),
+            bytes: segment.bytes.0,
+            rows: segment.rows.iter().map(digest).sum::<RowDigest>().into(),
+            indexes: self.built_indexes(segment, now).map(Into::into).collect(),
+        };
+        let listed = &self.collection(segment.channel.collection)?.indexes;
+        let index_ids = listed.iter().map(|index| index.id.0).collect();
+        Ok(pb::GetSegmentInfoResponse { status: None, info: Some(info), index_ids })
+    }
+
+    /// `None` for a segment that has been erased.
+    pub(crate) fn index_info(&self, id: SegmentId, now: Timestamp) -> Option<pb::SegmentIndexes> {
+        let built = self.built_indexes(self.segment(id)?, now).map(|index| index.id.0);
+        Some(pb::SegmentIndexes { segment_id: id.0, built_index_ids: built.collect() })
+    }
+
+    pub(crate) fn indexes(&self, id: CollectionId) -> Result<Vec<pb::IndexInfo>> {
+        Ok(self.collection(id)?.indexes.iter().map(Into::into).collect())
+    }
+}

@@ -1,0 +1,239 @@
+//! The gRPC shell and the background loops.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use shardstorm_platform::grpc::{Answer, MAX_MESSAGE_BYTES, ack, answer, serve};
+use shardstorm_platform::{Platform, Ticker, wait_until};
+use shardstorm_proto::event::{Exit, MetaEvent};
+use shardstorm_proto::pb::meta_server::MetaServer;
+use shardstorm_proto::{
+    ChannelId, CollectionId, ErrorCode, MilvusSettings, NodeId, Result, SegmentId, pb,
+};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use tonic::Request;
+
+use crate::catalogue::Catalogue;
+use crate::sessions::Sessions;
+use crate::table::Table;
+
+/// How long a watch or a stream read waits for news before it answers without any.
+const LONG_POLL: Duration = Duration::from_secs(60);
+
+/// How often rows are appended to the insert stream.
+const WRITE_INTERVAL: Duration = Duration::from_secs(1);
+
+struct Meta {
+    platform: Platform,
+    catalogue: Mutex<Catalogue>,
+    sessions: Mutex<Sessions>,
+    /// The coordinator's records, each with the version of its last write.
+    records: Mutex<Table<String, (u64, Vec<u8>)>>,
+    /// The sequence number of the last workload request, and whether it took effect.
+    last_applied: Mutex<Table<(), (u64, bool)>>,
+    sessions_changed: Notify,
+    rows_appended: Notify,
+}
+
+/// Runs the metadata service until it is asked to stop.
+pub async fn run(platform: Platform, settings: Arc<MilvusSettings>) {
+    let disk = platform.disk();
+    let meta = Arc::new(Meta {
+        catalogue: Mutex::new(Catalogue::open(&disk)),
+        sessions: Mutex::new(Sessions::open(&disk, settings.session_ttl, platform.now())),
+        records: Mutex::new(Table::open(&disk, "records")),
+        last_applied: Mutex::new(Table::open(&disk, "last-applied")),
+        sessions_changed: Notify::new(),
+        rows_appended: Notify::new(),
+        platform: platform.clone(),
+    });
+    let server = MetaServer::from_arc(meta.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    serve(&platform, server).await;
+    platform.spawn(meta.clone().expire_leases());
+    platform.spawn(meta.clone().append_rows());
+    platform.spawn(meta.collect_garbage(settings));
+    platform.stop_signal().wait().await;
+    platform.exit(Exit::Stopped);
+}
+
+impl Meta {
+    fn change_catalogue<T>(&self, change: impl FnOnce(&mut Catalogue) -> T) -> T {
+        let mut catalogue = self.catalogue.lock();
+        let result = change(&mut catalogue);
+        catalogue.events.drain(..).for_each(|event| self.platform.emit(event));
+        result
+    }
+
+    fn change_sessions<T>(&self, change: impl FnOnce(&mut Sessions) -> T) -> T {
+        let mut sessions = self.sessions.lock();
+        let revision = sessions.revision();
+        let result = change(&mut sessions);
+        if sessions.revision() != revision {
+            self.sessions_changed.notify_waiters();
+        }
+        result
+    }
+
+    async fn expire_leases(self: Arc<Self>) {
+        loop {
+            let now = self.platform.now();
+            for node in self.change_sessions(|sessions| sessions.expire(now)) {
+                self.platform.emit(MetaEvent::LeaseExpired { node });
+            }
+            let deadline = self.sessions.lock().next_deadline(now);
+            sleep(deadline.since(now)).await;
+        }
+    }
+
+    async fn append_rows(self: Arc<Self>) {
+        let mut ticker = Ticker::new(&self.platform, "writes", WRITE_INTERVAL);
+        loop {
+            ticker.tick().await;
+            if self.change_catalogue(|catalogue| catalogue.advance_writes(self.platform.now())) {
+                self.rows_appended.notify_waiters();
+            }
+        }
+    }
+
+    async fn collect_garbage(self: Arc<Self>, settings: Arc<MilvusSettings>) {
+        let mut ticker = Ticker::new(&self.platform, "gc", settings.gc_interval);
+        loop {
+            ticker.tick().await;
+            let now = self.platform.now();
+            self.change_catalogue(|catalogue| {
+                catalogue.collect_garbage(settings.gc_drop_tolerance, now)
+            });
+        }
+    }
+
+    fn apply_once(&self, request: pb::ApplyRequest) -> Result<bool> {
+        let mut last_applied = self.last_applied.lock();
+        if let Some(&(sequence, took_effect)) = last_applied.get(&())
+            && request.sequence <= sequence
+        {
+            return Ok(took_effect);
+        }
+        let operation =
+            request.operation.ok_or_else(|| ErrorCode::ParameterInvalid.because("no operation"))?;
+        let (collection, now) = (CollectionId(request.collection_id), self.platform.now());
+        let took_effect =
+            self.change_catalogue(|catalogue| catalogue.apply(collection, operation, now))?;
+        last_applied.insert((), (request.sequence, took_effect));
+        Ok(took_effect)
+    }
+}
+
+#[tonic::async_trait]
+impl pb::meta_server::Meta for Meta {
+    async fn get_recovery_info_v2(
+        &self,
+        request: Request<pb::GetRecoveryInfoRequest>,
+    ) -> Answer<pb::GetRecoveryInfoResponse> {
+        let collection = CollectionId(request.get_ref().collection_id);
+        let channels = self.catalogue.lock().recovery_info(collection, self.platform.now());
+        answer(channels.map(|channels| pb::GetRecoveryInfoResponse { status: None, channels }))
+    }
+
+    async fn get_segment_info(
+        &self,
+        request: Request<pb::GetSegmentInfoRequest>,
+    ) -> Answer<pb::GetSegmentInfoResponse> {
+        let segment = SegmentId(request.get_ref().segment_id);
+        answer(self.catalogue.lock().segment_info(segment, self.platform.now()))
+    }
+
+    async fn get_index_info(
+        &self,
+        request: Request<pb::GetIndexInfoRequest>,
+    ) -> Answer<pb::GetIndexInfoResponse> {
+        let (catalogue, now) = (self.catalogue.lock(), self.platform.now());
+        let ids = request.get_ref().segment_ids.iter();
+        let segments = ids.filter_map(|&id| catalogue.index_info(SegmentId(id), now)).collect();
+        answer(Ok(pb::GetIndexInfoResponse { status: None, segments }))
+    }
+
+    async fn list_indexes(
+        &self,
+        request: Request<pb::ListIndexesRequest>,
+    ) -> Answer<pb::ListIndexesResponse> {
+        let indexes = self.catalogue.lock().indexes(CollectionId(request.get_ref().collection_id));
+        answer(indexes.map(|indexes| pb::ListIndexesResponse { status: None, indexes }))
+    }
+
+    async fn consume_stream(
+        &self,
+        request: Request<pb::ConsumeStreamRequest>,
+    ) -> Answer<pb::ConsumeStreamResponse> {
+        let pb::ConsumeStreamRequest { channel, from, wait } = request.into_inner();
+        let news = wait_until(&self.rows_appended, || {
+            let ranges = self.catalogue.lock().stream_from(ChannelId::from_wire(channel), from);
+            (!wait || !ranges.is_empty()).then_some(ranges)
+        });
+        let ranges = timeout(LONG_POLL, news).await.unwrap_or_default();
+        answer(Ok(pb::ConsumeStreamResponse { status: None, ranges }))
+    }
+
+    async fn register(
+        &self,
+        request: Request<pb::RegisterRequest>,
+    ) -> Answer<pb::RegisterResponse> {
+        let now = self.platform.now();
+        let node = self.change_sessions(|sessions| sessions.register(request.into_inner(), now));
+        answer(node.map(|node| pb::RegisterResponse { status: None, node_id: node.0 }))
+    }
+
+    async fn keep_alive(&self, request: Request<pb::KeepAliveRequest>) -> Answer<pb::Ack> {
+        let pb::KeepAliveRequest { node_id, stopping } = request.into_inner();
+        let now = self.platform.now();
+        ack(self.change_sessions(|sessions| sessions.keep_alive(NodeId(node_id), stopping, now)))
+    }
+
+    async fn deregister(&self, request: Request<pb::SessionRequest>) -> Answer<pb::Ack> {
+        self.change_sessions(|sessions| sessions.remove(NodeId(request.get_ref().node_id)));
+        ack(Ok(()))
+    }
+
+    async fn get_session(
+        &self,
+        request: Request<pb::SessionRequest>,
+    ) -> Answer<pb::GetSessionResponse> {
+        let address =
+            self.sessions.lock().address(NodeId(request.get_ref().node_id)).map(Into::into);
+        answer(address.map(|address| pb::GetSessionResponse { status: None, address }))
+    }
+
+    async fn watch_sessions(
+        &self,
+        request: Request<pb::WatchSessionsRequest>,
+    ) -> Answer<pb::WatchSessionsResponse> {
+        let known = request.get_ref().revision;
+        let has_news = || (self.sessions.lock().revision() != known).then_some(());
+        let _ = timeout(LONG_POLL, wait_until(&self.sessions_changed, has_news)).await;
+        answer(Ok(self.sessions.lock().list()))
+    }
+
+    async fn put_record(&self, request: Request<pb::PutRecordRequest>) -> Answer<pb::Ack> {
+        let pb::PutRecordRequest { key, value, version } = request.into_inner();
+        let mut records = self.records.lock();
+        if records.get(&key).is_none_or(|&(stored, _)| stored < version) {
+            records.insert(key, (version, value));
+        }
+        ack(Ok(()))
+    }
+
+    async fn get_record(
+        &self,
+        request: Request<pb::GetRecordRequest>,
+    ) -> Answer<pb::GetRecordResponse> {
+        let stored =
+            self.records.lock().get(&request.get_ref().key).map(|(_, value)| value.clone());
+        answer(Ok(pb::GetRecordResponse { status: None, value: stored.unwrap_or_default() }))
+    }
+
+    async fn apply(&self, request: Request<pb::ApplyRequest>) -> Answer<pb::ApplyResponse> {
+        let applied = self.apply_once(request.into_inner());
+        answer(applied.map(|took_effect| pb::ApplyResponse { status: None, took_effect }))
+    }
+}

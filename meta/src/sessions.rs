@@ -1,0 +1,161 @@
+//! Registrations and their leases.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use shardstorm_platform::Disk;
+use shardstorm_proto::{ErrorCode, NodeId, Result, Timestamp, pb};
+
+use crate::table::{Counter, Table};
+
+#[derive(Serialize, Deserialize)]
+struct Session {
+    address: String,
+    role: i32,
+    token: u64,
+    stopping: bool,
+}
+
+pub(crate) struct Sessions {
+    ttl: Duration,
+    sessions: Table<NodeId, Session>,
+    deadlines: BTreeMap<NodeId, Timestamp>,
+    last_id: Counter,
+    revision: Counter,
+}
+
+impl Sessions {
+    /// As in etcd, a restart gives every lease its full time again.
+    pub(crate) fn open(disk: &Arc<dyn Disk>, ttl: Duration, now: Timestamp) -> Self {
+        let sessions: Table<NodeId, Session> = Table::open(disk, "sessions");
+        Self {
+            ttl,
+            deadlines: sessions.keys().map(|&node| (node, now + ttl)).collect(),
+            sessions,
+            last_id: Counter::open(disk, "last-node-id"),
+            revision: Counter::open(disk, "sessions-revision"),
+        }
+    }
+
+    pub(crate) fn register(
+        &mut self,
+        request: pb::RegisterRequest,
+        now: Timestamp,
+    ) -> Result<NodeId> {
+        let pb::RegisterRequest { address, role, token } = request;
+        let node = match self.sessions.iter().find(|(_, session)| session.token == token) {
+            Some((&node, _)) => node,
+            None => {
+                let coord = i32::from(pb::Role::Coord);
+                if role == coord && self.sessions.values().any(|session| session.role == coord) {
+                    return Err(ErrorCode::ServiceNotReady.because("another coordinator is active"));
+                }
+                let node = NodeId(self.last_id.increment());
+                self.sessions.insert(node, Session { address, role, token, stopping: false });
+                self.revision.increment();
+                node
+            }
+        };
+        self.deadlines.insert(node, now + self.ttl);
+        Ok(node)
+    }
+
+    pub(crate) fn address(&self, node: NodeId) -> Result<&str> {
+        let session =
+            self.sessions.get(&node).ok_or_else(|| ErrorCode::NodeNotFound.because(node))?;
+        Ok(&session.address)
+    }
+
+    pub(crate) fn keep_alive(
+        &mut self,
+        node: NodeId,
+        stopping: bool,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.address(node)?;
+        self.deadlines.insert(node, now + self.ttl);
+        if stopping && !self.sessions[&node].stopping {
+            self.sessions.update(&node, |session| session.stopping = true);
+            self.revision.increment();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn remove(&mut self, node: NodeId) {
+        if self.deadlines.remove(&node).is_some() {
+            self.sessions.remove(&node);
+            self.revision.increment();
+        }
+    }
+
+    /// Removes and returns the sessions whose leases have ended.
+    pub(crate) fn expire(&mut self, now: Timestamp) -> Vec<NodeId> {
+        let ended = self.deadlines.iter().filter(|&(_, &deadline)| deadline <= now);
+        let ended: Vec<_> = ended.map(|(&node, _)| node).collect();
+        ended.iter().for_each(|&node| self.remove(node));
+        ended
+    }
+
+    /// No lease, not even one granted later, ends before this.
+    pub(crate) fn next_deadline(&self, now: Timestamp) -> Timestamp {
+        self.deadlines.values().copied().min().unwrap_or(now + self.ttl)
+    }
+
+    pub(crate) fn revision(&self) -> u64 {
+        self.revision.get()
+    }
+
+    pub(crate) fn list(&self) -> pb::WatchSessionsResponse {
+        let describe = |(node, session): (&NodeId, &Session)| pb::Session {
+            node_id: node.0,
+            address: session.address.clone(),
+            role: session.role,
+            stopping: session.stopping,
+        };
+        let sessions = self.sessions.iter().map(describe).collect();
+        pb::WatchSessionsResponse { status: None, revision: self.revision(), sessions }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shardstorm_platform::MemoryDisk;
+
+    use super::*;
+
+    const TTL: Duration = Duration::from_secs(15);
+
+    fn request(role: pb::Role, token: u64) -> pb::RegisterRequest {
+        pb::RegisterRequest { address: "a".into(), role: role.into(), token }
+    }
+
+    #[test]
+    fn a_lease_ends_unless_it_is_renewed_and_survives_a_restart() {
+        let disk: Arc<dyn Disk> = Arc::new(MemoryDisk::default());
+        let mut sessions = Sessions::open(&disk, TTL, Timestamp(0));
+        let idle = sessions.register(request(pb::Role::QueryNode, 1), Timestamp(0)).unwrap();
+        let busy = sessions.register(request(pb::Role::QueryNode, 2), Timestamp(0)).unwrap();
+        sessions.keep_alive(busy, false, Timestamp(10_000)).unwrap();
+        assert_eq!(sessions.expire(Timestamp(14_999)), []);
+        assert_eq!(sessions.expire(Timestamp(15_000)), [idle]);
+        assert!(sessions.keep_alive(idle, false, Timestamp(15_001)).is_err());
+
+        let mut restarted = Sessions::open(&disk, TTL, Timestamp(60_000));
+        assert_eq!(restarted.expire(Timestamp(74_000)), []);
+        let new = restarted.register(request(pb::Role::QueryNode, 3), Timestamp(74_000)).unwrap();
+        assert!(new > busy);
+    }
+
+    #[test]
+    fn a_second_coordinator_waits_and_a_repeated_request_does_not() {
+        let disk: Arc<dyn Disk> = Arc::new(MemoryDisk::default());
+        let mut sessions = Sessions::open(&disk, TTL, Timestamp(0));
+        let first = sessions.register(request(pb::Role::Coord, 1), Timestamp(0));
+        assert_eq!(sessions.register(request(pb::Role::Coord, 1), Timestamp(1)), first);
+        assert!(sessions.register(request(pb::Role::Coord, 2), Timestamp(2)).is_err());
+        sessions.expire(Timestamp(20_000));
+        assert!(sessions.register(request(pb::Role::Coord, 2), Timestamp(20_000)).is_ok());
+    }
+}

@@ -1,0 +1,143 @@
+//! The safety checks. Each sees an event together with the picture from just before it.
+
+mod outage;
+mod release;
+mod reports;
+mod targets;
+mod tasks;
+
+use shardstorm_proto::event::{Exit, RigEvent};
+use shardstorm_proto::{
+    Check, Event, Finding, MilvusSettings, Record, RowDigest, Signature, Subject, Timestamp,
+};
+
+use self::outage::OutageCheck;
+use self::release::ReleaseCheck;
+use self::reports::ReportCheck;
+use self::targets::TargetChecks;
+use self::tasks::TaskChecks;
+pub(crate) use self::tasks::subject_of;
+use crate::picture::Picture;
+
+/// Keeps the first finding of each signature.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) now: Timestamp,
+    pub(crate) found: Vec<Finding>,
+}
+
+impl Findings {
+    pub(crate) fn add(&mut self, signature: Signature, subject: Subject, detail: String) {
+        self.add_with_waits(signature, subject, detail, Vec::new());
+    }
+
+    pub(crate) fn add_with_waits(
+        &mut self,
+        signature: Signature,
+        subject: Subject,
+        detail: String,
+        waits: Vec<String>,
+    ) {
+        if self.found.iter().all(|earlier| earlier.signature != signature) {
+            self.found.push(Finding { signature, at: self.now, subject, detail, waits });
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Checks {
+    release: ReleaseCheck,
+    targets: TargetChecks,
+    tasks: TaskChecks,
+    reports: ReportCheck,
+    outage: OutageCheck,
+}
+
+impl Checks {
+    pub(crate) fn observe(
+        &mut self,
+        record: &Record,
+        picture: &Picture,
+        settings: &MilvusSettings,
+        out: &mut Findings,
+    ) {
+        self.release.observe(record, picture, out);
+        self.targets.observe(record, picture, settings, out);
+        self.tasks.observe(record, picture, out);
+        self.reports.observe(record, picture);
+        self.outage.observe(record, picture, out);
+        check_rig_event(record, picture, out);
+    }
+
+    /// Checks what may be out of step between two events of one instant, once that is over.
+    pub(crate) fn end_instant(
+        &mut self,
+        picture: &Picture,
+        nodes_changed: bool,
+        out: &mut Findings,
+    ) {
+        self.reports.end_instant(picture, out);
+        if nodes_changed {
+            self.outage.end_instant(picture, out);
+            check_ledgers(picture, out);
+        }
+    }
+}
+
+fn check_rig_event(record: &Record, picture: &Picture, out: &mut Findings) {
+    let Event::Rig(event) = &record.event else { return };
+    let node = picture.node_on(record.host);
+    let on_host = Subject { node, ..Subject::default() };
+    match event {
+        RigEvent::Panicked { message } => {
+            out.add(
+                Signature::of(Check::Panic),
+                on_host,
+                format!("{} panicked: {message}", record.host),
+            );
+        }
+        RigEvent::ProcessEnded { exit: Exit::OutOfMemory } => {
+            let memory = node.map(|node| picture.nodes[&node].memory).unwrap_or_default();
+            let detail = format!(
+                "{} used {} of its {}, and was killed",
+                record.host,
+                memory.total(),
+                memory.capacity
+            );
+            out.add(Signature::of(Check::OomKill), on_host, detail);
+        }
+        RigEvent::ReadEnded { shards, .. } => {
+            for (channel, read) in
+                shards.iter().filter_map(|shard| Some((shard.channel, shard.result.ok()?)))
+            {
+                let wanted = RowDigest::up_to(read.position);
+                if read.rows != wanted {
+                    let detail = format!(
+                        "a read of {channel} on {} returned {} rows that are not the shard's {}",
+                        read.delegator, read.rows.count, wanted.count
+                    );
+                    out.add(
+                        Signature::of(Check::WrongRead),
+                        Subject::channel(channel).on(read.delegator),
+                        detail,
+                    );
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn check_ledgers(picture: &Picture, out: &mut Findings) {
+    for (&id, node) in &picture.nodes {
+        let (booked, held) =
+            ((node.memory.data, node.memory.reserved), (node.data, node.reserved()));
+        if booked != held {
+            let detail = format!(
+                "{id} books {} bytes of data and {} reserved, but has {} and {}",
+                booked.0.0, booked.1.0, held.0.0, held.1.0
+            );
+            out.add(Signature::of(Check::MemoryLeak), Subject::default().on(id), detail);
+        }
+    }
+}

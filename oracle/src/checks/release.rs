@@ -1,0 +1,139 @@
+//! `released-in-use`.
+
+use std::collections::BTreeMap;
+
+use shardstorm_proto::event::{CoordEvent, NodeEvent, RouteLoss, TaskFacts, TaskKind};
+use shardstorm_proto::{
+    ChannelId, Check, Event, Mechanism, NodeId, Record, SegmentId, Signature, Subject, Version,
+};
+
+use super::Findings;
+use crate::picture::Picture;
+
+#[derive(Default)]
+pub(super) struct ReleaseCheck {
+    /// For each copy whose release was ordered: what the coordinator knew when it decided that.
+    /// The order can outlive its task, and even its coordinator.
+    decisions: BTreeMap<(NodeId, SegmentId), Mechanism>,
+}
+
+impl ReleaseCheck {
+    pub(super) fn observe(&mut self, record: &Record, picture: &Picture, out: &mut Findings) {
+        match (&record.event, picture.node_on(record.host)) {
+            (Event::Coord(CoordEvent::TaskAdmitted { task, .. }), _) => {
+                self.decisions.extend(decision(task, picture))
+            }
+            (
+                &Event::Node(NodeEvent::RouteRemoved {
+                    channel,
+                    segment,
+                    why: RouteLoss::Released,
+                }),
+                Some(node),
+            ) => {
+                let delegator = picture.nodes[&node].delegators.get(&channel);
+                if let Some(&worker) =
+                    delegator.and_then(|delegator| delegator.routes.get(&segment))
+                {
+                    self.check_views(channel, (worker, segment), Some(node), picture, out);
+                }
+            }
+            (&Event::Node(NodeEvent::SegmentReleased { segment }), Some(worker)) => {
+                if let Some(channel) =
+                    picture.nodes[&worker].copies.get(&segment).map(|copy| copy.channel)
+                    && !self.check_views(channel, (worker, segment), None, picture, out)
+                {
+                    check_pinned_reads(channel, (worker, segment), picture, out);
+                }
+                self.decisions.remove(&(worker, segment));
+            }
+            _ => {}
+        }
+        if let Some(lost) = picture.node_lost_in(record) {
+            self.decisions.retain(|&(node, _), _| node != lost);
+        }
+    }
+
+    /// Looks at the serving delegators, or only at the one `on` that node. Returns whether one of
+    /// them needs the copy.
+    fn check_views(
+        &self,
+        channel: ChannelId,
+        (worker, segment): (NodeId, SegmentId),
+        on: Option<NodeId>,
+        picture: &Picture,
+        out: &mut Findings,
+    ) -> bool {
+        // What is left of an earlier load serves nobody, and a dead worker's copy is lost already.
+        let collection = picture.collections.get(&channel.collection);
+        let Some(collection) =
+            collection.filter(|c| c.has_served && picture.holds(worker, segment))
+        else {
+            return false;
+        };
+        let mut serving =
+            collection.replicas.iter().filter_map(|replica| picture.serving(replica, channel));
+        let victim = serving
+            .find(|(node, d)| on.is_none_or(|on| on == *node) && d.reads_from(segment, worker));
+        let Some((node, _)) = victim else { return false };
+        let mechanism =
+            self.decisions.get(&(worker, segment)).copied().unwrap_or(Mechanism::StaleReport);
+        let why = match mechanism {
+            Mechanism::ViewAhead => "that delegator was known to be ahead of current",
+            Mechanism::NoCurrent => "the coordinator had no current target",
+            Mechanism::RoutedCopy => "its route had not been pointed at another copy",
+            _ => "the coordinator's last report of that delegator was out of date",
+        };
+        let detail = format!(
+            "{segment} was released from {worker} while the delegator of {channel} on {node} read it; {why}"
+        );
+        let subject = Subject::segment(channel, segment).on(node);
+        out.add(Signature::by(Check::ReleasedInUse, mechanism), subject, detail);
+        true
+    }
+}
+
+fn check_pinned_reads(
+    channel: ChannelId,
+    (worker, segment): (NodeId, SegmentId),
+    picture: &Picture,
+    out: &mut Findings,
+) {
+    let Some(collection) = picture.collections.get(&channel.collection).filter(|c| c.has_served)
+    else {
+        return;
+    };
+    let mut delegators =
+        collection.replicas.iter().flat_map(|replica| picture.delegators(replica, channel));
+    if let Some((node, _)) = delegators.find(|(_, delegator)| delegator.has_pinned(segment, worker))
+    {
+        let detail = format!(
+            "{segment} was released from {worker} under a read of {channel} that {node} had pinned"
+        );
+        let subject = Subject::segment(channel, segment).on(node);
+        out.add(Signature::by(Check::ReleasedInUse, Mechanism::PinnedRead), subject, detail);
+    }
+}
+
+/// If the task releases a copy: which, and what would be to blame if that turned out to be in use.
+fn decision(task: &TaskFacts, picture: &Picture) -> Option<((NodeId, SegmentId), Mechanism)> {
+    let segment = task.key.segment()?;
+    let collection = picture.collections.get(&task.channel.collection)?;
+    let (holder, mechanism) = match (task.kind, collection.replica_of(task.node)) {
+        (TaskKind::MoveSegment, _) => (task.source?, Mechanism::RoutedCopy),
+        (TaskKind::ReleaseDuplicate, _) | (TaskKind::Release, None) => {
+            (task.node, Mechanism::RoutedCopy)
+        }
+        (TaskKind::Release, Some(_)) if collection.current == Version::NONE => {
+            (task.node, Mechanism::NoCurrent)
+        }
+        (TaskKind::Release, Some(replica)) => {
+            let mut reported =
+                replica.nodes.iter().filter_map(|&node| picture.coord.reported(node, task.channel));
+            let is_ahead = reported.any(|(version, _)| version > collection.current);
+            (task.node, if is_ahead { Mechanism::ViewAhead } else { Mechanism::StaleReport })
+        }
+        _ => return None,
+    };
+    Some(((holder, segment), mechanism))
+}

@@ -1,0 +1,69 @@
+//! `report-stale`.
+
+use std::collections::BTreeMap;
+
+use shardstorm_proto::event::{CoordEvent, NodeEvent};
+use shardstorm_proto::{Check, Event, NodeId, Record, SegmentId, Signature, Subject, Timestamp};
+
+use super::Findings;
+use crate::picture::Picture;
+
+const PULLS_ALLOWED: u32 = 3;
+
+#[derive(Default)]
+pub(super) struct ReportCheck {
+    /// Each changed copy, with the time of that and the pulls that began since and succeeded.
+    changed: BTreeMap<(NodeId, SegmentId), (Timestamp, u32)>,
+    /// The copies that have had their pulls, to compare once the picture has the last report.
+    due: Vec<(NodeId, SegmentId)>,
+}
+
+impl ReportCheck {
+    pub(super) fn observe(&mut self, record: &Record, picture: &Picture) {
+        match record.event {
+            Event::Node(
+                NodeEvent::SegmentLoaded { segment, .. }
+                | NodeEvent::SegmentReleased { segment }
+                | NodeEvent::IndexLoaded { segment, .. }
+                | NodeEvent::IndexDropped { segment, .. },
+            ) => self
+                .changed
+                .extend(picture.node_on(record.host).map(|node| ((node, segment), (record.at, 0)))),
+            Event::Coord(CoordEvent::DistPulled { node, begun_at, .. }) => {
+                let of_node = (node, SegmentId(0))..=(node, SegmentId(u64::MAX));
+                let due = self.changed.extract_if(of_node, |_, (changed_at, pulls)| {
+                    *pulls += u32::from(*changed_at < begun_at);
+                    *pulls == PULLS_ALLOWED
+                });
+                self.due.extend(due.map(|(copy, _)| copy));
+            }
+            _ => {}
+        }
+        if let Some(lost) = picture.node_lost_in(record) {
+            self.changed.retain(|&(node, _), _| node != lost);
+        }
+    }
+
+    pub(super) fn end_instant(&mut self, picture: &Picture, out: &mut Findings) {
+        for (id, segment) in self.due.drain(..) {
+            let is_comparable =
+                picture.coord.nodes.contains_key(&id) && !self.changed.contains_key(&(id, segment));
+            let Some(node) = picture.nodes.get(&id).filter(|_| is_comparable) else { continue };
+            let agrees = match (node.copies.get(&segment), picture.coord.reported_copy(id, segment))
+            {
+                (Some(copy), Some(reported)) => {
+                    copy.indexes.len() == reported.len()
+                        && reported.iter().all(|i| copy.indexes.contains_key(i))
+                }
+                (copy, reported) => copy.is_none() && reported.is_none(),
+            };
+            if !agrees {
+                let detail = format!(
+                    "{PULLS_ALLOWED} pulls after {id} changed {segment}, the coordinator has not heard of it"
+                );
+                let subject = Subject { segment: Some(segment), ..Subject::default().on(id) };
+                out.add(Signature::of(Check::ReportStale), subject, detail);
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! `progressing-target-replaced`, `refresh-outside-observer` and `bad-promotion`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use shardstorm_proto::event::{CoordEvent, RefreshReason};
+use shardstorm_proto::{
+    Check, CollectionId, Event, Mechanism, MilvusSettings, Record, SegmentId, Signature, Span,
+    Subject, Version,
+};
+
+use super::Findings;
+use crate::picture::Picture;
+
+#[derive(Default)]
+pub(super) struct TargetChecks(BTreeMap<CollectionId, Notes>);
+
+#[derive(Default)]
+struct Notes {
+    /// How long before the timer's last refresh began next had made progress. A pull can take
+    /// long, and progress during it is not held against the decision.
+    progress_before_expiry: Option<Duration>,
+    /// A version of next, and a segment of it that a load could not find.
+    not_found: Option<(Version, SegmentId)>,
+    /// The version that the observer last checked, and what was known not to load by then.
+    checked: (Version, Option<SegmentId>),
+}
+
+impl TargetChecks {
+    pub(super) fn observe(
+        &mut self,
+        record: &Record,
+        picture: &Picture,
+        settings: &MilvusSettings,
+        out: &mut Findings,
+    ) {
+        let Event::Coord(event) = &record.event else { return };
+        let next =
+            |id| picture.collections.get(&id).and_then(|collection| collection.next.as_ref());
+        match *event {
+            CoordEvent::RefreshBegan { collection, reason: RefreshReason::Expired } => {
+                let rose_at = next(collection).and_then(|next| next.rose_at);
+                self.notes(collection).progress_before_expiry =
+                    rose_at.map(|at| record.at.since(at));
+            }
+            CoordEvent::NextInstalled { collection, reason: RefreshReason::Expired, .. } => {
+                let window = settings
+                    .next_target_survive_time
+                    .saturating_sub(settings.update_next_target_interval);
+                if let Some(ago) =
+                    self.notes(collection).progress_before_expiry.filter(|&ago| ago < window)
+                {
+                    let detail = format!(
+                        "the timer replaced the next target of {collection} {} after more of it had loaded",
+                        Span(ago)
+                    );
+                    out.add(
+                        Signature::of(Check::ProgressingTargetReplaced),
+                        Subject::collection(collection),
+                        detail,
+                    );
+                }
+            }
+            CoordEvent::NextInstalled { collection, reason: RefreshReason::Scheduler, .. } => {
+                let detail = format!(
+                    "the scheduler, not the observer, replaced the next target of {collection}"
+                );
+                out.add(
+                    Signature::of(Check::RefreshOutsideObserver),
+                    Subject::collection(collection),
+                    detail,
+                );
+            }
+            CoordEvent::SegmentNotFoundSeen { collection, segment } => {
+                if let Some(next) = next(collection).filter(|next| next.names(segment)) {
+                    self.notes(collection).not_found = Some((next.version, segment));
+                }
+            }
+            CoordEvent::ReadinessChecked { collection, version } => {
+                let notes = self.notes(collection);
+                notes.checked =
+                    (version, notes.not_found.filter(|seen| seen.0 == version).map(|seen| seen.1));
+            }
+            CoordEvent::Promoted { collection, version } => {
+                self.check_promotion(collection, version, out)
+            }
+            _ => {}
+        }
+    }
+
+    fn notes(&mut self, collection: CollectionId) -> &mut Notes {
+        self.0.entry(collection).or_default()
+    }
+
+    fn check_promotion(&mut self, collection: CollectionId, version: Version, out: &mut Findings) {
+        let (checked, segment) = self.notes(collection).checked;
+        let (mechanism, what) = match segment {
+            _ if checked != version => {
+                (Mechanism::UncheckedVersion, "the observer had checked another version".to_owned())
+            }
+            Some(segment) => (
+                Mechanism::KnownUnloadable,
+                format!("a load of its {segment} had got ErrSegmentNotFound"),
+            ),
+            None => return,
+        };
+        let detail = format!("a target of {collection} became current although {what}");
+        out.add(
+            Signature::by(Check::BadPromotion, mechanism),
+            Subject { segment, ..Subject::collection(collection) },
+            detail,
+        );
+    }
+}

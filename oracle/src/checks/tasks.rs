@@ -1,0 +1,82 @@
+//! `conflicting-tasks`, `false-drop-success` and `misrouted-drop`.
+
+use std::collections::BTreeSet;
+
+use shardstorm_proto::event::{CoordEvent, NodeEvent, RigEvent, TaskFacts, TaskKey, TaskKind};
+use shardstorm_proto::{Check, Event, Host, Record, Signature, Subject, TaskId};
+
+use super::Findings;
+use crate::picture::Picture;
+
+#[derive(Default)]
+pub(super) struct TaskChecks {
+    open: BTreeSet<(TaskKey, TaskId)>,
+}
+
+pub(crate) fn subject_of(id: TaskId, task: &TaskFacts) -> Subject {
+    Subject {
+        segment: task.key.segment(),
+        task: Some(id),
+        ..Subject::channel(task.channel).on(task.node)
+    }
+}
+
+impl TaskChecks {
+    fn with_key(&self, key: TaskKey) -> impl Iterator<Item = TaskId> {
+        self.open.range((key, TaskId(0))..=(key, TaskId(u64::MAX))).map(|&(_, id)| id)
+    }
+
+    pub(super) fn observe(&mut self, record: &Record, picture: &Picture, out: &mut Findings) {
+        let facts = |id: TaskId| picture.coord.tasks.get(&id).map(|task| &task.facts);
+        match record.event {
+            Event::Rig(RigEvent::ProcessEnded { .. }) if record.host == Host::Coord => {
+                self.open.clear()
+            }
+            Event::Coord(CoordEvent::TaskAdmitted { id, ref task }) => {
+                if let Some(other) = self.with_key(task.key).find_map(facts) {
+                    let detail =
+                        format!("a task to {task} was admitted while one to {other} was open");
+                    out.add(Signature::of(Check::ConflictingTasks), subject_of(id, task), detail);
+                }
+                self.open.insert((task.key, id));
+            }
+            Event::Coord(CoordEvent::TaskEnded { id, .. }) => {
+                _ = facts(id).map(|task| self.open.remove(&(task.key, id)))
+            }
+            Event::Coord(CoordEvent::ActionAnswered { id, error: None }) => {
+                if let Some(task) = facts(id).filter(|task| task.kind == TaskKind::DropIndex) {
+                    check_drop_success(id, task, picture, out);
+                }
+            }
+            Event::Node(NodeEvent::DropForwardFailed { channel, segment, worker, error }) => {
+                // A holder that has just crashed was still the right place to ask.
+                let was_holder = picture.holds(worker, segment)
+                    || picture.coord.reported_copy(worker, segment).is_some();
+                if !was_holder {
+                    let detail = format!(
+                        "a drop of an index of {segment} failed with {error} on {worker}, which does not hold it"
+                    );
+                    out.add(
+                        Signature::of(Check::MisroutedDrop),
+                        Subject::segment(channel, segment).on(worker),
+                        detail,
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn check_drop_success(id: TaskId, task: &TaskFacts, picture: &Picture, out: &mut Findings) {
+    let holder = picture.nodes.get(&task.node).zip(task.key.segment());
+    let Some((copy, segment)) = holder.and_then(|(node, id)| Some((node.copies.get(&id)?, id)))
+    else {
+        return;
+    };
+    if let Some(index) = task.indexes.iter().find(|index| copy.indexes.contains_key(index)) {
+        let detail =
+            format!("DropIndex answered success, but {} still has {index} of {segment}", task.node);
+        out.add(Signature::of(Check::FalseDropSuccess), subject_of(id, task), detail);
+    }
+}

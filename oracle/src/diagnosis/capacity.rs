@@ -1,0 +1,122 @@
+//! The causes that come down to memory or to the number of nodes.
+
+use shardstorm_proto::{Bytes, Cause, NodeId, SegmentId, Subject};
+
+use super::history::Refusal;
+use super::{Diagnosis, REPEATS, Stall, because};
+use crate::memory::{resident, retained};
+use crate::picture::Node;
+
+impl Stall<'_> {
+    pub(super) fn out_of_room(&self) -> Option<Diagnosis> {
+        let refusals = self.history.refusals.running(REPEATS, self.picture.now);
+        let own = refusals.filter(|(_, _, refusal)| refusal.channel.collection == self.id);
+        let judged = own
+            .filter_map(|(&segment, count, refusal)| self.judge_refusal(segment, count, *refusal));
+        judged.min_by_key(|diagnosis| diagnosis.cause).or_else(|| self.out_of_nodes())
+    }
+
+    /// Whether `need` would be admitted if `freed` were.
+    fn fits(&self, node: &Node, need: Bytes, freed: Bytes) -> bool {
+        node.memory.total().saturating_sub(freed) + need
+            <= node.memory.capacity.scaled(self.settings.overloaded_memory_threshold)
+    }
+
+    /// The collection's compacted inputs and flushed growing segments on a node, all of which
+    /// stay until a newer target is current.
+    fn kept_for_promotion(&self, node: NodeId) -> Bytes {
+        let own =
+            resident(self.picture).into_iter().filter(|(_, channel)| channel.collection == self.id);
+        let kept = own.filter(|(segment, _)| {
+            !self.collection.live.contains(segment) || !self.picture.holds(node, *segment)
+        });
+        let shares = kept.flat_map(|(segment, channel)| retained(segment, channel, self.picture));
+        shares.filter(|&(holder, _)| holder == node).map(|(_, bytes)| bytes).sum()
+    }
+
+    fn judge_refusal(
+        &self,
+        segment: SegmentId,
+        count: u32,
+        Refusal { channel, node, need }: Refusal,
+    ) -> Option<Diagnosis> {
+        let picture = self.picture;
+        let (refuser, replica) = (picture.nodes.get(&node)?, self.collection.replica_of(node)?);
+        let is_index_load = picture.holds(node, segment);
+        // The balancer's wish for a better place holds nothing up.
+        let is_optional =
+            !is_index_load && replica.workers.iter().any(|&worker| picture.holds(worker, segment));
+        // Room that loads in flight have reserved comes back by itself.
+        if is_optional
+            || (refuser.reserved() > Bytes::ZERO && self.fits(refuser, need, refuser.reserved()))
+        {
+            return None;
+        }
+        let candidates = if is_index_load { &[node][..] } else { &replica.workers };
+        let mut candidates =
+            candidates.iter().filter_map(|&id| Some((id, picture.nodes.get(&id)?)));
+        let roomy = candidates
+            .clone()
+            .find(|&(id, other)| id != node && self.fits(other, need, Bytes::ZERO));
+        let (cause, why) = match roomy {
+            Some((other, _)) => (
+                Cause::BadPlacement,
+                format!("it would fit on {other}, but placement does not look at free memory"),
+            ),
+            None if self.fits(refuser, need, Bytes::ZERO) => return None,
+            None => match candidates.find_map(|(id, other)| {
+                let kept = self.kept_for_promotion(id);
+                (kept > Bytes::ZERO && self.fits(other, need, kept + other.reserved()))
+                    .then_some((id, kept))
+            }) {
+                Some((other, kept)) => (
+                    Cause::CapacityDeadlock,
+                    format!(
+                        "it would fit once {other} frees {kept} of retained data, which waits for promotion"
+                    ),
+                ),
+                None => (
+                    Cause::InsufficientCapacity,
+                    "no node would have room for it, even with no retained data".to_owned(),
+                ),
+            },
+        };
+        let refused = format!(
+            "the load of {segment} has been refused {count} times: it needs {need}, and {node} uses {} of {}",
+            refuser.memory.total(),
+            refuser.memory.capacity
+        );
+        Some(Diagnosis {
+            cause,
+            subject: Some(Subject::segment(channel, segment).on(node)),
+            waits: vec![refused, why],
+        })
+    }
+
+    fn out_of_nodes(&self) -> Option<Diagnosis> {
+        let picture = self.picture;
+        let is_recent = |&(at, _): &(_, _)| picture.now.since(at) <= self.history.patience;
+        if let Some((_, host)) = self.history.last_oom_kill.filter(is_recent) {
+            return because(
+                Cause::InsufficientCapacity,
+                None,
+                format!("{host} has just been killed for its memory use"),
+            );
+        }
+        let has_none =
+            |nodes: &[NodeId]| !nodes.iter().any(|node| picture.nodes.contains_key(node));
+        let bare = self
+            .collection
+            .replicas
+            .iter()
+            .find(|r| has_none(&r.workers) || has_none(&r.delegator_hosts));
+        // A node that is still being drained for this replica will reach it by itself.
+        let is_changing_hands = picture
+            .coord
+            .tasks
+            .values()
+            .any(|task| self.is_own(&task.facts) && task.facts.source.is_some());
+        let bare = bare.filter(|_| !is_changing_hands)?;
+        because(Cause::InsufficientCapacity, None, format!("{} has no node to run on", bare.id))
+    }
+}

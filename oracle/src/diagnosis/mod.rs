@@ -1,0 +1,293 @@
+//! Finds the cause of a failure to converge.
+
+mod capacity;
+mod history;
+
+use std::time::Duration;
+
+pub(crate) use history::History;
+use shardstorm_proto::event::{TaskFacts, TaskKind};
+use shardstorm_proto::{
+    Cause, CollectionId, ErrorCode, Host, MilvusSettings, Span, Subject, TaskId,
+};
+
+use self::history::TargetHistory;
+use crate::checks::subject_of;
+use crate::picture::{Collection, Picture};
+
+/// How often something must have happened to count as happening again and again.
+const REPEATS: u32 = 3;
+
+/// A cause, what it is about, and the waits that lead to it.
+pub(crate) struct Diagnosis {
+    pub(crate) cause: Cause,
+    pub(crate) subject: Option<Subject>,
+    pub(crate) waits: Vec<String>,
+}
+
+fn because(cause: Cause, subject: Option<Subject>, wait: String) -> Option<Diagnosis> {
+    Some(Diagnosis { cause, subject, waits: vec![wait] })
+}
+
+/// One collection that has not converged.
+pub(crate) struct Stall<'a> {
+    pub(crate) picture: &'a Picture,
+    pub(crate) history: &'a History,
+    pub(crate) settings: &'a MilvusSettings,
+    pub(crate) id: CollectionId,
+    pub(crate) collection: &'a Collection,
+    /// How long its oldest change has been open.
+    pub(crate) age: Duration,
+}
+
+impl Stall<'_> {
+    pub(crate) fn diagnose(&self) -> Diagnosis {
+        let causes = [
+            Self::unreachable,
+            Self::unloadable_target,
+            Self::out_of_room,
+            Self::index_starvation,
+            Self::stuck_task,
+            Self::failing_task,
+            Self::promotion_blocked,
+            Self::target_churn,
+            Self::lagging_replica,
+            Self::flapping,
+            Self::too_slow,
+        ];
+        let found = causes.iter().find_map(|cause| cause(self));
+        let mut diagnosis =
+            found.unwrap_or(Diagnosis { cause: Cause::Unknown, subject: None, waits: Vec::new() });
+        diagnosis.waits.splice(..0, self.state_of_next());
+        diagnosis
+    }
+
+    fn target(&self) -> TargetHistory {
+        self.history.targets.get(&self.id).copied().unwrap_or_default()
+    }
+
+    fn is_own(&self, task: &TaskFacts) -> bool {
+        task.channel.collection == self.id
+    }
+
+    /// Whether the observer has had several passes since the last promotion.
+    fn is_promotion_overdue(&self) -> bool {
+        self.picture.now.since(self.target().promoted_at)
+            > self.settings.update_next_target_interval * REPEATS
+    }
+
+    fn state_of_next(&self) -> Option<String> {
+        let next = self.collection.next.as_ref().filter(|_| self.is_promotion_overdue())?;
+        let loaded = self.picture.coord.count_reported(&next.segments);
+        Some(format!(
+            "promotion waits for the next target, which is {} old and has {loaded} of its {} segments loaded",
+            Span(self.picture.now.since(next.installed_at)),
+            next.segments.len()
+        ))
+    }
+
+    fn unreachable(&self) -> Option<Diagnosis> {
+        let picture = self.picture;
+        let silent = picture.coord.nodes.iter().find(|(_, known)| {
+            known
+                .failing_since
+                .is_some_and(|since| picture.now.since(since) > self.history.patience)
+        });
+        let wait = match silent {
+            _ if !picture.running.contains(&Host::Meta) => {
+                "the metadata service is down".to_owned()
+            }
+            _ if !picture.coord.is_ready => {
+                "the coordinator is down, or cannot finish starting".to_owned()
+            }
+            _ if picture.now.since(picture.coord.heard_at) > self.history.patience
+                && !picture.coord.nodes.is_empty() =>
+            {
+                "the coordinator has gone silent".to_owned()
+            }
+            _ if self.target().is_refresh_failing => {
+                "the coordinator cannot pull a next target".to_owned()
+            }
+            Some((node, _)) => format!("{node} is registered, but the coordinator cannot reach it"),
+            None => return None,
+        };
+        because(Cause::Unreachable, None, wait)
+    }
+
+    fn unloadable_target(&self) -> Option<Diagnosis> {
+        let is_lacking = |id| {
+            self.collection.replicas.iter().any(|replica| !self.picture.replica_holds(replica, id))
+        };
+        let is_loading = |id| self.picture.nodes.values().any(|node| node.loads.contains_key(&id));
+        let (id, segment) = self.collection.next.as_ref()?.segments.iter().find_map(|&id| {
+            let segment = self.picture.segments.get(&id)?;
+            (segment.is_erased && is_lacking(id) && !is_loading(id)).then_some((id, segment))
+        })?;
+        let wait = format!("the next target waits for {id}, which has been erased");
+        because(Cause::UnloadableTarget, Some(Subject::segment(segment.channel, id)), wait)
+    }
+
+    fn index_starvation(&self) -> Option<Diagnosis> {
+        let mut starved = self.history.starved_drops.running(REPEATS, self.picture.now);
+        let (key, count, drop) = starved.find(|(_, _, drop)| self.is_own(drop))?;
+        let segment = key.segment()?;
+        Some(Diagnosis {
+            cause: Cause::IndexStarvation,
+            subject: Some(Subject::segment(drop.channel, segment).on(drop.node)),
+            waits: vec![
+                format!(
+                    "the load of the new index of {segment} on {} waits for the old one to be dropped",
+                    drop.node
+                ),
+                format!(
+                    "the drop waits for the conflict key, which that load has held {count} times in a row"
+                ),
+            ],
+        })
+    }
+
+    /// Whether a load that is fetching data accounts for the time that this task takes.
+    fn waits_for_transfer(&self, task: &TaskFacts) -> bool {
+        self.picture.nodes.iter().any(|(&id, node)| {
+            let mut advancing = node.loads.iter().filter(|(_, load)| load.is_advancing);
+            advancing.any(|(&segment, load)| {
+                id == task.node
+                    || Some(segment) == task.key.segment()
+                    || (task.kind == TaskKind::MoveChannel && load.channel == task.channel)
+            })
+        })
+    }
+
+    fn stuck_task(&self) -> Option<Diagnosis> {
+        let (picture, patience) = (self.picture, self.history.patience);
+        for (&id, node) in &picture.nodes {
+            let mut hung = node
+                .loads
+                .iter()
+                .filter(|(_, load)| !load.is_advancing && load.channel.collection == self.id);
+            if let Some((&segment, load)) =
+                hung.find(|(_, load)| picture.now.since(load.since) > patience)
+            {
+                let wait = format!(
+                    "the load of {segment} on {id} has hung for {}",
+                    Span(picture.now.since(load.since))
+                );
+                return because(
+                    Cause::StuckTask,
+                    Some(Subject::segment(load.channel, segment).on(id)),
+                    wait,
+                );
+            }
+        }
+        let (&id, task) = picture.coord.tasks.iter().find(|(_, task)| {
+            self.is_own(&task.facts)
+                && picture.now.since(task.admitted_at) > patience
+                && !self.waits_for_transfer(&task.facts)
+        })?;
+        let what = if task.was_sent { "has not ended" } else { "has had no slot" };
+        let wait = format!(
+            "the task to {} {what} in {}",
+            task.facts,
+            Span(picture.now.since(task.admitted_at))
+        );
+        because(Cause::StuckTask, Some(subject_of(id, &task.facts)), wait)
+    }
+
+    fn failing_task(&self) -> Option<Diagnosis> {
+        let mut failing = self.history.failures.running(REPEATS - 1, self.picture.now);
+        let (_, count, (task, error)) = failing.find(|(_, _, (task, error))| {
+            let has_other_cause = match error {
+                ErrorCode::ServiceMemoryLimitExceeded | ErrorCode::SegmentRequestResourceFailed => {
+                    true
+                }
+                ErrorCode::DeadlineExceeded => self.waits_for_transfer(task),
+                _ => false,
+            };
+            self.is_own(task) && !has_other_cause
+        })?;
+        let wait =
+            format!("the task to {task} has failed {count} times in a row, last with {error}");
+        because(
+            Cause::FailingTask,
+            Some(Subject { task: None, ..subject_of(TaskId(0), task) }),
+            wait,
+        )
+    }
+
+    fn promotion_blocked(&self) -> Option<Diagnosis> {
+        let picture = self.picture;
+        let next = self.collection.next.as_ref().filter(|_| self.is_promotion_overdue())?;
+        let is_loaded = |channel| {
+            self.collection.replicas.iter().any(|replica| {
+                let mut own = next
+                    .segments
+                    .iter()
+                    .filter(|id| picture.segments.get(id).is_some_and(|s| s.channel == channel));
+                picture.delegators(replica, channel).next().is_some()
+                    && own.all(|&id| picture.replica_holds(replica, id))
+            })
+        };
+        let loaded_for = picture.now.since(next.rose_at.unwrap_or(self.target().promoted_at));
+        let is_blocked = picture.channels(self.id).all(is_loaded)
+            && loaded_for > self.settings.update_next_target_interval * 2;
+        let wait = format!(
+            "every shard has had its segments for {}, and next is not promoted",
+            Span(loaded_for)
+        );
+        is_blocked.then(|| because(Cause::PromotionBlocked, None, wait))?
+    }
+
+    fn target_churn(&self) -> Option<Diagnosis> {
+        let count =
+            Some(self.target().replaced_since_promotion).filter(|&count| count >= REPEATS - 1)?;
+        let wait = format!(
+            "next has been replaced {count} times since the last promotion, each time before it had loaded"
+        );
+        because(Cause::TargetChurn, Some(Subject::collection(self.id)), wait)
+    }
+
+    fn lagging_replica(&self) -> Option<Diagnosis> {
+        let (picture, patience) = (self.picture, self.history.patience);
+        if self.is_promotion_overdue() || self.age <= patience {
+            return None;
+        }
+        let mut shards = self
+            .collection
+            .replicas
+            .iter()
+            .flat_map(|r| picture.channels(self.id).map(move |c| (r, c)));
+        let (replica, channel) = shards.find(|&(replica, channel)| {
+            picture
+                .serving(replica, channel)
+                .is_none_or(|(_, d)| picture.now.since(d.view_changed_at) > patience)
+        })?;
+        let wait = format!(
+            "current advances, while {} is not ready for any next target on {channel}",
+            replica.id
+        );
+        because(Cause::LaggingReplica, Some(Subject::channel(channel)), wait)
+    }
+
+    fn flapping(&self) -> Option<Diagnosis> {
+        let mut moves = self.history.moves.running(REPEATS + 1, self.picture.now);
+        let (_, count, task) = moves.find(|(_, _, task)| self.is_own(task))?;
+        let wait = format!("the task to {task} is move number {count} of the same thing");
+        because(Cause::Flapping, Some(Subject { task: None, ..subject_of(TaskId(0), task) }), wait)
+    }
+
+    fn too_slow(&self) -> Option<Diagnosis> {
+        let (picture, patience) = (self.picture, self.history.patience);
+        let loads = picture.nodes.values().flat_map(|node| node.loads.values());
+        let wait = match loads.filter(|load| load.is_advancing).count() {
+            loads @ 1.. => format!("loads are still fetching their data ({loads} of them)"),
+            _ if picture.now < self.collection.built_at + patience => {
+                "an index has only just been built, or is not yet".to_owned()
+            }
+            _ if picture.now.since(self.history.active_at) <= patience => {
+                "the cluster is still at work".to_owned()
+            }
+            _ => return None,
+        };
+        because(Cause::TooSlow, None, wait)
+    }
+}

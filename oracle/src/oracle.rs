@@ -1,0 +1,276 @@
+//! Takes each event to the picture, the checks and the gauges, and answers the driver.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shardstorm_proto::event::{CoordEvent, NodeEvent, Phase, RigEvent};
+use shardstorm_proto::{
+    Cause, CollectionId, Event, Host, MilvusSettings, NodeId, Probe, Record, SegmentId,
+    ShardFilter, Signature, Subject, Timestamp,
+};
+
+use crate::changes::{Change, Changes};
+use crate::checks::{Checks, Findings};
+use crate::diagnosis::{History, Stall};
+use crate::exact::inexactness;
+use crate::memory::MemoryGauge;
+use crate::picture::{Collection, Node, Picture};
+use crate::{Figure, Figures, Reads, Verdict, probes};
+
+pub struct Oracle {
+    settings: Arc<MilvusSettings>,
+    phase: Phase,
+    picture: Picture,
+    checks: Checks,
+    changes: Changes,
+    memory: MemoryGauge,
+    history: History,
+    findings: Findings,
+    probes: BTreeSet<Probe>,
+    reads: Reads,
+    /// Whether an event of the present instant may have changed what nodes hold or serve.
+    is_dirty: bool,
+}
+
+impl Oracle {
+    pub fn new(settings: Arc<MilvusSettings>) -> Self {
+        Self {
+            history: History::new(&settings),
+            settings,
+            phase: Phase::WarmUp,
+            picture: Picture::default(),
+            checks: Checks::default(),
+            changes: Changes::default(),
+            memory: MemoryGauge::default(),
+            findings: Findings::default(),
+            probes: BTreeSet::new(),
+            reads: Reads::default(),
+            is_dirty: false,
+        }
+    }
+
+    /// Returns the probes that the event fired.
+    pub fn observe(&mut self, record: &Record) -> Vec<Probe> {
+        self.advance_to(record.at);
+        self.checks.observe(record, &self.picture, &self.settings, &mut self.findings);
+        self.changes.observe(record, &self.picture, self.phase);
+        self.memory.observe(record, &self.picture);
+        self.history.observe(record, &self.picture);
+        self.picture.apply(record);
+        self.is_dirty |= match &record.event {
+            Event::Node(NodeEvent::ReadPinned { .. } | NodeEvent::ReadUnpinned { .. }) => false,
+            Event::Coord(event) => {
+                matches!(event, CoordEvent::ReplicasChanged { .. } | CoordEvent::Ready {})
+            }
+            _ => true,
+        };
+        match &record.event {
+            Event::Rig(RigEvent::PhaseBegan { phase }) => self.begin(*phase),
+            Event::Rig(RigEvent::ReadEnded { shards, .. }) => {
+                match shards.iter().all(|shard| shard.result.is_ok()) {
+                    true => self.reads.ok += 1,
+                    false => self.reads.failed += 1,
+                }
+            }
+            _ => {}
+        }
+        let fired: Vec<_> = probes::fired_by(&record.event, &self.picture).collect();
+        self.probes.extend(&fired);
+        fired
+    }
+
+    fn begin(&mut self, phase: Phase) {
+        self.phase = phase;
+        if phase == Phase::Duration {
+            // A green run must have reached a state under the scenario, not while starting up.
+            self.probes.clear();
+            self.memory.restart(&self.picture);
+        }
+    }
+
+    /// Ends the present instant if `now` is later. The questions below answer as of the last
+    /// instant that has ended.
+    pub fn advance_to(&mut self, now: Timestamp) {
+        if now > self.picture.now {
+            self.end_instant();
+            (self.picture.now, self.findings.now) = (now, now);
+        }
+    }
+
+    fn end_instant(&mut self) {
+        let is_dirty = std::mem::take(&mut self.is_dirty);
+        self.checks.end_instant(&self.picture, is_dirty, &mut self.findings);
+        if is_dirty {
+            self.changes.close_converged(&self.picture);
+            self.memory.end_instant(&self.picture);
+        }
+    }
+
+    /// Whether the host's node is registered and the coordinator has heard from it.
+    pub fn is_member(&self, host: Host) -> bool {
+        let known = self.picture.node_on(host).and_then(|node| self.picture.coord.nodes.get(&node));
+        self.picture.coord.is_ready && known.is_some_and(|known| known.report.is_some())
+    }
+
+    /// Whether every replica serves the collection, and clients can find it.
+    pub fn serves(&self, id: CollectionId) -> bool {
+        self.picture.unreadable_shard(id).is_none()
+            && self
+                .picture
+                .channels(id)
+                .all(|channel| self.picture.is_reachable_by_clients(channel))
+    }
+
+    /// How much of their data the replicas have loaded and routed.
+    pub fn load_progress(&self) -> usize {
+        let routes =
+            |node: &Node| node.delegators.values().map(|d| 1 + d.routes.len()).sum::<usize>();
+        self.picture.nodes.values().map(|node| node.copies.len() + routes(node)).sum()
+    }
+
+    /// Whether some node is fetching a segment that its replica lacks.
+    pub fn is_fetching(&self) -> bool {
+        let picture = &self.picture;
+        picture.nodes.iter().any(|(&id, node)| {
+            node.loads.iter().filter(|(_, load)| load.is_advancing).any(|(&segment, load)| {
+                let replica = picture
+                    .collections
+                    .get(&load.channel.collection)
+                    .and_then(|c| c.replica_of(id));
+                replica.is_some_and(|replica| !picture.replica_holds(replica, segment))
+            })
+        })
+    }
+
+    fn oldest_change(&self, up_to: Phase) -> Option<&Change> {
+        self.changes.open.first().filter(|change| change.phase <= up_to)
+    }
+
+    /// Whether every change from before `settle` has converged.
+    pub fn has_settled(&self) -> bool {
+        self.oldest_change(Phase::Duration).is_none()
+    }
+
+    /// Whether the cluster is exact, and has been for two rounds of the slowest checker.
+    pub fn is_at_rest(&self) -> bool {
+        self.picture.now.since(self.history.active_at)
+            >= self.settings.slowest_checker_interval() * 2
+            && self.changes.open.is_empty()
+            && inexactness(&self.picture).is_none()
+    }
+
+    pub fn delegator_hosts(&self, shards: ShardFilter) -> Vec<Host> {
+        let nodes = self.picture.nodes.values();
+        nodes
+            .filter(|node| node.delegators.keys().any(|&channel| shards.matches(channel)))
+            .map(|node| node.host)
+            .collect()
+    }
+
+    /// The hosts of the workers to which a delegator on another node routes.
+    pub fn remote_worker_hosts(&self) -> Vec<Host> {
+        let mut workers = BTreeSet::<&NodeId>::new();
+        for (id, node) in &self.picture.nodes {
+            workers.extend(
+                node.delegators
+                    .values()
+                    .flat_map(|d| d.routes.values())
+                    .filter(|&worker| worker != id),
+            );
+        }
+        workers.into_iter().filter_map(|id| Some(self.picture.nodes.get(id)?.host)).collect()
+    }
+
+    /// The live segments of next targets that no node has begun to load.
+    pub fn unloaded_in_next(&self, shards: ShardFilter) -> Vec<(CollectionId, SegmentId)> {
+        let picture = &self.picture;
+        let is_untouched = |id: &SegmentId| {
+            picture
+                .nodes
+                .values()
+                .all(|node| !node.copies.contains_key(id) && !node.loads.contains_key(id))
+                && picture
+                    .coord
+                    .tasks
+                    .values()
+                    .all(|task| !task.was_sent || task.facts.key.segment() != Some(*id))
+        };
+        let mut found = Vec::new();
+        for (id, collection) in picture.loaded() {
+            let named = collection.next.iter().flat_map(|next| &next.segments);
+            let live = named.filter(|s| {
+                collection.live.contains(s) && shards.matches(picture.segments[s].channel)
+            });
+            found
+                .extend(live.filter(|segment| is_untouched(segment)).map(|&segment| (id, segment)));
+        }
+        found
+    }
+
+    /// Ends the present phase, with `not-converged` if it has not reached its goal.
+    pub fn judge_phase(&mut self) {
+        self.end_instant();
+        let picture = &self.picture;
+        let up_to = if self.phase == Phase::Settle { Phase::Duration } else { self.phase };
+        let open =
+            self.oldest_change(up_to).and_then(|change| Some((change, change.pending(picture)?)));
+        let (subject, symptom, age) = match open {
+            Some((change, pending)) => (
+                pending.subject(),
+                change.describe(pending, picture.now),
+                picture.now.since(change.opened_at),
+            ),
+            None if self.phase == Phase::Settle => return,
+            None => match inexactness(picture).or_else(|| self.unfinished_warm_up()) {
+                Some((subject, symptom)) => (subject, symptom, Duration::MAX),
+                None => return,
+            },
+        };
+        let id = subject.collection.unwrap_or_default();
+        let unknown = Collection::default();
+        let collection = picture.collections.get(&id).unwrap_or(&unknown);
+        let stall = Stall {
+            picture,
+            history: &self.history,
+            settings: &self.settings,
+            id,
+            collection,
+            age,
+        };
+        let mut diagnosis = stall.diagnose();
+        let detail = match (diagnosis.cause, diagnosis.waits.last()) {
+            (Cause::Unknown, _) | (_, None) => format!("when {} ended, {symptom}", self.phase),
+            (_, Some(root)) => format!("{} ended before the cluster converged: {root}", self.phase),
+        };
+        diagnosis.waits.insert(0, symptom);
+        let (signature, subject) =
+            (Signature::not_converged(diagnosis.cause), diagnosis.subject.unwrap_or(subject));
+        self.findings.add_with_waits(signature, subject, detail, diagnosis.waits);
+    }
+
+    /// A warm-up is only judged when it has stalled, which it can do before anything is loaded.
+    fn unfinished_warm_up(&self) -> Option<(Subject, String)> {
+        (self.phase == Phase::WarmUp)
+            .then(|| (Subject::default(), "the cluster does not serve".to_owned()))
+    }
+
+    pub fn finish(mut self) -> Verdict {
+        self.end_instant();
+        self.memory.sample_up_to(self.picture.now);
+        let once = |value| {
+            let mut figure = Figure::default();
+            figure.record(value, 1);
+            figure
+        };
+        let (convergence_ms, recovery_ms) = self.changes.finish();
+        let figures = Figures {
+            convergence_ms,
+            recovery_ms,
+            retained_bytes: self.memory.retained_bytes,
+            peak_retained_bytes: once(self.memory.peak_retained.0),
+            peak_node_bytes: once(self.memory.peak_node.0),
+        };
+        Verdict { findings: self.findings.found, probes: self.probes, figures, reads: self.reads }
+    }
+}

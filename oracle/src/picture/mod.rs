@@ -1,0 +1,230 @@
+//! The cluster as the events tell it.
+
+mod coord;
+mod node;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use coord::{CoordPicture, Next};
+pub(crate) use node::{Delegator, Node};
+use shardstorm_proto::event::{MetaEvent, NodeEvent, ReplicaFacts, RigEvent};
+use shardstorm_proto::{
+    ChannelId, CollectionId, Event, Host, IndexId, NodeId, Record, SegmentId, Timestamp, Version,
+};
+
+#[derive(Default)]
+pub(crate) struct Picture {
+    pub(crate) now: Timestamp,
+    pub(crate) collections: BTreeMap<CollectionId, Collection>,
+    /// Every segment that was ever sealed.
+    pub(crate) segments: BTreeMap<SegmentId, Segment>,
+    /// For each index, the first one on its field.
+    pub(crate) index_origins: BTreeMap<IndexId, IndexId>,
+    /// The nodes that run and have their lease.
+    pub(crate) nodes: BTreeMap<NodeId, Node>,
+    pub(crate) running: BTreeSet<Host>,
+    pub(crate) coord: CoordPicture,
+    /// Counts the changes to the catalogue's segments.
+    pub(crate) catalogue_revision: u64,
+    hosts: BTreeMap<Host, NodeId>,
+}
+
+#[derive(Default)]
+pub(crate) struct Collection {
+    pub(crate) shards: u32,
+    pub(crate) live: BTreeSet<SegmentId>,
+    pub(crate) indexes: Vec<IndexId>,
+    /// When the last index that is being built will be ready.
+    pub(crate) built_at: Timestamp,
+    /// Empty unless it is loaded.
+    pub(crate) replicas: Vec<ReplicaFacts>,
+    /// Whether a target has become current since it was loaded.
+    pub(crate) has_served: bool,
+    pub(crate) current: Version,
+    pub(crate) next: Option<Next>,
+}
+
+pub(crate) struct Segment {
+    pub(crate) channel: ChannelId,
+    /// The catalogue's revision when it was sealed.
+    pub(crate) born: u64,
+    pub(crate) is_erased: bool,
+}
+
+impl Collection {
+    pub(crate) fn is_loaded(&self) -> bool {
+        !self.replicas.is_empty()
+    }
+
+    pub(crate) fn replica_of(&self, node: NodeId) -> Option<&ReplicaFacts> {
+        self.replicas.iter().find(|replica| replica.nodes.contains(&node))
+    }
+}
+
+impl Picture {
+    pub(crate) fn apply(&mut self, record: &Record) {
+        match &record.event {
+            Event::Rig(RigEvent::ProcessStarted {}) => _ = self.running.insert(record.host),
+            Event::Rig(RigEvent::ProcessEnded { .. }) => {
+                self.running.remove(&record.host);
+                if record.host == Host::Coord {
+                    self.forget_coord();
+                }
+            }
+            Event::Rig(_) => {}
+            Event::Meta(event) => self.apply_meta(event),
+            Event::Coord(event) => self.apply_coord(event),
+            Event::Node(NodeEvent::Registered { node }) => {
+                self.hosts.insert(record.host, *node);
+                self.nodes.insert(*node, Node::new(record.host));
+            }
+            Event::Node(event) => {
+                if let Some(node) =
+                    self.hosts.get(&record.host).and_then(|id| self.nodes.get_mut(id))
+                {
+                    node.apply(event, &self.segments, self.now);
+                }
+            }
+        }
+        if let Some(node) = self.node_lost_in(record).and_then(|id| self.nodes.remove(&id)) {
+            self.hosts.remove(&node.host);
+        }
+    }
+
+    /// The node that leaves the cluster with this event. One that has lost its lease is gone
+    /// even while its process is frozen, since it can only exit.
+    pub(crate) fn node_lost_in(&self, record: &Record) -> Option<NodeId> {
+        match record.event {
+            Event::Rig(RigEvent::ProcessEnded { .. }) => self.node_on(record.host),
+            Event::Meta(MetaEvent::LeaseExpired { node }) => {
+                self.nodes.contains_key(&node).then_some(node)
+            }
+            _ => None,
+        }
+    }
+
+    fn apply_meta(&mut self, event: &MetaEvent) {
+        match event {
+            MetaEvent::CollectionCreated { collection, shards, indexes } => {
+                self.index_origins.extend(indexes.iter().map(|&index| (index, index)));
+                let created = Collection {
+                    shards: *shards,
+                    indexes: indexes.clone(),
+                    ..Collection::default()
+                };
+                self.collections.insert(*collection, created);
+            }
+            MetaEvent::SegmentsChanged { collection, added, dropped, ready_at, .. } => {
+                self.catalogue_revision += 1;
+                let collection = self.collections.entry(*collection).or_default();
+                collection.built_at = collection.built_at.max(ready_at.unwrap_or_default());
+                for &(channel, id) in added {
+                    collection.live.insert(id);
+                    self.segments.insert(
+                        id,
+                        Segment { channel, born: self.catalogue_revision, is_erased: false },
+                    );
+                }
+                dropped.iter().for_each(|id| _ = collection.live.remove(id));
+            }
+            MetaEvent::SegmentsErased { segments } => {
+                for &id in segments {
+                    self.segments.entry(id).and_modify(|segment| segment.is_erased = true);
+                }
+            }
+            MetaEvent::IndexesReplaced { collection, replaced, ready_at } => {
+                let collection = self.collections.entry(*collection).or_default();
+                collection.built_at = collection.built_at.max(*ready_at);
+                for &(old, new) in replaced {
+                    collection.indexes.retain(|&index| index != old);
+                    collection.indexes.push(new);
+                    self.index_origins
+                        .insert(new, self.index_origins.get(&old).copied().unwrap_or(old));
+                }
+            }
+            MetaEvent::LeaseExpired { .. } => {}
+        }
+    }
+
+    pub(crate) fn node_on(&self, host: Host) -> Option<NodeId> {
+        self.hosts.get(&host).copied()
+    }
+
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = (CollectionId, &Collection)> {
+        self.collections
+            .iter()
+            .filter(|(_, c)| c.is_loaded())
+            .map(|(&id, collection)| (id, collection))
+    }
+
+    pub(crate) fn channels(&self, id: CollectionId) -> impl Iterator<Item = ChannelId> + use<> {
+        let shards = self.collections.get(&id).map_or(0, |collection| collection.shards);
+        (1..=shards).map(move |shard| ChannelId::new(id, shard))
+    }
+
+    pub(crate) fn replicas(&self, id: CollectionId) -> &[ReplicaFacts] {
+        self.collections.get(&id).map_or(&[], |collection| &collection.replicas)
+    }
+
+    pub(crate) fn holds(&self, node: NodeId, segment: SegmentId) -> bool {
+        self.nodes.get(&node).is_some_and(|node| node.copies.contains_key(&segment))
+    }
+
+    pub(crate) fn replica_holds(&self, replica: &ReplicaFacts, segment: SegmentId) -> bool {
+        replica.nodes.iter().any(|&node| self.holds(node, segment))
+    }
+
+    pub(crate) fn delegators<'a>(
+        &'a self,
+        replica: &'a ReplicaFacts,
+        channel: ChannelId,
+    ) -> impl Iterator<Item = (NodeId, &'a Delegator)> {
+        replica
+            .nodes
+            .iter()
+            .filter_map(move |&id| Some((id, self.nodes.get(&id)?.delegators.get(&channel)?)))
+    }
+
+    /// The replica's newest serviceable delegator. An older one has been superseded.
+    pub(crate) fn serving<'a>(
+        &'a self,
+        replica: &'a ReplicaFacts,
+        channel: ChannelId,
+    ) -> Option<(NodeId, &'a Delegator)> {
+        self.delegators(replica, channel)
+            .filter(|(_, d)| d.is_serviceable)
+            .max_by_key(|(_, d)| d.watch_version)
+    }
+
+    /// The serving delegator, if a read on it would succeed. Nobody tells a delegator that a
+    /// worker is gone, so being serviceable does not prove that.
+    pub(crate) fn readable(&self, replica: &ReplicaFacts, channel: ChannelId) -> Option<NodeId> {
+        let (node, delegator) = self.serving(replica, channel)?;
+        let is_there = |&id: &SegmentId| {
+            delegator.routes.get(&id).is_some_and(|&worker| self.holds(worker, id))
+        };
+        delegator.view.iter().all(is_there).then_some(node)
+    }
+
+    /// A shard of the collection that one of its replicas cannot read.
+    pub(crate) fn unreadable_shard(&self, id: CollectionId) -> Option<(&ReplicaFacts, ChannelId)> {
+        let pairs = self
+            .replicas(id)
+            .iter()
+            .flat_map(|replica| self.channels(id).map(move |c| (replica, c)));
+        pairs.into_iter().find(|&(replica, channel)| self.readable(replica, channel).is_none())
+    }
+
+    /// Whether a client that asked the coordinator now would be sent to a delegator that works.
+    pub(crate) fn is_reachable_by_clients(&self, channel: ChannelId) -> bool {
+        let is_offered =
+            |node| self.coord.reported(node, channel).is_some_and(|(_, serviceable)| serviceable);
+        self.collections.get(&channel.collection).is_some_and(|collection| {
+            collection.current != Version::NONE
+                && collection
+                    .replicas
+                    .iter()
+                    .any(|replica| self.readable(replica, channel).is_some_and(is_offered))
+        })
+    }
+}

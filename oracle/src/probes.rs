@@ -1,0 +1,89 @@
+//! Which probe an event fires.
+
+use shardstorm_proto::event::{
+    CoordEvent, NodeEvent, RefreshReason, RigEvent, RouteLoss, TaskEnd, TaskKind,
+};
+use shardstorm_proto::{CollectionId, ErrorCode, Event, Probe, Version};
+
+use crate::picture::Picture;
+
+/// Sees the picture from just after the event.
+pub(crate) fn fired_by(event: &Event, picture: &Picture) -> impl Iterator<Item = Probe> + use<> {
+    let mut of_versions = [None, None];
+    if let Event::Coord(CoordEvent::NextInstalled { collection, version, .. }) = *event {
+        let ahead = versions_between_targets(collection, version, picture);
+        of_versions = [
+            (!ahead.is_empty()).then_some(Probe::DelegatorAhead),
+            ahead.iter().any(|&version| version != ahead[0]).then_some(Probe::VersionsSplit),
+        ];
+    }
+    let direct = match event {
+        Event::Coord(event) => of_coord(event, picture),
+        Event::Node(event) => of_node(event),
+        Event::Rig(RigEvent::ReadEnded { shards, .. }) => {
+            shards.iter().any(|shard| shard.result.is_err()).then_some(Probe::ReadFailed)
+        }
+        _ => None,
+    };
+    of_versions.into_iter().flatten().chain(direct)
+}
+
+/// The versions of the synced delegators that are past current and short of next.
+fn versions_between_targets(id: CollectionId, next: Version, picture: &Picture) -> Vec<Version> {
+    let Some(collection) = picture.collections.get(&id).filter(|c| c.current != Version::NONE)
+    else {
+        return Vec::new();
+    };
+    let all = collection
+        .replicas
+        .iter()
+        .flat_map(|r| picture.channels(id).flat_map(|c| picture.delegators(r, c)));
+    let versions =
+        all.filter(|(_, delegator)| delegator.has_served).map(|(_, delegator)| delegator.version);
+    versions.filter(|&version| collection.current < version && version < next).collect()
+}
+
+fn of_coord(event: &CoordEvent, picture: &Picture) -> Option<Probe> {
+    use CoordEvent as E;
+    let is_drop = |id| {
+        picture.coord.tasks.get(&id).is_some_and(|task| task.facts.kind == TaskKind::DropIndex)
+    };
+    Some(match *event {
+        E::NextInstalled { reason: RefreshReason::Expired, .. } => Probe::NextExpired,
+        E::NextInstalled { reason: RefreshReason::Stale, .. } => Probe::StaleRefresh,
+        E::RefreshFailed { stale_mark_kept: true, .. } => Probe::StaleMarkKept,
+        E::ReleasesWithheld { copies: 1.., .. } => Probe::ReleaseWithheld,
+        E::SegmentNotFoundSeen { .. } => Probe::SegmentNotFound,
+        E::CurrentRestored { collection, version: Version::NONE }
+            if picture.collections.get(&collection)?.has_served =>
+        {
+            Probe::CurrentLost
+        }
+        E::TaskAdmitted { ref task, .. } => match task.kind {
+            TaskKind::DropIndex => Probe::DropAdmitted,
+            TaskKind::MoveSegment => Probe::SegmentMove,
+            TaskKind::MoveChannel => Probe::ChannelMove,
+            _ => return None,
+        },
+        E::DropRejected { .. } => Probe::DropRejected,
+        E::ActionAnswered { id, error: Some(ErrorCode::Segcore) } if is_drop(id) => {
+            Probe::DropErrorReported
+        }
+        E::TaskEnded { end: TaskEnd::Cancelled(ErrorCode::DeadlineExceeded), .. } => {
+            Probe::TaskTimedOut
+        }
+        _ => return None,
+    })
+}
+
+fn of_node(event: &NodeEvent) -> Option<Probe> {
+    Some(match event {
+        NodeEvent::TransferBegan { .. } => Probe::LoadBegan,
+        NodeEvent::LoadRefused { .. } => Probe::LoadRefused,
+        NodeEvent::GrowingReleased { .. } => Probe::Handoff,
+        NodeEvent::DropFailed { dropped: 1.., .. } => Probe::PartialDrop,
+        NodeEvent::Draining {} => Probe::NodeDraining,
+        NodeEvent::RouteRemoved { why: RouteLoss::Offline, .. } => Probe::RouteOffline,
+        _ => return None,
+    })
+}

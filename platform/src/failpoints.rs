@@ -1,0 +1,175 @@
+//! The failpoints that are armed in one process, and the questions that its code asks of them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use parking_lot::Mutex;
+use shardstorm_proto::{Bytes, ChannelId, Failpoint, Lose, Random, Seed, StepId};
+use tokio::sync::Notify;
+
+use crate::wait_until;
+
+/// A failpoint as one step arms it, possibly in several processes.
+#[derive(Clone, Debug)]
+pub struct Armed {
+    step: StepId,
+    failpoint: Failpoint,
+    seed: Seed,
+    /// Shared by the clones, since a hang's `count` is for the whole cluster.
+    hangs: Arc<AtomicU32>,
+}
+
+impl Armed {
+    pub fn new(step: StepId, failpoint: Failpoint, seed: Seed) -> Self {
+        Self { step, failpoint, seed, hangs: Arc::default() }
+    }
+
+    pub fn step(&self) -> StepId {
+        self.step
+    }
+}
+
+/// What can be made to hang.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hang {
+    Load,
+    Watch,
+}
+
+struct Entry {
+    armed: Armed,
+    random: Random,
+    was_hit: bool,
+}
+
+pub struct Failpoints {
+    /// Tells this process's draws from those of others under the same step.
+    label: String,
+    entries: Mutex<Vec<Entry>>,
+    changed: Notify,
+    on_first_hit: Box<dyn Fn(StepId) + Send + Sync>,
+}
+
+impl Failpoints {
+    pub fn new(label: String, on_first_hit: impl Fn(StepId) + Send + Sync + 'static) -> Self {
+        let on_first_hit = Box::new(on_first_hit);
+        Self { label, entries: Mutex::default(), changed: Notify::new(), on_first_hit }
+    }
+
+    pub fn arm(&self, armed: Armed) {
+        let random = armed.seed.stream(&self.label);
+        self.entries.lock().push(Entry { armed, random, was_hit: false });
+        self.changed.notify_waiters();
+    }
+
+    pub fn disarm(&self, step: StepId) {
+        self.entries.lock().retain(|entry| entry.armed.step != step);
+        self.changed.notify_waiters();
+    }
+
+    /// Resolves at the next arming or disarming after this call.
+    pub fn changed(&self) -> impl Future<Output = ()> + Send + '_ {
+        self.changed.notified()
+    }
+
+    /// Offers each entry to `answer`, and counts those that it answers for as hit.
+    fn hits<T>(&self, mut answer: impl FnMut(&Armed, &mut Random) -> Option<T>) -> Vec<T> {
+        let mut answers = Vec::new();
+        for entry in self.entries.lock().iter_mut() {
+            if let Some(found) = answer(&entry.armed, &mut entry.random) {
+                answers.push(found);
+                if !std::mem::replace(&mut entry.was_hit, true) {
+                    (self.on_first_hit)(entry.armed.step);
+                }
+            }
+        }
+        answers
+    }
+
+    pub fn segment_not_found(&self, channel: ChannelId) -> bool {
+        let hits = self.hits(|armed, random| match armed.failpoint {
+            Failpoint::SegmentNotFound { shards, probability } if shards.matches(channel) => {
+                random.chance(probability).then_some(())
+            }
+            _ => None,
+        });
+        !hits.is_empty()
+    }
+
+    /// How many of a request's `indexes` are dropped before it fails, if it is to fail.
+    pub fn drop_index_error(&self, channel: ChannelId, indexes: usize) -> Option<usize> {
+        let hits = self.hits(|armed, random| match armed.failpoint {
+            Failpoint::DropIndexError { shards, after, probability } => {
+                let reached = shards.matches(channel) && (after as usize) < indexes;
+                (reached && random.chance(probability)).then_some(after as usize)
+            }
+            _ => None,
+        });
+        hits.into_iter().min()
+    }
+
+    /// The capacity that was imposed last, if any.
+    pub fn memory_limit(&self) -> Option<Bytes> {
+        let mut limits = self.hits(|armed, _| match armed.failpoint {
+            Failpoint::MemoryLimit(limit) => Some(limit),
+            _ => None,
+        });
+        limits.pop()
+    }
+
+    pub fn memory_pressure(&self) -> Bytes {
+        let uses = self.hits(|armed, _| match armed.failpoint {
+            Failpoint::MemoryPressure(bytes) => Some(bytes),
+            _ => None,
+        });
+        uses.into_iter().sum()
+    }
+
+    /// What a call to the gRPC path `/package.Service/Method` loses, if anything.
+    pub(crate) fn rpc_error(&self, path: &str) -> Option<Lose> {
+        let mut hits = self.hits(|armed, random| match armed.failpoint {
+            Failpoint::RpcError { method, lose, probability } => {
+                let called = path.rsplit('/').next()?.parse().ok()?;
+                (method.is_none_or(|method| method == called) && random.chance(probability))
+                    .then_some(lose)
+            }
+            _ => None,
+        });
+        hits.pop()
+    }
+
+    /// How many times as long a load of this channel takes at present.
+    pub fn load_slowdown(&self, channel: ChannelId) -> f64 {
+        let factors = self.hits(|armed, _| match armed.failpoint {
+            Failpoint::SlowLoad { shards, factor } => shards.matches(channel).then_some(factor),
+            _ => None,
+        });
+        factors.into_iter().product()
+    }
+
+    /// How many times as long a read of this channel takes at present.
+    pub fn read_slowdown(&self, channel: ChannelId) -> f64 {
+        let factors = self.hits(|armed, _| match armed.failpoint {
+            Failpoint::SlowRead { shards, factor } => shards.matches(channel).then_some(factor),
+            _ => None,
+        });
+        factors.into_iter().product()
+    }
+
+    /// Returns at once, unless a hang claims this call: then when that step is disarmed.
+    pub async fn hang(&self, what: Hang, channel: ChannelId) {
+        let steps = self.hits(|armed, _| match (what, armed.failpoint) {
+            (Hang::Load, Failpoint::HangLoad { shards, count })
+            | (Hang::Watch, Failpoint::HangWatch { shards, count })
+                if shards.matches(channel) =>
+            {
+                let claim = |hangs| (hangs < count).then(|| hangs + 1);
+                let claimed = armed.hangs.fetch_update(Ordering::AcqRel, Ordering::Acquire, claim);
+                claimed.is_ok().then_some(armed.step)
+            }
+            _ => None,
+        });
+        let is_over = || self.entries.lock().iter().all(|entry| !steps.contains(&entry.armed.step));
+        wait_until(&self.changed, || is_over().then_some(())).await;
+    }
+}

@@ -1,0 +1,161 @@
+//! Typed clients that retry as Milvus's do. A handler can therefore run more than once.
+
+use std::sync::{Arc, LazyLock};
+
+use futures_util::future::BoxFuture;
+use http::Uri;
+use shardstorm_proto::{Address, ErrorCode, Host, MilvusSettings, NodeId, Reply, Result, pb};
+
+use super::MAX_MESSAGE_BYTES;
+use super::channel::Channel;
+use crate::{Platform, within};
+
+/// HTTP/2 wants an authority, and nothing here routes by it.
+static ORIGIN: LazyLock<Uri> = LazyLock::new(|| Uri::from_static("http://shardstorm"));
+
+type Attempt<R> = BoxFuture<'static, Result<tonic::Response<R>, tonic::Status>>;
+
+#[derive(Clone)]
+struct Peer {
+    channel: Channel,
+    attempts: u32,
+    /// For a QueryNode: where to ask whether it still exists.
+    registration: Option<(Arc<MetaClient>, NodeId)>,
+}
+
+impl Peer {
+    fn new(platform: &Platform, address: Address, settings: &Arc<MilvusSettings>) -> Self {
+        let channel = Channel::new(platform, address, settings);
+        Self { channel, attempts: settings.grpc_max_attempts, registration: None }
+    }
+
+    async fn call<R: Reply>(&self, send: impl Fn(Channel) -> Attempt<R>) -> Result<R> {
+        let settings = self.channel.settings();
+        let mut backoff = settings.grpc_initial_backoff;
+        let mut attempts_left = self.attempts;
+        loop {
+            let (error, maybe_gone) = match send(self.channel.clone()).await {
+                Err(status) => (ErrorCode::ServiceUnavailable.because(status.message()), true),
+                Ok(reply) => match reply.into_inner().into_result() {
+                    Err(error) if error.code == ErrorCode::NodeNotMatch => (error, true),
+                    Err(error) if error.code.is_retriable() => (error, false),
+                    answer => return answer,
+                },
+            };
+            if maybe_gone {
+                self.check_registration().await?;
+            }
+            attempts_left -= 1;
+            if attempts_left == 0 {
+                return Err(error);
+            }
+            tokio::time::sleep(backoff).await;
+            backoff = (backoff * 2).min(settings.grpc_max_backoff);
+        }
+    }
+
+    /// Fails only if the peer is known to be gone. Boxed, because it makes a call itself.
+    fn check_registration(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let Some((meta, node)) = &self.registration else { return Ok(()) };
+            let asked = meta.get_session(pb::SessionRequest { node_id: node.0 });
+            match within(self.channel.settings().broker_timeout, asked).await {
+                Err(error) if error.code == ErrorCode::NodeNotFound => Err(error),
+                _ => Ok(()),
+            }
+        })
+    }
+}
+
+macro_rules! client {
+    (
+        $(#[$doc:meta])* $client:ident => $stub:ty;
+        $($method:ident($request:ident) -> $reply:ident;)+
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone)]
+        pub struct $client(Peer);
+
+        impl $client {
+            /// A client on the same connection that tries each call at most this often.
+            pub fn with_attempts(&self, attempts: u32) -> Self {
+                Self(Peer { attempts: attempts.min(self.0.attempts), ..self.0.clone() })
+            }
+
+            $(pub async fn $method(&self, request: pb::$request) -> Result<pb::$reply> {
+                let send = |channel| -> Attempt<pb::$reply> {
+                    let request = Clone::clone(&request);
+                    let mut stub = <$stub>::with_origin(channel, ORIGIN.clone())
+                        .max_decoding_message_size(MAX_MESSAGE_BYTES);
+                    Box::pin(async move { stub.$method(request).await })
+                };
+                self.0.call(send).await
+            })+
+        }
+    };
+}
+
+client! {
+    /// Calls the metadata service.
+    MetaClient => pb::meta_client::MetaClient<Channel>;
+    get_recovery_info_v2(GetRecoveryInfoRequest) -> GetRecoveryInfoResponse;
+    get_segment_info(GetSegmentInfoRequest) -> GetSegmentInfoResponse;
+    get_index_info(GetIndexInfoRequest) -> GetIndexInfoResponse;
+    list_indexes(ListIndexesRequest) -> ListIndexesResponse;
+    consume_stream(ConsumeStreamRequest) -> ConsumeStreamResponse;
+    register(RegisterRequest) -> RegisterResponse;
+    keep_alive(KeepAliveRequest) -> Ack;
+    deregister(SessionRequest) -> Ack;
+    get_session(SessionRequest) -> GetSessionResponse;
+    watch_sessions(WatchSessionsRequest) -> WatchSessionsResponse;
+    put_record(PutRecordRequest) -> Ack;
+    get_record(GetRecordRequest) -> GetRecordResponse;
+    apply(ApplyRequest) -> ApplyResponse;
+}
+
+client! {
+    /// Calls the coordinator.
+    CoordClient => pb::query_coord_client::QueryCoordClient<Channel>;
+    load_collection(LoadCollectionRequest) -> Ack;
+    release_collection(ReleaseCollectionRequest) -> Ack;
+    get_shard_leaders(GetShardLeadersRequest) -> GetShardLeadersResponse;
+}
+
+client! {
+    /// Calls one QueryNode, and stops with ErrNodeNotFound once its registration is gone.
+    NodeClient => pb::query_node_client::QueryNodeClient<Channel>;
+    get_data_distribution(GetDataDistributionRequest) -> GetDataDistributionResponse;
+    watch_dm_channels(WatchDmChannelsRequest) -> Ack;
+    unsub_dm_channel(UnsubDmChannelRequest) -> Ack;
+    load_segments(LoadSegmentsRequest) -> Ack;
+    release_segments(ReleaseSegmentsRequest) -> Ack;
+    sync_distribution(SyncDistributionRequest) -> Ack;
+    drop_index(DropIndexRequest) -> Ack;
+    query(QueryRequest) -> QueryResponse;
+    query_segments(QuerySegmentsRequest) -> QuerySegmentsResponse;
+}
+
+impl MetaClient {
+    pub fn new(platform: &Platform, settings: &Arc<MilvusSettings>) -> Self {
+        Self(Peer::new(platform, Host::Meta.address(), settings))
+    }
+}
+
+impl CoordClient {
+    pub fn new(platform: &Platform, settings: &Arc<MilvusSettings>) -> Self {
+        Self(Peer::new(platform, Host::Coord.address(), settings))
+    }
+}
+
+impl NodeClient {
+    pub fn new(
+        platform: &Platform,
+        settings: &Arc<MilvusSettings>,
+        meta: &MetaClient,
+        node: NodeId,
+        address: Address,
+    ) -> Self {
+        let registration = Some((Arc::new(meta.with_attempts(1)), node));
+        Self(Peer { registration, ..Peer::new(platform, address, settings) })
+    }
+}

@@ -1,0 +1,14 @@
+//! gRPC over the platform's connections.
+//!
+//! hyper is driven directly, because `tonic::transport` spawns on the ambient runtime, where its
+//! tasks would survive a crash of their process.
+
+mod channel;
+mod clients;
+mod server;
+
+pub use clients::{CoordClient, MetaClient, NodeClient};
+pub use server::{Answer, ack, answer, serve};
+
+/// Targets of a million segments are far above tonic's default limit.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 30;

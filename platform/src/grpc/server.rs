@@ -1,0 +1,74 @@
+//! Serves a tonic service on the process's address.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http2::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use shardstorm_proto::{Lose, Reply, Result, pb};
+use tonic::body::Body;
+use tower_service::Service;
+
+use crate::Platform;
+
+type Request = http::Request<Incoming>;
+type Response = http::Response<Body>;
+
+/// What a tonic handler returns.
+pub type Answer<R> = Result<tonic::Response<R>, tonic::Status>;
+
+/// Puts a handler's error inside a successful reply, as Milvus does.
+pub fn answer<R: Reply>(result: Result<R>) -> Answer<R> {
+    Ok(tonic::Response::new(R::from_result(result)))
+}
+
+/// The same, for a reply that holds only its status.
+pub fn ack(result: Result<()>) -> Answer<pb::Ack> {
+    answer(result.map(|()| pb::Ack::default()))
+}
+
+/// Starts to listen, and serves in the background for the life of the process.
+pub async fn serve<S>(platform: &Platform, service: S)
+where
+    S: Service<Request, Response = Response, Error = Infallible, Future: Send>,
+    S: Clone + Send + 'static,
+{
+    let mut listener = platform.listen().await.expect("the engine gives each process an address");
+    let process = platform.clone();
+    platform.spawn(async move {
+        loop {
+            let Ok(stream) = poll_fn(|cx| listener.poll_accept(cx)).await else { continue };
+            let (platform, service) = (process.clone(), service.clone());
+            let handler =
+                service_fn(move |request| handle(platform.clone(), service.clone(), request));
+            let connection = Builder::new(process.clone())
+                // The header would put the wall clock on the wire.
+                .auto_date_header(false)
+                .max_concurrent_streams(None)
+                // A healed partition delivers many abandoned calls at once.
+                .max_pending_accept_reset_streams(usize::MAX)
+                .serve_connection(TokioIo::new(stream), handler);
+            process.spawn(async move { drop(connection.await) });
+        }
+    });
+}
+
+async fn handle<S>(
+    platform: Platform,
+    mut service: S,
+    request: Request,
+) -> Result<Response, Infallible>
+where
+    S: Service<Request, Response = Response, Error = Infallible>,
+{
+    match platform.failpoints().rpc_error(request.uri().path()) {
+        None => return service.call(request).await,
+        // An unread body would make h2 reset the stream, and it times those by the wall clock.
+        Some(Lose::Request) => drop(request.into_body().collect().await),
+        Some(Lose::Reply) => drop(service.call(request).await),
+    }
+    Ok(tonic::Status::unavailable("the call was lost").into_http())
+}

@@ -1,0 +1,96 @@
+//! The interface that an engine gives to each process.
+
+use std::io;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use shardstorm_proto::event::Exit;
+use shardstorm_proto::{Address, Event, Random, Seed, Timestamp};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::{Disk, Failpoints, Latch};
+
+/// Aborts a task. Dropping it leaves the task running.
+pub type TaskHandle = tokio::task::AbortHandle;
+
+/// One process's view of an engine.
+pub trait World: Send + Sync {
+    fn now(&self) -> Timestamp;
+    /// Differs between processes, also between two that ran on one host.
+    fn seed(&self) -> Seed;
+    /// Where [`World::listen`] listens.
+    fn address(&self) -> Address;
+    fn spawn_boxed(&self, task: BoxFuture<'static, ()>) -> TaskHandle;
+    fn listen(&self) -> BoxFuture<'static, io::Result<Box<dyn Listener>>>;
+    fn dial(&self, address: &Address) -> BoxFuture<'static, io::Result<Box<dyn Connection>>>;
+    fn disk(&self) -> Arc<dyn Disk>;
+    /// Opens when the process is asked to stop gracefully.
+    fn stop_signal(&self) -> &Latch;
+    /// Ends the process. No task of it runs again once the caller yields.
+    fn exit(&self, exit: Exit);
+    fn emit_event(&self, event: Event);
+    fn failpoints(&self) -> &Failpoints;
+    /// Notes that a call which this process sent has been answered, has failed or was given up.
+    fn call_ended(&self, path: &str, peer: &Address, began_at: Timestamp);
+}
+
+pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
+
+pub trait Listener: Send {
+    fn poll_accept(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Box<dyn Connection>>>;
+}
+
+/// A cheap handle on a [`World`].
+#[derive(Clone)]
+pub struct Platform(Arc<dyn World>);
+
+impl Platform {
+    pub fn new(world: Arc<dyn World>) -> Self {
+        Self(world)
+    }
+
+    /// Runs a task until it ends or the process does.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> TaskHandle {
+        self.spawn_boxed(Box::pin(task))
+    }
+
+    /// Runs `work` in a task of its own, so that it goes on if the caller gives up. Milvus's
+    /// handlers likewise finish what they began after their client has timed out.
+    pub async fn detach<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        self.spawn(async move { drop(sender.send(work.await)) });
+        match receiver.await {
+            Ok(result) => result,
+            // Only the end of the process drops the sender, and this task ends with it.
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    pub fn emit(&self, event: impl Into<Event>) {
+        self.emit_event(event.into());
+    }
+
+    pub fn random(&self, label: &str) -> Random {
+        self.seed().stream(label)
+    }
+}
+
+impl Deref for Platform {
+    type Target = dyn World;
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Platform {
+    fn execute(&self, task: F) {
+        self.spawn(async move { drop(task.await) });
+    }
+}

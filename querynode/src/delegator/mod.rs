@@ -1,0 +1,252 @@
+//! The delegator's side of the RPCs: it follows the stream, and passes work on to workers.
+
+mod state;
+mod workers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use shardstorm_platform::{Hang, wait_until};
+use shardstorm_proto::event::{NodeEvent, RouteLoss};
+use shardstorm_proto::pb::sync_distribution_request::Action;
+use shardstorm_proto::{ChannelId, ErrorCode, NodeId, Result, RowDigest, SegmentId, Version, pb};
+pub(crate) use state::Delegator;
+pub(crate) use workers::WorkerCache;
+
+use self::workers::Worker;
+use crate::ledger::Ledger;
+use crate::node::Node;
+
+/// How often a delegator tries a worker during one read.
+const READ_ATTEMPTS: u32 = 3;
+
+const STREAM_RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+impl Node {
+    fn update_delegator<T>(
+        &self,
+        channel: ChannelId,
+        change: impl FnOnce(&mut Delegator, &mut Ledger, &mut Vec<NodeEvent>) -> T,
+    ) -> Result<T> {
+        self.update(|state| match state.delegators.get_mut(&channel) {
+            Some(delegator) => Ok(change(delegator, &mut state.ledger, &mut state.events)),
+            None => Err(ErrorCode::ChannelNotFound.because(channel)),
+        })
+    }
+
+    fn require_delegator(&self, channel: ChannelId) -> Result<()> {
+        self.update_delegator(channel, |_, _, _| ())
+    }
+
+    /// A repeated watch succeeds and changes nothing.
+    pub(crate) async fn watch(self: &Arc<Self>, request: pb::WatchDmChannelsRequest) -> Result<()> {
+        let channel = ChannelId::from_wire(request.channel);
+        if self.update(|state| {
+            state.delegators.contains_key(&channel) || !state.subscribing.insert(channel)
+        }) {
+            return Ok(());
+        }
+        self.platform.failpoints().hang(Hang::Watch, channel).await;
+        self.update(|state| {
+            let watch_version = Version(request.version);
+            state.events.push(NodeEvent::DelegatorStarted { channel, watch_version });
+            let view = request.view.unwrap_or_default();
+            state
+                .delegators
+                .insert(channel, Delegator::new(channel, watch_version, view, &mut state.events));
+            state
+                .consumers
+                .insert(channel, self.platform.spawn(self.clone().follow_stream(channel)));
+            state.subscribing.remove(&channel);
+        });
+        Ok(())
+    }
+
+    /// Takes the growing segments along, and leaves the sealed ones where they are.
+    pub(crate) async fn unsubscribe(&self, request: pb::UnsubDmChannelRequest) -> Result<()> {
+        let channel = ChannelId::from_wire(request.channel);
+        self.update(|state| {
+            state.consumers.remove(&channel).inspect(|consumer| consumer.abort());
+            if let Some(delegator) = state.delegators.remove(&channel) {
+                state.ledger.memory.data -= delegator.growing_bytes();
+                state.events.push(NodeEvent::DelegatorStopped { channel });
+            }
+        });
+        Ok(())
+    }
+
+    /// Growing segments pass no admission, so they can take a node past its limit.
+    async fn follow_stream(self: Arc<Self>, channel: ChannelId) {
+        let meta = self.meta.with_attempts(1);
+        while let Ok((from, wait)) = self.update_delegator(channel, |d, _, _| d.stream_position()) {
+            match meta
+                .consume_stream(pb::ConsumeStreamRequest { channel: channel.to_wire(), from, wait })
+                .await
+            {
+                Ok(reply) => drop(self.update_delegator(channel, |delegator, ledger, events| {
+                    ledger.memory.data += delegator.consume(&reply.ranges, events);
+                })),
+                Err(_) => tokio::time::sleep(STREAM_RETRY_PAUSE).await,
+            }
+        }
+    }
+
+    pub(crate) async fn forward_load(&self, request: pb::LoadSegmentsRequest) -> Result<()> {
+        let info = request
+            .info
+            .as_ref()
+            .ok_or_else(|| ErrorCode::ParameterInvalid.because("no segment"))?;
+        let (channel, segment) = (ChannelId::from_wire(info.channel), SegmentId(info.segment_id));
+        let (worker, version, scope) =
+            (NodeId(request.dst_node_id), Version(request.version), request.scope());
+        self.require_delegator(channel)?;
+        let request =
+            pb::LoadSegmentsRequest { target_id: worker.0, need_transfer: false, ..request };
+        match self.worker(worker).await? {
+            Worker::Local => self.load(request).await?,
+            Worker::Remote(client) => drop(client.load_segments(request).await?),
+        }
+        if matches!(scope, pb::LoadScope::Index | pb::LoadScope::Reopen) {
+            return Ok(());
+        }
+        self.update_delegator(channel, |d, _, events| d.set_route(segment, worker, version, events))
+    }
+
+    /// A worker's error is returned, and the route stays removed.
+    pub(crate) async fn forward_release(&self, request: pb::ReleaseSegmentsRequest) -> Result<()> {
+        let (channel, segment) =
+            (ChannelId::from_wire(request.channel), SegmentId(request.segment_id));
+        if request.scope() == pb::DataScope::Streaming {
+            return self.update_delegator(channel, |delegator, ledger, events| {
+                ledger.memory.data -= delegator.release_growing(segment, events);
+            });
+        }
+        let worker = NodeId(request.node_id);
+        self.update_delegator(channel, |d, _, events| d.release_route(segment, worker, events))?;
+        self.outwait_reads(channel).await;
+        let request =
+            pb::ReleaseSegmentsRequest { target_id: worker.0, need_transfer: false, ..request };
+        match self.worker(worker).await? {
+            Worker::Local => self.release(request).await,
+            Worker::Remote(client) => client.release_segments(request).await.map(drop),
+        }
+    }
+
+    /// Waits, with no timeout, for the reads that have begun so far.
+    async fn outwait_reads(&self, channel: ChannelId) {
+        let last = self.state.lock().last_read;
+        let is_over = || {
+            let state = self.state.lock();
+            state.delegators.get(&channel).is_none_or(|d| !d.has_reads_up_to(last)).then_some(())
+        };
+        wait_until(&self.changed, is_over).await;
+    }
+
+    pub(crate) async fn sync(&self, request: pb::SyncDistributionRequest) -> Result<()> {
+        let channel = ChannelId::from_wire(request.channel);
+        match request.action.ok_or_else(|| ErrorCode::ParameterInvalid.because("no action"))? {
+            Action::Set(pb::Route { segment_id, node_id, version }) => {
+                let info = pb::SegmentLoadInfo {
+                    segment_id,
+                    channel: request.channel,
+                    ..Default::default()
+                };
+                self.forward_load(pb::LoadSegmentsRequest {
+                    dst_node_id: node_id,
+                    info: Some(info),
+                    version,
+                    scope: pb::LoadScope::Delta.into(),
+                    ..Default::default()
+                })
+                .await
+            }
+            Action::RemoveSegmentId(id) => {
+                self.update_delegator(channel, |delegator, _, events| {
+                    delegator.lose_route(SegmentId(id), RouteLoss::Removed, events);
+                })?;
+                self.outwait_reads(channel).await;
+                Ok(())
+            }
+            Action::UpdateVersion(view) => self
+                .update_delegator(channel, |delegator, _, events| {
+                    delegator.update_version(view, events)
+                }),
+        }
+    }
+
+    /// Tries every cached worker, whatever it holds, and stops at the first error.
+    pub(crate) async fn forward_drop(&self, request: pb::DropIndexRequest) -> Result<()> {
+        let (channel, segment) =
+            (ChannelId::from_wire(request.channel), SegmentId(request.segment_id));
+        self.require_delegator(channel)?;
+        for (worker, client) in self.workers.all() {
+            let request = pb::DropIndexRequest {
+                target_id: worker.0,
+                need_transfer: false,
+                ..request.clone()
+            };
+            let result = match client {
+                Worker::Local => self.drop_indexes(request).await,
+                Worker::Remote(client) => client.drop_index(request).await.map(drop),
+            };
+            result.inspect_err(|error| {
+                self.platform.emit(NodeEvent::DropForwardFailed {
+                    channel,
+                    segment,
+                    worker,
+                    error: error.code,
+                });
+            })?;
+        }
+        self.drop_indexes(request).await
+    }
+
+    pub(crate) async fn query(&self, request: pb::QueryRequest) -> Result<pb::QueryResponse> {
+        let channel = ChannelId::from_wire(request.channel);
+        let read = self.update(|state| {
+            state.last_read.0 += 1;
+            state.last_read
+        });
+        let snapshot =
+            self.update_delegator(channel, |delegator, _, events| delegator.pin(read, events))??;
+        let parts =
+            snapshot.sealed.iter().map(|(&worker, ids)| self.query_worker(channel, worker, ids));
+        let sealed: Result<RowDigest> = join_all(parts).await.into_iter().sum();
+        // The delegator may be gone by now, and the read is good all the same.
+        let _ =
+            self.update_delegator(channel, |delegator, _, events| delegator.unpin(read, events));
+        let rows = (sealed? + snapshot.growing).into();
+        Ok(pb::QueryResponse { status: None, rows, position: snapshot.position.into() })
+    }
+
+    async fn query_worker(
+        &self,
+        channel: ChannelId,
+        worker: NodeId,
+        segments: &[SegmentId],
+    ) -> Result<RowDigest> {
+        let request = pb::QuerySegmentsRequest {
+            target_id: worker.0,
+            channel: channel.to_wire(),
+            segment_ids: segments.iter().map(|segment| segment.0).collect(),
+        };
+        let result = match self.worker(worker).await {
+            Ok(Worker::Local) => self.query_segments(request).await,
+            Ok(Worker::Remote(client)) => {
+                client.with_attempts(READ_ATTEMPTS).query_segments(request).await
+            }
+            Err(error) => Err(error),
+        };
+        if let Err(error) = &result
+            && matches!(error.code, ErrorCode::NodeNotFound | ErrorCode::NodeNotMatch)
+        {
+            let _ = self.update_delegator(channel, |delegator, _, events| {
+                segments
+                    .iter()
+                    .for_each(|&id| delegator.lose_route(id, RouteLoss::Offline, events));
+            });
+        }
+        Ok(result?.rows.into())
+    }
+}

@@ -1,0 +1,348 @@
+//! One delegator: its routes, its readable view, its growing segments and its pinned reads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use shardstorm_proto::event::{NodeEvent, RouteLoss};
+use shardstorm_proto::{
+    Bytes, ChannelId, ErrorCode, NodeId, Position, ROW_BYTES, ReadId, Result, RowDigest, RowSource,
+    SegmentId, Version, pb,
+};
+
+type Events = Vec<NodeEvent>;
+
+pub(crate) struct Delegator {
+    channel: ChannelId,
+    watch_version: Version,
+    view: View,
+    /// A watch supplies a view too, but only an UpdateVersion makes it readable.
+    is_synced: bool,
+    routes: BTreeMap<SegmentId, Route>,
+    /// How many of the view's segments have no online route.
+    unrouted: usize,
+    was_serviceable: bool,
+    growing: BTreeMap<SegmentId, Range<u64>>,
+    /// The next row to take from the stream.
+    consumed: u64,
+    is_catching_up: bool,
+    pinned: BTreeSet<ReadId>,
+}
+
+#[derive(Default)]
+struct View {
+    version: Version,
+    sealed: BTreeSet<SegmentId>,
+    /// The sealed segments hold the rows before this, so growing ones before it are redundant.
+    checkpoint: Position,
+}
+
+#[derive(Clone, Copy)]
+struct Route {
+    /// `None` once the worker has proved unreachable.
+    worker: Option<NodeId>,
+    version: Version,
+}
+
+/// What one read covers. Later changes to the delegator do not touch it.
+#[derive(Debug)]
+pub(crate) struct Snapshot {
+    pub(crate) sealed: BTreeMap<NodeId, Vec<SegmentId>>,
+    pub(crate) growing: RowDigest,
+    pub(crate) position: Position,
+}
+
+fn size_of(rows: &Range<u64>) -> Bytes {
+    Bytes((rows.end - rows.start) * ROW_BYTES)
+}
+
+impl Delegator {
+    pub(crate) fn new(
+        channel: ChannelId,
+        watch_version: Version,
+        view: pb::TargetView,
+        events: &mut Events,
+    ) -> Self {
+        let mut delegator = Self {
+            channel,
+            watch_version,
+            view: View::default(),
+            is_synced: false,
+            routes: BTreeMap::new(),
+            unrouted: 0,
+            was_serviceable: false,
+            growing: BTreeMap::new(),
+            consumed: 0,
+            is_catching_up: true,
+            pinned: BTreeSet::new(),
+        };
+        delegator.replace_view(view, events);
+        delegator
+    }
+
+    pub(crate) fn is_serviceable(&self) -> bool {
+        self.is_synced && self.unrouted == 0
+    }
+
+    fn report_serviceability(&mut self, events: &mut Events) {
+        let serviceable = self.is_serviceable();
+        if std::mem::replace(&mut self.was_serviceable, serviceable) != serviceable {
+            events.push(NodeEvent::ServiceableChanged { channel: self.channel, serviceable });
+        }
+    }
+
+    fn worker_of(&self, segment: SegmentId) -> Option<NodeId> {
+        self.routes.get(&segment)?.worker
+    }
+
+    /// Compares no versions, and does not ask whether the segments are routed.
+    pub(crate) fn update_version(&mut self, view: pb::TargetView, events: &mut Events) {
+        self.is_synced = true;
+        self.replace_view(view, events);
+    }
+
+    fn replace_view(&mut self, view: pb::TargetView, events: &mut Events) {
+        let sealed: BTreeSet<_> = view.sealed_ids.into_iter().map(SegmentId).collect();
+        let version = Version(view.target_version);
+        let segments = sealed.iter().copied().collect();
+        events.push(NodeEvent::ViewChanged { channel: self.channel, version, segments });
+        self.unrouted = sealed.iter().filter(|&&segment| self.worker_of(segment).is_none()).count();
+        self.view = View { version, sealed, checkpoint: view.checkpoint.into() };
+        self.consumed = self.consumed.max(self.view.checkpoint.inserted);
+        self.report_serviceability(events);
+    }
+
+    fn put_route(
+        &mut self,
+        segment: SegmentId,
+        route: Option<Route>,
+        event: NodeEvent,
+        events: &mut Events,
+    ) {
+        let was_online = self.worker_of(segment).is_some();
+        match route {
+            Some(route) => self.routes.insert(segment, route),
+            None => self.routes.remove(&segment),
+        };
+        if self.view.sealed.contains(&segment) {
+            let is_online = self.worker_of(segment).is_some();
+            self.unrouted = self.unrouted + usize::from(was_online) - usize::from(is_online);
+        }
+        events.push(event);
+        self.report_serviceability(events);
+    }
+
+    /// Only a strictly higher version replaces a route.
+    pub(crate) fn set_route(
+        &mut self,
+        segment: SegmentId,
+        worker: NodeId,
+        version: Version,
+        events: &mut Events,
+    ) {
+        if self.routes.get(&segment).is_none_or(|old| old.version < version) {
+            let event = NodeEvent::RouteSet { channel: self.channel, segment, worker };
+            self.put_route(segment, Some(Route { worker: Some(worker), version }), event, events);
+        }
+    }
+
+    /// The delegator never refuses: if its view has the segment, it stops being serviceable.
+    pub(crate) fn release_route(
+        &mut self,
+        segment: SegmentId,
+        worker: NodeId,
+        events: &mut Events,
+    ) {
+        if self.worker_of(segment) == Some(worker) {
+            self.lose_route(segment, RouteLoss::Released, events);
+        }
+    }
+
+    pub(crate) fn lose_route(&mut self, segment: SegmentId, why: RouteLoss, events: &mut Events) {
+        if self.routes.contains_key(&segment) {
+            let left = (why == RouteLoss::Offline)
+                .then_some(Route { worker: None, version: Version::NONE });
+            let event = NodeEvent::RouteRemoved { channel: self.channel, segment, why };
+            self.put_route(segment, left, event, events);
+        }
+    }
+
+    /// Where to go on in the stream, and whether the delegator has reached its end before.
+    pub(crate) fn stream_position(&self) -> (u64, bool) {
+        (self.consumed, !self.is_catching_up)
+    }
+
+    /// Takes in rows that reach to the stream's end. Returns the memory that they take.
+    pub(crate) fn consume(&mut self, ranges: &[pb::RowRange], events: &mut Events) -> Bytes {
+        self.is_catching_up = false;
+        let mut added = Bytes::ZERO;
+        for range in ranges {
+            // A sync may have moved the checkpoint past these rows while they were on their way.
+            let new = range.start.max(self.consumed)..range.end;
+            if new.is_empty() {
+                continue;
+            }
+            let segment = SegmentId(range.segment_id);
+            let rows = self.growing.entry(segment).or_insert(new.start..new.start);
+            let before = size_of(rows);
+            (rows.end, self.consumed) = (new.end, new.end);
+            added += size_of(rows) - before;
+            events.push(NodeEvent::GrowingChanged {
+                channel: self.channel,
+                segment,
+                bytes: size_of(rows),
+            });
+        }
+        added
+    }
+
+    /// Returns the memory that this frees.
+    pub(crate) fn release_growing(&mut self, segment: SegmentId, events: &mut Events) -> Bytes {
+        let Some(rows) = self.growing.remove(&segment) else { return Bytes::ZERO };
+        events.push(NodeEvent::GrowingReleased { channel: self.channel, segment });
+        size_of(&rows)
+    }
+
+    pub(crate) fn growing_bytes(&self) -> Bytes {
+        self.growing.values().map(size_of).sum()
+    }
+
+    pub(crate) fn pin(&mut self, read: ReadId, events: &mut Events) -> Result<Snapshot> {
+        if !self.is_serviceable() {
+            return Err(ErrorCode::ChannelNotAvailable.because(self.channel));
+        }
+        let mut sealed = BTreeMap::<_, Vec<_>>::new();
+        for &segment in &self.view.sealed {
+            let worker = self.worker_of(segment).expect("a serviceable view is routed");
+            sealed.entry(worker).or_default().push(segment);
+        }
+        let readable =
+            self.growing.values().filter(|rows| rows.start >= self.view.checkpoint.inserted);
+        let growing = readable.map(|rows| RowDigest::of(RowSource::Inserted, rows.clone())).sum();
+        self.pinned.insert(read);
+        events.push(NodeEvent::ReadPinned { channel: self.channel, read });
+        Ok(Snapshot {
+            sealed,
+            growing,
+            position: Position { inserted: self.consumed, ..self.view.checkpoint },
+        })
+    }
+
+    pub(crate) fn unpin(&mut self, read: ReadId, events: &mut Events) {
+        if self.pinned.remove(&read) {
+            events.push(NodeEvent::ReadUnpinned { channel: self.channel, read });
+        }
+    }
+
+    pub(crate) fn has_reads_up_to(&self, last: ReadId) -> bool {
+        self.pinned.first().is_some_and(|&first| first <= last)
+    }
+
+    /// The coordinator learns the view's version, and not what is in it.
+    pub(crate) fn report(&self) -> pb::LeaderView {
+        let route = |(segment, route): (&SegmentId, &Route)| pb::Route {
+            segment_id: segment.0,
+            node_id: route.worker.map_or(0, |worker| worker.0),
+            version: route.version.0,
+        };
+        let growing = |(segment, rows): (&SegmentId, &Range<u64>)| pb::RowRange {
+            segment_id: segment.0,
+            start: rows.start,
+            end: rows.end,
+        };
+        pb::LeaderView {
+            channel: self.channel.to_wire(),
+            watch_version: self.watch_version.0,
+            target_version: self.view.version.0,
+            serviceable: self.is_serviceable(),
+            catching_up: self.is_catching_up,
+            routes: self.routes.iter().map(route).collect(),
+            growing: self.growing.iter().map(growing).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shardstorm_proto::CollectionId;
+
+    use super::*;
+
+    const S: SegmentId = SegmentId(1);
+    const A: NodeId = NodeId(1);
+    const B: NodeId = NodeId(2);
+
+    fn view(version: u64, sealed_ids: &[u64], inserted: u64) -> pb::TargetView {
+        let checkpoint = Position { inserted, imported: 0 }.into();
+        pb::TargetView { target_version: version, sealed_ids: sealed_ids.to_vec(), checkpoint }
+    }
+
+    fn watching(sealed_ids: &[u64]) -> Delegator {
+        let channel = ChannelId::new(CollectionId(1), 1);
+        Delegator::new(channel, Version(1), view(1, sealed_ids, 0), &mut Vec::new())
+    }
+
+    fn serving_s_from_a() -> Delegator {
+        let mut delegator = watching(&[1]);
+        delegator.set_route(S, A, Version(10), &mut Vec::new());
+        delegator.update_version(view(1, &[1], 0), &mut Vec::new());
+        delegator
+    }
+
+    #[test]
+    fn a_watch_is_no_sync() {
+        let (mut delegator, events) = (watching(&[]), &mut Vec::new());
+        assert_eq!(
+            delegator.pin(ReadId(1), events).unwrap_err().code,
+            ErrorCode::ChannelNotAvailable
+        );
+        delegator.update_version(view(1, &[], 0), events);
+        assert!(delegator.is_serviceable());
+    }
+
+    #[test]
+    fn releasing_a_segment_of_the_view_stops_later_reads_only() {
+        let (mut delegator, events) = (serving_s_from_a(), &mut Vec::new());
+        let snapshot = delegator.pin(ReadId(1), events).unwrap();
+        delegator.release_route(S, A, events);
+        assert!(delegator.pin(ReadId(2), events).is_err());
+        assert_eq!(snapshot.sealed[&A], [S]);
+        assert!(delegator.has_reads_up_to(ReadId(2)));
+        delegator.unpin(ReadId(1), events);
+        assert!(!delegator.has_reads_up_to(ReadId(2)));
+    }
+
+    #[test]
+    fn a_move_needs_a_higher_version_and_keeps_the_segment_readable() {
+        let (mut delegator, events) = (serving_s_from_a(), &mut Vec::new());
+        delegator.set_route(S, B, Version(10), events);
+        assert_eq!(delegator.worker_of(S), Some(A));
+        delegator.set_route(S, B, Version(11), events);
+        delegator.release_route(S, A, events);
+        assert_eq!(delegator.pin(ReadId(1), events).unwrap().sealed[&B], [S]);
+    }
+
+    #[test]
+    fn an_offline_route_is_reported_and_any_load_replaces_it() {
+        let (mut delegator, events) = (serving_s_from_a(), &mut Vec::new());
+        delegator.lose_route(S, RouteLoss::Offline, events);
+        assert_eq!((delegator.is_serviceable(), delegator.report().routes[0].node_id), (false, 0));
+        delegator.set_route(S, B, Version(2), events);
+        assert!(delegator.is_serviceable());
+    }
+
+    #[test]
+    fn a_sync_swaps_a_growing_segment_for_its_sealed_copy_in_one_step() {
+        let (mut delegator, events) = (watching(&[]), &mut Vec::new());
+        delegator.update_version(view(1, &[], 0), events);
+        let range = |segment_id, start, end| pb::RowRange { segment_id, start, end };
+        delegator.consume(&[range(1, 0, 10), range(2, 10, 14)], events);
+        delegator.set_route(S, A, Version(1), events);
+        let before = delegator.pin(ReadId(1), events).unwrap();
+        assert_eq!((before.sealed.len(), before.growing.count), (0, 14));
+
+        delegator.update_version(view(2, &[1], 10), events);
+        let after = delegator.pin(ReadId(2), events).unwrap();
+        assert_eq!((after.sealed.len(), after.growing.count), (1, 4));
+        assert_eq!(delegator.release_growing(S, events), Bytes(10 * ROW_BYTES));
+    }
+}

@@ -1,0 +1,52 @@
+//! The node's cache of worker clients, which all its delegators share.
+
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+use shardstorm_platform::grpc::NodeClient;
+use shardstorm_proto::{Address, NodeId, Random, Result, pb};
+
+use crate::node::Node;
+
+/// As in Milvus, nothing evicts an entry: that of a dead node stays until this node restarts.
+pub(crate) struct WorkerCache {
+    entries: Mutex<BTreeMap<NodeId, Worker>>,
+    order: Mutex<Random>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Worker {
+    /// This node, called without gRPC.
+    Local,
+    Remote(NodeClient),
+}
+
+impl WorkerCache {
+    pub(crate) fn new(order: Random) -> Self {
+        Self { entries: Mutex::default(), order: Mutex::new(order) }
+    }
+
+    /// In a new order each time, as a Go map gives them.
+    pub(crate) fn all(&self) -> Vec<(NodeId, Worker)> {
+        let mut all: Vec<_> = self.entries.lock().clone().into_iter().collect();
+        self.order.lock().shuffle(&mut all);
+        all
+    }
+}
+
+impl Node {
+    /// Makes the entry on first use.
+    pub(crate) async fn worker(&self, id: NodeId) -> Result<Worker> {
+        if let Some(worker) = self.workers.entries.lock().get(&id) {
+            return Ok(worker.clone());
+        }
+        let worker = if id == self.id {
+            Worker::Local
+        } else {
+            let session = self.meta.get_session(pb::SessionRequest { node_id: id.0 }).await?;
+            let address = Address(session.address);
+            Worker::Remote(NodeClient::new(&self.platform, &self.settings, &self.meta, id, address))
+        };
+        Ok(self.workers.entries.lock().entry(id).or_insert(worker).clone())
+    }
+}

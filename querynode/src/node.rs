@@ -1,0 +1,177 @@
+//! The process: its shared state, start-up, memory limit and graceful stop.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use shardstorm_platform::grpc::{MAX_MESSAGE_BYTES, MetaClient, serve};
+use shardstorm_platform::{Latch, Lease, Platform, TaskHandle, first_of, wait_until};
+use shardstorm_proto::event::{Exit, NodeEvent};
+use shardstorm_proto::pb::query_node_server::QueryNodeServer;
+use shardstorm_proto::{
+    Behavior, Bytes, ChannelId, MilvusSettings, NodeId, ReadId, SegmentId, Version, pb,
+};
+use tokio::sync::Notify;
+
+use crate::delegator::{Delegator, WorkerCache};
+use crate::ledger::Ledger;
+use crate::service::Service;
+use crate::worker::Segments;
+
+/// The machine that a node runs on.
+#[derive(Clone, Debug)]
+pub struct NodeConfig {
+    pub role: pb::Role,
+    pub memory: Bytes,
+    pub base_memory: Bytes,
+    pub cpus: u32,
+    /// Per second, shared by the node's loads.
+    pub load_speed: Bytes,
+    pub load_overhead: Duration,
+    /// A load reserves its size times this.
+    pub load_peak: f64,
+}
+
+pub(crate) struct Node {
+    pub(crate) id: NodeId,
+    pub(crate) platform: Platform,
+    pub(crate) config: NodeConfig,
+    pub(crate) settings: Arc<MilvusSettings>,
+    pub(crate) behavior: Behavior,
+    pub(crate) meta: MetaClient,
+    pub(crate) workers: WorkerCache,
+    pub(crate) state: Mutex<State>,
+    /// Signalled after every [`Node::update`].
+    pub(crate) changed: Notify,
+    pub(crate) transfers_changed: Notify,
+    /// Opens when the node has drained and takes no more requests.
+    pub(crate) closed: Latch,
+}
+
+pub(crate) struct State {
+    /// Moves when a handler that may change the distribution returns.
+    pub(crate) stamp: Version,
+    pub(crate) ledger: Ledger,
+    pub(crate) segments: Segments,
+    /// Segments with an admitted load, of their data or of indexes.
+    pub(crate) loading: BTreeSet<SegmentId>,
+    /// The loads that share the node's bandwidth at present.
+    pub(crate) transfers: u32,
+    pub(crate) delegators: BTreeMap<ChannelId, Delegator>,
+    /// The task that feeds each delegator from the stream.
+    pub(crate) consumers: BTreeMap<ChannelId, TaskHandle>,
+    /// Channels whose watch has begun and not finished.
+    pub(crate) subscribing: BTreeSet<ChannelId>,
+    pub(crate) last_read: ReadId,
+    /// What the present update has done so far.
+    pub(crate) events: Vec<NodeEvent>,
+}
+
+impl Node {
+    /// Changes the state, reports what changed, and dies if that took too much memory.
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let memory_before = state.ledger.memory;
+        let result = change(&mut state);
+        state.events.drain(..).for_each(|event| self.platform.emit(event));
+        if state.ledger.memory != memory_before {
+            self.platform.emit(NodeEvent::MemoryChanged { memory: state.ledger.memory });
+            if state.ledger.is_overdrawn() {
+                self.platform.exit(Exit::OutOfMemory);
+            }
+        }
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Runs a handler and then moves the stamp, whether or not it succeeded.
+    pub(crate) async fn stamped<T>(&self, handler: impl Future<Output = T>) -> T {
+        let result = handler.await;
+        self.state.lock().stamp.advance(self.platform.now());
+        result
+    }
+
+    async fn follow_memory_limits(self: Arc<Self>) {
+        let failpoints = self.platform.failpoints();
+        loop {
+            let changed = failpoints.changed();
+            let capacity = failpoints.memory_limit().unwrap_or(self.config.memory);
+            let overhead = self.config.base_memory + failpoints.memory_pressure();
+            self.update(|state| {
+                (state.ledger.memory.capacity, state.ledger.memory.overhead) = (capacity, overhead);
+            });
+            changed.await;
+        }
+    }
+
+    /// Waits for the coordinator to move everything away.
+    async fn drain(&self) -> Exit {
+        self.platform.emit(NodeEvent::Draining {});
+        let is_empty = || {
+            let state = self.state.lock();
+            let busy = !state.loading.is_empty() || !state.subscribing.is_empty();
+            (!busy && state.segments.is_empty() && state.delegators.is_empty()).then_some(())
+        };
+        let drained = wait_until(&self.changed, is_empty);
+        match tokio::time::timeout(self.settings.graceful_stop_timeout, drained).await {
+            Ok(()) => Exit::Stopped,
+            Err(_) => Exit::DrainTimedOut,
+        }
+    }
+}
+
+/// Runs a QueryNode until it has stopped.
+pub async fn run(
+    platform: Platform,
+    config: NodeConfig,
+    settings: Arc<MilvusSettings>,
+    behavior: Behavior,
+) {
+    let meta = MetaClient::new(&platform, &settings);
+    let service = Arc::new(Service::default());
+    let server = QueryNodeServer::from_arc(service.clone());
+    serve(&platform, server.max_decoding_message_size(MAX_MESSAGE_BYTES)).await;
+    let Some(lease) = Lease::acquire(&platform, &meta, config.role, settings.session_ttl).await
+    else {
+        return;
+    };
+    let mut stamp = Version::NONE;
+    stamp.advance(platform.now());
+    let state = State {
+        stamp,
+        // `follow_memory_limits` fills in the sizes, and so reports them.
+        ledger: Ledger::new(Bytes::ZERO, Bytes::ZERO, settings.overloaded_memory_threshold),
+        segments: Segments::default(),
+        loading: BTreeSet::new(),
+        transfers: 0,
+        delegators: BTreeMap::new(),
+        consumers: BTreeMap::new(),
+        subscribing: BTreeSet::new(),
+        last_read: ReadId(0),
+        events: Vec::new(),
+    };
+    let node = Arc::new(Node {
+        id: lease.node,
+        workers: WorkerCache::new(platform.random("worker order")),
+        platform: platform.clone(),
+        config,
+        settings,
+        behavior,
+        meta,
+        state: Mutex::new(state),
+        changed: Notify::new(),
+        transfers_changed: Notify::new(),
+        closed: Latch::default(),
+    });
+    platform.emit(NodeEvent::Registered { node: node.id });
+    let stop = async {
+        service.open(node.clone());
+        platform.stop_signal().wait().await;
+        lease.mark_stopping();
+        let exit = node.drain().await;
+        node.closed.open();
+        lease.exit(&platform, exit).await;
+    };
+    first_of(node.clone().follow_memory_limits(), stop).await;
+}

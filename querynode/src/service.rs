@@ -1,0 +1,143 @@
+//! The gRPC shell.
+
+use std::sync::{Arc, OnceLock};
+
+use shardstorm_platform::grpc::{Answer, ack, answer};
+use shardstorm_proto::{ErrorCode, NodeId, Result, Version, pb};
+use tonic::Request;
+
+use crate::node::Node;
+
+/// Listens from the start, and serves once the node has its id.
+#[derive(Default)]
+pub(crate) struct Service(OnceLock<Arc<Node>>);
+
+impl Service {
+    pub(crate) fn open(&self, node: Arc<Node>) {
+        self.0.get_or_init(|| node);
+    }
+
+    fn node(&self, target_id: u64) -> Result<&Arc<Node>> {
+        let node = self.0.get().filter(|node| !node.closed.is_open());
+        let node =
+            node.ok_or_else(|| ErrorCode::ServiceNotReady.because("starting or stopping"))?;
+        if node.id != NodeId(target_id) {
+            return Err(ErrorCode::NodeNotMatch.because(format_args!("this is {}", node.id)));
+        }
+        Ok(node)
+    }
+
+    /// Runs a handler to its end, even if the caller gives up.
+    async fn run<T, F>(&self, target_id: u64, handler: impl FnOnce(Arc<Node>) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let node = self.node(target_id)?;
+        node.platform.detach(handler(node.clone())).await
+    }
+}
+
+impl Node {
+    fn distribution(&self, last_seen: Version) -> pb::GetDataDistributionResponse {
+        let state = self.state.lock();
+        let is_news = last_seen == Version::NONE || last_seen < state.stamp;
+        let distribution = is_news.then(|| pb::Distribution {
+            segments: state.segments.report(),
+            leader_views: state.delegators.values().map(|delegator| delegator.report()).collect(),
+            memory_capacity: state.ledger.memory.capacity.0,
+            cpus: self.config.cpus,
+        });
+        pb::GetDataDistributionResponse {
+            status: None,
+            last_modify_ts: state.stamp.0,
+            distribution,
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl pb::query_node_server::QueryNode for Service {
+    async fn get_data_distribution(
+        &self,
+        request: Request<pb::GetDataDistributionRequest>,
+    ) -> Answer<pb::GetDataDistributionResponse> {
+        let request = request.into_inner();
+        let node = self.node(request.target_id);
+        answer(node.map(|node| node.distribution(Version(request.last_update_ts))))
+    }
+
+    async fn watch_dm_channels(
+        &self,
+        request: Request<pb::WatchDmChannelsRequest>,
+    ) -> Answer<pb::Ack> {
+        let request = request.into_inner();
+        ack(self.run(request.target_id, async |node| node.stamped(node.watch(request)).await).await)
+    }
+
+    async fn unsub_dm_channel(
+        &self,
+        request: Request<pb::UnsubDmChannelRequest>,
+    ) -> Answer<pb::Ack> {
+        let request = request.into_inner();
+        ack(self
+            .run(request.target_id, async move |node| node.stamped(node.unsubscribe(request)).await)
+            .await)
+    }
+
+    async fn load_segments(&self, request: Request<pb::LoadSegmentsRequest>) -> Answer<pb::Ack> {
+        let request = request.into_inner();
+        let target_id = request.target_id;
+        ack(self
+            .run(target_id, async |node| match request.need_transfer {
+                true => node.stamped(node.forward_load(request)).await,
+                false => node.load(request).await,
+            })
+            .await)
+    }
+
+    async fn release_segments(
+        &self,
+        request: Request<pb::ReleaseSegmentsRequest>,
+    ) -> Answer<pb::Ack> {
+        let request = request.into_inner();
+        ack(self
+            .run(request.target_id, async move |node| match request.need_transfer {
+                true => node.stamped(node.forward_release(request)).await,
+                false => node.release(request).await,
+            })
+            .await)
+    }
+
+    async fn sync_distribution(
+        &self,
+        request: Request<pb::SyncDistributionRequest>,
+    ) -> Answer<pb::Ack> {
+        let request = request.into_inner();
+        ack(self.run(request.target_id, async |node| node.stamped(node.sync(request)).await).await)
+    }
+
+    async fn drop_index(&self, request: Request<pb::DropIndexRequest>) -> Answer<pb::Ack> {
+        let request = request.into_inner();
+        let target_id = request.target_id;
+        ack(self
+            .run(target_id, async |node| match request.need_transfer {
+                true => node.stamped(node.forward_drop(request)).await,
+                false => node.drop_indexes(request).await,
+            })
+            .await)
+    }
+
+    async fn query(&self, request: Request<pb::QueryRequest>) -> Answer<pb::QueryResponse> {
+        let request = request.into_inner();
+        answer(self.run(request.target_id, async move |node| node.query(request).await).await)
+    }
+
+    async fn query_segments(
+        &self,
+        request: Request<pb::QuerySegmentsRequest>,
+    ) -> Answer<pb::QuerySegmentsResponse> {
+        let request = request.into_inner();
+        answer(async { self.node(request.target_id)?.query_segments(request).await }.await)
+    }
+}

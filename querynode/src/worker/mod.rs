@@ -1,0 +1,67 @@
+//! The worker's side of the RPCs: it loads, reads and releases sealed segments.
+
+mod loader;
+mod segments;
+
+use std::time::Duration;
+
+pub(crate) use segments::Segments;
+use shardstorm_proto::event::NodeEvent;
+use shardstorm_proto::{ChannelId, DropErrors, ErrorCode, IndexId, Result, SegmentId, pb};
+
+use crate::node::Node;
+
+/// How long a worker takes over its part of a read.
+const READ_TIME: Duration = Duration::from_millis(10);
+
+impl Node {
+    /// Releasing an absent segment succeeds.
+    pub(crate) async fn release(&self, request: pb::ReleaseSegmentsRequest) -> Result<()> {
+        let release = async {
+            self.update(|state| {
+                let segment = SegmentId(request.segment_id);
+                state.segments.remove(segment, &mut state.ledger, &mut state.events);
+            });
+            Ok(())
+        };
+        self.stamped(release).await
+    }
+
+    pub(crate) async fn drop_indexes(&self, request: pb::DropIndexRequest) -> Result<()> {
+        let result = self.stamped(async { self.drop_in_turn(&request) }).await;
+        match self.behavior.drop_errors {
+            DropErrors::Ignored => Ok(()),
+            DropErrors::Reported => result,
+        }
+    }
+
+    /// An absent segment or an unknown index is a success. What was dropped before an error
+    /// stays dropped.
+    fn drop_in_turn(&self, request: &pb::DropIndexRequest) -> Result<()> {
+        let (channel, segment) =
+            (ChannelId::from_wire(request.channel), SegmentId(request.segment_id));
+        self.update(|state| {
+            let named = request.index_ids.iter().copied().map(IndexId);
+            let held: Vec<_> = named.filter(|&id| state.segments.has_index(segment, id)).collect();
+            let fails_after = self.platform.failpoints().drop_index_error(channel, held.len());
+            for &index in &held[..fails_after.unwrap_or(held.len())] {
+                state.segments.detach(segment, index, &mut state.ledger, &mut state.events);
+            }
+            let Some(dropped) = fails_after else { return Ok(()) };
+            state.events.push(NodeEvent::DropFailed { segment, dropped: dropped as u32 });
+            Err(ErrorCode::Segcore.because(format_args!("cannot drop {}", held[dropped])))
+        })
+    }
+
+    pub(crate) async fn query_segments(
+        &self,
+        request: pb::QuerySegmentsRequest,
+    ) -> Result<pb::QuerySegmentsResponse> {
+        let channel = ChannelId::from_wire(request.channel);
+        let rows =
+            self.state.lock().segments.read(request.segment_ids.into_iter().map(SegmentId))?;
+        self.spend(READ_TIME.as_secs_f64(), || self.platform.failpoints().read_slowdown(channel))
+            .await;
+        Ok(pb::QuerySegmentsResponse { status: None, rows: rows.into() })
+    }
+}

@@ -1,0 +1,151 @@
+//! The sealed segments that a node holds.
+
+use std::collections::BTreeMap;
+
+use shardstorm_proto::event::NodeEvent;
+use shardstorm_proto::{
+    Bytes, ChannelId, ErrorCode, FieldId, IndexId, Result, RowDigest, SegmentId, Version, pb,
+};
+
+use crate::ledger::Ledger;
+
+#[derive(Default)]
+pub(crate) struct Segments(BTreeMap<SegmentId, Sealed>);
+
+struct Sealed {
+    channel: ChannelId,
+    version: Version,
+    bytes: Bytes,
+    rows: RowDigest,
+    /// The engine has one index slot for each field, although everything above it goes by id.
+    slots: BTreeMap<FieldId, (IndexId, Bytes)>,
+}
+
+impl Segments {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn has(&self, segment: SegmentId) -> bool {
+        self.0.contains_key(&segment)
+    }
+
+    pub(crate) fn indexes(&self, segment: SegmentId) -> impl Iterator<Item = IndexId> {
+        self.0.get(&segment).into_iter().flat_map(|sealed| sealed.slots.values()).map(|slot| slot.0)
+    }
+
+    pub(crate) fn has_index(&self, segment: SegmentId, index: IndexId) -> bool {
+        self.indexes(segment).any(|held| held == index)
+    }
+
+    /// Adds the segment without its indexes.
+    pub(crate) fn insert(
+        &mut self,
+        info: &pb::SegmentLoadInfo,
+        version: Version,
+        ledger: &mut Ledger,
+        events: &mut Vec<NodeEvent>,
+    ) {
+        let (channel, segment) = (ChannelId::from_wire(info.channel), SegmentId(info.segment_id));
+        let (bytes, rows) = (Bytes(info.bytes), info.rows.into());
+        self.0.insert(segment, Sealed { channel, version, bytes, rows, slots: BTreeMap::new() });
+        ledger.memory.data += bytes;
+        events.push(NodeEvent::SegmentLoaded { channel, segment, bytes });
+    }
+
+    pub(crate) fn remove(
+        &mut self,
+        segment: SegmentId,
+        ledger: &mut Ledger,
+        events: &mut Vec<NodeEvent>,
+    ) {
+        if let Some(sealed) = self.0.remove(&segment) {
+            ledger.memory.data -= sealed.bytes + sealed.slots.values().map(|slot| slot.1).sum();
+            events.push(NodeEvent::SegmentReleased { segment });
+        }
+    }
+
+    /// Skips an index that is there already, and fails if another one fills its field's slot.
+    pub(crate) fn attach(
+        &mut self,
+        segment: SegmentId,
+        info: &pb::IndexInfo,
+        ledger: &mut Ledger,
+        events: &mut Vec<NodeEvent>,
+    ) -> Result<()> {
+        let Some(sealed) = self.0.get_mut(&segment) else { return Ok(()) };
+        let (field, index, bytes) =
+            (FieldId(info.field_id), IndexId(info.index_id), Bytes(info.bytes));
+        match sealed.slots.get(&field) {
+            Some(&(held, _)) if held == index => {}
+            Some(&(held, _)) => {
+                return Err(ErrorCode::Segcore.because(format_args!("{field} already has {held}")));
+            }
+            None => {
+                sealed.slots.insert(field, (index, bytes));
+                ledger.memory.data += bytes;
+                events.push(NodeEvent::IndexLoaded { segment, index, bytes });
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn detach(
+        &mut self,
+        segment: SegmentId,
+        index: IndexId,
+        ledger: &mut Ledger,
+        events: &mut Vec<NodeEvent>,
+    ) {
+        let Some(sealed) = self.0.get_mut(&segment) else { return };
+        for (_, (_, bytes)) in sealed.slots.extract_if(.., |_, slot| slot.0 == index) {
+            ledger.memory.data -= bytes;
+            events.push(NodeEvent::IndexDropped { segment, index });
+        }
+    }
+
+    pub(crate) fn read(&self, segments: impl Iterator<Item = SegmentId>) -> Result<RowDigest> {
+        let rows = |id| self.0.get(&id).map(|sealed| sealed.rows);
+        segments.map(|id| rows(id).ok_or_else(|| ErrorCode::SegmentNotLoaded.because(id))).sum()
+    }
+
+    pub(crate) fn report(&self) -> Vec<pb::SegmentVersionInfo> {
+        let describe = |(id, sealed): (&SegmentId, &Sealed)| pb::SegmentVersionInfo {
+            segment_id: id.0,
+            channel: sealed.channel.to_wire(),
+            version: sealed.version.0,
+            index_ids: sealed.slots.values().map(|slot| slot.0.0).collect(),
+        };
+        self.0.iter().map(describe).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replacement_attaches_only_once_the_old_index_is_dropped() {
+        let (mut segments, events) = (Segments::default(), &mut Vec::new());
+        let ledger = &mut Ledger::new(Bytes(1000), Bytes::ZERO, 0.9);
+        let id = SegmentId(1);
+        let [old, new] =
+            [1000, 1001].map(|index_id| pb::IndexInfo { index_id, field_id: 7, bytes: 5 });
+        let info = pb::SegmentLoadInfo { segment_id: 1, bytes: 100, ..Default::default() };
+        segments.insert(&info, Version(1), ledger, events);
+        segments.attach(id, &old, ledger, events).unwrap();
+        segments.attach(id, &old, ledger, events).unwrap();
+
+        let refusal = segments.attach(id, &new, ledger, events).unwrap_err();
+        assert_eq!(refusal.code, ErrorCode::Segcore);
+        assert_eq!(segments.report()[0].index_ids, [1000]);
+
+        segments.detach(id, IndexId(1000), ledger, events);
+        segments.attach(id, &new, ledger, events).unwrap();
+        assert_eq!(segments.report()[0].index_ids, [1001]);
+        assert_eq!(ledger.memory.data, Bytes(105));
+
+        segments.remove(id, ledger, events);
+        assert_eq!(ledger.memory.data, Bytes::ZERO);
+    }
+}

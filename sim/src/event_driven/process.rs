@@ -1,0 +1,204 @@
+//! A simulated process: a set of tasks that can be frozen or killed together.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker};
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use shardstorm_platform::{
+    Connection, Disk, Failpoints, Latch, Listener, MemoryDisk, TaskHandle, World,
+};
+use shardstorm_proto::event::{Exit, RigEvent};
+use shardstorm_proto::{Address, Call, Event, Host, Seed, Timestamp};
+
+use super::Core;
+
+pub(super) struct Process {
+    this: Weak<Self>,
+    core: Arc<Core>,
+    host: Host,
+    seed: Seed,
+    disk: Arc<MemoryDisk>,
+    failpoints: Failpoints,
+    stop_signal: Latch,
+    tasks: Mutex<Tasks>,
+}
+
+#[derive(Default)]
+struct Tasks {
+    state: State,
+    spawned: u64,
+    /// By spawn order. A crash aborts them in that order, which fixes the order of their drops.
+    handles: BTreeMap<u64, TaskHandle>,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Running,
+    /// Holds the tasks that were woken meanwhile.
+    Paused(Vec<Waker>),
+    Ended,
+}
+
+impl Process {
+    pub(super) fn new(
+        core: &Arc<Core>,
+        host: Host,
+        seed: Seed,
+        disk: Arc<MemoryDisk>,
+    ) -> Arc<Self> {
+        let reporter = core.clone();
+        let on_first_hit =
+            move |step| reporter.emit(host, RigEvent::StepTookEffect { step }.into());
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            core: core.clone(),
+            host,
+            seed,
+            disk,
+            failpoints: Failpoints::new(seed.to_string(), on_first_hit),
+            stop_signal: Latch::default(),
+            tasks: Mutex::default(),
+        })
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        !matches!(self.tasks.lock().state, State::Ended)
+    }
+
+    pub(super) fn set_paused(&self, paused: bool) {
+        let mut tasks = self.tasks.lock();
+        match &mut tasks.state {
+            State::Running if paused => tasks.state = State::Paused(Vec::new()),
+            State::Paused(woken) if !paused => {
+                woken.drain(..).for_each(Waker::wake);
+                tasks.state = State::Running;
+            }
+            _ => {}
+        }
+    }
+
+    fn handle_panic(&self, panic: Box<dyn Any + Send>) {
+        let is_rig = matches!(self.host, Host::Driver | Host::Proxy);
+        if is_rig || self.core.in_sink.load(Ordering::Relaxed) {
+            self.core.rig_panic.lock().get_or_insert(panic);
+            self.core.rig_failed.open();
+            return;
+        }
+        let text = panic.downcast_ref::<&str>().map(|text| (*text).to_owned());
+        let message = text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default();
+        self.emit_event(RigEvent::Panicked { message }.into());
+        self.exit(Exit::Panicked);
+    }
+}
+
+impl World for Process {
+    fn now(&self) -> Timestamp {
+        self.core.now()
+    }
+
+    fn seed(&self) -> Seed {
+        self.seed
+    }
+
+    fn address(&self) -> Address {
+        self.host.address()
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "this is the platform's spawn")]
+    fn spawn_boxed(&self, future: BoxFuture<'static, ()>) -> TaskHandle {
+        let process = self.this.upgrade().expect("the caller holds the process");
+        let number = {
+            let mut tasks = self.tasks.lock();
+            tasks.spawned += 1;
+            tasks.spawned
+        };
+        // Without the lock: a runtime that is shutting down drops the task right here.
+        let handle = tokio::spawn(Task { process, number, future }).abort_handle();
+        if !self.core.over.is_open() {
+            self.tasks.lock().handles.insert(number, handle.clone());
+        }
+        handle
+    }
+
+    fn listen(&self) -> BoxFuture<'static, io::Result<Box<dyn Listener>>> {
+        Box::pin(self.core.network.clone().listen(self.host))
+    }
+
+    fn dial(&self, address: &Address) -> BoxFuture<'static, io::Result<Box<dyn Connection>>> {
+        Box::pin(self.core.network.clone().dial(self.host, address.clone()))
+    }
+
+    fn disk(&self) -> Arc<dyn Disk> {
+        self.disk.clone()
+    }
+
+    fn stop_signal(&self) -> &Latch {
+        &self.stop_signal
+    }
+
+    fn exit(&self, exit: Exit) {
+        self.emit_event(RigEvent::ProcessEnded { exit }.into());
+        let ended = Tasks { state: State::Ended, ..Tasks::default() };
+        let tasks = std::mem::replace(&mut *self.tasks.lock(), ended);
+        tasks.handles.values().for_each(TaskHandle::abort);
+    }
+
+    fn emit_event(&self, event: Event) {
+        if self.is_alive() {
+            self.core.emit(self.host, event);
+        }
+    }
+
+    fn failpoints(&self) -> &Failpoints {
+        &self.failpoints
+    }
+
+    fn call_ended(&self, path: &str, peer: &Address, began_at: Timestamp) {
+        self.core.rpcs.fetch_add(1, Ordering::Relaxed);
+        if let Some(calls) = &self.core.calls {
+            let method = path.rsplit('/').next().unwrap_or(path).to_owned();
+            let (host, peer, ended_at) = (self.host, peer.clone(), self.now());
+            calls.lock().push(Call { host, peer, method, began_at, ended_at });
+        }
+    }
+}
+
+/// Runs a future only while its process does, and catches the panics that tokio would swallow.
+struct Task {
+    process: Arc<Process>,
+    number: u64,
+    future: BoxFuture<'static, ()>,
+}
+
+impl Future for Task {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        match &mut self.process.tasks.lock().state {
+            State::Running => {}
+            State::Paused(woken) => {
+                woken.push(cx.waker().clone());
+                return Poll::Pending;
+            }
+            State::Ended => return Poll::Ready(()),
+        }
+        catch_unwind(AssertUnwindSafe(|| self.future.as_mut().poll(cx))).unwrap_or_else(|panic| {
+            self.process.handle_panic(panic);
+            Poll::Ready(())
+        })
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        let _handle = self.process.tasks.lock().handles.remove(&self.number);
+    }
+}
