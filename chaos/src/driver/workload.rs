@@ -97,6 +97,8 @@ impl Rig {
         let rig = self.clone();
         let load_all = async move |rig: &Rig| {
             let mut replicas = rig.operator.load_turn.lock().await;
+            // The requests that create the collections are ahead in this queue.
+            drop(rig.operator.catalogue_turn.lock().await);
             // A load that found only some of the nodes would start out lopsided.
             let nodes = rig.fleet.nodes();
             rig.wait_for(NODES_PATIENCE, || {
