@@ -17,7 +17,8 @@ fn built_in_scenarios_meet_their_expectations() {
     let tolerance = asked.map_or(Tolerance::Sampling, |_| Tolerance::Exact);
     let seeds = Seeds { first: Seed(0), last: Seed(asked.unwrap_or(FEW_SEEDS) - 1) };
     let only = env::var("SHARDSTORM_SCENARIOS").ok();
-    let is_wanted = |name: &&str| only.as_ref().is_none_or(|list| list.split(',').any(|n| n == *name));
+    let is_wanted =
+        |name: &&str| only.as_ref().is_none_or(|list| list.split(',').any(|n| n == *name));
 
     let (mut judged, mut misses) = (0, Vec::new());
     for name in built_in_names().filter(is_wanted) {
@@ -28,7 +29,8 @@ fn built_in_scenarios_meet_their_expectations() {
             let found = result.findings.iter().map(|f| format!("{} {}", f.signature, f.runs));
             println!("{name}, expectation {number}: {:?}", Vec::from_iter(found));
             let missed = judge(result, expect, tolerance);
-            misses.extend(missed.iter().map(|miss| format!("{name}, expectation {number}: {miss}")));
+            misses
+                .extend(missed.iter().map(|miss| format!("{name}, expectation {number}: {miss}")));
             misses.extend(result.warnings.iter().map(|warning| format!("{name}: {warning}")));
             judged += 1;
         }

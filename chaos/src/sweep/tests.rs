@@ -49,6 +49,7 @@ fn made_up(schedule: &Schedule, _: Behavior, _: Recording) -> Outcome {
         time_zero: Timestamp(4000),
         steps: schedule.steps.iter().map(fate).collect(),
         events: Vec::new(),
+        calls: Vec::new(),
     }
 }
 

@@ -1,0 +1,295 @@
+//! Whole simulated runs, each about one mechanism.
+
+use std::thread;
+use std::time::Duration;
+
+use shardstorm_chaos::{Outcome, Recording, StepFate, run};
+use shardstorm_proto::event::*;
+use shardstorm_proto::*;
+use shardstorm_scenarios::Scenario;
+use strum::IntoEnumIterator;
+
+const SMALL: &str = "format = 1
+    [cluster]; nodes = 3
+    [run]; duration = '90s'; settle = '5m'; quiet = '5m'; read_every = '2s'
+    [[collection]]; name = 'docs'; segments = 9; indexes = [{ field = 'price' }]";
+
+/// `tables` adds to a small cluster, with semicolons for line ends, and `set` overrides it.
+fn outcome(profile: &str, set: &[&str], tables: &str) -> Outcome {
+    let scenario = Scenario::parse("test.toml", format!("{SMALL}\n{tables}").replace(';', "\n"));
+    recorded(&scenario.unwrap(), profile, set)
+}
+
+fn recorded(scenario: &Scenario, profile: &str, set: &[&str]) -> Outcome {
+    let overrides: Vec<_> = set.iter().map(|text| text.parse().unwrap()).collect();
+    let scenario = scenario.with(&overrides).unwrap();
+    run(&scenario.schedule(Seed(0)), scenario.behavior(profile).unwrap(), Recording::On)
+}
+
+fn signatures(outcome: &Outcome) -> Vec<String> {
+    outcome.verdict.findings.iter().map(|finding| finding.signature.to_string()).collect()
+}
+
+#[track_caller]
+fn clean(set: &[&str], tables: &str) -> Outcome {
+    let outcome = outcome("proposed", set, tables);
+    assert_eq!(outcome.verdict.findings, [], "with {tables}");
+    outcome
+}
+
+/// The records from scenario time 0 on whose events match.
+macro_rules! matching {
+    ($outcome:expr, $($pattern:tt)+) => {
+        Vec::from_iter($outcome.events.iter().filter(|r| r.at >= $outcome.time_zero && matches!(&r.event, $($pattern)+)))
+    };
+}
+
+#[test]
+fn a_seed_gives_the_same_run_twice_on_any_thread_recorded_or_not() {
+    let scenario = Scenario::built_in("chaos").unwrap();
+    let mut digests = Vec::new();
+    for (seed, profile) in (0..6).zip(Profile::iter().cycle()) {
+        let schedule = scenario.schedule(Seed(seed));
+        let plain = || run(&schedule, profile.behavior(), Recording::Off);
+        let (there, recorded) = thread::scope(|scope| {
+            let there = scope.spawn(plain);
+            let recorded = run(&schedule, profile.behavior(), Recording::On);
+            (there.join().unwrap(), recorded)
+        });
+        assert_eq!(there, Outcome { events: Vec::new(), calls: Vec::new(), ..recorded });
+        digests.push(there.digest);
+    }
+    digests.dedup();
+    assert_eq!(digests.len(), 6);
+}
+
+#[test]
+fn every_fault_takes_effect_and_the_cluster_recovers() {
+    let busy = "[[workload]]; kind = 'import'; every = '10s'; until = '60s'
+        [[workload]]; kind = 'replace-index'; at = '12s'
+        [[workload]]; kind = 'rolling-restart'; at = '30s'; grace = '1m'";
+    for kind in FaultKind::iter() {
+        let outcome = outcome(
+            "proposed",
+            &[],
+            &format!("{busy}; [[fault]]; kind = '{kind}'; at = '11s'; for = '40s'"),
+        );
+        let began =
+            matching!(outcome, Event::Rig(RigEvent::StepBegan { kind: StepKind::Fault(_), .. }));
+        let Event::Rig(RigEvent::StepBegan { step, .. }) = began[0].event else { unreachable!() };
+        assert_eq!(outcome.steps[step.0 as usize - 1], StepFate::TookEffect, "{kind}");
+        assert!(
+            !signatures(&outcome).iter().any(|found| found.starts_with("not-converged")),
+            "{kind}"
+        );
+        assert_eq!(outcome.verdict.figures.recovery_ms.finite.len(), 1, "{kind}");
+    }
+}
+
+#[test]
+fn every_workload_takes_effect_with_no_finding_and_no_wrong_row() {
+    for kind in WorkloadKind::iter() {
+        let loaded = format!("collection.docs.loaded={}", kind != WorkloadKind::Load);
+        let outcome = clean(&[&loaded], &format!("[[workload]]; kind = '{kind}'; at = '10s'"));
+        assert_eq!(outcome.steps, [StepFate::TookEffect], "{kind}");
+        assert!(outcome.verdict.reads.ok > 0, "{kind}");
+    }
+}
+
+#[test]
+fn a_step_whose_probe_never_fires_has_no_effect() {
+    assert_eq!(
+        clean(&[], "[[fault]]; kind = 'crash'; when = 'partial-drop'").steps,
+        [StepFate::NoEffect]
+    );
+}
+
+#[test]
+fn delegators_and_growing_rows_stay_on_streaming_nodes_and_sealed_segments_off_them() {
+    let outcome =
+        clean(&["cluster.streaming_nodes=2"], "[[workload]]; kind = 'insert'; rate = '8MB/s'");
+    let is_streaming = |record: &&Record| matches!(record.host, Host::StreamingNode(_));
+    assert!(
+        matching!(outcome, Event::Node(NodeEvent::GrowingChanged { .. })).iter().all(is_streaming)
+    );
+    assert!(
+        !matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { .. })).iter().any(is_streaming)
+    );
+    assert!(outcome.verdict.probes.contains(&Probe::Handoff));
+}
+
+#[test]
+fn only_a_graceful_stop_of_the_coordinator_keeps_the_current_target() {
+    for (kind, is_lost) in [("stop", false), ("crash", true)] {
+        let outcome = clean(
+            &[],
+            &format!("[[fault]]; kind = '{kind}'; target = 'coord'; at = '20s'; for = '5s'"),
+        );
+        assert_eq!(matching!(outcome, Event::Coord(CoordEvent::CurrentRestored { .. })).len(), 1);
+        assert_eq!(outcome.verdict.probes.contains(&Probe::CurrentLost), is_lost);
+    }
+}
+
+#[test]
+fn nothing_else_touches_the_targets_while_a_restarted_observer_makes_its_first_pull() {
+    let outcome = clean(
+        &[],
+        "[[fault]]; kind = 'crash'; target = 'coord'; at = '5s'; for = '1s'
+         [[fault]]; kind = 'rpc-error'; method = 'GetRecoveryInfoV2'; at = '5s'; for = '30s'",
+    );
+    let restart = outcome
+        .events
+        .iter()
+        .position(|r| matches!(r.event, Event::Coord(CoordEvent::CurrentRestored { .. })));
+    let of_targets = |record: &&Record| {
+        use CoordEvent::{NextInstalled, ReadinessChecked, RefreshBegan, RefreshFailed};
+        matches!(
+            record.event,
+            Event::Coord(
+                RefreshBegan { .. }
+                    | RefreshFailed { .. }
+                    | NextInstalled { .. }
+                    | ReadinessChecked { .. }
+            )
+        )
+    };
+    let first: Vec<_> =
+        outcome.events[restart.unwrap()..].iter().filter(of_targets).take(2).collect();
+    assert!(matches!(
+        first[1].event,
+        Event::Coord(CoordEvent::RefreshFailed { .. } | CoordEvent::NextInstalled { .. })
+    ));
+    assert!(first[1].at.since(first[0].at) > MilvusSettings::default().update_next_target_interval);
+}
+
+#[test]
+fn a_stopped_coordinator_leaves_no_key_held_for_its_successor() {
+    let outcome = clean(
+        &[],
+        "[[workload]]; kind = 'replace-index'; at = '5s'
+         [[fault]]; kind = 'rpc-error'; method = 'DropIndex'; for = '20s'
+         [[fault]]; kind = 'stop'; target = 'coord'; when = 'drop-admitted'; for = '25s'",
+    );
+    let drops = matching!(outcome, Event::Coord(CoordEvent::TaskAdmitted { task, .. }) if task.kind == TaskKind::DropIndex);
+    assert!(drops.len() >= 2 * 9, "each of the nine drops is admitted by both coordinators");
+}
+
+#[test]
+fn a_crashed_node_counts_until_its_lease_ends_and_one_that_is_only_cut_off_for_ever() {
+    let crashed = clean(&[], "[[fault]]; kind = 'crash'; at = '10s'; for = 'forever'");
+    let lost_after = matching!(crashed, Event::Coord(CoordEvent::NodeLost { .. }))[0]
+        .at
+        .since(crashed.time_zero);
+    assert!((20..=25).contains(&lost_after.as_secs()), "{lost_after:?}");
+    let cut_off = clean(&[], "[[fault]]; kind = 'partition'; peer = 'coord'");
+    assert!(matching!(cut_off, Event::Coord(CoordEvent::NodeLost { .. })).is_empty());
+}
+
+#[test]
+fn a_node_past_its_limit_dies_and_returns_after_ten_seconds_with_a_new_id() {
+    let outcome = outcome(
+        "proposed",
+        &[],
+        "[[fault]]; kind = 'memory-pressure'; bytes = '16GiB'; at = '10s'; for = '1s'",
+    );
+    assert_eq!(signatures(&outcome), ["oom-kill"]);
+    let returned = matching!(outcome, Event::Node(NodeEvent::Registered { node: NodeId(5) }));
+    assert_eq!(returned[0].at.since(outcome.verdict.findings[0].at).as_secs(), 10);
+}
+
+#[test]
+fn a_lost_reply_runs_the_handler_again_and_loads_the_segment_once() {
+    let outcome = clean(
+        &["milvus.queryCoord.autoBalance=false"],
+        "[[workload]]; kind = 'import'; at = '1s'
+         [[fault]]; kind = 'rpc-error'; method = 'LoadSegments'; lose = 'reply'; for = '20s'",
+    );
+    let calls = outcome
+        .calls
+        .iter()
+        .filter(|call| call.host == Host::Coord && call.began_at > outcome.time_zero);
+    assert!(calls.filter(|call| call.method == "LoadSegments").count() > 1);
+    assert_eq!(matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { .. })).len(), 1);
+}
+
+#[test]
+fn a_watch_that_hangs_for_ever_is_timed_out_only_where_timeouts_are_enforced() {
+    let tables = "[[fault]]; kind = 'hang-watch'; for = 'forever'";
+    let [off, enforced] =
+        ["proposed", "upstream"].map(|profile| outcome(profile, &["run.start=cold"], tables));
+    assert_eq!(signatures(&off), ["not-converged:stuck-task"]);
+    assert!(!off.verdict.probes.contains(&Probe::TaskTimedOut));
+    assert!(enforced.verdict.probes.contains(&Probe::TaskTimedOut));
+}
+
+#[test]
+fn loads_share_their_nodes_bandwidth() {
+    let time_to_load = |segments| {
+        let set = ["cluster.nodes=1", "cluster.load_speed=100MB/s", "cluster.load_overhead=1s"];
+        let outcome = clean(
+            &set,
+            &format!(
+                "[[workload]]; kind = 'import'; size = '{}B'; segments = {segments}",
+                1_000_000_000 - (8 << 20)
+            ),
+        );
+        let began = matching!(outcome, Event::Node(NodeEvent::TransferBegan { .. }))[0].at;
+        matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { .. }))[0]
+            .at
+            .since(began)
+            .as_secs_f64()
+            .round()
+    };
+    assert_eq!([1, 3].map(time_to_load), [11.0, 31.0]);
+}
+
+#[test]
+fn the_indexes_that_a_failed_drop_did_remove_leave_the_next_drop() {
+    let outcome = recorded(&Scenario::built_in("partial-drop").unwrap(), "proposed", &[]);
+    let asked_for = outcome.events.iter().filter_map(|record| match &record.event {
+        Event::Coord(CoordEvent::TaskAdmitted { task, .. }) if task.kind == TaskKind::DropIndex => {
+            (task.key.segment() == Some(SegmentId(1))).then_some(task.indexes.len())
+        }
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(asked_for), [3, 2, 1]);
+}
+
+#[test]
+fn a_stale_mark_replaces_next_long_before_the_timer_would() {
+    let outcome = recorded(&Scenario::built_in("segment-not-found").unwrap(), "proposed", &[]);
+    let marked = matching!(outcome, Event::Coord(CoordEvent::NextMarkedStale { .. }))[0].at;
+    let replaced = matching!(
+        outcome,
+        Event::Coord(CoordEvent::NextInstalled { reason: RefreshReason::Stale, .. })
+    )[0]
+    .at;
+    assert!(replaced.since(marked) <= Duration::from_secs(11));
+}
+
+#[test]
+fn under_churn_only_the_conservative_release_retains_ever_more() {
+    let scenario = Scenario::built_in("target-churn").unwrap();
+    let withheld = |profile, release| {
+        let outcome = recorded(&scenario, profile, &[release, "run.quiet=0s"]);
+        let counts = outcome.events.iter().filter_map(|record| match record.event {
+            Event::Coord(CoordEvent::ReleasesWithheld { copies, .. }) => Some(copies),
+            _ => None,
+        });
+        (Vec::from_iter(counts), outcome.verdict.figures.peak_retained_bytes.percentile(100))
+    };
+    let (early, conservative) = (
+        withheld("milvus-2.6", "release=behind-current"),
+        withheld("milvus-2.6", "release=any-difference"),
+    );
+    assert!(early.0.is_empty());
+    assert!(conservative.0.len() >= 3 && conservative.0.is_sorted(), "{:?}", conservative.0);
+    assert!(conservative.1 > early.1);
+}
+
+#[test]
+fn a_cluster_too_small_to_load_ends_in_its_warm_up() {
+    let outcome = outcome("proposed", &["cluster.memory=600MiB"], "");
+    assert_eq!(signatures(&outcome), ["not-converged:insufficient-capacity"]);
+    assert_eq!((outcome.verdict.reads.ok, outcome.verdict.figures.convergence_ms.censored), (0, 1));
+}

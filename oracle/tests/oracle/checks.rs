@@ -1,0 +1,219 @@
+use shardstorm_proto::event::RefreshReason::{Expired, Scheduler, Stale};
+use shardstorm_proto::event::*;
+use shardstorm_proto::*;
+
+use crate::script::*;
+
+/// The story must give just this signature when it is told with `true`, and none with `false`.
+#[track_caller]
+fn fires(signature: &str, story: impl Fn(&mut Script, bool) -> &mut Script) {
+    assert_eq!(findings(|script| story(script, true)), [signature]);
+    assert_eq!(findings(|script| story(script, false)), [""; 0], "the near miss");
+}
+
+/// The delegator is synced to a next target that adds `S2`, and that target is then replaced.
+fn reading_a_replaced_target(script: &mut Script) -> &mut Script {
+    script.change(DataChange::Import, S2, &[]).load(2, S2).sync(NEXT, &[S1, S2]).next(
+        NEXT + 1,
+        Stale,
+        &[S1],
+    )
+}
+
+fn release_s2(script: &mut Script, is_in_view: bool) -> &mut Script {
+    script
+        .admit(task(TaskKind::Release, S2, 2))
+        .when(!is_in_view, |s| s.sync(NEXT + 1, &[S1]))
+        .unroute(S2)
+        .free(2, S2)
+}
+
+#[test]
+fn released_in_use_under_a_delegator_known_to_be_ahead() {
+    fires("released-in-use/view-ahead", |s, bad| {
+        release_s2(reading_a_replaced_target(s).report_delegator(NEXT), bad)
+    });
+}
+
+#[test]
+fn released_in_use_on_a_stale_report() {
+    fires("released-in-use/stale-report", |s, bad| release_s2(reading_a_replaced_target(s), bad));
+}
+
+#[test]
+fn released_in_use_with_no_current_target() {
+    let lost = || CoordEvent::CurrentRestored { collection: DOCS, version: Version::NONE };
+    fires("released-in-use/no-current", |s, bad| {
+        release_s2(reading_a_replaced_target(s).coord(lost()), bad)
+    });
+}
+
+#[test]
+fn released_in_use_when_a_move_leaves_the_route_behind() {
+    let moving = TaskFacts { source: Some(NodeId(2)), ..task(TaskKind::MoveSegment, S1, 1) };
+    fires("released-in-use/routed-copy", |s, bad| {
+        s.admit(moving.clone()).when(!bad, |s| s.load(1, S1)).free(2, S1)
+    });
+}
+
+#[test]
+fn released_in_use_under_a_pinned_read() {
+    let (channel, read) = (CH1, ReadId(1));
+    fires("released-in-use/pinned-read", |s, bad| {
+        s.node(1, NodeEvent::ReadPinned { channel, read }).load(1, S1);
+        s.when(!bad, |s| s.node(1, NodeEvent::ReadUnpinned { channel, read })).free(2, S1)
+    });
+}
+
+#[test]
+fn releasing_the_collection_is_no_release_in_use() {
+    let released = CoordEvent::ReplicasChanged { collection: DOCS, replicas: Vec::new() };
+    assert_eq!(findings(|s| s.coord(released).free(2, S1).serviceable(false)), [""; 0]);
+}
+
+#[test]
+fn progressing_target_replaced_with_one_pass_of_slack() {
+    fires("progressing-target-replaced", |s, bad| {
+        s.next(NEXT + 1, Stale, &[S1, S2]).report_copies(2, &[S1, S2]);
+        s.wait(if bad { 289 } else { 290 }).next(NEXT + 2, Expired, &[S1, S2])
+    });
+}
+
+#[test]
+fn refresh_outside_observer() {
+    fires("refresh-outside-observer", |s, bad| {
+        s.next(NEXT + 1, if bad { Scheduler } else { Stale }, &[S1])
+    });
+}
+
+#[test]
+fn bad_promotion_of_a_target_known_before_the_check_not_to_load() {
+    let seen = || CoordEvent::SegmentNotFoundSeen { collection: DOCS, segment: S1 };
+    fires("bad-promotion/known-unloadable", |s, bad| {
+        s.when(bad, |s| s.coord(seen())).check(NEXT).coord(seen()).promote_unchecked(NEXT)
+    });
+}
+
+#[test]
+fn bad_promotion_of_another_version() {
+    fires("bad-promotion/unchecked-version", |s, bad| {
+        s.check(NEXT)
+            .next(NEXT + 1, Stale, &[S1])
+            .when(!bad, |s| s.check(NEXT + 1))
+            .promote_unchecked(NEXT + 1)
+    });
+}
+
+#[test]
+fn conflicting_tasks_even_on_different_nodes() {
+    fires("conflicting-tasks", |s, bad| {
+        s.admit(task(TaskKind::DropIndex, S1, 2)).when(!bad, |s| s.end_task(TaskEnd::Succeeded));
+        s.admit(task(TaskKind::LoadIndex, S1, 1))
+    });
+}
+
+#[test]
+fn false_drop_success() {
+    let drop = TaskFacts { indexes: vec![OLD_INDEX], ..task(TaskKind::DropIndex, S1, 2) };
+    fires("false-drop-success", |s, bad| {
+        s.admit(drop.clone()).when(!bad, Script::drop_old_index);
+        s.of_task(|id| CoordEvent::ActionAnswered { id, error: None })
+    });
+}
+
+#[test]
+fn misrouted_drop() {
+    fires("misrouted-drop", |s, bad| {
+        let (worker, error) = (NodeId(if bad { 9 } else { 2 }), ErrorCode::NodeNotFound);
+        s.node(1, NodeEvent::DropForwardFailed { channel: CH1, segment: S1, worker, error })
+    });
+}
+
+#[test]
+fn report_stale_after_the_third_pull() {
+    fires("report-stale", |s, bad| {
+        s.drop_old_index().repeat(if bad { 3 } else { 2 }, |s, _| s.wait(1).pull(2, None))
+    });
+    let heard = Report { segments: vec![(S1, Vec::new())], ..Report::default() };
+    let findings = findings(|s| {
+        s.drop_old_index()
+            .repeat(3, |s, round| s.wait(1).pull(2, (round == 2).then(|| heard.clone())))
+    });
+    assert_eq!(findings, [""; 0]);
+}
+
+#[test]
+fn wrong_read() {
+    fires("wrong-read", |s, bad| s.read(Ok(u64::from(bad))));
+}
+
+#[test]
+fn needless_outage_which_a_partition_excuses_and_a_slow_load_does_not() {
+    let kind = |bad| if bad { FaultKind::SlowLoad } else { FaultKind::Partition };
+    fires("needless-outage/unserviceable", |s, bad| s.fault(kind(bad)).serviceable(false));
+    fires("needless-outage/read-failed", |s, bad| {
+        s.fault(kind(bad)).read(Err(ErrorCode::SegmentNotLoaded))
+    });
+}
+
+#[test]
+fn an_excuse_lasts_until_the_shard_serves_after_the_fault() {
+    fires("needless-outage/unserviceable", |s, has_served_since| {
+        s.fault(FaultKind::Partition).wait(1).read(Ok(0)).heal().wait(1);
+        s.when(has_served_since, |s| s.read(Ok(0))).wait(1).serviceable(false)
+    });
+}
+
+#[test]
+fn a_dead_worker_excuses_until_the_coordinator_has_noticed() {
+    fires("needless-outage/unserviceable", |s, has_noticed| {
+        s.exit(Host::QueryNode(2), Exit::Killed).load(1, S1);
+        s.when(has_noticed, |s| s.coord(CoordEvent::NodeLost { node: NodeId(2) }));
+        s.wait(1).read(Ok(0)).wait(1).serviceable(false)
+    });
+}
+
+#[test]
+fn memory_leak() {
+    fires("memory-leak", |s, bad| {
+        s.node(2, NodeEvent::IndexDropped { segment: S1, index: OLD_INDEX });
+        s.when(!bad, |s| s.book(2, |memory| memory.data -= Bytes(INDEX)))
+    });
+}
+
+#[test]
+fn oom_kill() {
+    fires("oom-kill", |s, bad| {
+        s.exit(Host::QueryNode(2), if bad { Exit::OutOfMemory } else { Exit::Killed })
+    });
+}
+
+#[test]
+fn panic() {
+    fires("panic", |s, bad| {
+        s.when(bad, |s| s.emit(Host::Coord, RigEvent::Panicked { message: "overflow".into() }));
+        s.exit(Host::Coord, if bad { Exit::Panicked } else { Exit::Killed })
+    });
+}
+
+#[test]
+fn not_converged_at_settle_only_for_a_change_from_before_it() {
+    fires("not-converged:too-slow", |s, bad| {
+        s.when(!bad, |s| s.phase(Phase::Settle))
+            .change(DataChange::Import, S2, &[])
+            .judge(Phase::Settle)
+    });
+}
+
+#[test]
+fn not_converged_at_quiet_unless_the_cluster_is_exact() {
+    let too_slow = "not-converged:too-slow";
+    fires(too_slow, |s, bad| s.load(1, S1).when(!bad, |s| s.free(2, S1)).judge(Phase::Quiet));
+    fires(too_slow, |s, bad| s.when(bad, Script::drop_old_index).judge(Phase::Quiet));
+    fires(too_slow, |s, bad| s.when(bad, |s| s.reserve(1, S2)).judge(Phase::Quiet));
+    fires(too_slow, |s, bad| {
+        s.admit(task(TaskKind::SetRoute, S1, 1))
+            .when(!bad, |s| s.end_task(TaskEnd::Succeeded))
+            .judge(Phase::Quiet)
+    });
+}

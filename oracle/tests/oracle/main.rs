@@ -1,0 +1,7 @@
+//! Scripted events in, verdicts out. Each check and cause has a story in which it fires, and a
+//! near miss that differs from it in one respect.
+
+mod causes;
+mod checks;
+mod figures;
+mod script;
