@@ -293,3 +293,23 @@ fn a_cluster_too_small_to_load_ends_in_its_warm_up() {
     assert_eq!(signatures(&outcome), ["not-converged:insufficient-capacity"]);
     assert_eq!((outcome.verdict.reads.ok, outcome.verdict.figures.convergence_ms.censored), (0, 1));
 }
+
+#[test]
+fn a_load_that_is_never_accepted_is_no_pass() {
+    let set = ["run.start=cold", "collection.docs.replicas=3", "run.settle=1m", "run.quiet=1m"];
+    for (target, cause) in [("coord", "unreachable"), ("querynode", "insufficient-capacity")] {
+        let fault = format!("[[fault]]; kind = 'crash'; target = '{target}'; for = 'forever'");
+        assert_eq!(
+            signatures(&outcome("proposed", &set, &fault)),
+            [format!("not-converged:{cause}")]
+        );
+    }
+}
+
+#[test]
+fn a_drain_with_nowhere_to_go_is_no_pass() {
+    let set = ["cluster.nodes=1", "run.settle=1m", "run.quiet=1m"];
+    let outcome = outcome("proposed", &set, "[[workload]]; kind = 'rolling-restart'");
+    assert_eq!(signatures(&outcome), ["not-converged:insufficient-capacity"]);
+    assert_eq!(outcome.steps, [StepFate::TookEffect]);
+}

@@ -8,7 +8,10 @@ use crate::picture::Picture;
 
 /// One way in which the cluster is not exact, with a sentence about it.
 pub(crate) fn inexactness(picture: &Picture) -> Option<(Subject, String)> {
-    missing(picture).or_else(|| surplus(picture)).or_else(|| unrest(picture))
+    missing(picture)
+        .or_else(|| surplus(picture))
+        .or_else(|| unrest(picture))
+        .or_else(|| unfinished_operation(picture))
 }
 
 fn missing(picture: &Picture) -> Option<(Subject, String)> {
@@ -84,5 +87,21 @@ fn unrest(picture: &Picture) -> Option<(Subject, String)> {
             Subject::segment(load.channel, segment).on(node),
             format!("{node} has memory reserved for {segment}"),
         ))
+    })
+}
+
+/// A cluster that never got to do what its operator asked has not converged, however tidy it is.
+fn unfinished_operation(picture: &Picture) -> Option<(Subject, String)> {
+    if let Some((&id, _)) =
+        picture.collections.iter().find(|(_, collection)| collection.is_asked_for)
+    {
+        return Some((
+            Subject::collection(id),
+            format!("a request to load or release {id} has not been accepted"),
+        ));
+    }
+    picture.nodes.iter().filter(|(_, node)| node.is_draining).find_map(|(&id, node)| {
+        let mut held = node.delegators.keys().chain(node.copies.values().map(|copy| &copy.channel));
+        Some((Subject::channel(*held.next()?).on(id), format!("{id} is still being drained")))
     })
 }

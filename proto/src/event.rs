@@ -59,6 +59,13 @@ pub enum RigEvent {
     StepEnded {
         step: StepId,
     },
+    /// The driver began to ask the coordinator to load, resize or release the collection.
+    LoadChangeAsked {
+        collection: CollectionId,
+    },
+    LoadChangeAccepted {
+        collection: CollectionId,
+    },
     ProcessStarted {},
     ProcessEnded {
         exit: Exit,

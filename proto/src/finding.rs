@@ -4,20 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter, EnumMessage, EnumString, IntoEnumIterator, VariantNames};
+use strum::IntoEnumIterator;
 
+use crate::names::names;
 use crate::{ChannelId, CollectionId, NodeId, SegmentId, TaskId, Timestamp};
-
-macro_rules! names {
-    ($(#[$doc:meta])* $name:ident { $($body:tt)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        #[derive(Display, EnumIter, EnumMessage, EnumString, VariantNames)]
-        #[serde(rename_all = "kebab-case")]
-        #[strum(serialize_all = "kebab-case")]
-        pub enum $name { $($body)* }
-    };
-}
 
 names! {
     /// A rule that a run can break.

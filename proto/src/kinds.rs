@@ -2,103 +2,72 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter, EnumMessage, EnumString, VariantNames};
+use serde::Serialize;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumIter,
-    EnumMessage,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum WorkloadKind {
-    /// Growing segments fill and are flushed.
-    Insert,
-    /// Rows are written again; the old ones take memory until a compaction.
-    Upsert,
-    /// Sealed segments are added.
-    Import,
-    /// Segments are merged or rewritten.
-    Compact,
-    /// Scalar indexes are replaced.
-    ReplaceIndex,
-    /// A collection is loaded.
-    Load,
-    /// A collection is released.
-    Release,
-    /// A collection's number of replicas changes.
-    SetReplicas,
-    /// QueryNodes are added, or drained and removed.
-    Scale,
-    /// Each node in turn is drained and replaced.
-    RollingRestart,
+use crate::names::names;
+
+names! {
+    WorkloadKind {
+        /// Growing segments fill and are flushed.
+        Insert,
+        /// Rows are written again; the old ones take memory until a compaction.
+        Upsert,
+        /// Sealed segments are added.
+        Import,
+        /// Segments are merged or rewritten.
+        Compact,
+        /// Scalar indexes are replaced.
+        ReplaceIndex,
+        /// A collection is loaded.
+        Load,
+        /// A collection is released.
+        Release,
+        /// A collection's number of replicas changes.
+        SetReplicas,
+        /// QueryNodes are added, or drained and removed.
+        Scale,
+        /// Each node in turn is drained and replaced.
+        RollingRestart,
+    }
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumIter,
-    EnumMessage,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum FaultKind {
-    /// A load gets ErrSegmentNotFound.
-    SegmentNotFound,
-    /// DropIndex fails partway.
-    DropIndexError,
-    /// A cached worker is replaced by one with a new id.
-    StaleWorker,
-    /// A node's capacity changes.
-    MemoryLimit,
-    /// Something else uses a node's memory.
-    MemoryPressure,
-    /// A process is killed.
-    Crash,
-    /// A process is stopped gracefully.
-    Stop,
-    /// A process is frozen.
-    Pause,
-    /// A host is cut off.
-    Partition,
-    /// A link is slow.
-    Delay,
-    /// A link loses packets.
-    Loss,
-    /// Connections are reset.
-    Reset,
-    /// Calls lose their request or their reply.
-    RpcError,
-    /// Loads take longer.
-    SlowLoad,
-    /// Reads take longer.
-    SlowRead,
-    /// Loads hang.
-    HangLoad,
-    /// Channel watches hang.
-    HangWatch,
+names! {
+    FaultKind {
+        /// A load gets ErrSegmentNotFound.
+        SegmentNotFound,
+        /// DropIndex fails partway.
+        DropIndexError,
+        /// A cached worker is replaced by one with a new id.
+        StaleWorker,
+        /// A node's capacity changes.
+        MemoryLimit,
+        /// Something else uses a node's memory.
+        MemoryPressure,
+        /// A process is killed.
+        Crash,
+        /// A process is stopped gracefully.
+        Stop,
+        /// A process is frozen.
+        Pause,
+        /// A host is cut off.
+        Partition,
+        /// A link is slow.
+        Delay,
+        /// A link loses packets.
+        Loss,
+        /// Connections are reset.
+        Reset,
+        /// Calls lose their request or their reply.
+        RpcError,
+        /// Loads take longer.
+        SlowLoad,
+        /// Reads take longer.
+        SlowRead,
+        /// Loads hang.
+        HangLoad,
+        /// Channel watches hang.
+        HangWatch,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -10,6 +10,7 @@ mod finding;
 mod host;
 mod ids;
 mod kinds;
+mod names;
 mod random;
 mod rows;
 pub mod settings;

@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use shardstorm_platform::Platform;
 use shardstorm_platform::grpc::{CoordClient, MetaClient};
+use shardstorm_proto::event::RigEvent;
 use shardstorm_proto::pb::apply_request::Operation;
 use shardstorm_proto::{Bytes, CollectionId, Host, MilvusSettings, StepId, pb, whole_millis};
 use shardstorm_scenarios::schedule::{Action, Compaction, Pick, Schedule, Workload};
@@ -18,6 +19,8 @@ use super::{Begun, POLL_INTERVAL, Rig};
 
 /// How long a first load waits for all nodes to register, which a fault may prevent.
 const NODES_PATIENCE: Duration = Duration::from_secs(60);
+
+const LOAD_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// Requests of each sort go out one at a time and in order, each repeated until it is answered.
 pub(super) struct Operator {
@@ -139,11 +142,10 @@ impl Rig {
     }
 
     pub(super) async fn run_workload(&self, step: Begun, workload: Workload) {
-        let took_effect = self.operator.busy_with(self.perform(step, workload)).await;
-        self.note_effect(step, took_effect);
+        self.operator.busy_with(self.perform(step, workload)).await;
     }
 
-    async fn perform(&self, step: Begun, workload: Workload) -> bool {
+    async fn perform(&self, step: Begun, workload: Workload) {
         let wrap = |id, shard: Option<u32>| {
             shard.map_or(0, |shard| (shard - 1) % self.schedule.collection(id).shards + 1)
         };
@@ -156,7 +158,7 @@ impl Rig {
         let load = async |id, change| {
             self.change_load(id, change, &mut *self.operator.load_turn.lock().await).await
         };
-        match workload {
+        let took_effect = match workload {
             Workload::Insert { collection: id, shard, rate, flush_at, over } => {
                 let write =
                     pb::Write { bytes_per_second: rate.0, ..write(id, shard, flush_at, over) };
@@ -202,9 +204,11 @@ impl Rig {
             Workload::SetReplicas { collection, replicas } => {
                 load(collection, LoadChange::SetReplicas(replicas)).await
             }
-            Workload::Scale { nodes, grace } => self.scale(nodes, grace).await,
-            Workload::RollingRestart { grace } => self.restart_in_turn(grace).await,
-        }
+            // These two take effect long before they end, and so say that themselves.
+            Workload::Scale { nodes, grace } => return self.scale(step, nodes, grace).await,
+            Workload::RollingRestart { grace } => return self.restart_in_turn(step, grace).await,
+        };
+        self.note_effect(step, took_effect);
     }
 
     /// Returns whether the operation found anything to do.
@@ -238,28 +242,26 @@ impl Rig {
             LoadChange::SetReplicas(replicas) => before.and(Some(replicas)),
             LoadChange::Release => None,
         };
-        let (coord, collection_id) = (&self.operator.coord, id.0);
-        while wanted != before && !self.workload_over.is_open() {
-            let answer = match wanted {
-                Some(replicas) => {
-                    coord
-                        .load_collection(pb::LoadCollectionRequest { collection_id, replicas })
-                        .await
-                }
-                None => {
-                    coord.release_collection(pb::ReleaseCollectionRequest { collection_id }).await
-                }
-            };
-            if answer.is_ok() {
-                let mut loaded = self.operator.loaded.lock();
-                loaded.remove(&id);
-                loaded.extend(wanted.map(|replicas| (id, replicas)));
-                last_replicas.extend(wanted.map(|replicas| (id, replicas)));
-                return true;
-            }
-            sleep(POLL_INTERVAL * 4).await;
+        if wanted == before || self.workload_over.is_open() {
+            return false;
         }
-        false
+        self.platform.emit(RigEvent::LoadChangeAsked { collection: id });
+        let (coord, collection_id) = (&self.operator.coord, id.0);
+        let ask = async || match wanted {
+            Some(replicas) => {
+                coord.load_collection(pb::LoadCollectionRequest { collection_id, replicas }).await
+            }
+            None => coord.release_collection(pb::ReleaseCollectionRequest { collection_id }).await,
+        };
+        while ask().await.is_err() {
+            sleep(LOAD_RETRY_PAUSE).await;
+        }
+        self.platform.emit(RigEvent::LoadChangeAccepted { collection: id });
+        let mut loaded = self.operator.loaded.lock();
+        loaded.remove(&id);
+        loaded.extend(wanted.map(|replicas| (id, replicas)));
+        last_replicas.extend(wanted.map(|replicas| (id, replicas)));
+        true
     }
 
     async fn wait_for_member(&self, host: Host) {
@@ -268,32 +270,30 @@ impl Rig {
         }
     }
 
-    async fn scale(&self, nodes: u32, grace: Option<Duration>) -> bool {
+    async fn scale(&self, step: Begun, nodes: u32, grace: Option<Duration>) {
         let _turn = self.operator.fleet_turn.lock().await;
         let before = self.fleet.query_nodes();
         if nodes == before || self.workload_over.is_open() {
-            return false;
+            return;
         }
+        self.note_effect(step, true);
         self.fleet.set_query_nodes(nodes);
         join_all((nodes + 1..=before).map(|number| self.stop(Host::QueryNode(number), grace)))
             .await;
         for number in before + 1..=nodes {
             self.wait_for_member(Host::QueryNode(number)).await;
         }
-        true
     }
 
     /// Each node is drained before its successor starts, so the cluster runs one node short.
-    async fn restart_in_turn(&self, grace: Option<Duration>) -> bool {
+    async fn restart_in_turn(&self, step: Begun, grace: Option<Duration>) {
         let _turn = self.operator.fleet_turn.lock().await;
-        let mut took_effect = false;
         for host in self.fleet.nodes() {
             if self.engine.is_running(host) && !self.workload_over.is_open() {
-                took_effect = true;
+                self.note_effect(step, true);
                 self.stop(host, grace).await;
                 self.wait_for_member(host).await;
             }
         }
-        took_effect
     }
 }

@@ -103,6 +103,10 @@ impl Stall<'_> {
                 format!("{host} has just been killed for its memory use"),
             );
         }
+        if self.collection.is_asked_for {
+            let wait = "the coordinator has too few nodes for the replicas that are asked for";
+            return because(Cause::InsufficientCapacity, None, wait.to_owned());
+        }
         let has_none =
             |nodes: &[NodeId]| !nodes.iter().any(|node| picture.nodes.contains_key(node));
         let bare = self

@@ -283,6 +283,9 @@ impl Stall<'_> {
             _ if picture.now < self.collection.built_at + patience => {
                 "an index has only just been built, or is not yet".to_owned()
             }
+            _ if picture.nodes.values().any(|node| node.is_draining) => {
+                "a node is waiting out its graceful stop".to_owned()
+            }
             _ if picture.now.since(self.history.active_at) <= patience => {
                 "the cluster is still at work".to_owned()
             }

@@ -40,6 +40,8 @@ pub(crate) struct Collection {
     pub(crate) replicas: Vec<ReplicaFacts>,
     /// Whether a target has become current since it was loaded.
     pub(crate) has_served: bool,
+    /// Whether a request to load, resize or release it is still to be accepted.
+    pub(crate) is_asked_for: bool,
     pub(crate) current: Version,
     pub(crate) next: Option<Next>,
 }
@@ -70,6 +72,12 @@ impl Picture {
                 if record.host == Host::Coord {
                     self.forget_coord();
                 }
+            }
+            Event::Rig(RigEvent::LoadChangeAsked { collection }) => {
+                self.collections.entry(*collection).or_default().is_asked_for = true;
+            }
+            Event::Rig(RigEvent::LoadChangeAccepted { collection }) => {
+                self.collections.entry(*collection).or_default().is_asked_for = false;
             }
             Event::Rig(_) => {}
             Event::Meta(event) => self.apply_meta(event),

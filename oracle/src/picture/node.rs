@@ -11,6 +11,7 @@ use super::Segment;
 
 pub(crate) struct Node {
     pub(crate) host: Host,
+    pub(crate) is_draining: bool,
     /// As the node's ledger has it.
     pub(crate) memory: Memory,
     /// The size of the copies and growing segments below.
@@ -81,7 +82,7 @@ impl Delegator {
 impl Node {
     pub(super) fn new(host: Host) -> Self {
         let (memory, data, copies, loads, delegators) = Default::default();
-        Self { host, memory, data, copies, loads, delegators }
+        Self { host, is_draining: false, memory, data, copies, loads, delegators }
     }
 
     pub(crate) fn reserved(&self) -> Bytes {
@@ -178,7 +179,8 @@ impl Node {
             }
             E::ReadPinned { channel, read } => _ = self.delegator(channel).reads.insert(read, None),
             E::ReadUnpinned { channel, read } => _ = self.delegator(channel).reads.remove(&read),
-            E::Registered { .. } | E::Draining {} | E::LoadRefused { .. } => {}
+            E::Draining {} => self.is_draining = true,
+            E::Registered { .. } | E::LoadRefused { .. } => {}
             E::DropFailed { .. } | E::DropForwardFailed { .. } => {}
         }
     }
