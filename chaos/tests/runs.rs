@@ -313,3 +313,20 @@ fn a_drain_with_nowhere_to_go_is_no_pass() {
     assert_eq!(signatures(&outcome), ["not-converged:insufficient-capacity"]);
     assert_eq!(outcome.steps, [StepFate::TookEffect]);
 }
+
+#[test]
+fn a_load_that_times_out_still_lands_and_the_leader_checker_routes_it() {
+    let set = [
+        "milvus.queryCoord.segmentTaskTimeout=5000",
+        "milvus.queryCoord.checkSegmentInterval=60000",
+    ];
+    let tables = "[[workload]]; kind = 'import'; size = '3GB'; at = '1s'";
+    let outcome = outcome("upstream", &set, tables);
+    assert!(outcome.verdict.probes.contains(&Probe::TaskTimedOut));
+    let is_import = |segment: SegmentId| segment == SegmentId(10);
+    let landed = matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { segment, .. }) if is_import(*segment));
+    let routed =
+        matching!(outcome, Event::Node(NodeEvent::RouteSet { segment, .. }) if is_import(*segment));
+    let offered = matching!(outcome, Event::Coord(CoordEvent::TaskAdmitted { task, .. }) if task.kind == TaskKind::SetRoute);
+    assert!(landed[0].at < offered[0].at && offered[0].at < routed[0].at);
+}

@@ -58,8 +58,7 @@ impl Platform {
         self.spawn_boxed(Box::pin(task))
     }
 
-    /// Runs `work` in a task of its own, so that it goes on if the caller gives up. Milvus's
-    /// handlers likewise finish what they began after their client has timed out.
+    /// Runs `work` in a task of its own, so that it goes on if the caller gives up.
     pub async fn detach<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,

@@ -85,11 +85,16 @@ impl Node {
         result
     }
 
-    /// Runs a handler and then moves the stamp, whether or not it succeeded.
+    /// Runs a handler and then moves the stamp, whether it succeeded, failed or was cancelled.
     pub(crate) async fn stamped<T>(&self, handler: impl Future<Output = T>) -> T {
-        let result = handler.await;
-        self.state.lock().stamp.advance(self.platform.now());
-        result
+        struct Stamp<'a>(&'a Node);
+        impl Drop for Stamp<'_> {
+            fn drop(&mut self) {
+                self.0.state.lock().stamp.advance(self.0.platform.now());
+            }
+        }
+        let _stamp = Stamp(self);
+        handler.await
     }
 
     async fn follow_memory_limits(self: Arc<Self>) {

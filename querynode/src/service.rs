@@ -28,13 +28,23 @@ impl Service {
     }
 
     /// Runs a handler to its end, even if the caller gives up.
-    async fn run<T, F>(&self, target_id: u64, handler: impl FnOnce(Arc<Node>) -> F) -> Result<T>
+    async fn finish<T, F>(&self, target_id: u64, handler: impl FnOnce(Arc<Node>) -> F) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let node = self.node(target_id)?;
         node.platform.detach(handler(node.clone())).await
+    }
+
+    /// Runs a handler for as long as the caller waits. A delegator thus passes a cancellation
+    /// on, as Go's contexts do, and sets no route for a load whose task is gone.
+    async fn run<'a, F: Future<Output = Result<()>>>(
+        &'a self,
+        target_id: u64,
+        handler: impl FnOnce(&'a Arc<Node>) -> F,
+    ) -> Answer<pb::Ack> {
+        ack(async { handler(self.node(target_id)?).await }.await)
     }
 }
 
@@ -72,7 +82,9 @@ impl pb::query_node_server::QueryNode for Service {
         request: Request<pb::WatchDmChannelsRequest>,
     ) -> Answer<pb::Ack> {
         let request = request.into_inner();
-        ack(self.run(request.target_id, async |node| node.stamped(node.watch(request)).await).await)
+        ack(self
+            .finish(request.target_id, async |node| node.stamped(node.watch(request)).await)
+            .await)
     }
 
     async fn unsub_dm_channel(
@@ -80,20 +92,17 @@ impl pb::query_node_server::QueryNode for Service {
         request: Request<pb::UnsubDmChannelRequest>,
     ) -> Answer<pb::Ack> {
         let request = request.into_inner();
-        ack(self
-            .run(request.target_id, async move |node| node.stamped(node.unsubscribe(request)).await)
-            .await)
+        self.run(request.target_id, |node| node.stamped(node.unsubscribe(request))).await
     }
 
     async fn load_segments(&self, request: Request<pb::LoadSegmentsRequest>) -> Answer<pb::Ack> {
         let request = request.into_inner();
-        let target_id = request.target_id;
-        ack(self
-            .run(target_id, async |node| match request.need_transfer {
-                true => node.stamped(node.forward_load(request)).await,
-                false => node.load(request).await,
-            })
-            .await)
+        match request.need_transfer {
+            true => {
+                self.run(request.target_id, |node| node.stamped(node.forward_load(request))).await
+            }
+            false => self.run(request.target_id, |node| node.load(request)).await,
+        }
     }
 
     async fn release_segments(
@@ -101,12 +110,13 @@ impl pb::query_node_server::QueryNode for Service {
         request: Request<pb::ReleaseSegmentsRequest>,
     ) -> Answer<pb::Ack> {
         let request = request.into_inner();
-        ack(self
-            .run(request.target_id, async move |node| match request.need_transfer {
-                true => node.stamped(node.forward_release(request)).await,
-                false => node.release(request).await,
-            })
-            .await)
+        match request.need_transfer {
+            true => {
+                self.run(request.target_id, |node| node.stamped(node.forward_release(request)))
+                    .await
+            }
+            false => self.run(request.target_id, |node| node.release(request)).await,
+        }
     }
 
     async fn sync_distribution(
@@ -114,23 +124,22 @@ impl pb::query_node_server::QueryNode for Service {
         request: Request<pb::SyncDistributionRequest>,
     ) -> Answer<pb::Ack> {
         let request = request.into_inner();
-        ack(self.run(request.target_id, async |node| node.stamped(node.sync(request)).await).await)
+        self.run(request.target_id, |node| node.stamped(node.sync(request))).await
     }
 
     async fn drop_index(&self, request: Request<pb::DropIndexRequest>) -> Answer<pb::Ack> {
         let request = request.into_inner();
-        let target_id = request.target_id;
-        ack(self
-            .run(target_id, async |node| match request.need_transfer {
-                true => node.stamped(node.forward_drop(request)).await,
-                false => node.drop_indexes(request).await,
-            })
-            .await)
+        match request.need_transfer {
+            true => {
+                self.run(request.target_id, |node| node.stamped(node.forward_drop(request))).await
+            }
+            false => self.run(request.target_id, |node| node.drop_indexes(request)).await,
+        }
     }
 
     async fn query(&self, request: Request<pb::QueryRequest>) -> Answer<pb::QueryResponse> {
         let request = request.into_inner();
-        answer(self.run(request.target_id, async move |node| node.query(request).await).await)
+        answer(self.finish(request.target_id, async move |node| node.query(request).await).await)
     }
 
     async fn query_segments(

@@ -92,7 +92,10 @@ impl Node {
         }
     }
 
-    pub(crate) async fn forward_load(&self, request: pb::LoadSegmentsRequest) -> Result<()> {
+    pub(crate) async fn forward_load(
+        self: &Arc<Self>,
+        request: pb::LoadSegmentsRequest,
+    ) -> Result<()> {
         let info = request
             .info
             .as_ref()
@@ -143,7 +146,7 @@ impl Node {
         wait_until(&self.changed, is_over).await;
     }
 
-    pub(crate) async fn sync(&self, request: pb::SyncDistributionRequest) -> Result<()> {
+    pub(crate) async fn sync(self: &Arc<Self>, request: pb::SyncDistributionRequest) -> Result<()> {
         let channel = ChannelId::from_wire(request.channel);
         match request.action.ok_or_else(|| ErrorCode::ParameterInvalid.because("no action"))? {
             Action::Set(pb::Route { segment_id, node_id, version }) => {

@@ -1,5 +1,6 @@
 //! Loads: they reserve memory, take time, and share the node's bandwidth.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use shardstorm_platform::{Hang, first_of, wait_until};
@@ -13,8 +14,10 @@ use crate::node::{Node, State};
 const LONGEST_SLEEP_MS: f64 = 86_400_000.0;
 
 impl Node {
-    pub(crate) async fn load(&self, request: pb::LoadSegmentsRequest) -> Result<()> {
-        self.stamped(self.load_unstamped(request)).await
+    /// A load cannot be interrupted, so it goes on if its caller gives up.
+    pub(crate) async fn load(self: &Arc<Self>, request: pb::LoadSegmentsRequest) -> Result<()> {
+        let node = self.clone();
+        self.platform.detach(async move { node.stamped(node.load_unstamped(request)).await }).await
     }
 
     async fn load_unstamped(&self, request: pb::LoadSegmentsRequest) -> Result<()> {
