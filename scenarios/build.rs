@@ -1,12 +1,17 @@
-//! Embeds every file of `library/`, so that a new file is a new built-in scenario.
+//! Embeds every file of `library/` and `cases/`, so that a new file is a new built-in.
 
 use std::path::Path;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=library");
+    embed("library")?;
+    embed("cases")
+}
+
+fn embed(folder: &str) -> io::Result<()> {
     let mut names = Vec::new();
-    for entry in fs::read_dir("library")? {
+    println!("cargo::rerun-if-changed={folder}");
+    for entry in fs::read_dir(folder)? {
         let file = entry?.file_name();
         let name = file.to_str().and_then(|file| file.strip_suffix(".toml"));
         // Editors leave hidden lock and swap files beside the ones that they have open.
@@ -14,9 +19,10 @@ fn main() -> io::Result<()> {
     }
     names.sort();
     let entries = names.iter().map(|name| {
-        let path = format!("/library/{name}.toml");
+        let path = format!("/{folder}/{name}.toml");
         format!("({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), {path:?}))),\n")
     });
-    let folder = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR for build scripts");
-    fs::write(Path::new(&folder).join("library.rs"), format!("&[{}]", String::from_iter(entries)))
+    let out = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR for build scripts");
+    let list = format!("&[{}]", String::from_iter(entries));
+    fs::write(Path::new(&out).join(format!("{folder}.rs")), list)
 }

@@ -1,6 +1,9 @@
 //! Standard output and standard error, without the panics of `println!`.
 
 use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use shardstorm_scenarios::printable;
 
 use crate::exit::{Exit, Failure};
 
@@ -26,4 +29,8 @@ fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
 /// A line on standard error. If that fails, there is nowhere left to say so.
 pub(crate) fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub(crate) fn wrote(path: &Path) {
+    note(&format!("Wrote {}", printable(&path.to_string_lossy())));
 }

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use shardstorm_chaos::sweep::RigFailure;
+use shardstorm_chaos::cases::CaseError;
+use shardstorm_chaos::sweep::{RigFailure, SweepVerdict};
 use shardstorm_reports::FolderError;
 use shardstorm_scenarios::printable;
 
@@ -16,6 +17,15 @@ pub(crate) enum Exit {
     BadInput = 2,
     RigFailed = 3,
     Interrupted = 130,
+}
+
+impl From<SweepVerdict> for Exit {
+    fn from(verdict: SweepVerdict) -> Self {
+        match verdict {
+            SweepVerdict::Pass => Self::Success,
+            SweepVerdict::Fail => Self::Finding,
+        }
+    }
 }
 
 /// An end without a verdict.
@@ -54,8 +64,18 @@ impl From<RigFailure> for Failure {
 impl From<FolderError> for Failure {
     fn from(error: FolderError) -> Self {
         match error {
-            FolderError::Occupied { .. } => Self::new(Exit::BadInput, error),
+            FolderError::BadFile(error) => error.into(),
             FolderError::Unwritable { .. } => Self::new(Exit::RigFailed, error),
+            _ => Self::new(Exit::BadInput, error),
+        }
+    }
+}
+
+impl From<CaseError> for Failure {
+    fn from(error: CaseError) -> Self {
+        match error {
+            CaseError::NotShown { .. } | CaseError::NoCure => Self::new(Exit::Finding, error),
+            CaseError::NothingToFix => Self::new(Exit::BadInput, error),
         }
     }
 }

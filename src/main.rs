@@ -3,14 +3,20 @@
 mod commands;
 mod console;
 mod exit;
+mod filing;
 mod logging;
+mod options;
+mod progress;
 mod sweeping;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use commands::{compare, list, run, show, validate};
+use commands::{
+    compare, explain, list, merge, nightly, promote, regress, replay, report, run, show, shrink,
+    validate,
+};
 use exit::{Exit, Failure};
 
 /// A run makes and drops many small messages, on every core at once.
@@ -35,6 +41,14 @@ Exit codes: 0 success, 1 a finding, 2 bad input, 3 the rig itself failed, 130 in
 enum Command {
     Run(run::Run),
     Compare(compare::Compare),
+    Nightly(nightly::Nightly),
+    Merge(merge::Merge),
+    Report(report::Report),
+    Replay(replay::Replay),
+    Shrink(shrink::Shrink),
+    Explain(explain::Explain),
+    Promote(promote::Promote),
+    Regress(regress::Regress),
     List(list::List),
     Show(show::Show),
     Validate(validate::Validate),
@@ -46,6 +60,14 @@ fn main() -> ExitCode {
     let ended = std::panic::catch_unwind(|| match command {
         Command::Run(command) => command.execute(),
         Command::Compare(command) => command.execute(),
+        Command::Nightly(command) => command.execute(),
+        Command::Merge(command) => command.execute(),
+        Command::Report(command) => command.execute(),
+        Command::Replay(command) => command.execute(),
+        Command::Shrink(command) => command.execute(),
+        Command::Explain(command) => command.execute(),
+        Command::Promote(command) => command.execute(),
+        Command::Regress(command) => command.execute(),
         Command::List(command) => command.execute(),
         Command::Show(command) => command.execute(),
         Command::Validate(command) => command.execute(),

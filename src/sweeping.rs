@@ -1,145 +1,144 @@
-//! What `run` and `compare` share: their options, the progress bar and the interrupt.
+//! Takes a sweep from its output folder, through checkpoints, to its report and its exit code.
 
-use std::num::{NonZeroU64, NonZeroUsize};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::Path;
 use std::time::Duration;
 
-use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
-use shardstorm_chaos::sweep::{Seeds, Summary, Sweep, SweepVerdict};
-use shardstorm_proto::Seed;
-use shardstorm_reports::{OutputFolder, json, terminal};
-use shardstorm_scenarios::{Override, Scenario, printable};
+use parking_lot::Mutex;
+use shardstorm_chaos::cases::Bench;
+use shardstorm_chaos::sweep::{Dossier, Origin, Progress, RigFailure, Summary, Sweep, Watcher};
+use shardstorm_reports::{OutputFolder, Stored, json, read_summary, terminal};
+use xxhash_rust::xxh3::xxh3_64;
 
+use crate::console;
 use crate::exit::{Exit, Failure};
-use crate::{console, logging};
+use crate::options::{DEFAULT_PARENT, SweepOptions};
+use crate::progress::{Bar, is_interrupted};
 
-#[derive(Args)]
-pub(crate) struct SweepOptions {
-    /// A built-in scenario's name, or the path of a scenario file
-    scenario: PathBuf,
-    /// How many seeds to run
-    #[arg(long, value_name = "N", default_value = "100")]
-    runs: NonZeroU64,
-    /// The seed to count from
-    #[arg(long, value_name = "S", default_value_t = 0)]
-    first_seed: u64,
-    /// Run only this seed
-    #[arg(long, value_name = "S", conflicts_with_all = ["runs", "first_seed"])]
-    seed: Option<u64>,
-    /// Change a value of the scenario, such as cluster.nodes=8; may be repeated
-    #[arg(long, value_name = "PATH=VALUE")]
-    set: Vec<Override>,
-    /// Worker threads [default: all cores]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// The share of seeds that run twice, to prove determinism
-    #[arg(long, value_name = "SHARE", default_value_t = 0.02, value_parser = share)]
-    recheck: f64,
-    /// What runs the cluster: turmoil-net, the event-driven simulation
-    #[arg(long, value_name = "NAME", default_value = "turmoil-net", value_parser = engine)]
-    engine: Engine,
-    /// Where summary.json goes [default: a new folder under shardstorm-out/]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Print only the summary's JSON on standard output
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Engine {
-    TurmoilNet,
-}
-
-fn engine(name: &str) -> Result<Engine, String> {
-    match name {
-        "turmoil-net" => Ok(Engine::TurmoilNet),
-        "turmoil" | "processes" => Err(format!("`{name}` is not supported yet; use `turmoil-net`")),
-        _ => Err("unknown engine; use `turmoil-net`".to_owned()),
+pub(crate) fn origin() -> Origin {
+    // Any change to the program may change its runs, so the program itself names the build.
+    let program = std::env::current_exe().and_then(std::fs::read);
+    let arguments = std::env::args_os().skip(1);
+    Origin {
+        build: program.map_or("unknown".to_owned(), |bytes| format!("{:016x}", xxh3_64(&bytes))),
+        command: arguments.map(|argument| argument.to_string_lossy().into_owned()).collect(),
     }
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
-    let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-    share.ok_or("expected a share from 0 to 1, such as 0.25")
+/// An output folder, with the work that `--resume` found in it.
+pub(crate) struct Workplace {
+    folder: OutputFolder,
+    pub(crate) stored: Option<Dossier>,
 }
 
-impl SweepOptions {
-    /// With no `profiles`, the scenario's default.
-    pub(crate) fn execute(self, profiles: &[String]) -> Result<Exit, Failure> {
-        let scenario = Scenario::open(&self.scenario)?.with(&self.set)?;
-        let mut sweep = Sweep::new(scenario, profiles, self.seeds()?)?;
-        sweep.jobs = self.jobs.unwrap_or(sweep.jobs);
-        sweep.recheck = self.recheck;
-        catch_interrupts()?;
-        let folder = match &self.out {
-            Some(path) => OutputFolder::claim(path)?,
-            None => OutputFolder::create_under(Path::new("shardstorm-out"))?,
+impl Workplace {
+    pub(crate) fn open(options: &SweepOptions) -> Result<Self, Failure> {
+        let newest = || OutputFolder::newest_under(Path::new(DEFAULT_PARENT));
+        let Some(path) = options.output.out.clone().or_else(newest).filter(|_| options.resume)
+        else {
+            return Ok(Self { folder: options.output.claim()?, stored: None });
         };
-        let summary = match self.engine {
-            Engine::TurmoilNet => run_with_progress(&sweep)?,
+        let (folder, stored) = OutputFolder::reopen(&path)?;
+        Ok(Self { folder, stored: stored.map(|stored| of_sweep(stored, &path)).transpose()? })
+    }
+
+    /// `work` adds to the dossier what it lacks.
+    pub(crate) fn run(
+        self,
+        sweep: &Sweep,
+        options: &SweepOptions,
+        budget: Option<Duration>,
+        work: impl FnOnce(&mut Dossier, &Keeper) -> Result<(), RigFailure>,
+    ) -> Result<Exit, Failure> {
+        let Self { mut folder, stored } = self;
+        let mut dossier = match stored {
+            None => sweep.begin(origin()),
+            Some(stored) => sweep.resume(origin(), stored).map_err(|why| {
+                let path = folder.path().display();
+                Failure::new(
+                    Exit::BadInput,
+                    format!("this command is not the one that wrote `{path}`: {why}"),
+                )
+            })?,
         };
-        // A full disk must not cost the printed result, nor a bad terminal the file.
-        let written = folder.write(&summary);
-        if self.json {
-            console::print(&json(&summary))?;
-        } else {
-            console::print_styled(&terminal(&summary))?;
+        let bar = Bar::start(budget)?;
+        folder.save(&dossier)?;
+        let keeper = Keeper { bar, folder: Mutex::new(folder) };
+        let worked = work(&mut dossier, &keeper);
+        drop(keeper.bar);
+        let mut folder = keeper.folder.into_inner();
+        if let Err(failure) = worked {
+            folder.save(&dossier)?;
+            return Err(failure.into());
         }
-        console::note(&format!("Wrote {}", printable(&written?.to_string_lossy())));
-        Ok(match summary.verdict {
-            _ if INTERRUPTED.load(Ordering::Relaxed) => Exit::Interrupted,
-            SweepVerdict::Pass => Exit::Success,
-            SweepVerdict::Fail => Exit::Finding,
-        })
-    }
-
-    fn seeds(&self) -> Result<Seeds, Failure> {
-        let (first, count) =
-            self.seed.map_or((self.first_seed, self.runs), |seed| (seed, NonZeroU64::MIN));
-        Seeds::counting_from(Seed(first), count).ok_or_else(|| {
-            let message = format!("--first-seed and --runs pass the largest seed, {}", u64::MAX);
-            Failure::new(Exit::BadInput, message)
-        })
+        deliver(&mut folder, &dossier, options.output.json, &options.machine.bench())
     }
 }
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-fn catch_interrupts() -> Result<(), Failure> {
-    let on_signal = || {
-        if INTERRUPTED.swap(true, Ordering::Relaxed) {
-            std::process::exit(Exit::Interrupted as i32);
-        }
-        console::note("\nFinishing the seeds that have begun. Interrupt again to quit at once.");
-    };
-    ctrlc::set_handler(on_signal)
-        .map_err(|error| Failure::new(Exit::RigFailed, format!("cannot catch interrupts: {error}")))
+pub(crate) struct Keeper {
+    bar: Bar,
+    folder: Mutex<OutputFolder>,
 }
 
-fn run_with_progress(sweep: &Sweep) -> Result<Summary, Failure> {
-    // It hides itself where standard error is no terminal. Among log lines it would be torn up.
-    let bar = if logging::is_on() {
-        ProgressBar::hidden()
-    } else {
-        ProgressBar::new(sweep.seeds().count())
-    };
-    let style =
-        ProgressStyle::with_template("{bar:30} {pos}/{len} seeds{msg}, {elapsed}, {eta} left");
-    bar.set_style(style.expect("the template is valid"));
-    bar.enable_steady_tick(Duration::from_millis(200));
-    let summary = sweep.run_watched(|progress| {
-        bar.set_position(progress.done);
-        bar.set_message(format!(", {} failed", progress.failed));
-        if INTERRUPTED.load(Ordering::Relaxed) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
+impl Watcher for Keeper {
+    fn progress(&self, progress: Progress) -> ControlFlow<()> {
+        self.bar.show(progress)
+    }
+
+    /// The work goes on if this fails, since there may be room again by its end.
+    fn checkpoint(&self, dossier: &Dossier) {
+        if let Err(error) = self.folder.lock().save(dossier) {
+            console::note(&format!("warning: no checkpoint: {error}"));
         }
-    });
-    bar.finish_and_clear();
-    Ok(summary?)
+    }
+}
+
+/// Saves, prints and renders, and gives the exit code that the verdict calls for.
+pub(crate) fn deliver(
+    folder: &mut OutputFolder,
+    dossier: &Dossier,
+    as_json: bool,
+    bench: &Bench,
+) -> Result<Exit, Failure> {
+    // A full disk must not cost the printed result, nor a bad terminal the files.
+    let saved = folder.save(dossier);
+    let printed = print(&dossier.summary, as_json, saved.is_ok().then(|| folder.path()));
+    saved?;
+    console::wrote(&folder.render(dossier, bench)?);
+    printed?;
+    Ok(exit_of(&dossier.summary))
+}
+
+pub(crate) fn print(
+    summary: &Summary,
+    as_json: bool,
+    folder: Option<&Path>,
+) -> Result<(), Failure> {
+    match as_json {
+        true => console::print(&json(summary)),
+        false => console::print_styled(&terminal::summary(summary, folder)),
+    }
+}
+
+pub(crate) fn exit_of(summary: &Summary) -> Exit {
+    match summary.verdict.into() {
+        _ if is_interrupted() => Exit::Interrupted,
+        _ if summary.has_rig_failed() => Exit::RigFailed,
+        exit => exit,
+    }
+}
+
+pub(crate) fn of_sweep<T>(stored: Stored<T>, path: &Path) -> Result<T, Failure> {
+    match stored {
+        Stored::Sweep(sweep) => Ok(sweep),
+        Stored::Regression(_) => {
+            let message =
+                format!("`{}` holds the result of `regress`, which has no runs", path.display());
+            Err(Failure::new(Exit::BadInput, message))
+        }
+    }
+}
+
+pub(crate) fn baseline(path: Option<&Path>) -> Result<Option<Summary>, Failure> {
+    path.map(|path| of_sweep(read_summary(path)?, path)).transpose()
 }

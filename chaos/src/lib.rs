@@ -1,10 +1,14 @@
-//! The rig: it drives a cluster through a schedule, and sweeps over seeds.
+//! The rig: it drives a cluster through a schedule, sweeps over seeds, and works on saved cases.
 //!
 //! This crate is internal to shardstorm and has no stable API.
 
+pub mod cases;
 mod driver;
+mod guard;
+pub mod night;
 mod outcome;
+mod statistics;
 pub mod sweep;
 
-pub use driver::run;
+pub use guard::run;
 pub use outcome::{Outcome, Recording, StepFate};

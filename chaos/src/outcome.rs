@@ -10,9 +10,11 @@ use shardstorm_proto::{Call, Record, Timestamp};
 pub enum Recording {
     Off,
     On,
+    /// The RPCs too, which far outnumber the events.
+    WithCalls,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     pub verdict: Verdict,
     /// A hash of every event. Recording does not change it.
@@ -26,7 +28,7 @@ pub struct Outcome {
     pub steps: Vec<StepFate>,
     /// Empty unless recording was on.
     pub events: Vec<Record>,
-    /// Empty unless recording was on.
+    /// Empty unless they were recorded too.
     pub calls: Vec<Call>,
 }
 

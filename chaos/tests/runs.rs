@@ -23,7 +23,7 @@ fn outcome(profile: &str, set: &[&str], tables: &str) -> Outcome {
 fn recorded(scenario: &Scenario, profile: &str, set: &[&str]) -> Outcome {
     let overrides: Vec<_> = set.iter().map(|text| text.parse().unwrap()).collect();
     let scenario = scenario.with(&overrides).unwrap();
-    run(&scenario.schedule(Seed(0)), scenario.behavior(profile).unwrap(), Recording::On)
+    run(&scenario.schedule(Seed(0)), scenario.behavior(profile).unwrap(), Recording::WithCalls)
 }
 
 fn signatures(outcome: &Outcome) -> Vec<String> {

@@ -15,6 +15,8 @@ mod memory;
 mod oracle;
 mod picture;
 mod probes;
+mod snapshot;
 
 pub use measurements::{Figure, Figures, Reads, Verdict};
 pub use oracle::Oracle;
+pub use snapshot::{NodeMemory, ShardVersion, Versions};

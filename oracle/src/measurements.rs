@@ -6,7 +6,7 @@ use hdrhistogram::Histogram;
 use shardstorm_proto::{Finding, Probe};
 
 /// The oracle's verdict on one run.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verdict {
     /// The first finding of each signature, in the order found.
     pub findings: Vec<Finding>,
@@ -60,18 +60,19 @@ impl Figure {
     /// Adds another run's samples. The result does not depend on the order.
     pub fn merge(&mut self, other: &Self) {
         self.finite.add(&other.finite).expect("the histogram grows as needed");
-        self.censored += other.censored;
+        self.censored = self.censored.saturating_add(other.censored);
     }
 
     /// The number of samples, the censored among them.
     pub fn count(&self) -> u64 {
-        self.finite.len() + self.censored
+        self.finite.len().saturating_add(self.censored)
     }
 
-    /// The least value that `percent` of the samples do not pass, to three significant figures.
-    /// `None` if there are no samples, or if the percentile falls among the censored.
+    /// To three significant figures. `None` if there are no samples, or if the percentile falls
+    /// among the censored.
     pub fn percentile(&self, percent: u32) -> Option<u64> {
-        let rank = (u128::from(self.count()) * u128::from(percent)).div_ceil(100).max(1);
+        // The nearest rank, as in HdrHistogram's C and Python packages, which read our logs.
+        let rank = ((u128::from(self.count()) * u128::from(percent) + 50) / 100).max(1);
         let mut seen = 0;
         self.finite.iter_recorded().find_map(|bucket| {
             seen += u128::from(bucket.count_at_value());
@@ -90,7 +91,7 @@ mod tests {
         (1..=9).for_each(|value| figure.record(value * 100, 1));
         figure.censored = 1;
         assert_eq!(figure.count(), 10);
-        let percentiles = [50, 90, 91, 100].map(|percent| figure.percentile(percent));
+        let percentiles = [50, 94, 95, 100].map(|percent| figure.percentile(percent));
         assert_eq!(percentiles, [Some(500), Some(900), None, None]);
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use shardstorm_proto::event::{CoordEvent, NodeEvent, Phase, RigEvent};
 use shardstorm_proto::{
-    Cause, CollectionId, Event, Host, MilvusSettings, NodeId, Probe, Record, SegmentId,
+    Cause, ChannelId, CollectionId, Event, Host, MilvusSettings, NodeId, Probe, Record, SegmentId,
     ShardFilter, Signature, Subject, Timestamp,
 };
 
@@ -16,7 +16,7 @@ use crate::diagnosis::{History, Stall};
 use crate::exact::inexactness;
 use crate::memory::MemoryGauge;
 use crate::picture::{Collection, Node, Picture};
-use crate::{Figure, Figures, Reads, Verdict, probes};
+use crate::{Figure, Figures, NodeMemory, Reads, Verdict, Versions, probes, snapshot};
 
 pub struct Oracle {
     settings: Arc<MilvusSettings>,
@@ -206,6 +206,20 @@ impl Oracle {
                 .extend(live.filter(|segment| is_untouched(segment)).map(|&segment| (id, segment)));
         }
         found
+    }
+
+    pub fn versions(&self, collection: CollectionId) -> Versions {
+        snapshot::versions(collection, &self.picture)
+    }
+
+    /// This walks over every resident segment.
+    pub fn node_memory(&self) -> Vec<NodeMemory> {
+        snapshot::node_memory(&self.picture)
+    }
+
+    /// A segment that one of the shard's delegators should read and cannot.
+    pub fn unreadable_segment(&self, channel: ChannelId) -> Option<SegmentId> {
+        snapshot::unreadable_segment(channel, &self.picture)
     }
 
     /// Ends the present phase, with `not-converged` if it has not reached its goal.

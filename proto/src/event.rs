@@ -79,6 +79,8 @@ pub enum RigEvent {
         begun_at: Timestamp,
         shards: Vec<ShardRead>,
     },
+    /// The process's tasks kept waking each other, so that the clock could not move.
+    Spun {},
 }
 
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize)]

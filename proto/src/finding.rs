@@ -36,7 +36,7 @@ names! {
         MemoryLeak,
         /// A node used more memory than its limit, and died.
         OomKill,
-        /// A service panicked.
+        /// A service panicked, or spun without ever waiting.
         Panic,
         /// A change was still open, or the cluster was not exact, when time ran out.
         NotConverged,
@@ -86,7 +86,7 @@ names! {
         NoCurrent,
         /// The release was decided on an out-of-date report of the delegator.
         StaleReport,
-        /// A move or a duplicate removal released the copy that the serving delegator routed to.
+        /// A move, a duplicate removal or another replica released the copy that it routed to.
         RoutedCopy,
         /// A read in flight needed the copy.
         PinnedRead,
@@ -98,6 +98,10 @@ names! {
         Unserviceable,
         /// A read failed although the shard had a serviceable delegator.
         ReadFailed,
+        /// The run did not panic, but would never have ended.
+        Spin,
+        /// It was the rig that panicked. This says nothing about the cluster.
+        Rig,
     }
 }
 
@@ -158,6 +162,7 @@ impl Check {
             }
             Self::BadPromotion => &[M::KnownUnloadable, M::UncheckedVersion],
             Self::NeedlessOutage => &[M::Unserviceable, M::ReadFailed],
+            Self::Panic => &[M::Spin, M::Rig],
             _ => &[],
         }
     }
@@ -174,12 +179,15 @@ pub struct Signature {
 }
 
 impl Signature {
+    pub const SPIN: Self = Self::by(Check::Panic, Mechanism::Spin);
+    pub const RIG_PANIC: Self = Self::by(Check::Panic, Mechanism::Rig);
+
     pub fn of(check: Check) -> Self {
         Self { check, cause: None, mechanism: None }
     }
 
-    pub fn by(check: Check, mechanism: Mechanism) -> Self {
-        Self { mechanism: Some(mechanism), ..Self::of(check) }
+    pub const fn by(check: Check, mechanism: Mechanism) -> Self {
+        Self { check, cause: None, mechanism: Some(mechanism) }
     }
 
     pub fn not_converged(cause: Cause) -> Self {

@@ -3,21 +3,26 @@
 use std::fmt::Display;
 
 use shardstorm_proto::{Cause, Check, FaultKind, Probe, Profile, Switch, WorkloadKind};
-use shardstorm_scenarios::{Error, Scenario, built_in_names};
+use shardstorm_scenarios::{CaseFile, Error, Scenario, built_in_names};
 use strum::{EnumMessage, IntoEnumIterator};
 
 use crate::table::table;
 
-/// Fails only if a built-in scenario is broken.
+/// Fails only if a built-in file is broken.
 pub fn catalogue() -> Result<String, Error> {
     let describe =
         |name: &str| Ok((name.to_owned(), Scenario::built_in(name)?.description().to_owned()));
     let scenarios = built_in_names().map(describe).collect::<Result<Vec<_>, Error>>()?;
+    let cases = CaseFile::built_in()?.into_iter().map(|file| {
+        let case = file.case();
+        (file.name().to_owned(), format!("{} under {}", case.status, case.setup))
+    });
     let switches = Switch::iter().flat_map(|switch| {
         [(switch.to_string(), about(&switch)), (String::new(), switch.values().join(" | "))]
     });
     let sections = [
         section("Scenarios", scenarios),
+        section("Cases", cases),
         section("Profiles", names::<Profile>()),
         section("Switches", switches),
         section("Workloads", names::<WorkloadKind>()),

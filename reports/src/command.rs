@@ -1,22 +1,33 @@
-//! The command line that runs one seed of a result again.
+//! Command lines for a reader to copy.
 
-use shardstorm_chaos::sweep::SweepResult;
+use std::path::Path;
+
+use shardstorm_chaos::sweep::{Summary, SweepResult};
 use shardstorm_proto::Seed;
 use shardstorm_scenarios::printable;
 
-/// `source` is the scenario's built-in name or path.
-pub(crate) fn rerun(source: &str, result: &SweepResult, seed: Seed) -> String {
-    // A word that begins with a dash would be taken for an option.
-    let source = if source.starts_with('-') { format!("./{source}") } else { source.to_owned() };
+/// Runs one seed of a result again.
+pub(crate) fn rerun(summary: &Summary, result: &SweepResult, seed: Seed) -> String {
+    let source = operand(summary.sources.get(&result.scenario).unwrap_or(&result.scenario));
     let option = |name: &str, value: &str| {
         format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, word(value))
     };
     let sets = String::from_iter(result.overrides.iter().map(|change| option("set", change)));
-    format!(
-        "shardstorm run {}{}{sets} --seed {seed}",
-        word(&source),
-        option("profile", &result.profile)
-    )
+    format!("shardstorm run {source}{}{sets} --seed {seed}", option("profile", &result.profile))
+}
+
+pub(crate) fn on_case(command: &str, case: &Path) -> String {
+    format!("shardstorm {command} {}", operand(&case.to_string_lossy()))
+}
+
+pub fn command_line(arguments: &[String]) -> String {
+    let words = arguments.iter().map(|argument| format!(" {}", word(argument)));
+    format!("shardstorm{}", String::from_iter(words))
+}
+
+/// A path that begins with a dash would be taken for an option.
+fn operand(path: &str) -> String {
+    word(&format!("{}{path}", if path.starts_with('-') { "./" } else { "" }))
 }
 
 fn word(text: &str) -> String {
@@ -39,7 +50,9 @@ mod tests {
             overrides: vec![change.to_owned()],
             ..SweepResult::default()
         };
-        let words = shlex::split(&rerun("-a b;.toml", &result, Seed(7))).unwrap();
+        let mut summary = crate::fixture::summary(vec![result.clone()]);
+        summary.sources.insert(String::new(), "-a b;.toml".to_owned());
+        let words = shlex::split(&rerun(&summary, &result, Seed(7))).unwrap();
         let given = [
             "shardstorm",
             "run",

@@ -1,16 +1,28 @@
-//! Summaries as terminal text and as files.
+//! Summaries, explanations and traces, as terminal text and as files.
 //!
-//! Text comes with ANSI styles, for a stream that strips them where they are unwanted. Whatever a
-//! user wrote is escaped before it gets there.
+//! Terminal text comes with ANSI styles, for a stream that strips them where they are unwanted.
+//! Whatever a user wrote is escaped for each format that it gets into.
 //!
 //! This crate is internal to shardstorm and has no stable API.
 
 mod catalogue;
 mod command;
+mod explain;
+#[cfg(test)]
+mod fixture;
 mod folder;
+mod hlog;
+mod html;
+mod junit;
+mod markdown;
 mod table;
-mod terminal;
+pub mod terminal;
+mod timeline;
+mod trace;
+mod wording;
 
 pub use catalogue::catalogue;
-pub use folder::{FolderError, OutputFolder, json};
-pub use terminal::terminal;
+pub use command::command_line;
+pub use explain::explain;
+pub use folder::{FolderError, OutputFolder, Stored, json, read_folder, read_summary, write_whole};
+pub use trace::TraceFormat;

@@ -1,6 +1,10 @@
 //! Columns of text.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
 use anstyle::Style;
+use shardstorm_chaos::sweep::SweepResult;
 
 pub(crate) const HEADING: Style = Style::new().bold();
 
@@ -21,4 +25,36 @@ pub(crate) fn table(rows: &[Vec<String>], labels: usize) -> String {
         format!("{style}{}{style:#}\n", Vec::from_iter(cells).join("  ").trim_end())
     };
     rows.iter().enumerate().map(line).collect()
+}
+
+/// A row for each name that any result counts, and a column for each result, under a heading.
+pub(crate) fn counts<K: Ord + Display>(
+    heading: &str,
+    results: &[&SweepResult],
+    column_name: fn(&SweepResult) -> String,
+    select: impl Fn(&SweepResult) -> BTreeMap<K, u64>,
+) -> Vec<Vec<String>> {
+    let columns = Vec::from_iter(results.iter().map(|result| select(result)));
+    let names = BTreeSet::from_iter(columns.iter().flat_map(BTreeMap::keys));
+    let row = |label: String, cells: Vec<String>| [vec![label], cells].concat();
+    let top = row(heading.to_owned(), results.iter().map(|result| column_name(result)).collect());
+    let rows = names.into_iter().map(|name| {
+        let cells = columns.iter().map(|column| column.get(name).unwrap_or(&0).to_string());
+        row(name.to_string(), cells.collect())
+    });
+    [top].into_iter().chain(rows).collect()
+}
+
+/// The tables that show what the runs went through.
+pub(crate) fn coverage(
+    results: &[&SweepResult],
+    column_name: fn(&SweepResult) -> String,
+) -> [Vec<Vec<String>>; 3] {
+    [
+        counts("Reads", results, column_name, |result| {
+            [("ok", result.reads.ok), ("failed", result.reads.failed)].into()
+        }),
+        counts("Faults that took effect", results, column_name, |result| result.faults.clone()),
+        counts("Runs that reached a probe", results, column_name, |result| result.probes.clone()),
+    ]
 }

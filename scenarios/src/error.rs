@@ -108,7 +108,7 @@ impl Problem {
 }
 
 /// Names the valid name that is nearest to `given`, or lists them all if none is near.
-pub(crate) fn suggestion<S: AsRef<str>>(given: &str, valid: &[S]) -> String {
+pub fn suggestion<S: AsRef<str>>(given: &str, valid: &[S]) -> String {
     const LISTED: usize = 30;
     let given: String = given.chars().take(100).flat_map(char::to_lowercase).collect();
     let likeness = |name: &str| {
@@ -150,7 +150,7 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-fn steers_terminal(character: char) -> bool {
+pub(crate) fn steers_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

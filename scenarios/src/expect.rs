@@ -3,19 +3,31 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use shardstorm_proto::{Behavior, Bytes, Probe, Signature};
 
 use crate::Override;
 use crate::behaviors::Behaviors;
 use crate::plan::Plan;
 
-/// One `[[expect]]`. Its signatures are patterns, as in [`Signature::covers`].
+/// One `[[expect]]`.
 #[derive(Clone, Debug)]
 pub struct Expect {
     pub profile: String,
     pub set: Vec<Override>,
     /// The profile, with the file's switches and those of `set` on top.
     pub behavior: Behavior,
+    pub terms: Terms,
+    /// The scenario with `set` applied. Comparing this, and not the text of the overrides, makes
+    /// `8Gi` on a command line match `8GiB` in the file.
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) behaviors: Behaviors,
+}
+
+/// What the runs must give. The signatures are patterns, as in [`Signature::covers`]. The default
+/// is no finding at all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
     /// Each must occur.
     pub find: Vec<Signature>,
     /// The least share of runs for each of `find`. With none, one run is enough.
@@ -30,15 +42,11 @@ pub struct Expect {
     /// Bounds on the median of `peak_retained_bytes`.
     pub min_peak_retained: Option<Bytes>,
     pub max_peak_retained: Option<Bytes>,
-    /// The scenario with `set` applied. Comparing this, and not the text of the overrides, makes
-    /// `8Gi` on a command line match `8GiB` in the file.
-    pub(crate) plan: Arc<Plan>,
-    pub(crate) behaviors: Behaviors,
 }
 
-impl Expect {
-    /// Whether this table lets a finding of this kind occur at all.
-    pub fn admits(&self, found: Signature) -> bool {
+impl Terms {
+    /// Whether a finding of this kind may occur at all.
+    pub fn admit(&self, found: Signature) -> bool {
         self.find.iter().chain(&self.allow).chain(&self.rare).any(|pattern| pattern.covers(found))
     }
 }

@@ -5,14 +5,20 @@
 //! `expand` draws those for one seed, and cannot fail: whatever could go wrong for any seed has
 //! been refused by then, with its line.
 //!
+//! A `case` is one schedule, saved with what its run showed. The same reader checks it.
+//!
 //! This crate is internal to shardstorm and has no stable API.
 
+mod aim;
 mod behaviors;
+mod case;
 mod document;
 mod drawn;
 mod error;
 mod expand;
 mod expect;
+mod input;
+mod known;
 mod library;
 pub mod limits;
 mod overrides;
@@ -22,10 +28,14 @@ mod scenario;
 pub mod schedule;
 mod source;
 
-pub use error::{Error, printable};
+pub use case::{Case, CaseFile, CaseStatus, Claim, Setup, step_in_brief};
+pub use error::{Error, printable, suggestion};
 pub use expand::Expansion;
-pub use expect::Expect;
+pub use expect::{Expect, Terms};
+pub use input::validate;
+pub use known::{Date, Known};
 pub use library::built_in_names;
 pub use overrides::Override;
 pub use scenario::{Scenario, StepTable, TableId};
 pub use schedule::Schedule;
+pub use source::read_text;

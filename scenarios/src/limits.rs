@@ -6,6 +6,8 @@ use shardstorm_proto::Bytes;
 
 /// The newest `format` that this build reads.
 pub const FORMAT: u32 = 1;
+/// How many switches every case of format 1 knows of. Later ones may be absent from a file.
+pub(crate) const FIRST_SWITCHES: usize = 8;
 pub const FILE_SIZE: Bytes = Bytes::mib(128);
 pub const NESTING: usize = 64;
 /// QueryNodes and streaming nodes together.

@@ -34,12 +34,17 @@ struct File {
 impl Scenario {
     /// Takes a built-in name or a path. A name wins, so that it means the same in every folder.
     pub fn open(name_or_path: &Path) -> Result<Self, Error> {
-        let name = name_or_path.to_string_lossy();
-        let is_bare_word = !name.contains(['/', '\\', '.']);
-        if library::text_of(&name).is_some() || (is_bare_word && !name_or_path.exists()) {
-            return Self::built_in(&name);
+        if Self::is_name(name_or_path) {
+            return Self::built_in(&name_or_path.to_string_lossy());
         }
         Self::read(Source::read(name_or_path)?)
+    }
+
+    /// Whether this is meant as a built-in name, even if none is spelled so.
+    pub(crate) fn is_name(name_or_path: &Path) -> bool {
+        let name = name_or_path.to_string_lossy();
+        let is_bare_word = !name.contains(['/', '\\', '.']);
+        library::text_of(&name).is_some() || (is_bare_word && !name_or_path.exists())
     }
 
     pub fn built_in(name: &str) -> Result<Self, Error> {
@@ -55,7 +60,7 @@ impl Scenario {
         Self::read(Source::decode(path, contents.as_ref())?)
     }
 
-    fn read(source: Source) -> Result<Self, Error> {
+    pub(crate) fn read(source: Source) -> Result<Self, Error> {
         let locate = |problem: Problem| problem.in_file(&source);
         let document = Node::parse_file(&source.text).map_err(locate)?;
         let (name, description) = read::heading(&document).map_err(locate)?;

@@ -11,7 +11,7 @@ use shardstorm_proto::{
     Bytes, CollectionId, FaultKind, FieldId, Lose, MilvusSettings, Probe, RpcMethod, Seed,
     ShardFilter, StepKind, WorkloadKind,
 };
-use strum::{EnumString, VariantNames};
+use strum::{Display, EnumString, VariantNames};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
@@ -92,8 +92,18 @@ pub struct Phases {
     pub read_every: Duration,
 }
 
+impl Phases {
+    /// The latest scenario time at which a step of this kind can begin.
+    pub fn last_start(self, kind: StepKind) -> Duration {
+        match kind {
+            StepKind::Workload(_) => self.duration + self.settle,
+            StepKind::Fault(_) => self.duration,
+        }
+    }
+}
+
 /// When scenario time 0 is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Start {
     /// When the collections serve.
@@ -221,7 +231,7 @@ pub enum Compaction {
     Rewrite { shard: Option<u32>, fraction: f64 },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Pick {
     Oldest,
@@ -334,7 +344,7 @@ impl Fault {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "kebab-case")]
 pub enum NotFoundMode {
     /// One segment of next that is not loaded yet is compacted and erased.

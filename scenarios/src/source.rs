@@ -16,6 +16,11 @@ pub(crate) struct Source {
     pub(crate) text: String,
 }
 
+/// A file's text, decoded and limited as that of a scenario is.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    Ok(Source::read(path)?.text)
+}
+
 impl Source {
     pub(crate) fn read(path: &Path) -> Result<Self, Error> {
         let name = path.to_string_lossy();
@@ -29,7 +34,7 @@ impl Source {
 
     pub(crate) fn decode(path: &str, bytes: &[u8]) -> Result<Self, Error> {
         if bytes.len() as u64 > limits::FILE_SIZE.0 {
-            let message = format!("{} is past the limit of 128 MiB for a scenario", quoted(path));
+            let message = format!("{} is past the limit of 128 MiB for a file", quoted(path));
             return Err(Error::new(&message, None));
         }
         let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));

@@ -166,3 +166,18 @@ fn a_panic_in_the_rig_is_no_finding_and_leaves_the_thread_usable() {
     assert!(failed.is_err());
     with_server(async |_, mut stream| assert!(round_trip(&mut stream).await.is_ok()));
 }
+
+#[test]
+fn a_service_that_never_waits_is_ended_and_the_clock_moves_on() {
+    let events = with_server(async |engine, _stream| {
+        engine.kill(SERVER);
+        let spin = poll_fn(|cx| {
+            cx.waker().wake_by_ref();
+            std::task::Poll::Pending
+        });
+        engine.start(SERVER, Box::new(|_| Box::pin(spin)));
+        sleep(MINUTE).await;
+        assert!(!engine.is_running(SERVER));
+    });
+    assert!(events.contains(&RigEvent::Spun {}.into()));
+}

@@ -1,7 +1,12 @@
+use std::path::PathBuf;
+
 use clap::Args;
+use shardstorm_chaos::sweep::{Kind, Sweep};
+use shardstorm_scenarios::Scenario;
 
 use crate::exit::{Exit, Failure};
-use crate::sweeping::SweepOptions;
+use crate::options::SweepOptions;
+use crate::sweeping::Workplace;
 
 /// Run the same schedules under several profiles; exit 1 if the last has a finding
 #[derive(Args)]
@@ -9,15 +14,21 @@ use crate::sweeping::SweepOptions;
     after_help = "Example:\n  shardstorm compare steady --profiles milvus-2.6,upstream --runs 20"
 )]
 pub(crate) struct Compare {
+    /// A built-in scenario's name, or the path of a scenario file
+    scenario: PathBuf,
     /// The behaviours to test; the last decides the verdict
     #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = "milvus-2.6,proposed")]
     profiles: Vec<String>,
     #[command(flatten)]
-    sweep: SweepOptions,
+    options: SweepOptions,
 }
 
 impl Compare {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
-        self.sweep.execute(&self.profiles)
+        let options = &self.options;
+        let scenario = Scenario::open(&self.scenario)?.with(&options.set)?;
+        let sweep = Sweep::new(Kind::Compare, &scenario, &self.profiles, options.scope()?)?;
+        Workplace::open(options)?
+            .run(&sweep, options, None, |dossier, keeper| sweep.run(dossier, keeper))
     }
 }

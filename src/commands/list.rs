@@ -3,7 +3,7 @@ use clap::Args;
 use crate::console;
 use crate::exit::{Exit, Failure};
 
-/// List the built-in scenarios, profiles, switches, workloads, faults, checks and probes
+/// List the built-in scenarios, cases, profiles, switches, workloads, faults, checks and probes
 #[derive(Args)]
 #[command(after_help = "Example:\n  shardstorm list")]
 pub(crate) struct List {}

@@ -1,7 +1,15 @@
 //! One file for each command. A struct's comments are its `--help`.
 
 pub(crate) mod compare;
+pub(crate) mod explain;
 pub(crate) mod list;
+pub(crate) mod merge;
+pub(crate) mod nightly;
+pub(crate) mod promote;
+pub(crate) mod regress;
+pub(crate) mod replay;
+pub(crate) mod report;
 pub(crate) mod run;
 pub(crate) mod show;
+pub(crate) mod shrink;
 pub(crate) mod validate;

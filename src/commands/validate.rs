@@ -1,16 +1,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use shardstorm_scenarios::{Override, Scenario, printable};
+use shardstorm_scenarios::{Override, printable, validate};
 
 use crate::console;
 use crate::exit::{Exit, Failure};
 
-/// Check scenario files without running them; exit 2 if one is refused
+/// Check scenarios, cases and lists of known findings without running them; exit 2 if one is refused
 #[derive(Args)]
 #[command(after_help = "Example:\n  shardstorm validate mine.toml --set cluster.nodes=2")]
 pub(crate) struct Validate {
-    /// Paths of scenario files, or built-in names
+    /// Paths of files, or built-in names
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Check each with this value changed; may be repeated
@@ -22,9 +22,9 @@ impl Validate {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         let mut exit = Exit::Success;
         for file in &self.files {
-            match Scenario::open(file).and_then(|scenario| scenario.with(&self.set)) {
-                Ok(scenario) => {
-                    console::print(&format!("{}: valid\n", printable(scenario.path())))?
+            match validate(file, &self.set) {
+                Ok(()) => {
+                    console::print(&format!("{}: valid\n", printable(&file.to_string_lossy())))?
                 }
                 Err(error) => exit = Failure::from(error).report(),
             }

@@ -37,7 +37,7 @@ impl Journal {
             oracle: Oracle::new(settings),
             digest: Xxh3Default::new(),
             encoded: Vec::new(),
-            events: (recording == Recording::On).then(Vec::new),
+            events: (recording != Recording::Off).then(Vec::new),
             fates: vec![StepFate::NotDue; steps],
             firings: BTreeMap::new(),
             exits: BTreeMap::new(),

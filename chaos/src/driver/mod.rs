@@ -19,33 +19,42 @@ use shardstorm_sim::{Engine, World, simulate};
 use self::fleet::Fleet;
 use self::journal::Journal;
 use self::workload::Operator;
+use crate::guard::Pulse;
 use crate::{Outcome, Recording};
 
 /// How often the driver asks the oracle about something that it waits for.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Runs a schedule on this thread. The same arguments always give the same outcome.
+/// Runs a schedule on this thread.
 ///
 /// # Panics
 ///
 /// If the rig itself fails. A panic in a service is a finding instead.
-pub fn run(schedule: &Schedule, behavior: Behavior, recording: Recording) -> Outcome {
+pub(crate) fn run(
+    schedule: Schedule,
+    behavior: Behavior,
+    recording: Recording,
+    pulse: Pulse,
+) -> Outcome {
     let settings = Arc::new(schedule.settings());
     let journal = Arc::new(Journal::new(settings.clone(), schedule.steps.len(), recording));
     let sink = journal.clone();
     let world = World {
         seed: schedule.seed,
-        hosts: fleet::hosts(schedule),
+        hosts: fleet::hosts(&schedule),
         latency: schedule.cluster.latency,
-        sink: Box::new(move |record| sink.record(record)),
-        keeps_calls: recording == Recording::On,
+        sink: Box::new(move |record| {
+            pulse.beat();
+            sink.record(record);
+        }),
+        keeps_calls: recording == Recording::WithCalls,
     };
     simulate(world, async |engine| {
         let platform = engine.platform();
         let rig = Arc::new(Rig {
-            fleet: Fleet::new(schedule),
-            operator: Operator::new(&platform, &settings, schedule),
-            schedule: schedule.clone(),
+            fleet: Fleet::new(&schedule),
+            operator: Operator::new(&platform, &settings, &schedule),
+            schedule,
             engine,
             platform,
             settings,

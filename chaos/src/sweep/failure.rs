@@ -1,60 +1,19 @@
-//! Ways in which the rig itself fails. None of them says anything about the cluster.
+//! A seed that ran twice and gave two outcomes, which says nothing about the cluster.
 
-use std::any::Any;
-use std::{fmt, io};
+use std::fmt;
 
 use shardstorm_proto::{Record, Seed};
 
 use crate::Outcome;
 
-#[derive(Debug)]
-pub enum RigFailure {
-    /// Outside the services, where a panic would have been a finding.
-    Panicked {
-        seed: Seed,
-        profile: String,
-        message: String,
-    },
-    /// A seed that ran twice gave two outcomes.
-    Nondeterministic {
-        seed: Seed,
-        profile: String,
-        difference: Difference,
-    },
-    NoThread(io::Error),
+#[derive(Debug, thiserror::Error)]
+#[error("seed {seed} of {scenario} under {profile} gave two different runs. {difference}")]
+pub struct RigFailure {
+    pub scenario: String,
+    pub profile: String,
+    pub seed: Seed,
+    pub difference: Difference,
 }
-
-impl RigFailure {
-    pub(super) fn panicked(seed: Seed, profile: &str, panic: &(dyn Any + Send)) -> Self {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let message =
-            text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Self::Panicked { seed, profile: profile.to_owned(), message: message.to_owned() }
-    }
-
-    pub fn seed(&self) -> Option<Seed> {
-        match self {
-            Self::Panicked { seed, .. } | Self::Nondeterministic { seed, .. } => Some(*seed),
-            Self::NoThread(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for RigFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Panicked { seed, profile, message } => {
-                write!(f, "the rig panicked on seed {seed} under {profile}: {message}")
-            }
-            Self::Nondeterministic { seed, profile, difference } => {
-                write!(f, "seed {seed} under {profile} gave two different runs. {difference}")
-            }
-            Self::NoThread(error) => write!(f, "cannot start a worker thread: {error}"),
-        }
-    }
-}
-
-impl std::error::Error for RigFailure {}
 
 /// What two more runs, with recording on, showed.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,17 +1,56 @@
 //! One figure over many runs: its histogram, and seeds that reach its tail.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
 use shardstorm_oracle::Figure;
-use shardstorm_proto::Seed;
+use shardstorm_proto::{Bytes, Seed, Span};
+use strum::{Display, EnumIter};
+
+#[derive(Clone, Copy, Debug, Display, EnumIter, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FigureName {
+    ConvergenceMs,
+    RecoveryMs,
+    RetainedBytes,
+    PeakRetainedBytes,
+    PeakNodeBytes,
+}
+
+impl FigureName {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::ConvergenceMs => "convergence",
+            Self::RecoveryMs => "recovery",
+            Self::RetainedBytes => "retained",
+            Self::PeakRetainedBytes => "peak retained",
+            Self::PeakNodeBytes => "peak node",
+        }
+    }
+
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::ConvergenceMs | Self::RecoveryMs)
+    }
+
+    /// `None` is a censored sample.
+    pub fn show(self, sample: Option<u64>) -> String {
+        match sample {
+            None => "never".to_owned(),
+            Some(millis) if self.is_time() => Span(Duration::from_millis(millis)).to_string(),
+            Some(bytes) => Bytes(bytes).to_string(),
+        }
+    }
+}
 
 /// The percentiles that a summary reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Percentile {
     P50,
     P90,
@@ -39,6 +78,7 @@ pub struct Distribution {
     /// The seeds whose largest sample beats that of every lower seed, in order. That is all it
     /// takes to find the least seed that reaches any value, and n runs leave about ln n of them.
     records: Vec<Record>,
+    most_in_a_run: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,9 +100,36 @@ impl Distribution {
             return;
         }
         self.figure.merge(run);
-        let place = self.records.partition_point(|record| record.seed < seed);
-        self.records.insert(place, Record { seed, max: run.percentile(100) });
+        self.most_in_a_run = self.most_in_a_run.max(run.count());
+        self.add_record(Record { seed, max: run.percentile(100) });
+    }
+
+    /// Takes in the runs of other seeds.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.figure.merge(&other.figure);
+        self.most_in_a_run = self.most_in_a_run.max(other.most_in_a_run);
+        other.records.iter().for_each(|&record| self.add_record(record));
+    }
+
+    fn add_record(&mut self, record: Record) {
+        self.records.insert(self.records.partition_point(|old| old.seed < record.seed), record);
         self.records.dedup_by(|later, earlier| rank(later.max) <= rank(earlier.max));
+    }
+
+    /// The samples that are not censored.
+    pub fn finite(&self) -> &Histogram<u64> {
+        &self.figure.finite
+    }
+
+    /// How many equal, independent runs the samples are worth at the least. It is the number of
+    /// runs if all have as many samples, and less if a few runs have most of them.
+    pub(crate) fn independent_runs(&self) -> u64 {
+        self.count().checked_div(self.most_in_a_run).unwrap_or(0)
+    }
+
+    pub(crate) fn share_above(&self, value: u64) -> f64 {
+        let above = self.count().saturating_sub(self.figure.finite.count_between(0, value));
+        above as f64 / self.count() as f64
     }
 
     /// With the censored.
@@ -90,6 +157,7 @@ impl Distribution {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     censored: u64,
+    most_in_a_run: u64,
     records: Vec<Record>,
     /// The finite samples, in HdrHistogram's compressed V2 encoding and then base64.
     histogram: String,
@@ -112,21 +180,27 @@ impl From<Distribution> for Written {
             count: all.count(),
             values: Percentile::ALL.map(|p| (p, all.value(p))).into(),
             seeds: Percentile::ALL.map(|p| (p, all.seed_reaching(p))).into(),
-            stored: Stored { censored: all.censored(), records: all.records, histogram },
+            stored: Stored {
+                censored: all.censored(),
+                most_in_a_run: all.most_in_a_run,
+                records: all.records,
+                histogram,
+            },
         }
     }
 }
 
 impl TryFrom<Stored> for Distribution {
     type Error = String;
-    fn try_from(Stored { censored, records, histogram }: Stored) -> Result<Self, String> {
+    fn try_from(stored: Stored) -> Result<Self, String> {
+        let Stored { censored, most_in_a_run, records, histogram } = stored;
         let damaged = |error: &dyn std::error::Error| format!("a histogram is damaged: {error}");
         let bytes = BASE64_STANDARD.decode(histogram).map_err(|error| damaged(&error))?;
         let mut finite: Histogram<u64> = Deserializer::new()
             .deserialize(&mut bytes.as_slice())
             .map_err(|error| damaged(&error))?;
         finite.auto(true);
-        Ok(Self { figure: Figure { finite, censored }, records })
+        Ok(Self { figure: Figure { finite, censored }, records, most_in_a_run })
     }
 }
 

@@ -3,37 +3,30 @@
 use std::fmt;
 
 use shardstorm_proto::{Bytes, Probe, Seed, Signature};
-use shardstorm_scenarios::Expect;
+use shardstorm_scenarios::Terms;
 
 use super::{Percentile, SweepResult};
+use crate::statistics::Tally;
 
-/// How `at_least` and `at_most` are read. Whichever it is, each finding of `find` and each probe
-/// must occur in some run, and nothing unlisted may.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tolerance {
-    /// The share of these very runs must be within the bound.
-    Exact,
-    /// The runs are a sample, perhaps of a handful. A share misses only if a true rate at the
-    /// bound would give one as far off less than once in a hundred samples.
-    Sampling,
-}
-
-const SIGNIFICANCE: f64 = 0.01;
+/// Where an expectation states no rate, this many runs are taken to be enough to tell. What a
+/// fifth of the runs have is missing from so many once in about a hundred times.
+pub const ENOUGH_RUNS: u64 = 20;
 
 /// One way in which a result is not what was expected.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Miss {
-    NeverFound(Signature),
+    NeverFound {
+        pattern: Signature,
+        at_least: Option<f64>,
+    },
     TooRare {
         pattern: Signature,
         found: u64,
-        runs: u64,
         at_least: f64,
     },
     TooCommon {
         pattern: Signature,
         found: u64,
-        runs: u64,
         at_most: f64,
     },
     Unexpected {
@@ -55,36 +48,55 @@ pub enum Miss {
     RetainedUnknown,
 }
 
-/// Empty if the result meets the expectation.
-pub fn judge(result: &SweepResult, expect: &Expect, tolerance: Tolerance) -> Vec<Miss> {
-    let runs = result.runs;
+impl Miss {
+    /// Whether it would hold on other seeds too, having been seen on so many runs.
+    pub fn is_beyond_chance(&self, runs: u64) -> bool {
+        match *self {
+            Self::NeverFound { at_least: Some(rate), .. } => {
+                Tally { hits: 0, runs }.is_clearly_below(rate)
+            }
+            Self::TooRare { found, at_least, .. } => {
+                Tally { hits: found, runs }.is_clearly_below(at_least)
+            }
+            Self::TooCommon { found, at_most, .. } => {
+                Tally { hits: found, runs }.is_clearly_above(at_most)
+            }
+            Self::Unexpected { .. } => true,
+            _ => runs >= ENOUGH_RUNS,
+        }
+    }
+}
+
+/// Empty if these very runs meet the terms.
+pub fn judge(result: &SweepResult, terms: &Terms) -> Vec<Miss> {
+    let share = |hits| Tally { hits, runs: result.runs }.share();
     let mut misses = Vec::new();
-    for &pattern in &expect.find {
-        match (result.runs_with(pattern), expect.at_least) {
-            (0, _) => misses.push(Miss::NeverFound(pattern)),
-            (found, Some(at_least)) if tolerance.is_below(found, runs, at_least) => {
-                misses.push(Miss::TooRare { pattern, found, runs, at_least });
+    for &pattern in &terms.find {
+        match (result.runs_with(pattern), terms.at_least) {
+            (0, at_least) => misses.push(Miss::NeverFound { pattern, at_least }),
+            (found, Some(at_least)) if share(found) < at_least => {
+                misses.push(Miss::TooRare { pattern, found, at_least });
             }
             _ => {}
         }
     }
-    for &pattern in &expect.rare {
-        let (found, at_most) = (result.runs_with(pattern), expect.at_most);
-        if tolerance.is_above(found, runs, at_most) {
-            misses.push(Miss::TooCommon { pattern, found, runs, at_most });
+    for &pattern in &terms.rare {
+        let (found, at_most) = (result.runs_with(pattern), terms.at_most);
+        if share(found) > at_most {
+            misses.push(Miss::TooCommon { pattern, found, at_most });
         }
     }
-    let unexpected = result.findings.iter().filter(|finding| !expect.admits(finding.signature));
+    let unexpected = result.findings.iter().filter(|finding| !terms.admit(finding.signature));
     misses.extend(unexpected.map(|finding| Miss::Unexpected {
         signature: finding.signature,
         found: finding.runs,
         first_seed: finding.first_seed,
         detail: finding.detail.clone(),
     }));
-    let unreached = expect.probes.iter().filter(|probe| !result.probes.contains_key(probe));
+    let unreached = terms.probes.iter().filter(|probe| !result.probes.contains_key(probe));
     misses.extend(unreached.copied().map(Miss::ProbeNotReached));
     let median = result.peak_retained_bytes.value(Percentile::P50).map(Bytes);
-    misses.extend(match (median, expect.min_peak_retained, expect.max_peak_retained) {
+    misses.extend(match (median, terms.min_peak_retained, terms.max_peak_retained) {
         (None, Some(_), _) | (None, _, Some(_)) => Some(Miss::RetainedUnknown),
         (Some(median), Some(least), _) if median < least => {
             Some(Miss::TooLittleRetained { median, least })
@@ -97,52 +109,22 @@ pub fn judge(result: &SweepResult, expect: &Expect, tolerance: Tolerance) -> Vec
     misses
 }
 
-/// Whether a finding is no news. One that should be rare and clearly is not, is news.
-pub(super) fn foresees(expect: &Expect, found: Signature, result: &SweepResult) -> bool {
-    let is_too_common = |&pattern: &Signature| {
-        pattern.covers(found)
-            && Tolerance::Sampling.is_above(result.runs_with(pattern), result.runs, expect.at_most)
-    };
-    expect.admits(found) && !expect.rare.iter().any(is_too_common)
-}
-
-impl Tolerance {
-    fn is_below(self, found: u64, runs: u64, share: f64) -> bool {
-        (found as f64 / runs as f64) < share
-            && (self == Self::Exact || chance_of_at_most(found, runs, share) < SIGNIFICANCE)
-    }
-
-    fn is_above(self, found: u64, runs: u64, share: f64) -> bool {
-        (found as f64 / runs as f64) > share
-            && (self == Self::Exact
-                || chance_of_at_most(runs - found, runs, 1.0 - share) < SIGNIFICANCE)
-    }
-}
-
-/// The binomial distribution's lower tail, for `hits` below `trials`.
-fn chance_of_at_most(hits: u64, trials: u64, rate: f64) -> f64 {
-    if rate >= 1.0 {
-        return 0.0;
-    }
-    // In logarithms, since the first terms underflow long before the sum is negligible.
-    let mut log_term = trials as f64 * (1.0 - rate).ln();
-    let mut sum = log_term.exp();
-    for hit in 1..=hits {
-        log_term += ((trials - hit + 1) as f64 / hit as f64 * rate / (1.0 - rate)).ln();
-        sum += log_term.exp();
-    }
-    sum
+/// Whether the finding should be rare, and clearly is not.
+pub(super) fn is_too_common(terms: &Terms, found: Signature, result: &SweepResult) -> bool {
+    terms.rare.iter().filter(|pattern| pattern.covers(found)).any(|&pattern| {
+        Tally { hits: result.runs_with(pattern), runs: result.runs }.is_clearly_above(terms.at_most)
+    })
 }
 
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NeverFound(pattern) => write!(f, "no run found {pattern}"),
-            Self::TooRare { pattern, found, runs, at_least } => {
-                write!(f, "{found} of {runs} runs found {pattern}, a share below {at_least}")
+            Self::NeverFound { pattern, .. } => write!(f, "no run found {pattern}"),
+            Self::TooRare { pattern, found, at_least } => {
+                write!(f, "{pattern} is in {found} of the runs, a share below {at_least}")
             }
-            Self::TooCommon { pattern, found, runs, at_most } => {
-                write!(f, "{found} of {runs} runs found {pattern}, a share above {at_most}")
+            Self::TooCommon { pattern, found, at_most } => {
+                write!(f, "{pattern} is in {found} of the runs, a share above {at_most}")
             }
             Self::Unexpected { signature, found, first_seed, detail } => write!(
                 f,
@@ -157,17 +139,5 @@ impl fmt::Display for Miss {
             }
             Self::RetainedUnknown => f.write_str("no run measured retained memory"),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_binomial_tail_matches_known_values() {
-        assert!((chance_of_at_most(2, 10, 0.5) - 56.0 / 1024.0).abs() < 1e-12);
-        assert!((chance_of_at_most(49_999, 99_999, 0.5) - 0.5).abs() < 1e-6);
-        assert_eq!(chance_of_at_most(9, 10, 1.0), 0.0);
     }
 }

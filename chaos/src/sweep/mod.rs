@@ -1,223 +1,217 @@
-//! Runs a scenario over many seeds, on many threads, and sums the runs up.
+//! Runs scenarios over many seeds, on many threads, and sums the runs up.
 //!
 //! Each outcome is folded in and dropped, so memory does not grow with the seeds. Every fold is
-//! commutative, so the results do not depend on which thread finishes first.
+//! commutative, so the results do not depend on which thread finishes first, on how the seeds were
+//! split among machines, or on how often the work was broken off.
 
+mod dossier;
 mod failure;
 mod figure;
+mod hex;
 mod judge;
+mod merge;
+mod paired;
+mod pool;
+mod request;
 mod result;
+mod seeds;
 mod summary;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
-use std::num::{NonZeroU64, NonZeroUsize};
-use std::ops::{ControlFlow, RangeInclusive};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
 
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use shardstorm_proto::{Behavior, Seed};
-use shardstorm_scenarios::{Expect, Scenario, Schedule};
+use shardstorm_proto::Probe;
+use shardstorm_scenarios::{Case, Claim, Error, Override, Scenario, Setup, Terms};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::{Outcome, Recording};
+use crate::cases::{Bench, ShrinkProgress};
+use crate::night::Rules;
+pub use dossier::{CASES_FOLDER, Dossier, Saved, is_case_path};
 pub use failure::{Difference, RigFailure};
-pub use figure::{Distribution, Percentile};
-pub use judge::{Miss, Tolerance, judge};
-pub use result::{FindingSummary, ReadCounts, Status, SweepResult, TableUse};
-pub use summary::{Summary, SweepVerdict, Timing};
+pub use figure::{Distribution, FigureName, Percentile};
+pub use judge::{ENOUGH_RUNS, Miss, judge};
+pub use merge::{MergeError, Merged, Mismatch, merge};
+pub use paired::{Measure, Paired};
+pub use request::{Kind, Parts, Request, Subject};
+pub use result::{FindingSummary, Reached, ReadCounts, Status, SweepResult, TableUse, Until};
+pub use seeds::{Part, Seeds};
+pub(crate) use summary::Stopwatch;
+pub use summary::{FORMAT, Origin, Summary, SweepVerdict, Timing};
 
-/// As much as a main thread gets, so that a run behaves the same on either.
-const STACK_BYTES: usize = 8 << 20;
-
-/// Consecutive seeds, at least one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seeds {
-    pub first: Seed,
-    pub last: Seed,
+/// Which seeds to run, and how.
+#[derive(Clone, Copy, Debug)]
+pub struct Scope {
+    pub seeds: Seeds,
+    pub part: Part,
+    /// The share of seeds that run twice to prove determinism.
+    pub recheck: f64,
+    /// With none, all cores.
+    pub jobs: Option<NonZeroUsize>,
+    /// Ends the sweep with the least seed that reaches this under the last profile.
+    pub until: Option<Probe>,
 }
 
-impl Seeds {
-    /// `None` if they would run past the largest seed.
-    pub fn counting_from(first: Seed, count: NonZeroU64) -> Option<Self> {
-        Some(Self { first, last: Seed(first.0.checked_add(count.get() - 1)?) })
-    }
-
-    pub fn count(self) -> u64 {
-        (self.last.0 - self.first.0).saturating_add(1)
+impl From<Seeds> for Scope {
+    fn from(seeds: Seeds) -> Self {
+        Self { seeds, part: Part::WHOLE, recheck: 0.0, jobs: None, until: None }
     }
 }
 
-/// Work to do: one scenario, under one or more profiles that all face the same schedules.
+/// Work to do.
 #[derive(Clone, Debug)]
 pub struct Sweep {
+    kind: Kind,
+    /// One for each result.
+    arms: Vec<Arm>,
+    pub(crate) scope: Scope,
+    pub(crate) rules: Option<Rules>,
+    pub(crate) bench: Bench,
+}
+
+#[derive(Clone, Debug)]
+struct Arm {
     scenario: Scenario,
-    profiles: Vec<(String, Behavior)>,
-    seeds: Seeds,
-    /// All cores, unless changed.
-    pub jobs: NonZeroUsize,
-    /// The share of seeds that run twice to prove determinism. None, unless changed.
-    pub recheck: f64,
+    setup: Setup,
+    expects: Vec<Terms>,
 }
 
-/// How far a sweep has come, counted in seeds.
+/// Hears how the work is going. It is called from many threads.
+pub trait Watcher: Sync {
+    /// Once this breaks, what has begun finishes and no more begins.
+    fn progress(&self, _: Progress) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
+    /// Gets all that is known so far, every few seconds.
+    fn checkpoint(&self, _: &Dossier) {}
+}
+
+impl Watcher for () {}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Progress {
-    pub done: u64,
-    /// Those with a finding under the last profile, which decides the verdict.
-    pub failed: u64,
-}
-
-/// [`crate::run`], or what a test puts in its place.
-trait Runner: Fn(&Schedule, Behavior, Recording) -> Outcome + Sync {}
-impl<F: Fn(&Schedule, Behavior, Recording) -> Outcome + Sync> Runner for F {}
-
-/// What the threads share.
-struct Shared {
-    unclaimed: RangeInclusive<u64>,
-    halted: bool,
-    results: Vec<SweepResult>,
-    failure: Option<RigFailure>,
+pub enum Progress {
+    Cases {
+        done: usize,
+        total: usize,
+    },
+    /// `failed` counts the seeds with a finding; in a comparison, under the last profile.
+    Seeds {
+        done: u64,
+        total: u64,
+        failed: u64,
+    },
+    Shrinking(Claim, ShrinkProgress),
 }
 
 impl Sweep {
-    /// With no `profiles`, the scenario's default. Fails on a profile that it does not know.
+    /// One scenario, under profiles that all face the same schedules. With no `profiles`, its
+    /// default. Fails on a profile that it does not know.
     pub fn new(
-        scenario: Scenario,
+        kind: Kind,
+        scenario: &Scenario,
         profiles: &[String],
-        seeds: Seeds,
-    ) -> Result<Self, shardstorm_scenarios::Error> {
+        scope: Scope,
+    ) -> Result<Self, Error> {
         let default = [scenario.default_profile().to_owned()];
-        let names = if profiles.is_empty() { &default } else { profiles };
-        let profiles = names.iter().map(|name| Ok((name.clone(), scenario.behavior(name)?)));
-        let profiles = profiles.collect::<Result<_, _>>()?;
-        Ok(Self::of(scenario, profiles, seeds))
-    }
-
-    /// The runs that one of the scenario's `[[expect]]` tables speaks of.
-    pub fn of_expect(scenario: &Scenario, expect: &Expect, seeds: Seeds) -> Self {
-        Self::of(
-            scenario.for_expect(expect),
-            vec![(expect.profile.clone(), expect.behavior)],
-            seeds,
-        )
-    }
-
-    fn of(scenario: Scenario, profiles: Vec<(String, Behavior)>, seeds: Seeds) -> Self {
-        let jobs = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Self { scenario, profiles, seeds, jobs, recheck: 0.0 }
-    }
-
-    pub fn seeds(&self) -> Seeds {
-        self.seeds
-    }
-
-    pub fn run(&self) -> Result<Summary, RigFailure> {
-        self.run_watched(|_| ControlFlow::Continue(()))
-    }
-
-    /// Calls `watch` after each seed. Once it breaks, the seeds that have begun finish and no
-    /// more begin, so a partial summary still covers consecutive seeds under every profile.
-    pub fn run_watched(
-        &self,
-        watch: impl Fn(Progress) -> ControlFlow<()> + Sync,
-    ) -> Result<Summary, RigFailure> {
-        self.run_with(&crate::run, &watch)
-    }
-
-    fn run_with(
-        &self,
-        runner: &impl Runner,
-        watch: &(impl Fn(Progress) -> ControlFlow<()> + Sync),
-    ) -> Result<Summary, RigFailure> {
-        let stopwatch = summary::Stopwatch::start();
-        let empty =
-            |(name, behavior): &(String, _)| SweepResult::empty(&self.scenario, name, *behavior);
-        let shared = Mutex::new(Shared {
-            unclaimed: self.seeds.first.0..=self.seeds.last.0,
-            halted: false,
-            results: self.profiles.iter().map(empty).collect(),
-            failure: None,
+        let arms = if profiles.is_empty() { &default } else { profiles }.iter().map(|profile| {
+            let behavior = scenario.behavior(profile)?;
+            let expects = scenario.expects_for(behavior).map(|expect| expect.terms.clone());
+            let setup = Setup { profile: profile.clone(), behavior };
+            Ok(Arm { scenario: scenario.clone(), setup, expects: expects.collect() })
         });
-        thread::scope(|scope| {
-            for started in 0..self.seeds.count().min(self.jobs.get() as u64) {
-                let builder = thread::Builder::new().name("sweep".into()).stack_size(STACK_BYTES);
-                match builder.spawn_scoped(scope, || self.work(&shared, runner, watch)) {
-                    Ok(_) => {}
-                    Err(error) if started == 0 => return Err(RigFailure::NoThread(error)),
-                    // Fewer threads give the same results.
-                    Err(_) => break,
-                }
-            }
-            Ok(())
-        })?;
-        let Shared { mut results, failure, .. } = shared.into_inner();
-        if let Some(failure) = failure {
-            return Err(failure);
-        }
-        for (result, &(_, behavior)) in results.iter_mut().zip(&self.profiles) {
-            result.finish(&Vec::from_iter(self.scenario.expects_for(behavior)));
-        }
-        Ok(Summary::new(&self.scenario, self.seeds, results, stopwatch.stop()))
+        let arms = arms.collect::<Result<_, Error>>()?;
+        Ok(Self { kind, arms, scope, rules: None, bench: Bench::new(scope.jobs) })
     }
 
-    fn work(
-        &self,
-        shared: &Mutex<Shared>,
-        runner: &impl Runner,
-        watch: &impl Fn(Progress) -> ControlFlow<()>,
-    ) {
-        let claim = || {
-            let mut shared = shared.lock();
-            if shared.halted { None } else { shared.unclaimed.next().map(Seed) }
+    /// The runs that the scenarios' `[[expect]]` tables speak of, or only those of one `profile`,
+    /// with `changes` on top. A scenario with no such table is expected to have no finding.
+    pub fn of_night(
+        scenarios: &[Scenario],
+        profile: Option<&str>,
+        changes: &[Override],
+        scope: Scope,
+        rules: Rules,
+    ) -> Result<Self, Error> {
+        let mut arms = Vec::new();
+        for scenario in scenarios {
+            let expects = scenario.expects().iter();
+            let mut wanted = Vec::from_iter(
+                (expects.filter(|expect| profile.is_none_or(|name| name == expect.profile)))
+                    .map(|e| (scenario.for_expect(e), e.profile.as_str(), e.terms.clone())),
+            );
+            if wanted.is_empty() {
+                let profile = profile.unwrap_or(scenario.default_profile());
+                wanted.push((scenario.clone(), profile, Terms::default()));
+            }
+            for (scenario, profile, terms) in wanted {
+                let scenario = scenario.with(changes)?;
+                let setup =
+                    Setup { profile: profile.to_owned(), behavior: scenario.behavior(profile)? };
+                arms.push(Arm { scenario, setup, expects: vec![terms] });
+            }
+        }
+        let bench = Bench::new(scope.jobs);
+        Ok(Self { kind: Kind::Nightly, arms, scope, rules: Some(rules), bench })
+    }
+
+    /// A dossier with no run in it.
+    pub fn begin(&self, origin: Origin) -> Dossier {
+        let Scope { seeds, part, recheck, until, .. } = self.scope;
+        let subjects = self.arms.iter().map(|Arm { scenario, expects, .. }| {
+            let name = xxh3_64(scenario.name().as_bytes());
+            let fingerprint = xxh3_64_with_seed(scenario.text().as_bytes(), name);
+            Subject { fingerprint, expects: expects.clone() }
+        });
+        let request = Request {
+            kind: self.kind,
+            seeds,
+            parts: part.into(),
+            recheck,
+            until,
+            subjects: subjects.collect(),
+            rules: self.rules.clone(),
         };
-        while let Some(seed) = claim() {
-            let expansion = self.scenario.expand(seed);
-            // The seed alone decides, so that a split sweep rechecks what a whole one would.
-            let recheck = seed.stream("recheck").chance(self.recheck);
-            let outcomes = self.profiles.iter().map(|(profile, behavior)| {
-                run_checked(runner, &expansion.schedule, profile, *behavior, recheck)
-            });
-            let outcomes: Result<Vec<Outcome>, RigFailure> = outcomes.collect();
-            let mut shared = shared.lock();
-            match outcomes {
-                Ok(outcomes) => {
-                    for (result, outcome) in shared.results.iter_mut().zip(&outcomes) {
-                        result.add(&expansion, outcome, recheck);
-                    }
-                    let last = shared.results.last().expect("a sweep has a profile");
-                    let progress = Progress { done: last.runs, failed: last.failed_runs };
-                    shared.halted |= watch(progress).is_break();
-                }
-                Err(failure) => {
-                    shared.halted = true;
-                    let both = shared.failure.take().into_iter().chain([failure]);
-                    shared.failure = both.min_by_key(RigFailure::seed);
-                }
-            }
-        }
+        let results = self.arms.iter().map(|arm| SweepResult {
+            until: until.map(|probe| Until { probe, reached: None }),
+            ..SweepResult::empty(&arm.scenario, &arm.setup)
+        });
+        let source = |arm: &Arm| (arm.scenario.name().to_owned(), arm.scenario.path().to_owned());
+        let sources = self.arms.iter().map(source).collect();
+        let summary = Summary::new(origin, sources, request, results.collect());
+        let mut dossier = Dossier { summary, cases: BTreeMap::new() };
+        self.conclude(&mut dossier);
+        dossier
     }
-}
 
-fn run_checked(
-    runner: &impl Runner,
-    schedule: &Schedule,
-    profile: &str,
-    behavior: Behavior,
-    recheck: bool,
-) -> Result<Outcome, RigFailure> {
-    let seed = schedule.seed;
-    // At the highest level, so that the seed shows on lines of every level.
-    let _span = tracing::error_span!("run", seed = seed.0, profile).entered();
-    let run = |recording| {
-        catch_unwind(AssertUnwindSafe(|| runner(schedule, behavior, recording)))
-            .map_err(|panic| RigFailure::panicked(seed, profile, &*panic))
-    };
-    let outcome = run(Recording::Off)?;
-    if recheck && run(Recording::Off)? != outcome {
-        let difference = Difference::between(&run(Recording::On)?, &run(Recording::On)?);
-        return Err(RigFailure::Nondeterministic { seed, profile: profile.to_owned(), difference });
+    /// The dossier to go on with, if `stored` is of this very work.
+    pub fn resume(&self, origin: Origin, mut stored: Dossier) -> Result<Dossier, Mismatch> {
+        let fresh = self.begin(origin).summary;
+        merge::check_same_work(&stored.summary, &fresh)?;
+        merge::check_same_seeds(&stored.summary.request, &fresh.request)?;
+        if stored.summary.request.parts != fresh.request.parts {
+            return Err(Mismatch::Part);
+        }
+        (stored.summary.request, stored.summary.partial) = (fresh.request, true);
+        self.conclude(&mut stored);
+        Ok(stored)
     }
-    Ok(outcome)
+
+    /// Runs the seeds that the dossier lacks. It holds what ran, whatever is returned.
+    pub fn run(&self, dossier: &mut Dossier, watcher: &impl Watcher) -> Result<(), RigFailure> {
+        let stopwatch = Stopwatch::going_on_from(dossier.summary.timing);
+        let flow = self.run_seeds(dossier, &stopwatch, None, watcher)?;
+        dossier.summary.partial = flow.is_break();
+        Ok(())
+    }
+
+    pub(crate) fn conclude(&self, dossier: &mut Dossier) {
+        dossier.conclude(|index, saved| {
+            let Arm { scenario, setup, .. } = &self.arms[index];
+            let schedule = scenario.schedule(saved.seed);
+            Some(Case::new(scenario.name(), saved.claim, setup.clone(), schedule, saved.digest))
+        });
+    }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::{
-    Behavior, Cause, Check, FaultKind, Finding, Probe, Seed, Signature, StepKind, Switch,
-    whole_millis,
+    Cause, Check, FaultKind, Finding, Probe, Seed, Signature, StepKind, Switch, whole_millis,
 };
-use shardstorm_scenarios::{Expansion, Expect, Scenario};
-use strum::IntoEnumIterator;
+use shardstorm_scenarios::{Expansion, Override, Scenario, Schedule, Setup, Terms};
+use strum::{Display, IntoEnumIterator};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Distribution, Seeds, judge};
+use super::judge::is_too_common;
+use super::{Distribution, FigureName, Seeds, hex};
 use crate::{Outcome, StepFate};
 
 /// Every field is a sum, a least value or a histogram, or follows from those. So results over
@@ -52,6 +52,25 @@ pub struct SweepResult {
     /// The wrapping sum of a hash of each seed with its run's digest.
     #[serde(with = "hex")]
     pub digest: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Until>,
+}
+
+/// The probe at which a sweep was to stop.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Until {
+    pub probe: Probe,
+    pub reached: Option<Reached>,
+}
+
+/// The least seed that reaches a probe.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reached {
+    pub seed: Seed,
+    #[serde(with = "hex")]
+    pub digest: u64,
+    /// A saved case, relative to the output folder.
+    pub case: Option<String>,
 }
 
 /// All findings of one signature.
@@ -61,9 +80,14 @@ pub struct FindingSummary {
     pub cause: Option<Cause>,
     pub signature: Signature,
     pub status: Status,
+    /// Why it has that status, where that is not plain.
+    pub note: Option<String>,
     pub runs: u64,
     /// The least seed that has it. `at_ms`, `detail` and `waits` are from that run.
     pub first_seed: Seed,
+    /// Of that run alone.
+    #[serde(with = "hex")]
+    pub first_digest: u64,
     /// In scenario time, which is negative during the warm-up.
     pub at_ms: i64,
     pub detail: String,
@@ -72,10 +96,13 @@ pub struct FindingSummary {
     pub case: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     New,
+    /// A night's list of known findings accepts it.
+    Known,
     /// An `[[expect]]` for exactly this behaviour and these overrides foresees it.
     Expected,
 }
@@ -97,33 +124,71 @@ pub struct TableUse {
 }
 
 impl SweepResult {
-    pub(super) fn empty(scenario: &Scenario, profile: &str, behavior: Behavior) -> Self {
+    pub(super) fn empty(scenario: &Scenario, setup: &Setup) -> Self {
         let unused = |id| TableUse {
             table: scenario.table(id).to_string(),
             scheduled: 0,
             due: 0,
             took_effect: 0,
         };
+        let named = Self::named(scenario.name(), setup, scenario.overrides());
+        Self { tables: scenario.tables().map(unused).collect(), ..named }
+    }
+
+    pub(crate) fn named(scenario: &str, setup: &Setup, changes: &[Override]) -> Self {
+        let value = |switch: Switch| (switch.to_string(), setup.behavior.get(switch).to_owned());
         Self {
-            scenario: scenario.name().to_owned(),
-            profile: profile.to_owned(),
-            behavior: Switch::iter().map(|s| (s.to_string(), behavior.get(s).to_owned())).collect(),
-            overrides: scenario.overrides().iter().map(ToString::to_string).collect(),
-            tables: scenario.tables().map(unused).collect(),
+            scenario: scenario.to_owned(),
+            profile: setup.profile.clone(),
+            behavior: Switch::iter().map(value).collect(),
+            overrides: changes.iter().map(ToString::to_string).collect(),
             ..Self::default()
         }
     }
 
+    /// What was run, as opposed to how that went.
+    pub(super) fn identity(&self) -> (&str, &str, &BTreeMap<String, String>, &[String]) {
+        (&self.scenario, &self.profile, &self.behavior, &self.overrides)
+    }
+
+    /// As in `proposed with cluster.memory=8GiB`.
+    pub fn setup(&self) -> String {
+        let changes = self.overrides.iter().map(|change| change.trim_start_matches("behavior."));
+        match Vec::from_iter(changes).join(", ") {
+            changes if changes.is_empty() => self.profile.clone(),
+            changes => format!("{} with {changes}", self.profile),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        format!("{} under {}", self.scenario, self.setup())
+    }
+
+    pub fn figure(&self, name: FigureName) -> &Distribution {
+        match name {
+            FigureName::ConvergenceMs => &self.convergence_ms,
+            FigureName::RecoveryMs => &self.recovery_ms,
+            FigureName::RetainedBytes => &self.retained_bytes,
+            FigureName::PeakRetainedBytes => &self.peak_retained_bytes,
+            FigureName::PeakNodeBytes => &self.peak_node_bytes,
+        }
+    }
+
     pub(super) fn add(&mut self, expansion: &Expansion, outcome: &Outcome, rechecked: bool) {
-        let (seed, verdict) = (expansion.schedule.seed, &outcome.verdict);
-        self.add_seed(seed);
+        self.add_run(&expansion.schedule, outcome);
+        self.rechecked_runs += u64::from(rechecked);
+        self.add_table_use(expansion, &outcome.steps);
+    }
+
+    pub(crate) fn add_run(&mut self, schedule: &Schedule, outcome: &Outcome) {
+        let (seed, verdict) = (schedule.seed, &outcome.verdict);
+        Seeds::only(seed).join(&mut self.seeds);
         self.runs += 1;
         self.failed_runs += u64::from(!verdict.findings.is_empty());
-        self.rechecked_runs += u64::from(rechecked);
         self.simulated_ms += whole_millis(outcome.simulated);
         self.rpcs += outcome.rpcs;
         for finding in &verdict.findings {
-            self.add_finding(seed, finding, outcome);
+            self.add_finding(FindingSummary::of_run(seed, finding, outcome));
         }
         let fired = |&check: &Check| verdict.findings.iter().any(|f| f.signature.check == check);
         Check::iter().filter(fired).for_each(|check| *self.checks.entry(check).or_default() += 1);
@@ -135,69 +200,107 @@ impl SweepResult {
         self.reads.ok += verdict.reads.ok;
         self.reads.failed += verdict.reads.failed;
         verdict.probes.iter().for_each(|&probe| *self.probes.entry(probe).or_default() += 1);
-        self.add_steps(expansion, &outcome.steps);
-        self.digest =
-            self.digest.wrapping_add(xxh3_64_with_seed(&outcome.digest.to_le_bytes(), seed.0));
-    }
-
-    fn add_seed(&mut self, seed: Seed) {
-        let place = self.seeds.partition_point(|range| range.first < seed);
-        self.seeds.insert(place, Seeds { first: seed, last: seed });
-        self.seeds.dedup_by(|later, earlier| {
-            let touches = earlier.last.0 + 1 == later.first.0;
-            if touches {
-                earlier.last = later.last;
-            }
-            touches
-        });
-    }
-
-    fn add_finding(&mut self, seed: Seed, finding: &Finding, outcome: &Outcome) {
-        let signature = finding.signature;
-        let from_this_run = |runs| FindingSummary {
-            check: signature.check,
-            cause: signature.cause,
-            signature,
-            status: Status::New,
-            runs,
-            first_seed: seed,
-            at_ms: finding.at.0 as i64 - outcome.time_zero.0 as i64,
-            detail: finding.detail.clone(),
-            waits: finding.waits.clone(),
-            case: None,
-        };
-        match self.findings.binary_search_by_key(&signature, |known| known.signature) {
-            Err(place) => self.findings.insert(place, from_this_run(1)),
-            Ok(place) => match &mut self.findings[place] {
-                known if seed < known.first_seed => *known = from_this_run(known.runs + 1),
-                known => known.runs += 1,
-            },
-        }
-    }
-
-    fn add_steps(&mut self, expansion: &Expansion, fates: &[StepFate]) {
-        assert_eq!(fates.len(), expansion.tables.len(), "an outcome has a fate for each step");
-        for ((step, table), &fate) in
-            expansion.schedule.steps.iter().zip(&expansion.tables).zip(fates)
-        {
-            let table = &mut self.tables[table.index()];
-            table.scheduled += 1;
-            table.due += u64::from(fate != StepFate::NotDue);
-            table.took_effect += u64::from(fate == StepFate::TookEffect);
+        for (step, &fate) in schedule.steps.iter().zip(&outcome.steps) {
             if let (StepKind::Fault(kind), StepFate::TookEffect) = (step.action.kind(), fate) {
                 *self.faults.entry(kind).or_default() += 1;
             }
         }
+        if let Some(Until { probe, reached: reached @ None }) = &mut self.until
+            && verdict.probes.contains(probe)
+        {
+            *reached = Some(Reached { seed, digest: outcome.digest, case: None });
+        }
+        self.digest =
+            self.digest.wrapping_add(xxh3_64_with_seed(&outcome.digest.to_le_bytes(), seed.0));
+    }
+
+    /// Takes in the runs of other seeds.
+    pub(super) fn merge(&mut self, other: &Self) {
+        fn add(sum: &mut u64, more: u64) {
+            *sum = sum.saturating_add(more);
+        }
+        fn add_counts<K: Copy + Ord>(sums: &mut BTreeMap<K, u64>, more: &BTreeMap<K, u64>) {
+            more.iter().for_each(|(&key, &count)| add(sums.entry(key).or_default(), count));
+        }
+        other.seeds.iter().for_each(|range| range.join(&mut self.seeds));
+        add(&mut self.runs, other.runs);
+        add(&mut self.failed_runs, other.failed_runs);
+        add(&mut self.rechecked_runs, other.rechecked_runs);
+        add(&mut self.simulated_ms, other.simulated_ms);
+        add(&mut self.rpcs, other.rpcs);
+        add(&mut self.reads.ok, other.reads.ok);
+        add(&mut self.reads.failed, other.reads.failed);
+        other.findings.iter().for_each(|finding| self.add_finding(finding.clone()));
+        add_counts(&mut self.checks, &other.checks);
+        add_counts(&mut self.faults, &other.faults);
+        add_counts(&mut self.probes, &other.probes);
+        self.convergence_ms.merge(&other.convergence_ms);
+        self.recovery_ms.merge(&other.recovery_ms);
+        self.retained_bytes.merge(&other.retained_bytes);
+        self.peak_retained_bytes.merge(&other.peak_retained_bytes);
+        self.peak_node_bytes.merge(&other.peak_node_bytes);
+        for (table, more) in self.tables.iter_mut().zip(&other.tables) {
+            add(&mut table.scheduled, more.scheduled);
+            add(&mut table.due, more.due);
+            add(&mut table.took_effect, more.took_effect);
+        }
+        self.digest = self.digest.wrapping_add(other.digest);
+    }
+
+    fn add_finding(&mut self, more: FindingSummary) {
+        match self.findings.binary_search_by_key(&more.signature, |known| known.signature) {
+            Err(place) => self.findings.insert(place, more),
+            Ok(place) => {
+                let known = &mut self.findings[place];
+                let runs = known.runs.saturating_add(more.runs);
+                if more.first_seed < known.first_seed {
+                    *known = more;
+                }
+                known.runs = runs;
+            }
+        }
+    }
+
+    fn add_table_use(&mut self, expansion: &Expansion, fates: &[StepFate]) {
+        assert_eq!(fates.len(), expansion.tables.len(), "an outcome has a fate for each step");
+        for (table, &fate) in expansion.tables.iter().zip(fates) {
+            let table = &mut self.tables[table.index()];
+            table.scheduled += 1;
+            table.due += u64::from(fate != StepFate::NotDue);
+            table.took_effect += u64::from(fate == StepFate::TookEffect);
+        }
     }
 
     /// Fills in what depends on all the runs. `expects` are the tables that speak of them.
-    pub(super) fn finish(&mut self, expects: &[&Expect]) {
+    pub(super) fn finish(&mut self, expects: &[Terms]) {
         for index in 0..self.findings.len() {
             let signature = self.findings[index].signature;
-            let foreseen = expects.iter().any(|expect| judge::foresees(expect, signature, self));
-            self.findings[index].status = if foreseen { Status::Expected } else { Status::New };
+            let admitting = expects.iter().filter(|terms| terms.admit(signature));
+            let excess = admitting.map(|terms| is_too_common(terms, signature, self)).min();
+            let finding = &mut self.findings[index];
+            (finding.status, finding.note) = match excess {
+                Some(false) if signature != Signature::RIG_PANIC => (Status::Expected, None),
+                Some(true) => (Status::New, Some("it is expected to be rarer".to_owned())),
+                _ => (Status::New, None),
+            };
         }
         self.warnings = self.tables.iter().filter_map(TableUse::warning).collect();
+        if let Some(Until { probe, reached: None }) = self.until {
+            self.warnings.push(format!("no run reached {probe}, so it has no case"));
+        }
+        self.name_cases();
+    }
+
+    pub(super) fn adds_up(&self) -> bool {
+        let seeds = self.seeds.iter().try_fold(0_u64, |sum, range| sum.checked_add(range.count()));
+        seeds == Some(self.runs)
+            && self.failed_runs <= self.runs
+            && self.findings.iter().all(|finding| (1..=self.failed_runs).contains(&finding.runs))
+    }
+
+    /// The run at which a sweep that sought a probe stopped.
+    pub fn reached(&self) -> Option<&Reached> {
+        self.until.as_ref()?.reached.as_ref()
     }
 
     /// The runs with a finding that `pattern` covers.
@@ -213,6 +316,26 @@ impl SweepResult {
     }
 }
 
+impl FindingSummary {
+    fn of_run(seed: Seed, finding: &Finding, outcome: &Outcome) -> Self {
+        let signature = finding.signature;
+        Self {
+            check: signature.check,
+            cause: signature.cause,
+            signature,
+            status: Status::New,
+            note: None,
+            runs: 1,
+            first_seed: seed,
+            first_digest: outcome.digest,
+            at_ms: finding.at.0 as i64 - outcome.time_zero.0 as i64,
+            detail: finding.detail.clone(),
+            waits: finding.waits.clone(),
+            case: None,
+        }
+    }
+}
+
 impl TableUse {
     fn warning(&self) -> Option<String> {
         let reason = match self {
@@ -222,19 +345,5 @@ impl TableUse {
             _ => "it found nothing to act on, or its probe never fired",
         };
         Some(format!("{} never took effect: {reason}", self.table))
-    }
-}
-
-/// As text, because many JSON readers round numbers past 2^53.
-mod hex {
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub(super) fn serialize<S: Serializer>(digest: &u64, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{digest:016x}"))
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-        u64::from_str_radix(&String::deserialize(deserializer)?, 16).map_err(Error::custom)
     }
 }

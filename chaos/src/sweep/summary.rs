@@ -5,27 +5,46 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use serde::{Deserialize, Serialize};
-use shardstorm_scenarios::Scenario;
+use shardstorm_proto::Signature;
+use strum::IntoEnumIterator;
 
-use super::{Seeds, SweepResult};
+use super::{Kind, Measure, Paired, Part, Request, SweepResult, is_case_path};
+use crate::night::{self, Night};
+
+/// The newest `format` of a summary that this build reads.
+pub const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub format: u32,
-    /// Of the build that wrote it.
+    /// Of the build that made the runs.
     pub version: String,
     pub verdict: SweepVerdict,
-    /// Whether it was interrupted before all its seeds had run.
+    /// Whether work that was asked for is still to do.
     pub partial: bool,
+    #[serde(flatten)]
+    pub origin: Origin,
     /// The built-in name or the path of each scenario. It stays out of `results`, which are
     /// equal wherever the file lies.
     pub sources: BTreeMap<String, String>,
-    /// One for each profile, in the order given.
+    pub request: Request,
+    /// One for each profile, or in a night for each expectation.
     pub results: Vec<SweepResult>,
+    /// Only `compare` has any.
+    pub differences: Vec<Paired>,
+    pub night: Option<Night>,
     pub timing: Timing,
 }
 
-/// Whether the last profile has a finding, expected or not.
+/// Which program made the runs, and how it was called.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// Tells two builds of one version apart.
+    pub build: String,
+    pub command: Vec<String>,
+}
+
+/// Whether the last profile has a finding, expected or not. In a night, whether it has an alarm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SweepVerdict {
@@ -34,46 +53,113 @@ pub enum SweepVerdict {
 }
 
 impl Summary {
-    pub(super) fn new(
-        scenario: &Scenario,
-        asked: Seeds,
+    /// Of work that is yet to be done.
+    pub(crate) fn new(
+        origin: Origin,
+        sources: BTreeMap<String, String>,
+        request: Request,
         results: Vec<SweepResult>,
-        timing: Timing,
     ) -> Self {
-        let last = results.last().expect("a sweep has a profile");
+        let others = if request.kind == Kind::Compare { 1..results.len() } else { 0..0 };
+        let differences = others
+            .flat_map(|result| Measure::iter().map(move |measure| Paired::empty(result, measure)));
         Self {
-            format: 1,
+            format: FORMAT,
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            verdict: if last.failed_runs == 0 { SweepVerdict::Pass } else { SweepVerdict::Fail },
-            partial: last.seeds != [asked],
-            sources: [(scenario.name().to_owned(), scenario.path().to_owned())].into(),
+            verdict: SweepVerdict::Pass,
+            partial: true,
+            origin,
+            sources,
+            differences: differences.collect(),
+            night: request.rules.is_some().then(Night::default),
+            request,
             results,
-            timing,
+            timing: Timing::default(),
+        }
+    }
+
+    /// Works out all that follows from the request and the sums.
+    pub(crate) fn conclude(&mut self) {
+        for (result, subject) in self.results.iter_mut().zip(&self.request.subjects) {
+            result.finish(&subject.expects);
+        }
+        self.differences.iter_mut().for_each(Paired::finish);
+        night::conclude(self);
+        let has_failed = match &self.night {
+            Some(night) => !night.alarms.is_empty(),
+            None => self.results.last().is_some_and(|last| last.failed_runs > 0),
+        };
+        let has_failed = has_failed || self.has_rig_failed();
+        self.verdict = if has_failed { SweepVerdict::Fail } else { SweepVerdict::Pass };
+    }
+
+    pub fn has_rig_failed(&self) -> bool {
+        let mut cases = self.night.iter().flat_map(|night| &night.cases);
+        self.results.iter().any(|result| result.finding(Signature::RIG_PANIC).is_some())
+            || cases.any(|case| case.result == crate::cases::Standing::Broken)
+    }
+
+    /// Every case that it names, relative to its folder. Some come more than once.
+    pub fn case_paths(&self) -> impl Iterator<Item = &str> {
+        let groups = self.night.iter().flat_map(|night| &night.groups);
+        let saved = self.results.iter().flat_map(SweepResult::saved_cases);
+        saved.map(|saved| saved.path).chain(groups.map(|group| group.case.as_str()))
+    }
+
+    /// For one that was read from a file: the first thing in it that no build would write.
+    pub fn flaw(&self) -> Option<&'static str> {
+        let (request, count) = (&self.request, self.results.len());
+        let mut indexes = (self.differences.iter().map(|paired| paired.result))
+            .chain(self.night.iter().flat_map(Night::result_indexes));
+        let is_part = |number: &u32| (1..=request.parts.of).contains(number);
+        if count == 0 || count != request.subjects.len() {
+            Some("its results are not those of its request")
+        } else if request.rules.is_some() != self.night.is_some() {
+            Some("it has only one of `night` and `request.rules`")
+        } else if request.parts.of > Part::MOST || !request.parts.held.iter().all(is_part) {
+            Some("it names a part that cannot exist")
+        } else if indexes.any(|index| index >= count) {
+            Some("it names a result that it does not have")
+        } else if !self.case_paths().all(is_case_path) {
+            Some("it names a case outside `cases/`")
+        } else if !self.results.iter().all(SweepResult::adds_up) {
+            Some("its counts of runs do not add up")
+        } else {
+            None
         }
     }
 }
 
-/// The only part of a summary that differs between two equal commands.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The only figures that differ between two equal commands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
     pub wall_s: f64,
     /// Of the whole process.
     pub cpu_s: f64,
 }
 
-pub(super) struct Stopwatch {
+pub(crate) struct Stopwatch {
+    before: Timing,
     wall: Instant,
     cpu: ProcessTime,
 }
 
 impl Stopwatch {
     #[expect(clippy::disallowed_methods, reason = "no run sees this clock")]
-    pub(super) fn start() -> Self {
-        Self { wall: Instant::now(), cpu: ProcessTime::now() }
+    pub(crate) fn going_on_from(before: Timing) -> Self {
+        Self { before, wall: Instant::now(), cpu: ProcessTime::now() }
     }
 
-    pub(super) fn stop(self) -> Timing {
-        let seconds = |time: Duration| time.as_millis() as f64 / 1000.0;
-        Timing { wall_s: seconds(self.wall.elapsed()), cpu_s: seconds(self.cpu.elapsed()) }
+    pub(crate) fn wall_s(&self) -> f64 {
+        self.before.wall_s + self.wall.elapsed().as_secs_f64()
+    }
+
+    pub(crate) fn read(&self) -> Timing {
+        let add =
+            |before: f64, time: Duration| ((before + time.as_secs_f64()) * 1000.0).round() / 1000.0;
+        Timing {
+            wall_s: add(self.before.wall_s, self.wall.elapsed()),
+            cpu_s: add(self.before.cpu_s, self.cpu.elapsed()),
+        }
     }
 }

@@ -6,17 +6,21 @@ use std::time::Duration;
 use shardstorm_oracle::{Figures, Reads, Verdict};
 use shardstorm_proto::event::RigEvent;
 use shardstorm_proto::{
-    Check, FaultKind, Finding, Host, Mechanism, Probe, Record, Signature, StepKind, Subject,
-    Timestamp,
+    Behavior, Check, FaultKind, Finding, Host, Mechanism, Probe, Profile, Record, Seed, Signature,
+    StepKind, Subject, Timestamp,
 };
 
+use shardstorm_scenarios::Schedule;
+
 use super::*;
-use crate::StepFate;
+use crate::{Outcome, Recording, StepFate, guard};
+
+type Runner = fn(&Schedule, Behavior, Recording) -> Outcome;
 
 const FILE: &str = "format = 1\n[[collection]]\n[[fault]]\nkind = 'crash'\n";
 
 /// Seeds 3, 7, 11... have two findings of one check, and seed 50 never converges.
-fn made_up(schedule: &Schedule, _: Behavior, _: Recording) -> Outcome {
+pub(crate) fn made_up(schedule: &Schedule, _: Behavior, _: Recording) -> Outcome {
     let seed = schedule.seed.0;
     let finding = |mechanism| Finding {
         signature: Signature::by(Check::ReleasedInUse, mechanism),
@@ -53,23 +57,84 @@ fn made_up(schedule: &Schedule, _: Behavior, _: Recording) -> Outcome {
     }
 }
 
-fn sweep(rest: &str, runs: u64) -> Sweep {
-    let scenario = Scenario::parse("made-up.toml", format!("{FILE}{}", rest.replace("; ", "\n")));
-    Sweep::new(scenario.unwrap(), &[], Seeds { first: Seed(0), last: Seed(runs - 1) }).unwrap()
+pub(crate) fn scenario(rest: &str) -> Scenario {
+    Scenario::parse("made-up.toml", format!("{FILE}{}", rest.replace("; ", "\n"))).unwrap()
 }
 
-fn run(sweep: &Sweep, runner: impl Runner) -> Result<Summary, RigFailure> {
-    sweep.run_with(&runner, &|_| ControlFlow::Continue(()))
+pub(crate) fn scope(first: u64, runs: u64) -> Scope {
+    Seeds::counting_from(Seed(first), runs.try_into().unwrap()).unwrap().into()
+}
+
+fn sweep_of(kind: Kind, rest: &str, profiles: &[&str], scope: Scope) -> Sweep {
+    let profiles = Vec::from_iter(profiles.iter().map(ToString::to_string));
+    let mut sweep = Sweep::new(kind, &scenario(rest), &profiles, scope).unwrap();
+    sweep.bench.runner = made_up;
+    sweep
+}
+
+fn sweep(rest: &str, runs: u64) -> Sweep {
+    sweep_of(Kind::Run, rest, &[], scope(0, runs))
+}
+
+fn comparison(scope: Scope) -> Sweep {
+    let mut sweep = sweep_of(Kind::Compare, "", &["milvus-2.6", "proposed"], scope);
+    // Under `proposed`, each run retains as many more bytes as its seed.
+    sweep.bench.runner = |schedule, behavior, recording| {
+        let mut outcome = made_up(schedule, behavior, recording);
+        if behavior == Profile::Proposed.behavior() {
+            let peak = &mut outcome.verdict.figures.peak_retained_bytes;
+            *peak = Default::default();
+            peak.record(1024 + schedule.seed.0, 1);
+        }
+        outcome
+    };
+    sweep
+}
+
+fn dossier(sweep: &Sweep) -> Dossier {
+    let mut dossier = sweep.begin(Origin::default());
+    sweep.run(&mut dossier, &()).unwrap();
+    dossier
+}
+
+fn run(sweep: &Sweep, runner: Runner) -> Result<Summary, RigFailure> {
+    let mut sweep = sweep.clone();
+    sweep.bench.runner = runner;
+    let mut dossier = sweep.begin(Origin::default());
+    sweep.run(&mut dossier, &()).map(|()| dossier.summary)
 }
 
 fn result(sweep: &Sweep) -> SweepResult {
-    run(sweep, made_up).unwrap().results.remove(0)
+    dossier(sweep).summary.results.remove(0)
 }
 
-fn misses(expect: &str, runs: u64, tolerance: Tolerance) -> Vec<String> {
+/// As it is after a trip through a file, without what depends on the machine.
+pub(crate) fn stored(mut dossier: Dossier) -> Dossier {
+    dossier.summary.timing = Timing::default();
+    dossier.summary =
+        serde_json::from_str(&serde_json::to_string(&dossier.summary).unwrap()).unwrap();
+    assert_eq!(dossier.summary.flaw(), None);
+    dossier
+}
+
+fn judged(expect: &str, runs: u64) -> Vec<Miss> {
     let sweep = sweep(&format!("[[expect]]; {expect}"), runs);
-    let misses = judge(&result(&sweep), &sweep.scenario.expects()[0], tolerance);
-    misses.iter().map(Miss::to_string).collect()
+    judge(&result(&sweep), &sweep.arms[0].expects[0])
+}
+
+fn misses(expect: &str, runs: u64) -> Vec<String> {
+    judged(expect, runs).iter().map(Miss::to_string).collect()
+}
+
+pub(crate) struct StopAt(pub(crate) u64);
+
+impl Watcher for StopAt {
+    fn progress(&self, progress: Progress) -> ControlFlow<()> {
+        match progress {
+            Progress::Seeds { done, .. } if done >= self.0 => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        }
+    }
 }
 
 #[test]
@@ -88,17 +153,22 @@ fn runs_are_counted_and_a_finding_keeps_its_least_seed() {
 
 #[test]
 fn the_order_of_runs_and_the_number_of_threads_change_nothing() {
-    let mut sweep = sweep("", 100);
-    let behavior = sweep.profiles[0].1;
-    let mut shuffled = SweepResult::empty(&sweep.scenario, "milvus-2.6", behavior);
+    let Arm { scenario, setup, .. } = sweep("", 100).arms.remove(0);
+    let mut shuffled = SweepResult::empty(&scenario, &setup);
     let mut seeds = Vec::from_iter((0..100).map(Seed));
     Seed(1).stream("order").shuffle(&mut seeds);
     for seed in seeds {
-        let expansion = sweep.scenario.expand(seed);
-        shuffled.add(&expansion, &made_up(&expansion.schedule, behavior, Recording::Off), false);
+        let expansion = scenario.expand(seed);
+        shuffled.add(
+            &expansion,
+            &made_up(&expansion.schedule, setup.behavior, Recording::Off),
+            false,
+        );
     }
+    shuffled.finish(&[]);
     for jobs in [1, 7] {
-        sweep.jobs = NonZeroUsize::new(jobs).unwrap();
+        let sweep =
+            sweep_of(Kind::Run, "", &[], Scope { jobs: NonZeroUsize::new(jobs), ..scope(0, 100) });
         let json = |result| serde_json::to_string(&result).unwrap();
         assert_eq!(json(result(&sweep)), json(shuffled.clone()));
     }
@@ -107,7 +177,7 @@ fn the_order_of_runs_and_the_number_of_threads_change_nothing() {
 #[test]
 fn the_digest_notices_one_changed_run() {
     let sweep = sweep("", 10);
-    let changed = |schedule: &Schedule, behavior, recording| Outcome {
+    let changed: Runner = |schedule, behavior, recording| Outcome {
         digest: schedule.seed.0.min(8),
         ..made_up(schedule, behavior, recording)
     };
@@ -121,7 +191,7 @@ fn each_percentile_names_the_least_seed_that_reaches_it() {
         Percentile::ALL.map(|p| (figure.value(p), figure.seed_reaching(p).unwrap().0))
     };
     assert_eq!(tail(50), [(Some(240), 24), (Some(440), 44), (Some(490), 49), (Some(490), 49)]);
-    assert_eq!(tail(51), [(Some(250), 25), (Some(460), 46), (None, 50), (None, 50)]);
+    assert_eq!(tail(51), [(Some(250), 25), (Some(460), 46), (Some(500), 50), (None, 50)]);
 }
 
 #[test]
@@ -164,26 +234,10 @@ fn a_finding_is_expected_only_as_its_table_says() {
 }
 
 #[test]
-fn a_sweep_of_an_expectation_runs_its_profile_and_overrides() {
-    let table = "[[expect]]; profile = 'proposed'; find = ['released-in-use']; \
-        set = { refresh = 'periodic', 'cluster.nodes' = 9 }";
-    let Sweep { scenario, seeds, .. } = sweep(table, 4);
-    let checked = |schedule: &Schedule, behavior: Behavior, recording| {
-        assert_eq!((schedule.cluster.nodes, behavior), (9, scenario.expects()[0].behavior));
-        made_up(schedule, behavior, recording)
-    };
-    let sweep = Sweep::of_expect(&scenario, &scenario.expects()[0], seeds);
-    let result = run(&sweep, checked).unwrap().results.remove(0);
-    assert_eq!(result.overrides, ["behavior.refresh=periodic", "cluster.nodes=9"]);
-    assert_eq!(result.behavior["refresh"], "periodic");
-    assert_eq!(result.findings[0].status, Status::Expected);
-}
-
-#[test]
 fn an_expectation_that_is_met_at_its_bounds_has_no_miss() {
     let expect = "find = ['released-in-use']; at_least = 0.25; rare = ['released-in-use/stale-report']; \
         at_most = 0.25; probes = ['load-began']; min_peak_retained = '1KiB'; max_peak_retained = '1KiB'";
-    assert_eq!(misses(expect, 100, Tolerance::Exact), [""; 0]);
+    assert_eq!(misses(expect, 100), [""; 0]);
 }
 
 #[test]
@@ -191,95 +245,178 @@ fn every_kind_of_miss_is_listed() {
     let expect = "find = ['oom-kill', 'released-in-use/view-ahead']; at_least = 0.26; \
         probes = ['handoff']; min_peak_retained = '2KiB'";
     assert_eq!(
-        misses(expect, 100, Tolerance::Exact),
+        misses(expect, 100),
         [
             "no run found oom-kill",
-            "25 of 100 runs found released-in-use/view-ahead, a share below 0.26",
+            "released-in-use/view-ahead is in 25 of the runs, a share below 0.26",
             "released-in-use/stale-report is not expected, and is in 25 of the runs; seed 3: in seed 3",
             "no run reached handoff",
             "the median peak of retained memory is 1.0 KiB, below 2.0 KiB",
         ]
     );
     assert_eq!(
-        misses("rare = ['released-in-use']; max_peak_retained = '1000B'", 100, Tolerance::Exact),
+        misses("rare = ['released-in-use']; max_peak_retained = '1000B'", 100),
         [
-            "25 of 100 runs found released-in-use, a share above 0.05",
+            "released-in-use is in 25 of the runs, a share above 0.05",
             "the median peak of retained memory is 1.0 KiB, above 1000 B",
         ]
     );
 }
 
 #[test]
-fn a_small_sample_excuses_a_share_but_not_an_absence() {
-    for expect in ["find = ['released-in-use']; at_least = 0.5", "rare = ['released-in-use']"] {
-        assert_eq!(misses(expect, 4, Tolerance::Exact).len(), 1);
-        assert_eq!(misses(expect, 4, Tolerance::Sampling).len(), 0);
-        assert_eq!(misses(expect, 200, Tolerance::Sampling).len(), 1);
+fn a_miss_is_put_down_to_chance_until_there_are_enough_runs() {
+    let is_sure = |expect, runs| judged(expect, runs)[0].is_beyond_chance(runs);
+    for expect in [
+        "find = ['released-in-use']; at_least = 0.5",
+        "rare = ['released-in-use']",
+        "find = ['oom-kill']",
+        "allow = ['released-in-use']; probes = ['handoff']",
+    ] {
+        assert!(!is_sure(expect, 4) && is_sure(expect, 200), "{expect}");
     }
-    let absent = misses("find = ['released-in-use']", 3, Tolerance::Sampling);
-    assert_eq!(absent, ["no run found released-in-use"]);
+    assert!(is_sure("find = ['oom-kill']; at_least = 1", 1));
 }
 
 #[test]
-fn an_interrupted_sweep_is_partial_and_has_no_gaps() {
-    let mut sweep = sweep("", 1_000_000);
-    sweep.jobs = NonZeroUsize::new(4).unwrap();
-    let stop = |progress: Progress| match progress.done {
-        ..10 => ControlFlow::Continue(()),
-        _ => ControlFlow::Break(()),
+fn each_finding_has_the_case_of_its_least_seed() {
+    let Dossier { summary, cases } = dossier(&sweep("", 100));
+    assert_eq!(Vec::from_iter(cases.values().map(|case| case.schedule.seed)), [Seed(3); 2]);
+    for finding in &summary.results[0].findings {
+        assert_eq!(cases[finding.case.as_ref().unwrap()].claim, Claim::Finding(finding.signature));
+    }
+}
+
+#[test]
+fn until_stops_at_the_least_seed_that_reaches_the_probe() {
+    let scope =
+        Scope { until: Some(Probe::Handoff), jobs: NonZeroUsize::new(5), ..scope(10, 1000) };
+    let late: Runner = |schedule, behavior, recording| {
+        let mut outcome = made_up(schedule, behavior, recording);
+        outcome.verdict.probes.extend((schedule.seed.0 >= 30).then_some(Probe::Handoff));
+        outcome
     };
-    let summary = sweep.run_with(&made_up, &stop).unwrap();
+    let summary = run(&sweep_of(Kind::Run, "", &[], scope), late).unwrap();
     let result = &summary.results[0];
-    assert!(summary.partial && (10..14).contains(&result.runs));
-    assert_eq!(result.seeds, [Seeds { first: Seed(0), last: Seed(result.runs - 1) }]);
+    assert_eq!(
+        (summary.partial, result.runs, result.reached().unwrap().seed),
+        (false, 21, Seed(30))
+    );
 }
 
 #[test]
-fn a_panic_is_a_rig_failure_with_its_least_seed() {
-    let fragile = |schedule: &Schedule, behavior, recording| {
-        assert!(schedule.seed.0 < 5, "too far");
-        made_up(schedule, behavior, recording)
-    };
-    let failure = run(&sweep("", 100), fragile).unwrap_err();
-    assert_eq!(failure.to_string(), "the rig panicked on seed 5 under milvus-2.6: too far");
+fn a_paired_difference_has_its_mean_and_interval() {
+    let differences = dossier(&comparison(scope(1, 5))).summary.differences;
+    let of = |measure| differences.iter().find(|paired| paired.measure == measure).unwrap();
+    let (retained, failed) = (of(Measure::PeakRetainedBytes), of(Measure::Failed));
+    assert_eq!((retained.pairs, retained.mean, failed.mean), (5, Some(3.0), Some(0.0)));
+    assert!((retained.interval.unwrap().0 - 1.0368).abs() < 1e-3);
+    assert!(failed.interval.unwrap().1 > 0.0, "five equal pairs prove no equality");
 }
 
-/// The message of a sweep over one seed whose second event comes at `time(n)` in its nth run.
-fn recheck_failure(time: fn(u64) -> u64) -> String {
-    let calls = AtomicU64::new(0);
-    let unsteady = |schedule: &Schedule, behavior, recording| {
-        let digest = time(calls.fetch_add(1, Ordering::Relaxed));
-        let event = RigEvent::ProcessStarted {};
-        let record =
-            |at| Record { at: Timestamp(at), host: Host::Coord, event: event.clone().into() };
-        let events =
-            if recording == Recording::On { [0, digest].map(record).into() } else { Vec::new() };
-        Outcome { digest, events, ..made_up(schedule, behavior, recording) }
+#[test]
+fn interrupted_work_goes_on_to_the_result_of_unbroken_work() {
+    let sweep = comparison(Scope { jobs: NonZeroUsize::new(4), ..scope(0, 60) });
+    let mut broken = sweep.begin(Origin::default());
+    sweep.run(&mut broken, &StopAt(10)).unwrap();
+    assert!(broken.summary.partial && (10..14).contains(&broken.summary.results[0].runs));
+    let longer = comparison(scope(0, 61)).resume(Origin::default(), broken.clone());
+    assert!(matches!(longer, Err(Mismatch::Seeds(..))));
+    let mut resumed = sweep.resume(Origin::default(), stored(broken)).unwrap();
+    sweep.run(&mut resumed, &()).unwrap();
+    assert_eq!(stored(resumed), stored(dossier(&sweep)));
+}
+
+fn part(part: &str, runs: u64) -> (String, Dossier) {
+    let scope = Scope { part: part.parse().unwrap(), ..scope(0, runs) };
+    (part.to_owned(), stored(dossier(&comparison(scope))))
+}
+
+#[test]
+fn merged_parts_equal_the_whole() {
+    for runs in [2, 100] {
+        let parts = ["3/3", "1/3", "2/3"].map(|name| part(name, runs));
+        let mut merged = merge(parts.into()).unwrap().dossier;
+        merged.summary.request.parts = Part::WHOLE.into();
+        assert_eq!(stored(merged), part("1/1", runs).1);
+    }
+}
+
+#[test]
+fn a_merge_is_partial_without_a_part_and_refuses_what_does_not_fit() {
+    let summary = merge(vec![part("1/3", 9), part("3/3", 9)]).unwrap().dossier.summary;
+    assert_eq!((summary.partial, summary.request.parts.missing()), (true, vec![2]));
+    let changed = |change: fn(&mut Summary)| {
+        let mut second = part("2/2", 9);
+        change(&mut second.1.summary);
+        second
     };
-    run(&Sweep { recheck: 1.0, ..sweep("", 1) }, unsteady).unwrap_err().to_string()
+    for (other, message) in [
+        (part("1/2", 9), "both hold part 1"),
+        (part("2/3", 9), "--part differs"),
+        (part("2/2", 8), "seeds 0 to 7"),
+        (changed(|summary| summary.origin.build = "other".to_owned()), "different builds"),
+        (
+            changed(|summary| summary.request.subjects[0].fingerprint = 0),
+            "versions of the scenario",
+        ),
+        (changed(|summary| summary.results[1].profile = "mine".to_owned()), "made-up under mine"),
+    ] {
+        let error = merge(vec![part("1/2", 9), other]).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+    let error = merge(vec![part("1/1", 9), part("1/1", 4)]).unwrap_err();
+    assert!(matches!(error, MergeError::SameSeed(_, _, Seed(0))));
+}
+
+#[test]
+fn a_seed_that_breaks_the_rig_is_a_finding_and_stops_no_other() {
+    let fragile: Runner = |schedule, behavior, recording| {
+        let own = schedule.clone();
+        guard::supervise(schedule, Duration::from_secs(1), move |_| {
+            assert!(own.seed.0 != 1, "too far");
+            made_up(&own, behavior, recording)
+        })
+    };
+    let summary = run(&sweep("[[expect]]; allow = ['panic']", 3), fragile).unwrap();
+    let (result, finding) = (&summary.results[0], &summary.results[0].findings[0]);
+    assert_eq!((result.runs, finding.first_seed, finding.status), (3, Seed(1), Status::New));
+    assert!(summary.has_rig_failed());
+}
+
+/// A run whose second event comes at `time`.
+fn unsteady(schedule: &Schedule, behavior: Behavior, recording: Recording, time: u64) -> Outcome {
+    let event = RigEvent::ProcessStarted {};
+    let record = |at| Record { at: Timestamp(at), host: Host::Coord, event: event.clone().into() };
+    let events = if recording == Recording::On { [0, time].map(record).into() } else { Vec::new() };
+    Outcome { digest: time, events, ..made_up(schedule, behavior, recording) }
 }
 
 #[test]
 fn a_recheck_names_the_first_event_that_differs_or_says_that_it_cannot() {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    let failure = |runner| {
+        CALLS.store(0, Ordering::Relaxed);
+        let sweep = sweep_of(Kind::Run, "", &[], Scope { recheck: 1.0, ..scope(0, 1) });
+        run(&sweep, runner).unwrap_err().to_string()
+    };
     assert_eq!(
-        recheck_failure(|call| call),
-        "seed 0 under milvus-2.6 gave two different runs. Two recorded runs first differ at event 2:\n  \
+        failure(|s, b, r| unsteady(s, b, r, CALLS.fetch_add(1, Ordering::Relaxed))),
+        "seed 0 of made-up under milvus-2.6 gave two different runs. Two recorded runs first differ at event 2:\n  \
          0.002s coord Rig(ProcessStarted)\n  0.003s coord Rig(ProcessStarted)"
     );
-    assert!(
-        recheck_failure(|call| call.min(1)).ends_with("then agreed, so no event can be named.")
-    );
+    let once = failure(|s, b, r| unsteady(s, b, r, CALLS.fetch_add(1, Ordering::Relaxed).min(1)));
+    assert!(once.ends_with("then agreed, so no event can be named."));
 }
 
 #[test]
 fn the_rechecked_share_runs_twice() {
-    let calls = AtomicU64::new(0);
-    let counted = |schedule: &Schedule, behavior, recording| {
-        calls.fetch_add(1, Ordering::Relaxed);
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    let counted: Runner = |schedule, behavior, recording| {
+        CALLS.fetch_add(1, Ordering::Relaxed);
         made_up(schedule, behavior, recording)
     };
-    let summary = run(&Sweep { recheck: 0.25, ..sweep("", 200) }, counted).unwrap();
-    let rechecked = summary.results[0].rechecked_runs;
+    let sweep = sweep_of(Kind::Run, "", &[], Scope { recheck: 0.25, ..scope(0, 200) });
+    let rechecked = run(&sweep, counted).unwrap().results[0].rechecked_runs;
     assert!((30..70).contains(&rechecked));
-    assert_eq!(calls.into_inner(), 200 + rechecked);
+    assert_eq!(CALLS.load(Ordering::Relaxed), 200 + rechecked);
 }

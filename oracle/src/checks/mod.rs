@@ -96,6 +96,10 @@ fn check_rig_event(record: &Record, picture: &Picture, out: &mut Findings) {
                 format!("{} panicked: {message}", record.host),
             );
         }
+        RigEvent::Spun {} => {
+            let detail = format!("{} spun: its tasks kept waking each other", record.host);
+            out.add(Signature::SPIN, on_host, detail);
+        }
         RigEvent::ProcessEnded { exit: Exit::OutOfMemory } => {
             let memory = node.map(|node| picture.nodes[&node].memory).unwrap_or_default();
             let detail = format!(

@@ -76,8 +76,15 @@ impl ReleaseCheck {
         let victim = serving
             .find(|(node, d)| on.is_none_or(|on| on == *node) && d.reads_from(segment, worker));
         let Some((node, _)) = victim else { return false };
-        let mechanism =
-            self.decisions.get(&(worker, segment)).copied().unwrap_or(Mechanism::StaleReport);
+        // No report would have helped: the in-use test asks only the holder's own replica.
+        let is_foreign =
+            collection.replica_of(worker).is_some_and(|own| !own.nodes.contains(&node));
+        let decided = self.decisions.get(&(worker, segment)).copied();
+        let mechanism = if is_foreign {
+            Mechanism::RoutedCopy
+        } else {
+            decided.unwrap_or(Mechanism::StaleReport)
+        };
         let why = match mechanism {
             Mechanism::ViewAhead => "that delegator was known to be ahead of current",
             Mechanism::NoCurrent => "the coordinator had no current target",

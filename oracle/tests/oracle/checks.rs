@@ -57,6 +57,17 @@ fn released_in_use_when_a_move_leaves_the_route_behind() {
 }
 
 #[test]
+fn released_in_use_by_the_replica_that_a_node_has_gone_to() {
+    let replicas = vec![replica(1, &[1]), replica(2, &[2])];
+    fires("released-in-use/routed-copy", |s, bad| {
+        s.coord(CoordEvent::ReplicasChanged { collection: DOCS, replicas: replicas.clone() })
+            .admit(task(TaskKind::Release, S1, 2))
+            .when(!bad, |s| s.load(1, S1))
+            .free(2, S1)
+    });
+}
+
+#[test]
 fn released_in_use_under_a_pinned_read() {
     let (channel, read) = (CH1, ReadId(1));
     fires("released-in-use/pinned-read", |s, bad| {

@@ -1,230 +1,178 @@
 //! A summary for people: the verdict, the findings, and then the numbers.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
-use std::time::Duration;
+mod cases;
+
+use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
+use shardstorm_chaos::night::Night;
 use shardstorm_chaos::sweep::{
-    Distribution, FindingSummary, Percentile, Status, Summary, SweepResult, SweepVerdict,
+    FigureName, FindingSummary, Kind, Percentile, Status, Summary, SweepResult,
 };
-use shardstorm_proto::{Bytes, Span};
 use shardstorm_scenarios::printable;
+use strum::IntoEnumIterator;
 
-use crate::command::rerun;
-use crate::table::{HEADING, table};
+use crate::command::{on_case, rerun};
+use crate::table::{self, HEADING, table};
+use crate::wording::{self, Headline, Tone};
+pub use cases::{regression, replay};
 
-const GOOD: Style = AnsiColor::Green.on_default().bold();
-const BAD: Style = AnsiColor::Red.on_default().bold();
-const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
-
-/// The summary of a `run` or a `compare`: one scenario, under one or more profiles.
-pub fn terminal(summary: &Summary) -> String {
-    let results = summary.results.as_slice();
-    let mut blocks = vec![verdict(summary), warnings(results)];
-    if results.len() > 1 {
-        blocks.push(findings_side_by_side(results));
-    }
-    for result in results {
-        let source = summary.sources.get(&result.scenario).unwrap_or(&result.scenario);
-        let mut findings = Vec::from_iter(&result.findings);
-        findings.sort_by_key(|finding| (finding.status != Status::New, u64::MAX - finding.runs));
-        blocks.extend(findings.into_iter().map(|found| finding(found, result, source)));
-    }
-    blocks.extend([
-        figures(results),
-        counts("Reads", results, |result| {
-            [("ok", result.reads.ok), ("failed", result.reads.failed)].into()
-        }),
-        counts("Faults that took effect", results, |result| result.faults.clone()),
-        counts("Runs that reached a probe", results, |result| result.probes.clone()),
-        footer(summary),
-    ]);
+/// `folder` is where its cases are, if they were saved.
+pub fn summary(summary: &Summary, folder: Option<&Path>) -> String {
+    let warning =
+        |line: &String| format!("{}: {}\n", styled(Tone::Doubtful, "warning"), printable(line));
+    let mut blocks = vec![
+        verdict(summary),
+        lines(wording::alarms(summary)),
+        wording::warnings(summary).iter().map(warning).collect(),
+    ];
+    blocks.extend(match &summary.night {
+        Some(night) => of_night(summary, night, folder),
+        None => of_sweep(summary, folder),
+    });
+    blocks.push(lines([wording::work_done(summary), wording::DISCLAIMER.to_owned()]));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }
 
-fn verdict(summary: &Summary) -> String {
-    let Some((last, others)) = summary.results.split_last() else { return String::new() };
-    let (style, word) = match (summary.verdict, summary.partial) {
-        (SweepVerdict::Fail, false) => (BAD, "FAIL"),
-        (SweepVerdict::Fail, true) => (BAD, "INTERRUPTED"),
-        (SweepVerdict::Pass, false) => (GOOD, "PASS"),
-        (SweepVerdict::Pass, true) => (DOUBTFUL, "INTERRUPTED"),
+fn styled(tone: Tone, text: &str) -> String {
+    let colour = match tone {
+        Tone::Good => AnsiColor::Green,
+        Tone::Bad => AnsiColor::Red,
+        Tone::Doubtful => AnsiColor::Yellow,
     };
-    let outcome = |result: &SweepResult| {
-        let runs = plural(result.runs, "run");
-        let is_foreseen = result.findings.iter().all(|finding| finding.status == Status::Expected);
-        match result.failed_runs {
-            0 => format!("no finding in {runs}"),
-            failed if is_foreseen => format!("only expected findings, in {failed} of {runs}"),
-            failed => format!("findings in {failed} of {runs}"),
-        }
-    };
-    let (scenario, profile) = (printable(&last.scenario), printable(&last.profile));
-    let mut text =
-        format!("{style}{word}{style:#}: {scenario} under {profile} has {}.\n", outcome(last));
-    for other in others {
-        text += &format!("Under {} it has {}.\n", printable(&other.profile), outcome(other));
-    }
-    if !last.overrides.is_empty() {
-        text += &format!("Set: {}\n", printable(&last.overrides.join(", ")));
-    }
-    text
+    let style: Style = colour.on_default().bold();
+    format!("{style}{text}{style:#}")
 }
 
-fn warnings(results: &[SweepResult]) -> String {
-    let mut lines = Vec::new();
-    for (index, result) in results.iter().enumerate() {
-        let profile = printable(&result.profile);
-        for warning in &result.warnings {
-            if !results.iter().all(|other| other.warnings.contains(warning)) {
-                lines.push(format!("under {profile}, {}", printable(warning)));
-            } else if index == 0 {
-                lines.push(printable(warning));
-            }
+fn lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| printable(&line) + "\n").collect()
+}
+
+/// Indents the rows under their heading. With no rows, nothing.
+fn listing(mut rows: Vec<Vec<String>>, labels: usize) -> String {
+    for (index, row) in rows.iter_mut().enumerate() {
+        row.iter_mut().for_each(|cell| *cell = printable(cell));
+        row[0].insert_str(0, if index > 0 { "  " } else { "" });
+    }
+    if rows.len() > 1 { table(&rows, labels) } else { String::new() }
+}
+
+fn verdict(summary: &Summary) -> String {
+    let Headline { word, tone, sentence, more } = wording::headline(summary);
+    format!("{}: {}", styled(tone, word), lines([vec![sentence], more].concat()))
+}
+
+fn of_sweep(summary: &Summary, folder: Option<&Path>) -> Vec<String> {
+    let results = Vec::from_iter(&summary.results);
+    let profile: fn(&SweepResult) -> String = |result| result.profile.clone();
+    // One width for the first column of all these tables lines their numbers up.
+    let counts = |mut rows: Vec<Vec<String>>| {
+        rows[0][0] = format!("{:<38}", rows[0][0]);
+        listing(rows, 1)
+    };
+    let mut blocks = Vec::new();
+    if results.len() > 1 {
+        blocks.push(counts(table::counts("Runs with a finding", &results, profile, |result| {
+            result.findings.iter().map(|finding| (finding.signature, finding.runs)).collect()
+        })));
+    }
+    for result in &results {
+        let mut findings = Vec::from_iter(&result.findings);
+        findings.sort_by_key(|finding| (finding.status, u64::MAX - finding.runs));
+        blocks.extend(findings.into_iter().map(|found| {
+            let replay = folder.zip(found.case.as_ref()).map(|(folder, case)| folder.join(case));
+            let seed = (summary.request.kind != Kind::Replay)
+                .then(|| rerun(summary, result, found.first_seed));
+            let commands = replay.map(|case| on_case("replay", &case)).into_iter().chain(seed);
+            finding(found, &result.profile, result, commands)
+        }));
+        if let Some((until, reached)) = result.until.as_ref().zip(result.reached()) {
+            let case = folder.zip(reached.case.as_ref()).map(|(folder, case)| folder.join(case));
+            let command = case.map(|case| format!("  {}", on_case("replay", &case)));
+            let news = format!("Seed {} is the first to reach {}.", reached.seed, until.probe);
+            blocks.push(lines([news].into_iter().chain(command)));
         }
-        if let Some(twin) = results[..index].iter().find(|other| other.behavior == result.behavior)
+    }
+    blocks.extend([figures(&results), listing(wording::differences(summary), 2)]);
+    blocks.extend(table::coverage(&results, profile).map(counts));
+    blocks
+}
+
+fn of_night(summary: &Summary, night: &Night, folder: Option<&Path>) -> Vec<String> {
+    let mut blocks = Vec::new();
+    let mut rows = vec![["Findings", "status", "case", "runs"].map(str::to_owned).into()];
+    for group in &night.groups {
+        let result = &summary.results[group.from];
+        if let Some(found) = result.finding(group.signature).filter(|_| group.status == Status::New)
         {
-            lines.push(format!(
-                "{} and {profile} ran with the same switches",
-                printable(&twin.profile)
+            let case = folder.map(|folder| folder.join(&group.case));
+            let commands =
+                case.iter().flat_map(|case| ["replay", "explain"].map(|c| on_case(c, case)));
+            blocks.push(finding(
+                found,
+                &format!("{} in {}", result.setup(), result.scenario),
+                result,
+                commands,
             ));
         }
+        let (signature, status) = (group.signature.to_string(), group.status.to_string());
+        rows.push(vec![signature, status, group.case.clone(), group.runs.to_string()]);
     }
-    lines.iter().map(|line| format!("{DOUBTFUL}warning{DOUBTFUL:#}: {line}\n")).collect()
+    let changes = wording::changes_since_baseline(summary).into_iter().map(|line| vec![line]);
+    let heading = vec!["Since the baseline".to_owned()];
+    blocks.extend([listing(rows, 3), listing([heading].into_iter().chain(changes).collect(), 1)]);
+    blocks
 }
 
-fn findings_side_by_side(results: &[SweepResult]) -> String {
-    counts("Runs with a finding", results, |result| {
-        result.findings.iter().map(|finding| (finding.signature, finding.runs)).collect()
-    })
-}
-
-fn finding(finding: &FindingSummary, result: &SweepResult, source: &str) -> String {
-    let (style, status) = match finding.status {
-        Status::New => (BAD, "new"),
-        Status::Expected => (HEADING, "expected"),
+fn finding(
+    finding: &FindingSummary,
+    under: &str,
+    result: &SweepResult,
+    commands: impl Iterator<Item = String>,
+) -> String {
+    let signature = match finding.status {
+        Status::New => styled(Tone::Bad, &finding.signature.to_string()),
+        Status::Known | Status::Expected => format!("{HEADING}{}{HEADING:#}", finding.signature),
     };
-    let sizing = if finding.signature.is_sizing_result() { ", a sizing result" } else { "" };
-    let time = match u64::try_from(finding.at_ms) {
-        Ok(millis) => format!("at {}", time(millis)),
-        Err(_) => "in the warm-up".to_owned(),
-    };
-    let waits = finding.waits.iter().map(|wait| format!("    - {}\n", printable(wait)));
-    format!(
-        "{style}{}{style:#} under {}: {} of {} ({}), {status}{sizing}\n  seed {}, {time}: {}\n{}  {}\n",
-        finding.signature,
-        printable(&result.profile),
-        finding.runs,
-        plural(result.runs, "run"),
-        percentage(finding.runs, result.runs),
-        finding.first_seed,
-        printable(&finding.detail),
-        String::from_iter(waits),
-        rerun(source, result, finding.first_seed),
-    )
-}
-
-fn figures(results: &[SweepResult]) -> String {
-    type Figure =
-        (&'static str, fn(&SweepResult) -> &Distribution, fn(u64) -> String, fn(u64) -> String);
-    let (size, count) = (|bytes| Bytes(bytes).to_string(), |count: u64| count.to_string());
-    let figures: [Figure; 5] = [
-        ("convergence", |result| &result.convergence_ms, time, count),
-        ("recovery", |result| &result.recovery_ms, time, count),
-        // It has a sample for each simulated millisecond, so its count is a time.
-        ("retained", |result| &result.retained_bytes, size, time),
-        ("peak retained", |result| &result.peak_retained_bytes, size, count),
-        ("peak node", |result| &result.peak_node_bytes, size, count),
+    let (rate, status) = (wording::rate(finding, result), wording::status(finding));
+    let top = [
+        format!("under {under}: {rate}, {status}"),
+        format!("  {}", wording::first_sighting(finding)),
     ];
+    let waits = finding.waits.iter().map(|wait| format!("    - {wait}"));
+    let commands = commands.map(|command| format!("  {command}"));
+    format!("{signature} {}", lines(top.into_iter().chain(waits).chain(commands)))
+}
+
+fn figures(results: &[&SweepResult]) -> String {
     let heading = ["Figure", "profile", "count", "never", "p50", "p90", "p99", "max", "max seed"];
     let mut rows = vec![Vec::from(heading.map(str::to_owned))];
-    for (name, select, show_value, show_count) in figures {
+    for name in FigureName::iter() {
         for (index, result) in results.iter().enumerate() {
-            let figure = select(result);
-            let absent = if figure.count() == 0 { "-" } else { "never" };
-            let value = |percentile| figure.value(percentile).map_or(absent.to_owned(), show_value);
-            let name = if index == 0 { format!("  {name}") } else { String::new() };
-            let mut row = vec![name, printable(&result.profile)];
-            row.extend([show_count(figure.count()), figure.censored().to_string()]);
+            let figure = result.figure(name);
+            let value = |percentile| match figure.count() {
+                0 => "-".to_owned(),
+                _ => name.show(figure.value(percentile)),
+            };
+            let title = if index == 0 { name.title() } else { "" };
+            let count = wording::sample_count(name, figure);
+            let mut row = vec![
+                title.to_owned(),
+                result.profile.clone(),
+                count,
+                figure.censored().to_string(),
+            ];
             row.extend(Percentile::ALL.map(value));
-            row.push(
-                figure
-                    .seed_reaching(Percentile::Max)
-                    .map_or("-".to_owned(), |seed| seed.to_string()),
-            );
+            let seed = figure.seed_reaching(Percentile::Max);
+            row.push(seed.map_or("-".to_owned(), |seed| seed.to_string()));
             rows.push(row);
         }
     }
-    if results.len() > 1 {
-        return table(&rows, 2);
+    if results.len() == 1 {
+        rows.iter_mut().for_each(|row| drop(row.remove(1)));
     }
-    for row in &mut rows {
-        row.remove(1);
-    }
-    table(&rows, 1)
-}
-
-/// A row for each name that any result counts, and a column for each result.
-fn counts<K: Ord + Display>(
-    heading: &str,
-    results: &[SweepResult],
-    select: impl Fn(&SweepResult) -> BTreeMap<K, u64>,
-) -> String {
-    let columns = Vec::from_iter(results.iter().map(select));
-    let names = BTreeSet::from_iter(columns.iter().flat_map(BTreeMap::keys));
-    if names.is_empty() {
-        return String::new();
-    }
-    // One width for the first column of all these tables lines their numbers up.
-    let row = |label: String, cells: Vec<String>| [vec![format!("{label:<38}")], cells].concat();
-    let profiles = results.iter().map(|result| printable(&result.profile));
-    let mut rows = vec![row(heading.to_owned(), profiles.collect())];
-    for name in names {
-        let cells = columns.iter().map(|column| column.get(name).unwrap_or(&0).to_string());
-        rows.push(row(format!("  {name}"), cells.collect()));
-    }
-    table(&rows, 1)
-}
-
-fn footer(summary: &Summary) -> String {
-    let total = |select: fn(&SweepResult) -> u64| summary.results.iter().map(select).sum::<u64>();
-    let ranges = summary.results.first().into_iter().flat_map(|result| &result.seeds);
-    let seeds = ranges.map(|seeds| match seeds.count() {
-        1 => format!("seed {}", seeds.first),
-        _ => format!("seeds {} to {}", seeds.first, seeds.last),
-    });
-    let rechecked = match total(|result| result.rechecked_runs) {
-        0 => String::new(),
-        runs => format!(" {runs} ran twice and agreed."),
-    };
-    format!(
-        "{} on {} simulated {} and {} in {:.1}s.{rechecked}\n\
-         The services model Milvus's behaviour. They are not Milvus's binaries.\n",
-        plural(total(|result| result.runs), "run"),
-        Vec::from_iter(seeds).join(", "),
-        time(total(|result| result.simulated_ms)),
-        plural(total(|result| result.rpcs), "RPC"),
-        summary.timing.wall_s,
-    )
-}
-
-fn time(millis: u64) -> String {
-    Span(Duration::from_millis(millis)).to_string()
-}
-
-fn plural(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Never rounds some runs to none, or most runs to all.
-fn percentage(part: u64, whole: u64) -> String {
-    match part as f64 * 100.0 / whole as f64 {
-        percent if percent < 1.0 => "under 1%".to_owned(),
-        percent if percent > 99.0 && part < whole => "over 99%".to_owned(),
-        percent => format!("{percent:.0}%"),
-    }
+    listing(rows, results.len().min(2))
 }
 
 #[cfg(test)]

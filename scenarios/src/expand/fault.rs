@@ -42,7 +42,7 @@ pub(super) fn draw(plan: &FaultPlan, occurrence: Occurrence<'_>, world: &World<'
     }
 }
 
-fn target(role: Role, shards: ShardFilter) -> Target {
+pub(crate) fn target(role: Role, shards: ShardFilter) -> Target {
     match role {
         Role::AnyQueryNode => Target::AnyQueryNode,
         Role::QueryNode(number) => Target::QueryNode(number),

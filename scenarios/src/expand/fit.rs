@@ -3,12 +3,12 @@
 use crate::schedule::{Action, Cluster, Fault, Schedule, Target, Workload};
 
 /// Both count from 1.
-pub(super) fn wrap(number: u32, count: u32) -> u32 {
+pub(crate) fn wrap(number: u32, count: u32) -> u32 {
     (number - 1) % count + 1
 }
 
 /// Each replica needs a node of its own, and a streaming node if the cluster uses those.
-pub(super) fn most_replicas(nodes: u32, cluster: &Cluster) -> u32 {
+pub(crate) fn most_replicas(nodes: u32, cluster: &Cluster) -> u32 {
     if cluster.streaming_nodes == 0 { nodes } else { nodes.min(cluster.streaming_nodes) }
 }
 
@@ -16,7 +16,7 @@ pub(super) fn most_replicas(nodes: u32, cluster: &Cluster) -> u32 {
 ///
 /// A step that waits for a probe may happen at any later time or never. So it binds all later
 /// steps, and makes room for none.
-pub(super) fn replicas_and_nodes(schedule: &mut Schedule) {
+pub(crate) fn replicas_and_nodes(schedule: &mut Schedule) {
     let mut nodes_now = schedule.cluster.nodes;
     let mut replicas_now = Vec::from_iter(schedule.collections.iter().map(|c| c.replicas));
     let (mut nodes_awaited, mut replicas_awaited) = (u32::MAX, 1);
@@ -45,7 +45,7 @@ pub(super) fn replicas_and_nodes(schedule: &mut Schedule) {
 }
 
 /// Wraps node numbers around the most nodes that the run ever has.
-pub(super) fn node_numbers(schedule: &mut Schedule) {
+pub(crate) fn node_numbers(schedule: &mut Schedule) {
     let scaled = schedule.steps.iter().filter_map(|step| match step.action {
         Action::Workload(Workload::Scale { nodes, .. }) => Some(nodes),
         _ => None,
@@ -68,7 +68,7 @@ pub(super) fn node_numbers(schedule: &mut Schedule) {
     }
 }
 
-fn targets(fault: &mut Fault) -> [Option<&mut Target>; 2] {
+pub(crate) fn targets(fault: &mut Fault) -> [Option<&mut Target>; 2] {
     match fault {
         Fault::SegmentNotFound { target, .. }
         | Fault::DropIndexError { target, .. }

@@ -4,13 +4,14 @@
 //! names are part of what a saved seed means: changing one changes every user's schedules.
 
 mod fault;
-mod fit;
+pub(crate) mod fit;
 mod workload;
 
 use std::time::Duration;
 
 use shardstorm_proto::{CollectionId, Seed};
 
+pub(crate) use self::fault::target;
 use crate::TableId;
 use crate::drawn::{Drawn, Sample};
 use crate::plan::{
@@ -61,6 +62,12 @@ pub(crate) fn expand(plan: &Plan, seed: Seed) -> Expansion {
     fit::replicas_and_nodes(&mut schedule);
     fit::node_numbers(&mut schedule);
     Expansion { schedule, tables }
+}
+
+/// Of plans that leave nothing to draw.
+pub(crate) fn fixed(cluster_plan: &ClusterPlan, phases_plan: &PhasesPlan) -> (Cluster, Phases) {
+    let draws = Draws(Seed::default());
+    (cluster(cluster_plan, draws), phases(phases_plan, draws))
 }
 
 /// The random streams of one entity.

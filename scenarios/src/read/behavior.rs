@@ -58,7 +58,7 @@ pub(super) fn profile_name(node: &Node, behaviors: &Behaviors) -> Result<String>
     }
 }
 
-fn switches(fields: Fields<'_>) -> Result<Switches> {
+pub(super) fn switches(fields: Fields<'_>) -> Result<Switches> {
     let given = Switch::iter().filter_map(|switch| Some((switch, fields.get(switch.into())?)));
     let read = |(switch, node): (Switch, &Node)| {
         let text = node.text()?;

@@ -17,19 +17,22 @@ use crate::schedule::Start;
 /// A segment holds at least one row.
 pub(super) const SMALLEST_SEGMENT: Bytes = Bytes(ROW_BYTES);
 
+pub(super) const CLUSTER_KEYS: &[&str] = &[
+    "nodes",
+    "streaming_nodes",
+    "memory",
+    "base_memory",
+    "cpus",
+    "load_speed",
+    "load_overhead",
+    "load_peak",
+    "latency",
+];
+pub(super) const RUN_KEYS: &[&str] = &["start", "duration", "settle", "quiet", "read_every"];
+
 pub(super) fn cluster(document: &Node) -> Result<ClusterPlan> {
-    const KEYS: &[&str] = &[
-        "nodes",
-        "streaming_nodes",
-        "memory",
-        "base_memory",
-        "cpus",
-        "load_speed",
-        "load_overhead",
-        "load_peak",
-        "latency",
-    ];
-    let fields = Fields::section(document, "cluster", KEYS, &["disk", "storage_speed", "pool"])?;
+    let fields =
+        Fields::section(document, "cluster", CLUSTER_KEYS, &["disk", "storage_speed", "pool"])?;
     let millis = Duration::from_millis;
     let cluster = ClusterPlan {
         nodes: fields.drawn_or("nodes", count(1, limits::NODES), 4)?,
@@ -107,7 +110,7 @@ fn collection(table: &Node, number: usize) -> Result<CollectionPlan> {
     })
 }
 
-fn indexes(tables: &[Node]) -> Result<Vec<IndexPlan>> {
+pub(super) fn indexes(tables: &[Node]) -> Result<Vec<IndexPlan>> {
     if let Some(extra) = tables.get(limits::INDEXES) {
         return Err(extra
             .origin
@@ -130,8 +133,7 @@ fn indexes(tables: &[Node]) -> Result<Vec<IndexPlan>> {
 }
 
 pub(super) fn phases(document: &Node) -> Result<PhasesPlan> {
-    const KEYS: &[&str] = &["start", "duration", "settle", "quiet", "read_every"];
-    let fields = Fields::section(document, "run", KEYS, &[])?;
+    let fields = Fields::section(document, "run", RUN_KEYS, &[])?;
     let usual = Duration::from_mins(20);
     let read_every = duration(Duration::from_millis(10));
     let phases = PhasesPlan {

@@ -6,11 +6,11 @@ use shardstorm_proto::{Bytes, Signature};
 
 use super::behavior::{behaviors, profile_name};
 use super::fields::{Fields, tables};
-use super::values::{name, positive_share, share, size, unknown};
+use super::values::{name, positive_share, share, signature, size};
 use crate::document::Node;
 use crate::error::{Origin, Problem, Result};
 use crate::plan::Plan;
-use crate::{Expect, Override, limits, overrides};
+use crate::{Expect, Override, Terms, limits, overrides};
 
 const KEYS: &[&str] = &[
     "profile",
@@ -48,10 +48,7 @@ fn expect(table: &Node, document: &Node, plan: &Arc<Plan>) -> Result<Expect> {
     };
     let profile = fields.value("profile", |node: &Node| profile_name(node, &behaviors))?;
     let profile = profile.unwrap_or_else(|| behaviors.default.clone());
-    let expect = Expect {
-        behavior: behaviors.resolve(&profile).expect("the name has been checked"),
-        profile,
-        set: set.iter().map(Override::from_entry).collect(),
+    let terms = Terms {
         find: fields.list("find", signature)?,
         at_least: fields.value("at_least", positive_share)?,
         allow: fields.list("allow", signature)?,
@@ -60,11 +57,11 @@ fn expect(table: &Node, document: &Node, plan: &Arc<Plan>) -> Result<Expect> {
         probes: fields.list("probes", name("probe"))?,
         min_peak_retained: fields.value("min_peak_retained", size(Bytes::ZERO))?,
         max_peak_retained: fields.value("max_peak_retained", size(Bytes::ZERO))?,
-        plan,
-        behaviors,
     };
-    check(&expect, fields)?;
-    Ok(expect)
+    check(&terms, fields)?;
+    let behavior = behaviors.resolve(&profile).expect("the name has been checked");
+    let set = set.iter().map(Override::from_entry).collect();
+    Ok(Expect { profile, set, behavior, terms, plan, behaviors })
 }
 
 /// The document is sound without `set`, so that is the line to show for whatever breaks with it.
@@ -76,33 +73,25 @@ fn blame_set(problem: Problem, fields: Fields<'_>) -> Problem {
     }
 }
 
-fn check(expect: &Expect, fields: Fields<'_>) -> Result<()> {
+fn check(terms: &Terms, fields: Fields<'_>) -> Result<()> {
     for (key, list, patterns) in
-        [("at_least", "find", &expect.find), ("at_most", "rare", &expect.rare)]
+        [("at_least", "find", &terms.find), ("at_most", "rare", &terms.rare)]
     {
         if fields.has(key) && patterns.is_empty() {
             let message = format!("`{key}` applies to `{list}`, which names no finding");
             return Err(fields.problem(&[key], message));
         }
     }
-    let is_rare = |&&found: &&Signature| expect.rare.iter().any(|rare| rare.covers(found));
-    if let Some(found) = expect.find.iter().find(is_rare)
-        && expect.at_least.is_some_and(|at_least| at_least > expect.at_most)
+    let is_rare = |&&found: &&Signature| terms.rare.iter().any(|rare| rare.covers(found));
+    if let Some(found) = terms.find.iter().find(is_rare)
+        && terms.at_least.is_some_and(|at_least| at_least > terms.at_most)
     {
         let message = format!("`{found}` cannot be both this common and `rare`");
         return Err(fields.problem(&["at_least"], message));
     }
-    match expect.min_peak_retained.zip(expect.max_peak_retained) {
+    match terms.min_peak_retained.zip(terms.max_peak_retained) {
         Some((least, most)) if least > most => Err(fields
             .problem(&["min_peak_retained"], "`min_peak_retained` is above `max_peak_retained`")),
         _ => Ok(()),
     }
-}
-
-fn signature(node: &Node) -> Result<Signature> {
-    let text = node.text()?;
-    text.parse().map_err(|_| {
-        let valid = Vec::from_iter(Signature::all().map(String::from));
-        unknown(node, "finding", text, &valid)
-    })
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use shardstorm_proto::{Bytes, FaultKind, Host, Lose, RpcMethod};
+use shardstorm_proto::{Bytes, FaultKind, Host, Lose, RpcMethod, StepKind};
 
 use super::fields::Fields;
 use super::values::{count, flag, lasts, name, number, share, size, time, unknown};
 use crate::document::Node;
 use crate::drawn::Drawn;
-use crate::error::{Result, quoted};
+use crate::error::{Problem, Result, quoted};
 use crate::limits;
 use crate::plan::{ActionPlan, ClusterPlan, FaultPlan, HostEffect, LinkEffect, Role};
 use crate::schedule::{Lasts, NotFoundMode};
@@ -54,7 +54,8 @@ pub(super) fn read(
     most_nodes: u32,
 ) -> Result<ActionPlan> {
     use FaultKind as K;
-    let roles = |key| fields.drawn(key, |node: &Node| aimed_role(node, kind, cluster, most_nodes));
+    let role = |node: &Node| aimed_role(node, kind, &cluster.streaming_nodes, most_nodes);
+    let roles = |key| fields.drawn(key, role);
     let (target, peer) = (roles("target")?, roles("peer")?);
     let names_delegator =
         target.iter().chain(&peer).flat_map(Drawn::ends).any(|role| role == Role::Delegator);
@@ -62,10 +63,7 @@ pub(super) fn read(
         && !acts_on_shards(kind)
         && !names_delegator
     {
-        let message =
-            format!("`{kind}` acts on a whole host, so a collection or shard cannot narrow it");
-        let problem = fields.problem(&["shard", "collection"], message);
-        return Err(problem.help("with `target = \"delegator\"` they choose the host"));
+        return Err(not_narrowable(StepKind::Fault(kind), fields));
     }
     let usual = if acts_on_shards(kind) { Role::AllQueryNodes } else { Role::AnyQueryNode };
     let aimed = || target.clone().unwrap_or_else(|| usual.into());
@@ -106,6 +104,13 @@ pub(super) fn read(
         K::RpcError => rpc_error(fields, target.clone(), probability()?)?,
     };
     Ok(ActionPlan::Fault { fault, lasts: fields.drawn_or("for", lasts, Lasts::Duration)? })
+}
+
+pub(super) fn not_narrowable(kind: StepKind, fields: Fields<'_>) -> Problem {
+    let message =
+        format!("`{kind}` acts on a whole host, so a collection or shard cannot narrow it");
+    let problem = fields.problem(&["shard", "collection"], message);
+    problem.help("with `target = \"delegator\"` they choose the host")
 }
 
 fn not_found_mode(fields: Fields<'_>) -> Result<Drawn<NotFoundMode>> {
@@ -150,11 +155,16 @@ fn rpc_error(
     Ok(FaultPlan::Rpc { target, method, lose, probability })
 }
 
+/// A case's node numbers wrap around, so that deleting a `scale` leaves the other steps valid.
+pub(super) fn role_in_any_cluster(node: &Node, kind: FaultKind) -> Result<Role> {
+    aimed_role(node, kind, &Drawn::between(0, limits::NODES), limits::NODES)
+}
+
 /// A role that can exist in this cluster, and on which this fault can have an effect.
 fn aimed_role(
     node: &Node,
     kind: FaultKind,
-    cluster: &ClusterPlan,
+    streaming: &Drawn<u32>,
     most_nodes: u32,
 ) -> Result<Role> {
     use FaultKind as K;
@@ -166,7 +176,6 @@ fn aimed_role(
     let futile = |help: &str| {
         Err(node.origin.problem(format!("`{kind}` can do nothing on {text}")).help(help))
     };
-    let streaming = &cluster.streaming_nodes;
     match (kind, role) {
         (_, Role::QueryNode(number)) if !(1..=most_nodes).contains(&number) => {
             absent(most_nodes, "QueryNodes")

@@ -59,6 +59,14 @@ impl<'a> Fields<'a> {
         self.get(key).map(read).transpose()
     }
 
+    pub(super) fn required<T>(self, key: &str, read: impl Reader<T>) -> Result<T> {
+        self.value(key, read)?.ok_or_else(|| self.lacks(key))
+    }
+
+    pub(super) fn lacks(self, key: &str) -> Problem {
+        self.problem(&[], format!("this table has no `{key}`"))
+    }
+
     pub(super) fn list<T>(self, key: &str, read: impl Reader<T>) -> Result<Vec<T>> {
         self.get(key).map_or(Ok(&[][..]), Node::list)?.iter().map(read).collect()
     }

@@ -4,10 +4,12 @@
 //! replicas on two to four nodes, the expansion settles it.
 
 mod behavior;
+mod case;
 mod cluster;
 mod expect;
 mod fault;
 mod fields;
+mod known;
 mod milvus;
 mod step;
 mod totals;
@@ -15,8 +17,11 @@ mod values;
 mod workload;
 
 pub(crate) use behavior::behaviors;
+pub(crate) use case::{WHERE_CASES_COME_FROM, case, case_document};
 pub(crate) use expect::expects;
+pub(crate) use known::known;
 pub(crate) use step::section_of;
+pub(crate) use values::shown;
 
 use crate::document::Node;
 use crate::error::Result;
@@ -39,9 +44,9 @@ const KEYS: &[&str] = &[
     "expect",
 ];
 
-/// Checks the format and the top-level keys, and returns the name and the description.
-pub(crate) fn heading(document: &Node) -> Result<(Option<String>, String)> {
-    // A newer file may have keys that this build does not know, and its format explains those.
+/// Returns whether the file gives one. This comes before all else: a newer file may have keys
+/// that this build does not know, and its format explains those.
+fn check_format(document: &Node) -> Result<bool> {
     let format = document.get("format");
     if let Some(node) = format {
         let format = values::count(1, u32::MAX)(node)?;
@@ -53,8 +58,18 @@ pub(crate) fn heading(document: &Node) -> Result<(Option<String>, String)> {
                 .help("use a newer shardstorm"));
         }
     }
+    Ok(format.is_some())
+}
+
+/// Checks the format and the top-level keys, and returns the name and the description.
+pub(crate) fn heading(document: &Node) -> Result<(Option<String>, String)> {
+    let has_format = check_format(document)?;
+    if let Some(table) = document.get("case") {
+        let problem = table.origin.problem("this is a case, and not a scenario");
+        return Err(problem.help("`shardstorm replay` runs a case"));
+    }
     let fields = Fields::new(document, "a scenario", KEYS)?;
-    if format.is_none() {
+    if !has_format {
         let problem = document.origin.problem("the scenario has no `format`");
         return Err(problem.help("begin the file with `format = 1`"));
     }

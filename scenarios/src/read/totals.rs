@@ -89,10 +89,10 @@ fn index_bytes(collection: &CollectionPlan) -> f64 {
 
 /// Upper bounds, as floats so that no product overflows.
 #[derive(Default)]
-struct Totals {
+pub(super) struct Totals {
     steps: f64,
-    segments: f64,
-    bytes: f64,
+    pub(super) segments: f64,
+    pub(super) bytes: f64,
 }
 
 impl Totals {
@@ -147,7 +147,7 @@ impl Totals {
     }
 
     /// `origin` is the table that was added last.
-    fn check(&self, origin: &Origin) -> Result<()> {
+    pub(super) fn check(&self, origin: &Origin) -> Result<()> {
         let past = |total: f64, what: &str, limit: u32| {
             format!("this can bring a run to {total:.0} {what}, past the limit of {limit}")
         };

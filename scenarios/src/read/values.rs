@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use shardstorm_proto::Bytes;
+use shardstorm_proto::{Bytes, Signature};
 use strum::VariantNames;
 
 use super::fields::Reader;
@@ -145,7 +145,7 @@ pub(super) fn time(node: &Node) -> Result<Duration> {
 }
 
 /// Exact, unlike the rounded times of a report, since a message compares two of them.
-pub(super) fn shown(duration: Duration) -> String {
+pub(crate) fn shown(duration: Duration) -> String {
     humantime::format_duration(duration).to_string().replace(' ', "")
 }
 
@@ -176,6 +176,12 @@ pub(super) fn name<T: FromStr + VariantNames>(what: &'static str) -> impl Reader
         let text = node.text()?;
         text.parse().map_err(|_| unknown(node, what, text, T::VARIANTS))
     }
+}
+
+pub(super) fn signature(node: &Node) -> Result<Signature> {
+    let text = node.text()?;
+    let valid = || Vec::from_iter(Signature::all().map(String::from));
+    text.parse().map_err(|_| unknown(node, "finding", text, &valid()))
 }
 
 pub(super) fn unknown<S: AsRef<str>>(node: &Node, what: &str, given: &str, valid: &[S]) -> Problem {

@@ -90,11 +90,18 @@ pub(super) fn scales_to(step: &StepPlan, plan: &Plan) -> Option<u32> {
     Some(nodes.as_ref().map_or(plan.cluster.nodes.most() + 1, Drawn::most))
 }
 
-fn compaction(fields: Fields<'_>) -> Result<CompactionPlan> {
-    match fields.drawn("fraction", positive_share)? {
-        Some(_) if fields.has("inputs") || fields.has("outputs") => Err(fields
+pub(super) fn check_one_form_of_compaction(fields: Fields<'_>) -> Result<()> {
+    if fields.has("fraction") && (fields.has("inputs") || fields.has("outputs")) {
+        return Err(fields
             .problem(&["fraction"], "`fraction` cannot go with `inputs` or `outputs`")
-            .help("`fraction` rewrites segments one by one, and `inputs` merges them")),
+            .help("`fraction` rewrites segments one by one, and `inputs` merges them"));
+    }
+    Ok(())
+}
+
+fn compaction(fields: Fields<'_>) -> Result<CompactionPlan> {
+    check_one_form_of_compaction(fields)?;
+    match fields.drawn("fraction", positive_share)? {
         Some(fraction) => Ok(CompactionPlan::Rewrite { fraction }),
         None => Ok(CompactionPlan::Merge {
             inputs: fields.drawn_or("inputs", count(1, limits::SEGMENTS), 4)?,

@@ -1,5 +1,6 @@
 //! The scenario format, as a user of the crate meets it.
 
+mod cases;
 mod expansion;
 mod properties;
 mod reading;

@@ -12,7 +12,7 @@ use shardstorm_scenarios::{Scenario, Schedule, built_in_names};
 use crate::SWARM;
 
 /// Values at and past the edges of every type.
-const VALUES: &[&str] = &[
+pub(crate) const VALUES: &[&str] = &[
     "0",
     "1",
     "2",
@@ -52,7 +52,7 @@ const VALUES: &[&str] = &[
     "'é文'",
 ];
 
-fn assert_valid(schedule: &Schedule) {
+pub(crate) fn assert_valid(schedule: &Schedule) {
     let Schedule { cluster, collections, phases, steps, .. } = schedule;
     let fits = |replicas: u32, nodes: u32| {
         (1..=nodes).contains(&replicas)

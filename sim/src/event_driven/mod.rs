@@ -65,6 +65,9 @@ pub fn simulate<T>(world: World, driver: impl AsyncFnOnce(Arc<dyn Engine>) -> T)
     result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// Far more than a cluster of the largest allowed size needs within one millisecond.
+const POLLS_OF_A_SPIN: u64 = 1 << 22;
+
 /// What all processes share.
 struct Core {
     started: Instant,
@@ -77,6 +80,9 @@ struct Core {
     /// The runtime drops the remaining tasks in no fixed order, so nothing is recorded then.
     over: Latch,
     rpcs: AtomicU64,
+    polls: AtomicU64,
+    /// The time when `polls` last was a multiple of [`POLLS_OF_A_SPIN`].
+    polled_at: AtomicU64,
     calls: Option<Mutex<Vec<Call>>>,
 }
 
@@ -91,12 +97,21 @@ impl Core {
             rig_failed: Latch::default(),
             over: Latch::default(),
             rpcs: AtomicU64::new(0),
+            polls: AtomicU64::new(0),
+            polled_at: AtomicU64::new(0),
             calls: keeps_calls.then(Mutex::default),
         }
     }
 
     fn now(&self) -> Timestamp {
         Timestamp(whole_millis(self.started.elapsed()))
+    }
+
+    /// Counts one poll of a task. The clock moves only when all tasks wait, so one that never
+    /// does would keep the run from ending.
+    fn poll_shows_spin(&self) -> bool {
+        (self.polls.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(POLLS_OF_A_SPIN)
+            && self.polled_at.swap(self.now().0, Ordering::Relaxed) == self.now().0
     }
 
     fn emit(&self, host: Host, event: Event) {

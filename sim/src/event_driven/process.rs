@@ -85,9 +85,20 @@ impl Process {
         }
     }
 
+    fn is_rig(&self) -> bool {
+        matches!(self.host, Host::Driver | Host::Proxy)
+    }
+
+    fn handle_spin(&self) {
+        if self.is_rig() {
+            return self.handle_panic(Box::new(format!("the {} spun", self.host)));
+        }
+        self.emit_event(RigEvent::Spun {}.into());
+        self.exit(Exit::Killed);
+    }
+
     fn handle_panic(&self, panic: Box<dyn Any + Send>) {
-        let is_rig = matches!(self.host, Host::Driver | Host::Proxy);
-        if is_rig || self.core.in_sink.load(Ordering::Relaxed) {
+        if self.is_rig() || self.core.in_sink.load(Ordering::Relaxed) {
             self.core.rig_panic.lock().get_or_insert(panic);
             self.core.rig_failed.open();
             return;
@@ -189,6 +200,10 @@ impl Future for Task {
                 return Poll::Pending;
             }
             State::Ended => return Poll::Ready(()),
+        }
+        if self.process.core.poll_shows_spin() {
+            self.process.handle_spin();
+            return Poll::Ready(());
         }
         catch_unwind(AssertUnwindSafe(|| self.future.as_mut().poll(cx))).unwrap_or_else(|panic| {
             self.process.handle_panic(panic);

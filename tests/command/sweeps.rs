@@ -1,70 +1,12 @@
-//! The command as a user or a script meets it: what it prints, writes and exits with.
+//! `run`, `compare` and the commands that only print.
 
-use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use assert_cmd::prelude::*;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-/// A working folder that holds `small.toml`.
-struct Desk(TempDir);
-
-struct Printed {
-    stdout: String,
-    stderr: String,
-}
-
-impl Desk {
-    fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.write("small.toml", include_str!("fixtures/small.toml"));
-        desk
-    }
-
-    fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    fn write(&self, file: &str, text: &str) {
-        fs::write(self.path().join(file), text).unwrap();
-    }
-
-    fn read(&self, file: &str) -> String {
-        fs::read_to_string(self.path().join(file)).unwrap()
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_shardstorm"));
-        command.args(line.split_whitespace()).current_dir(self.path());
-        command.env_remove("RUST_LOG").env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
-        command
-    }
-
-    #[track_caller]
-    fn run(&self, line: &str, code: i32) -> Printed {
-        printed(&mut self.command(line), code)
-    }
-
-    #[track_caller]
-    fn json(&self, line: &str, code: i32) -> Value {
-        serde_json::from_str(&self.run(&format!("{line} --json"), code).stdout).unwrap()
-    }
-}
-
-#[track_caller]
-fn printed(command: &mut Command, code: i32) -> Printed {
-    let ended = command.assert().code(code);
-    let text = |bytes| String::from_utf8(Vec::clone(bytes)).unwrap();
-    Printed { stdout: text(&ended.get_output().stdout), stderr: text(&ended.get_output().stderr) }
-}
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{text}");
-}
+use crate::desk::{Desk, Printed, assert_has, printed};
 
 #[test]
 fn a_healthy_run_passes_and_writes_its_summary() {
@@ -75,7 +17,10 @@ fn a_healthy_run_passes_and_writes_its_summary() {
         "{stdout}"
     );
     assert_has(&stdout, "not Milvus's binaries");
-    assert_has(&stderr, "summary.json");
+    assert_has(&stderr, "report.html");
+    for file in ["report.html", "junit.xml", "histograms.hlog", "summary.md", "cases"] {
+        assert!(desk.path().join("shardstorm-out/0001").join(file).exists(), "{file}");
+    }
     let summary: Value =
         serde_json::from_str(&desk.read("shardstorm-out/0001/summary.json")).unwrap();
     assert_eq!((&summary["verdict"], &summary["partial"]), (&json!("pass"), &json!(false)));
@@ -95,19 +40,23 @@ fn json_prints_the_file_and_nothing_else() {
 }
 
 #[test]
-fn a_finding_exits_1_and_its_command_finds_it_again() {
+fn a_finding_exits_1_and_its_commands_find_it_again() {
     let desk = Desk::new();
     let line =
         "run small.toml --profile proposed --set cluster.memory=600Mi --first-seed 5 --runs 2";
     let stdout = desk.run(&format!("{line} --out first"), 1).stdout;
     assert!(stdout.starts_with("FAIL: "), "{stdout}");
     let first: Value = serde_json::from_str(&desk.read("first/summary.json")).unwrap();
-    let again = stdout.lines().find_map(|line| line.strip_prefix("  shardstorm ")).unwrap();
-    let again = desk.json(&again.replace('\'', ""), 1);
-    let [first, again] = [&first, &again].map(|summary| &summary["results"][0]["findings"][0]);
+    let first = &first["results"][0]["findings"][0];
     assert_eq!([&first["check"], &first["status"]], ["not-converged", "expected"]);
-    assert_eq!([&first["runs"], &first["first_seed"], &again["runs"]], [2, 5, 1]);
-    assert_eq!((&again["detail"], &again["at_ms"]), (&first["detail"], &first["at_ms"]));
+    assert_eq!([&first["runs"], &first["first_seed"]], [2, 5]);
+    let commands =
+        Vec::from_iter(stdout.lines().filter_map(|line| line.strip_prefix("  shardstorm ")));
+    assert!(commands[0].starts_with("replay first/cases/") && commands[1].starts_with("run "));
+    for command in commands {
+        let again = desk.json(&command.replace('\'', ""), 1);
+        assert_eq!(again["results"][0]["findings"][0]["first_digest"], first["first_digest"]);
+    }
 }
 
 #[test]
@@ -154,6 +103,16 @@ fn bad_input_exits_2_before_anything_is_written() {
         ("run small.toml --runs 0", "--runs"),
         ("run small.toml --recheck 2", "from 0 to 1"),
         ("run small.toml --seed 1 --runs 5", "cannot be used with"),
+        ("run small.toml --part 3/2", "I from 1 to N"),
+        ("run small.toml --until hand-off", "did you mean `handoff`?"),
+        ("nightly small.toml --part 1/2", "needs --first-seed"),
+        ("nightly small.toml --budget 2", "a time with a unit"),
+        ("nightly small.toml --known typo.toml", "typo.toml:2"),
+        ("nightly small.toml --baseline absent", "`absent` is not a folder"),
+        ("nightly small.toml ./small.toml", "both called `small`"),
+        ("replay small.toml", "this is not a case"),
+        ("regress absent", "cannot read `absent`"),
+        ("report absent", "`absent` is not a folder"),
         ("run small.toml --first-seed 18446744073709551615", "the largest seed"),
     ] {
         let Printed { stdout, stderr } = desk.run(line, 2);
@@ -213,7 +172,10 @@ fn a_shown_scenario_is_valid_and_validate_goes_on_past_a_bad_file() {
 #[test]
 fn every_help_has_an_example() {
     let desk = Desk::new();
-    for command in ["", "run", "compare", "list", "show", "validate"] {
+    for command in
+        " run compare nightly merge report replay shrink explain promote regress list show validate"
+            .split(' ')
+    {
         let help = desk.run(&format!("{command} --help"), 0).stdout;
         assert_has(&help, &format!("Example:\n  shardstorm {command}"));
     }
@@ -232,7 +194,7 @@ fn a_closed_pipe_keeps_the_verdict() {
 
 #[cfg(unix)]
 #[test]
-fn an_interrupt_exits_130_with_a_partial_summary() {
+fn a_signal_exits_130_with_a_partial_report() {
     let desk = Desk::new();
     let mut command = desk.command("run small.toml --runs 1000000000 --out out");
     command.env("RUST_LOG", "debug").stdout(Stdio::null()).stderr(Stdio::piped());
@@ -240,10 +202,71 @@ fn an_interrupt_exits_130_with_a_partial_summary() {
     // The first log line shows that the sweep, and so the signal handler, is running.
     let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
     log.next().unwrap().unwrap();
-    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).assert().success();
+    Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).assert().success();
     log.for_each(drop);
     assert_eq!(child.wait().unwrap().code(), Some(130));
     let summary: Value = serde_json::from_str(&desk.read("out/summary.json")).unwrap();
     assert_eq!(summary["partial"], true);
     assert!(summary["results"][0]["runs"].as_u64().unwrap() > 0);
+    assert_has(&desk.read("out/report.html"), "PARTIAL");
+}
+
+#[test]
+fn work_that_was_killed_goes_on_with_resume() {
+    let desk = Desk::new();
+    let line = "compare small.toml --runs 12 --out out";
+    let mut child =
+        desk.command(line).env("RUST_LOG", "debug").stderr(Stdio::piped()).spawn().unwrap();
+    // With nobody reading its log, it cannot finish before it is killed.
+    let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
+    log.find(|line| line.as_ref().unwrap().contains("seed=5")).unwrap().unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(desk.summary("out")["partial"], true);
+    assert_has(&desk.run(line, 2).stderr, "--resume");
+    assert_has(&desk.run(&format!("{line} --resume --set cluster.nodes=3"), 2).stderr, "overrides");
+    let resumed = desk.json(&format!("{line} --resume"), 0);
+    assert_eq!(resumed["results"], desk.json("compare small.toml --runs 12", 0)["results"]);
+}
+
+#[test]
+fn parts_merge_into_the_whole_and_a_missing_one_is_named() {
+    let desk = Desk::new();
+    let line = "compare small.toml --runs 4 --set cluster.memory=600MiB";
+    for part in 1..=2 {
+        desk.run(&format!("{line} --part {part}/2 --out p{part}"), 1);
+    }
+    let (merged, whole) = (desk.json("merge p2 p1 --out merged", 1), desk.json(line, 1));
+    assert_eq!(
+        [&merged["results"], &merged["differences"]],
+        [&whole["results"], &whole["differences"]]
+    );
+    desk.run(
+        &format!("replay merged/{}", merged["results"][0]["findings"][0]["case"].as_str().unwrap()),
+        1,
+    );
+    assert_has(&desk.run("merge p1", 2).stderr, "part 2/2 is missing");
+    assert_has(&desk.run("merge p1 p1 p2", 2).stderr, "overlap");
+    assert_has(&desk.run("merge p1 p2 --out p1", 2).stderr, "would be lost");
+}
+
+#[test]
+fn a_report_is_rendered_again_from_the_summary_and_the_cases_alone() {
+    let desk = Desk::new();
+    let stdout =
+        desk.run("run small.toml --runs 2 --set cluster.memory=600MiB --out out", 1).stdout;
+    let (report, summary) = (desk.read("out/report.html"), desk.read("out/summary.json"));
+    for file in ["small.toml", "out/report.html"] {
+        std::fs::remove_file(desk.path().join(file)).unwrap();
+    }
+    assert_eq!(desk.run("report out", 0).stdout, stdout);
+    assert_eq!(desk.read("out/report.html"), report);
+    for (damaged, message) in [
+        (summary[..summary.len() / 2].to_owned(), "is cut short"),
+        (summary.replace("\"format\": 1", "\"format\": 2"), "use a newer shardstorm"),
+        (summary.replace("\"cases/", "\"cases/../"), "outside `cases/`"),
+    ] {
+        desk.write("out/summary.json", &damaged);
+        assert_has(&desk.run("report out", 2).stderr, message);
+    }
 }

@@ -1,0 +1,201 @@
+//! The ways in which a schedule can be made smaller, and the passes that list them.
+//!
+//! Each cut lowers something and raises nothing, so the search ends.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use shardstorm_proto::{Bytes, CollectionId, FieldId, StepKind};
+use shardstorm_scenarios::Schedule;
+use shardstorm_scenarios::schedule::{Action, Lasts, Workload};
+
+use super::weaken::{half_of, shorten, weaken};
+
+/// Steps and collections are named by their index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cut {
+    /// The steps and the time after this scenario time.
+    After(Duration),
+    Kind(StepKind),
+    Steps {
+        first: usize,
+        count: usize,
+    },
+    Collection(usize),
+    Nodes(Less),
+    StreamingNodes(Less),
+    Shards(usize, Less),
+    Replicas(usize, Less),
+    Segments(usize, Less),
+    Index(usize, FieldId),
+    /// The wait before this step, or after the last one if the index is past it.
+    Wait(usize, Less),
+    Shorten(usize),
+    Weaken(usize),
+    /// Down to whole MiB, for the reader's sake.
+    RoundSizes,
+    /// Down to whole seconds, likewise.
+    RoundTimes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Less {
+    ToLeast,
+    ByHalf,
+    ByOne,
+}
+
+const AMOUNTS: [Less; 3] = [Less::ToLeast, Less::ByHalf, Less::ByOne];
+
+impl Less {
+    fn lower(self, count: &mut u32, least: u32) {
+        *count = least.max(match self {
+            Self::ToLeast => least,
+            Self::ByHalf => *count / 2,
+            Self::ByOne => count.saturating_sub(1),
+        });
+    }
+}
+
+/// The kinds with the most steps first.
+pub(super) fn kinds(schedule: &Schedule) -> Vec<Cut> {
+    let mut counts = BTreeMap::<StepKind, usize>::new();
+    schedule.steps.iter().for_each(|step| *counts.entry(step.action.kind()).or_default() += 1);
+    let mut kinds = Vec::from_iter(counts);
+    kinds.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    kinds.into_iter().map(|(kind, _)| Cut::Kind(kind)).collect()
+}
+
+pub(super) fn collections(schedule: &Schedule) -> Vec<Cut> {
+    (0..schedule.collections.len()).map(Cut::Collection).collect()
+}
+
+pub(super) fn runs_of_steps(schedule: &Schedule, count: usize) -> Vec<Cut> {
+    (0..schedule.steps.len()).step_by(count).map(|first| Cut::Steps { first, count }).collect()
+}
+
+pub(super) fn nodes(_: &Schedule) -> Vec<Cut> {
+    [AMOUNTS.map(Cut::StreamingNodes), AMOUNTS.map(Cut::Nodes)].concat()
+}
+
+pub(super) fn data(schedule: &Schedule) -> Vec<Cut> {
+    let mut cuts = Vec::new();
+    for (index, collection) in schedule.collections.iter().enumerate() {
+        cuts.extend(AMOUNTS.map(|less| Cut::Replicas(index, less)));
+        cuts.extend(AMOUNTS.map(|less| Cut::Shards(index, less)));
+        cuts.extend([Less::ToLeast, Less::ByHalf].map(|less| Cut::Segments(index, less)));
+        // One by one is too slow a way down from thousands.
+        if collection.segments.len() <= 8 {
+            cuts.push(Cut::Segments(index, Less::ByOne));
+        }
+        cuts.extend((1..=collection.indexes.len() as u64).map(|id| Cut::Index(index, FieldId(id))));
+    }
+    cuts
+}
+
+pub(super) fn waits(schedule: &Schedule) -> Vec<Cut> {
+    let both = |index| [Less::ToLeast, Less::ByHalf].map(|less| Cut::Wait(index, less));
+    (0..=schedule.steps.len()).flat_map(both).collect()
+}
+
+pub(super) fn strengths(schedule: &Schedule) -> Vec<Cut> {
+    (0..schedule.steps.len()).flat_map(|index| [Cut::Shorten(index), Cut::Weaken(index)]).collect()
+}
+
+impl Cut {
+    /// `None` if there is nothing here to cut.
+    pub(super) fn applied_to(self, schedule: &Schedule) -> Option<Schedule> {
+        let mut cut = schedule.clone();
+        self.apply(&mut cut);
+        if cut == *schedule {
+            return None;
+        }
+        cut.mend();
+        // More replicas than nodes are mended by adding the nodes back, which cuts nothing.
+        (cut != *schedule).then_some(cut)
+    }
+
+    fn apply(self, schedule: &mut Schedule) {
+        let Schedule { cluster, collections, phases, steps, .. } = schedule;
+        match self {
+            Self::After(time) => {
+                steps.retain(|step| step.at <= time);
+                phases.duration = phases.duration.min(Duration::from_secs(time.as_secs() + 1));
+            }
+            Self::Kind(kind) => steps.retain(|step| step.action.kind() != kind),
+            Self::Steps { first, count } => {
+                drop(steps.drain(first..steps.len().min(first + count)))
+            }
+            Self::Collection(_) if collections.len() == 1 => {}
+            Self::Collection(index) => schedule.remove_collection(CollectionId(index as u64 + 1)),
+            Self::Nodes(less) => less.lower(&mut cluster.nodes, 1),
+            Self::StreamingNodes(less) => less.lower(&mut cluster.streaming_nodes, 0),
+            Self::Shards(index, less) => less.lower(&mut collections[index].shards, 1),
+            Self::Replicas(index, less) => less.lower(&mut collections[index].replicas, 1),
+            Self::Segments(index, less) => {
+                let mut count = collections[index].segments.len() as u32;
+                less.lower(&mut count, 0);
+                collections[index].segments.truncate(count as usize);
+            }
+            Self::Index(index, field) => remove_index(schedule, index, field),
+            Self::Wait(index, less) => cut_wait(schedule, index, less),
+            Self::Shorten(index) => shorten(&mut steps[index], *phases),
+            Self::Weaken(index) => weaken(&mut steps[index].action),
+            Self::RoundSizes => round_sizes(schedule),
+            Self::RoundTimes => round_times(schedule),
+        }
+    }
+}
+
+fn remove_index(schedule: &mut Schedule, index: usize, gone: FieldId) {
+    schedule.collections[index].indexes.remove(gone.0 as usize - 1);
+    schedule.steps.retain_mut(|step| match &mut step.action {
+        Action::Workload(Workload::ReplaceIndex { collection, fields, .. })
+            if collection.0 as usize == index + 1 =>
+        {
+            fields.retain(|&field| field != gone);
+            fields.iter_mut().filter(|field| **field > gone).for_each(|field| field.0 -= 1);
+            !fields.is_empty()
+        }
+        _ => true,
+    });
+}
+
+/// Everything after the wait moves up with it, the end of `duration` too.
+fn cut_wait(schedule: &mut Schedule, index: usize, less: Less) {
+    let Schedule { phases, steps, .. } = schedule;
+    let from = index.checked_sub(1).map_or(Duration::ZERO, |before| steps[before].at);
+    let wait = steps.get(index).map_or(phases.duration, |step| step.at).saturating_sub(from);
+    let gain = match less {
+        Less::ToLeast => Duration::from_secs(wait.as_secs()),
+        Less::ByHalf | Less::ByOne => half_of(wait).unwrap_or_default(),
+    };
+    steps[index..].iter_mut().for_each(|step| step.at -= gain);
+    phases.duration -= gain.min(phases.duration.saturating_sub(from));
+}
+
+fn round_sizes(schedule: &mut Schedule) {
+    let round = |size: &mut Bytes| {
+        if *size > Bytes::mib(1) {
+            *size = Bytes::mib(size.0 >> 20);
+        }
+    };
+    schedule.collections.iter_mut().flat_map(|each| &mut each.segments).for_each(round);
+    for step in &mut schedule.steps {
+        if let Action::Workload(Workload::Import { segments, .. }) = &mut step.action {
+            segments.iter_mut().for_each(round);
+        }
+    }
+}
+
+fn round_times(schedule: &mut Schedule) {
+    let round = |time: &mut Duration| *time = Duration::from_secs(time.as_secs());
+    round(&mut schedule.phases.duration);
+    for step in &mut schedule.steps {
+        round(&mut step.at);
+        match &mut step.action {
+            Action::Fault { lasts: Lasts::For(time), .. } if time.as_secs() > 0 => round(time),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Parts of the picture, for explanations and timelines.
+
+use std::collections::BTreeMap;
+
+use shardstorm_proto::event::Memory;
+use shardstorm_proto::{Bytes, ChannelId, CollectionId, Host, NodeId, SegmentId, Version};
+
+use crate::memory::{resident, retained};
+use crate::picture::Picture;
+
+/// Which target each part of one collection is at. [`Version::NONE`] stands for none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Versions {
+    pub current: Version,
+    pub next: Version,
+    pub shards: Vec<ShardVersion>,
+}
+
+/// Of the serving delegator, or else of the newest one. A shard with no delegator has no entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ShardVersion {
+    pub shard: u32,
+    /// Its place among the collection's replicas, from 1.
+    pub replica: usize,
+    pub version: Version,
+    pub is_serviceable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeMemory {
+    pub host: Host,
+    pub memory: Memory,
+    /// The part of `memory.data` that the catalogue no longer needs.
+    pub retained: Bytes,
+}
+
+pub(crate) fn versions(id: CollectionId, picture: &Picture) -> Versions {
+    let Some(collection) = picture.collections.get(&id) else { return Versions::default() };
+    let mut shards = Vec::new();
+    for (place, replica) in (1..).zip(&collection.replicas) {
+        shards.extend(picture.channels(id).filter_map(|channel| {
+            let delegators = picture.delegators(replica, channel).map(|(_, delegator)| delegator);
+            let best = delegators.max_by_key(|each| (each.is_serviceable, each.watch_version))?;
+            Some(ShardVersion {
+                shard: channel.shard,
+                replica: place,
+                version: best.version,
+                is_serviceable: best.is_serviceable,
+            })
+        }));
+    }
+    let next = collection.next.as_ref().map_or(Version::NONE, |next| next.version);
+    Versions { current: collection.current, next, shards }
+}
+
+pub(crate) fn node_memory(picture: &Picture) -> Vec<NodeMemory> {
+    let mut kept = BTreeMap::<NodeId, Bytes>::new();
+    for (segment, channel) in resident(picture) {
+        for (node, bytes) in retained(segment, channel, picture) {
+            *kept.entry(node).or_default() += bytes;
+        }
+    }
+    let nodes = picture.nodes.iter().map(|(id, node)| NodeMemory {
+        host: node.host,
+        memory: node.memory,
+        retained: kept.get(id).copied().unwrap_or_default(),
+    });
+    nodes.collect()
+}
+
+pub(crate) fn unreadable_segment(channel: ChannelId, picture: &Picture) -> Option<SegmentId> {
+    let delegators = picture.nodes.values().filter_map(|node| node.delegators.get(&channel));
+    delegators.filter(|delegator| delegator.has_served).find_map(|delegator| {
+        delegator
+            .view
+            .iter()
+            .copied()
+            .find(|&id| !delegator.routes.get(&id).is_some_and(|&worker| picture.holds(worker, id)))
+    })
+}

@@ -1,0 +1,144 @@
+//! The part of the report that tells of each finding: how often, how, and how to see it again.
+
+use std::path::Path;
+
+use maud::{Markup, html};
+use shardstorm_chaos::cases::Bench;
+use shardstorm_chaos::night::Shrunk;
+use shardstorm_chaos::sweep::{Dossier, FindingSummary, Status, Summary, SweepResult};
+use shardstorm_proto::Signature;
+use shardstorm_scenarios::{Case, printable};
+
+use super::chart;
+use crate::command::on_case;
+use crate::explain::Explanation;
+use crate::timeline::Timeline;
+use crate::wording;
+
+/// One case, with the findings that it stands for.
+struct Entry<'a> {
+    title: String,
+    status: Option<Status>,
+    sightings: Vec<(&'a SweepResult, &'a FindingSummary)>,
+    path: &'a str,
+    shrunk: Shrunk,
+}
+
+pub(super) fn section(dossier: &Dossier, bench: &Bench) -> Markup {
+    let entries = entries(&dossier.summary);
+    // Each run's events are dropped as soon as its story is told.
+    let stories =
+        bench.map(&entries, |entry| dossier.cases.get(entry.path).map(|case| story(case, bench)));
+    let is_night = dossier.summary.night.is_some();
+    html! {
+        @if !entries.is_empty() { h2 #findings { "Findings" } }
+        @for (index, (entry, story)) in entries.iter().zip(stories).enumerate() {
+            details open[entry.status == Some(Status::New) && index < 5 || !is_night && index == 0] {
+                summary {
+                    b { (entry.title) } " "
+                    @if let Some(status) = entry.status { span class=(format!("status {status}")) { (status) } " " }
+                    small { (brief(entry)) }
+                }
+                ul { @for (result, finding) in &entry.sightings { (sighting(result, finding)) } }
+                @match entry.shrunk {
+                    Shrunk::No => p.faint { "This is the whole run. " code { "shrink" } " makes it minimal." },
+                    Shrunk::Partly => p.faint { "Time ran out before this case was minimal." },
+                    Shrunk::Fully => p.faint { "This is the shrunk case." },
+                }
+                @if let Some(story) = story { (story) }
+                p { "In this report's folder, " code { "explain" } " also tries each switch:" }
+                pre { @for command in ["replay", "explain"] { span { (on_case(command, Path::new(entry.path))) } } }
+            }
+        }
+    }
+}
+
+fn entries(summary: &Summary) -> Vec<Entry<'_>> {
+    let mut entries = Vec::new();
+    if let Some(night) = &summary.night {
+        entries.extend(night.groups.iter().map(|group| {
+            let results = group.results.iter().map(|&index| &summary.results[index]);
+            let sightings =
+                results.filter_map(|result| Some((result, result.finding(group.signature)?)));
+            let (title, status) = (group.signature.to_string(), Some(group.status));
+            Entry {
+                title,
+                status,
+                sightings: sightings.collect(),
+                path: &group.case,
+                shrunk: group.shrunk,
+            }
+        }));
+        return entries;
+    }
+    // The last profile decides the verdict, so its findings come first.
+    for result in summary.results.iter().rev() {
+        let mut saved = Vec::from_iter(result.saved_cases().map(|saved| {
+            (saved, saved.claim.finding().and_then(|signature| result.finding(signature)))
+        }));
+        saved
+            .sort_by_key(|(_, finding)| finding.map(|found| (found.status, u64::MAX - found.runs)));
+        entries.extend(saved.into_iter().map(|(saved, finding)| Entry {
+            title: saved.claim.to_string(),
+            status: finding.map(|finding| finding.status),
+            sightings: Vec::from_iter(finding.map(|finding| (result, finding))),
+            path: saved.path,
+            shrunk: Shrunk::No,
+        }));
+    }
+    entries
+}
+
+fn brief(entry: &Entry) -> String {
+    printable(&match entry.sightings.as_slice() {
+        [] => String::new(),
+        [(result, finding)] => format!("{}, {}", wording::rate(finding, result), result.title()),
+        many => {
+            let runs = many.iter().map(|(_, finding)| finding.runs).fold(0, u64::saturating_add);
+            format!("{runs} runs, in {} setups", many.len())
+        }
+    })
+}
+
+fn sighting(result: &SweepResult, finding: &FindingSummary) -> Markup {
+    html! {
+        li {
+            (printable(&result.title())) ": " b { (wording::rate(finding, result)) } ", "
+            (printable(&wording::status(finding))) ". "
+            small { "First in " (printable(&wording::first_sighting(finding))) }
+        }
+    }
+}
+
+fn story(case: &Case, bench: &Bench) -> Markup {
+    if [Some(Signature::SPIN), Some(Signature::RIG_PANIC)].contains(&case.claim.finding()) {
+        return html! { p { "A run that hangs or breaks the rig is not run again for its timeline." } };
+    }
+    let Ok(inquiry) = bench.inquire(case) else {
+        return html! { p.doubtful { "This build runs the case differently, and does not find it there." } };
+    };
+    let explanation = Explanation::of(case, &inquiry);
+    let timeline = Timeline::of(&case.schedule, &inquiry.outcome, &explanation);
+    let cure =
+        case.passes_with.as_ref().map(|cure| printable(&format!("The run is clean under {cure}.")));
+    html! {
+        @if inquiry.outcome.digest != case.digest {
+            p.doubtful { "This build runs the case differently. What follows is how it finds the same." }
+        }
+        pre { @for line in explanation.lines.iter().chain(&cure) { span { (line) } } }
+        figure {
+            (chart::timeline(&timeline, &explanation.names))
+            figcaption {
+                div.legend {
+                    @for (name, colour) in chart::MEMORY { span { (chart::swatch(colour)) (name) } }
+                    span { "\u{2500} admission line" }
+                    span { (chart::swatch(chart::ALARM)) "the violation, failed reads, unserviceable shards" }
+                }
+                "Versions that the text names are in colour, and others in grey. Faults are shaded."
+                @if timeline.nodes_left_out > 0 {
+                    " " (wording::plural(timeline.nodes_left_out as u64, "emptier node")) " left out."
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! `report.html`: one file, with no script and nothing to fetch.
+
+mod chart;
+mod figures;
+mod findings;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use shardstorm_chaos::cases::{Bench, CaseReport};
+use shardstorm_chaos::night::Topic;
+use shardstorm_chaos::sweep::{Dossier, Summary, SweepResult};
+use shardstorm_scenarios::printable;
+
+use crate::command::command_line;
+use crate::wording::{self, Headline, Tone};
+
+/// Should markup ever slip through, it could still neither run nor fetch anything.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+pub(crate) fn report(dossier: &Dossier, bench: &Bench) -> String {
+    let summary = &dossier.summary;
+    let Headline { word, tone, sentence, more } = wording::headline(summary);
+    let tone = match tone {
+        Tone::Good => "good",
+        Tone::Bad => "bad",
+        Tone::Doubtful => "doubtful",
+    };
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                link rel="icon" href="data:,";
+                title { (word) ": shardstorm " (summary.request.kind) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { span class=(tone) { (word) } ": " (printable(&sentence)) }
+                @for line in &more { p { (printable(line)) } }
+                p.faint { (wording::work_done(summary)) " " (wording::DISCLAIMER) }
+                (alarms(summary))
+                (list("Warnings", &wording::warnings(summary)))
+                (list("Since the baseline", &wording::changes_since_baseline(summary)))
+                (findings::section(dossier, bench))
+                (figures::section(summary))
+                @if let Some(night) = &summary.night { (saved_cases(&night.cases)) }
+                (provenance(summary))
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn alarms(summary: &Summary) -> Markup {
+    let Some(night) = summary.night.as_ref().filter(|night| !night.alarms.is_empty()) else {
+        return html! {};
+    };
+    html! {
+        h2 { "What fails the night" }
+        ul {
+            @for alarm in &night.alarms {
+                @let text = printable(&wording::remark(summary, alarm));
+                @let is_finding = matches!(alarm.topic, Topic::NewFinding | Topic::Sizing);
+                li {
+                    span.status.bad { (alarm.topic) } " "
+                    @if is_finding { a href="#findings" { (text) } } @else { (text) }
+                }
+            }
+        }
+    }
+}
+
+/// A long one is folded away, so that the findings stay in sight.
+fn list(heading: &str, lines: &[String]) -> Markup {
+    let items = html! { ul { @for line in lines { li { (printable(line)) } } } };
+    html! {
+        @if lines.len() > 6 {
+            details { summary { (heading) " (" (lines.len()) ")" } (items) }
+        } @else if !lines.is_empty() {
+            h2 { (heading) } (items)
+        }
+    }
+}
+
+/// The first row is the heading, and the first `labels` columns are not numbers.
+fn table(rows: &[Vec<String>], labels: usize) -> Markup {
+    html! {
+        @if let [heading, body @ ..] = rows { @if !body.is_empty() {
+            div.scroll { table {
+                tr { @for (column, cell) in heading.iter().enumerate() {
+                    th.label[column < labels] { (printable(cell)) }
+                } }
+                @for row in body { tr { @for (column, cell) in row.iter().enumerate() {
+                    td.label[column < labels] { (printable(cell)) }
+                } } }
+            } }
+        } }
+    }
+}
+
+fn saved_cases(cases: &[CaseReport]) -> Markup {
+    let sound = cases.iter().filter(|case| case.result.is_sound()).count();
+    let heading = ["Case", "result", "why"].map(str::to_owned).into();
+    let rows = cases
+        .iter()
+        .map(|case| vec![case.case.clone(), case.result.to_string(), case.detail.clone()]);
+    html! {
+        @if !cases.is_empty() {
+            h2 { "Saved cases" }
+            details open[sound < cases.len()] {
+                summary { (sound) " of " (cases.len()) " hold" }
+                (table(&Vec::from_iter([heading].into_iter().chain(rows)), 3))
+            }
+        }
+    }
+}
+
+fn switches(results: &[&SweepResult]) -> Markup {
+    let row = |label: &str, cell: &dyn Fn(&SweepResult) -> String| {
+        Vec::from_iter(
+            [label.to_owned()].into_iter().chain(results.iter().map(|result| cell(result))),
+        )
+    };
+    let mut rows = vec![row("Settings", &SweepResult::setup)];
+    for switch in results[0].behavior.keys() {
+        rows.push(row(switch, &|result| result.behavior.get(switch).cloned().unwrap_or_default()));
+    }
+    rows.push(row("seeds", &|result| {
+        let ranges = result.seeds.iter().map(|range| format!("{} to {}", range.first, range.last));
+        Vec::from_iter(ranges).join(", ")
+    }));
+    rows.push(row("digest", &|result| format!("{:016x}", result.digest)));
+    table(&rows, usize::MAX)
+}
+
+fn provenance(summary: &Summary) -> Markup {
+    html! {
+        h2 { "Where this comes from" }
+        pre { (command_line(&summary.origin.command)) }
+        p {
+            "shardstorm " (printable(&summary.version)) ", build " (printable(&summary.origin.build))
+            @if summary.request.parts.held.len() > 1 {
+                ", merged from " (summary.request.parts.held.len()) " parts, of which this is the first's command"
+            }
+            @if let Some(rules) = &summary.request.rules { ", on " (printable(&rules.date.to_string())) }
+            ". Each case holds its cluster and its Milvus settings in full."
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_text_is_no_markup() {
+        let dossier = Dossier { summary: crate::fixture::named("\"><script>"), cases: [].into() };
+        let page = report(&dossier, &Bench::new(None));
+        assert!(page.contains("&quot;&gt;&lt;script&gt;") && !page.contains("<script"));
+    }
+}

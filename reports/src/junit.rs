@@ -1,0 +1,114 @@
+//! `junit.xml`. A test fails there only if it fails the command.
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use shardstorm_chaos::cases::{CaseReport, Regression};
+use shardstorm_chaos::sweep::{FindingSummary, Summary, SweepResult};
+use shardstorm_proto::Signature;
+use shardstorm_scenarios::printable;
+
+use crate::wording;
+
+pub(crate) fn of_summary(summary: &Summary) -> String {
+    let mut runs = TestSuite::new(summary.request.kind.to_string());
+    for (index, result) in summary.results.iter().enumerate() {
+        let decides = index + 1 == summary.results.len();
+        let failures = match &summary.night {
+            Some(night) => {
+                let own = night.alarms.iter().filter(|alarm| alarm.result == Some(index));
+                Vec::from_iter(own.map(|alarm| alarm.text.clone()))
+            }
+            None => {
+                let counted = |f: &&FindingSummary| decides || f.signature == Signature::RIG_PANIC;
+                result.findings.iter().filter(counted).map(|f| brief(f, result)).collect()
+            }
+        };
+        let details = result.findings.iter().flat_map(|finding| {
+            let case = finding.case.iter().map(|case| format!("  shardstorm replay {case}"));
+            let sighting = format!("  {}", wording::first_sighting(finding));
+            [brief(finding, result), sighting].into_iter().chain(case)
+        });
+        let details = [Vec::from_iter(details), result.warnings.clone()].concat();
+        runs.add_test_case(test(&result.scenario, &result.setup(), &failures, &details));
+    }
+    let cases = summary.night.iter().map(|night| suite_of(&night.cases));
+    finish([runs].into_iter().chain(cases), summary.partial)
+}
+
+pub(crate) fn of_regression(regression: &Regression) -> String {
+    finish([suite_of(&regression.cases)].into_iter(), regression.partial)
+}
+
+fn brief(finding: &FindingSummary, result: &SweepResult) -> String {
+    format!(
+        "{} in {}, {}",
+        finding.signature,
+        wording::rate(finding, result),
+        wording::status(finding)
+    )
+}
+
+fn suite_of(cases: &[CaseReport]) -> TestSuite {
+    let mut suite = TestSuite::new("cases");
+    for case in cases {
+        let failure =
+            (!case.result.is_sound()).then(|| format!("{}: {}", case.result, case.detail));
+        let details = [std::slice::from_ref(&case.detail), &case.warnings].concat();
+        suite.add_test_case(test("cases", &case.case, failure.as_slice(), &details));
+    }
+    suite
+}
+
+fn test(class: &str, name: &str, failures: &[String], details: &[String]) -> TestCase {
+    let joined =
+        |lines: &[String], by| Vec::from_iter(lines.iter().map(|line| text(line))).join(by);
+    let mut status = TestCaseStatus::success();
+    if !failures.is_empty() {
+        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message(joined(failures, "; ")).set_description(joined(details, "\n"));
+    }
+    let mut test = TestCase::new(text(name), status);
+    test.set_classname(text(class));
+    if failures.is_empty() && !details.is_empty() {
+        test.set_system_out(joined(details, "\n"));
+    }
+    test
+}
+
+/// XML has no way to write these two characters.
+fn text(text: &str) -> String {
+    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+fn finish(suites: impl Iterator<Item = TestSuite>, is_partial: bool) -> String {
+    let mut report = Report::new("shardstorm");
+    report.add_test_suites(suites);
+    if is_partial {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message("not all the work was done");
+        let mut suite = TestSuite::new("partial");
+        suite.add_test_case(TestCase::new("finished", status));
+        report.add_test_suite(suite);
+    }
+    report.to_string().expect("a string takes any XML")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{churning, clean, named, summary};
+
+    #[test]
+    fn only_the_last_profile_and_unfinished_work_fail() {
+        let passed = summary(vec![churning("milvus-2.6"), clean("proposed")]);
+        assert!(of_summary(&passed).contains(r#"failures="0" errors="0""#));
+        assert!(of_summary(&Summary { partial: true, ..passed }).contains("<error"));
+        let failed = summary(vec![clean("proposed"), churning("milvus-2.6")]);
+        assert_eq!(of_summary(&failed).matches("<failure").count(), 1);
+    }
+
+    #[test]
+    fn a_users_text_is_no_markup() {
+        let xml = of_summary(&named("]]><x>\u{ffff}\0"));
+        assert!(!xml.contains("]]>") && !xml.contains("<x>") && !xml.contains(['\u{ffff}', '\0']));
+    }
+}

@@ -1,0 +1,141 @@
+//! Opens cases: from a path, from a folder, or from among the built-in ones.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use shardstorm_proto::Profile;
+use strum::VariantNames;
+
+use super::{Case, Setup};
+use crate::document::Node;
+use crate::error::{Problem, quoted, suggestion};
+use crate::source::Source;
+use crate::{Error, Override, library, overrides, read};
+
+const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/cases.rs"));
+
+/// A checked case, and where it came from.
+#[derive(Debug)]
+pub struct CaseFile {
+    source: Source,
+    path: Option<PathBuf>,
+    case: Case,
+}
+
+impl CaseFile {
+    /// Takes a built-in name or a path. As with scenarios, a name wins.
+    pub fn open(name_or_path: &Path) -> Result<Self, Error> {
+        let name = name_or_path.to_string_lossy();
+        if let Some((name, text)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
+            return Self::parse(name, text);
+        }
+        if library::text_of(&name).is_some() && !name_or_path.exists() {
+            let message = format!("{} is a scenario, and not a case", quoted(&name));
+            return Err(Error::new(&message, Some(read::WHERE_CASES_COME_FROM)));
+        }
+        Self::read(Source::read(name_or_path)?, Some(name_or_path.to_owned()))
+    }
+
+    /// One case, or the `.toml` files directly in a folder, of which there must be one.
+    pub fn open_all(path: &Path) -> Result<Vec<Self>, Error> {
+        if !path.is_dir() {
+            return Ok(vec![Self::open(path)?]);
+        }
+        let list = || fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect();
+        let listed: io::Result<Vec<PathBuf>> = list();
+        let folder = path.display();
+        let mut files = listed
+            .map_err(|error| Error::new(&format!("cannot read `{folder}`: {error}"), None))?;
+        files.retain(|file| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            name.ends_with(".toml") && !name.starts_with('.')
+        });
+        if files.is_empty() {
+            let help = "a folder's cases are the `.toml` files directly in it";
+            return Err(Error::new(&format!("`{folder}` holds no case"), Some(help)));
+        }
+        files.sort();
+        files.iter().map(|file| Self::open(file)).collect()
+    }
+
+    /// In alphabetical order.
+    pub fn built_in() -> Result<Vec<Self>, Error> {
+        BUILT_IN.iter().map(|(name, text)| Self::parse(name, text)).collect()
+    }
+
+    /// `name` stands for the file in messages.
+    pub fn parse(name: &str, contents: impl AsRef<[u8]>) -> Result<Self, Error> {
+        Self::read(Source::decode(name, contents.as_ref())?, None)
+    }
+
+    /// Whether the text is meant as a case, however broken it is.
+    pub(crate) fn is_meant(text: &str) -> bool {
+        match Node::parse_file(text) {
+            Ok(document) => document.get("case").is_some(),
+            Err(_) => text.lines().any(|line| line.trim() == "[case]"),
+        }
+    }
+
+    pub(crate) fn is_built_in(name: &str) -> bool {
+        BUILT_IN.iter().any(|(known, _)| *known == name)
+    }
+
+    pub(crate) fn read(source: Source, path: Option<PathBuf>) -> Result<Self, Error> {
+        let case = read::case_document(&source.text).and_then(|document| read::case(&document));
+        Ok(Self { case: case.map_err(|problem| problem.in_file(&source))?, source, path })
+    }
+
+    pub fn case(&self) -> &Case {
+        &self.case
+    }
+
+    /// The built-in name or the path that opens this case again.
+    pub fn name(&self) -> &str {
+        &self.source.path
+    }
+
+    /// A built-in case has none.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// The case with all the switches of another profile, and then with `changes`.
+    pub fn varied(&self, profile: Option<&str>, changes: &[Override]) -> Result<Case, Error> {
+        let mut setup = self.case.setup.clone();
+        if let Some(name) = profile {
+            match name.parse::<Profile>() {
+                Ok(profile) => setup = Setup::from(profile),
+                Err(_) if name == setup.profile => {}
+                Err(_) => {
+                    let help = suggestion(name, Profile::VARIANTS);
+                    let message = format!("unknown profile {}", quoted(name));
+                    return Err(Error::new(&message, Some(&help)));
+                }
+            }
+        }
+        let reread = || {
+            let mut document = read::case_document(&self.source.text)?;
+            let switches = setup.behavior.changes_from(&self.case.setup.behavior);
+            let switches = switches.iter().map(|(switch, value)| {
+                format!("{switch}={value}").parse().expect("it has a path and a value")
+            });
+            for change in Vec::<Override>::from_iter(switches).iter().chain(changes) {
+                let entry = change.to_entry()?;
+                let help = match entry.key.split('.').next() {
+                    Some("workload" | "fault") => "edit the step in the case's file",
+                    Some("profiles") => "set the switch itself, as in `release=any-difference`",
+                    _ if entry.key == "behavior.profile" => "use --profile",
+                    _ => {
+                        overrides::apply(&mut document, &entry)?;
+                        continue;
+                    }
+                };
+                return Err(entry.key_origin.problem("a case cannot take this").help(help));
+            }
+            read::case(&document)
+        };
+        let mut case = reread().map_err(|problem: Problem| problem.in_file(&self.source))?;
+        case.setup.profile = setup.profile;
+        Ok(case)
+    }
+}

@@ -1,0 +1,153 @@
+//! A saved run: an explicit schedule, the behaviour that faced it, and what it showed.
+
+mod file;
+mod step_text;
+mod text;
+
+use std::fmt;
+
+use shardstorm_proto::{Behavior, Probe, Profile, Signature};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::Schedule;
+pub use file::CaseFile;
+pub use step_text::step_in_brief;
+
+/// It displays as the text of its file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Case {
+    /// The name of the scenario that it was drawn from.
+    pub scenario: String,
+    /// The version of shardstorm that took `digest`.
+    pub version: String,
+    pub status: CaseStatus,
+    pub claim: Claim,
+    /// Of the run of `schedule` under `setup`.
+    pub digest: u64,
+    pub setup: Setup,
+    /// A behaviour under which the run has no finding at all.
+    pub passes_with: Option<Setup>,
+    pub schedule: Schedule,
+}
+
+impl Case {
+    /// An open case with no known cure, as this build saw it.
+    pub fn new(
+        scenario: &str,
+        claim: Claim,
+        setup: Setup,
+        schedule: Schedule,
+        digest: u64,
+    ) -> Self {
+        Self {
+            scenario: scenario.to_owned(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            status: CaseStatus::Open,
+            claim,
+            digest,
+            setup,
+            passes_with: None,
+            schedule,
+        }
+    }
+
+    /// This case with the digest that this build gives it.
+    pub fn stamped(self, digest: u64) -> Self {
+        Self { digest, version: env!("CARGO_PKG_VERSION").to_owned(), ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum CaseStatus {
+    /// The run must still show the claim, and be clean under `passes_with`.
+    Open,
+    /// The run must be clean.
+    Fixed,
+}
+
+/// What a case was saved for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    Finding(Signature),
+    Probe(Probe),
+    Both(Signature, Probe),
+}
+
+impl Claim {
+    pub fn finding(self) -> Option<Signature> {
+        match self {
+            Self::Finding(signature) | Self::Both(signature, _) => Some(signature),
+            Self::Probe(_) => None,
+        }
+    }
+
+    pub fn probe(self) -> Option<Probe> {
+        match self {
+            Self::Probe(probe) | Self::Both(_, probe) => Some(probe),
+            Self::Finding(_) => None,
+        }
+    }
+
+    /// The finding alone, or the probe if there is none.
+    pub fn main(self) -> Self {
+        self.finding().map_or(self, Self::Finding)
+    }
+
+    /// The same finding, if there is one, with this probe in place of any other.
+    pub fn keeping(self, probe: Probe) -> Self {
+        self.finding().map_or(Self::Probe(probe), |signature| Self::Both(signature, probe))
+    }
+
+    /// Lower-case letters and dashes, for the name of a file.
+    pub fn slug(self) -> String {
+        match self {
+            Self::Finding(signature) | Self::Both(signature, _) => {
+                signature.to_string().replace([':', '/'], "-")
+            }
+            Self::Probe(probe) => format!("probe-{probe}"),
+        }
+    }
+}
+
+impl fmt::Display for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Finding(signature) => signature.fmt(f),
+            Self::Probe(probe) => write!(f, "the probe {probe}"),
+            Self::Both(signature, probe) => write!(f, "{signature} with the probe {probe}"),
+        }
+    }
+}
+
+/// A behaviour, and the name of the profile that it started from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setup {
+    /// Built in, or one that the scenario defined.
+    pub profile: String,
+    pub behavior: Behavior,
+}
+
+impl From<Profile> for Setup {
+    fn from(profile: Profile) -> Self {
+        Self { profile: profile.to_string(), behavior: profile.behavior() }
+    }
+}
+
+/// As in `milvus-2.6 with release=any-difference`.
+impl fmt::Display for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A scenario's own profile means nothing without its file, so its switches are spelled out.
+        let built_in = self.profile.parse::<Profile>().ok();
+        let base = built_in.unwrap_or_default();
+        let changes = self.behavior.changes_from(&base.behavior());
+        let changes = changes.iter().enumerate().map(|(index, (switch, value))| {
+            format!("{} {switch}={value}", if index == 0 { " with" } else { "," })
+        });
+        let spelled = format!("{base}{}", String::from_iter(changes));
+        match built_in {
+            Some(_) => f.write_str(&spelled),
+            None => write!(f, "{} ({spelled})", self.profile),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Checks a file that may be a scenario, a case or a list of known findings.
+
+use std::path::Path;
+
+use crate::source::Source;
+use crate::{CaseFile, Error, Known, Override, Scenario};
+
+/// Takes a built-in name or a path, and reads a file only once, since it may be a pipe.
+pub fn validate(name_or_path: &Path, changes: &[Override]) -> Result<(), Error> {
+    let name = name_or_path.to_string_lossy();
+    if CaseFile::is_built_in(&name) {
+        return CaseFile::open(name_or_path)?.varied(None, changes).map(drop);
+    }
+    if Scenario::is_name(name_or_path) {
+        return Scenario::built_in(&name)?.with(changes).map(drop);
+    }
+    let source = Source::read(name_or_path)?;
+    if CaseFile::is_meant(&source.text) {
+        CaseFile::read(source, None)?.varied(None, changes).map(drop)
+    } else if Known::is_meant(&source.text) {
+        Known::read(&source).map(drop)
+    } else {
+        Scenario::read(source)?.with(changes).map(drop)
+    }
+}

@@ -1,0 +1,118 @@
+//! The findings that a team knows of, and does not want to be paged for yet.
+
+use std::fmt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use shardstorm_proto::Signature;
+
+use crate::document::Node;
+use crate::source::Source;
+use crate::{Error, read};
+
+/// One `[[known]]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Known {
+    /// Never a pattern, which would hide the other kinds of its check.
+    pub signature: Signature,
+    pub reason: String,
+    /// The last day on which it holds.
+    pub expires: Date,
+    /// The highest share of one result's runs.
+    pub max_rate: f64,
+    /// With none, any.
+    pub scenario: Option<String>,
+    pub profile: Option<String>,
+}
+
+impl Known {
+    pub fn open_all(path: &Path) -> Result<Vec<Self>, Error> {
+        Self::read(&Source::read(path)?)
+    }
+
+    pub(crate) fn read(source: &Source) -> Result<Vec<Self>, Error> {
+        let entries = Node::parse_file(&source.text).and_then(|document| read::known(&document));
+        entries.map_err(|problem| problem.in_file(source))
+    }
+
+    pub(crate) fn is_meant(text: &str) -> bool {
+        Node::parse_file(text).is_ok_and(|document| document.get("known").is_some())
+    }
+
+    pub fn speaks_of(&self, signature: Signature, scenario: &str, profile: &str) -> bool {
+        self.signature == signature
+            && self.scenario.as_ref().is_none_or(|name| name == scenario)
+            && self.profile.as_ref().is_none_or(|name| name == profile)
+    }
+}
+
+/// A day in UTC, as `2026-03-01`, in which form days sort as text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Date(String);
+
+impl Date {
+    pub fn of(time: SystemTime) -> Self {
+        let stamp = humantime::format_rfc3339(time.max(SystemTime::UNIX_EPOCH)).to_string();
+        Self(stamp[.."2026-03-01".len()].to_owned())
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        humantime::parse_rfc3339(&format!("{}T00:00:00Z", text.trim())).ok().map(Self::of)
+    }
+
+    /// As 20260301.
+    pub fn number(&self) -> u64 {
+        self.0.replace('-', "").parse().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Date {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FILE: &str = "[[known]]\nsignature = 'needless-outage/read-failed'\nreason = 'filed'\n\
+        expires = 2027-02-28\nmax_rate = 0.1\nprofile = 'proposed'\n";
+
+    fn parse(text: &str) -> Result<Vec<Known>, Error> {
+        Known::read(&Source::decode("known.toml", text.as_bytes())?)
+    }
+
+    #[test]
+    fn an_entry_speaks_of_its_own_signature_and_profile_only() {
+        let known = &parse(FILE).unwrap()[0];
+        assert_eq!((known.expires.number(), known.max_rate), (20270228, 0.1));
+        assert!(known.speaks_of(known.signature, "any", "proposed"));
+        assert!(!known.speaks_of(known.signature, "any", "upstream"));
+        assert!(!known.speaks_of("needless-outage/unserviceable".parse().unwrap(), "", "proposed"));
+    }
+
+    #[test]
+    fn a_date_may_be_quoted() {
+        assert_eq!(parse(&FILE.replace("2027-02-28", "'2027-02-28'")), parse(FILE));
+    }
+
+    #[test]
+    fn an_entry_that_would_hide_too_much_is_refused() {
+        for (old, new, message) in [
+            ("/read-failed", "", "would hide every kind"),
+            ("reason = 'filed'", "", "has no `reason`"),
+            ("'filed'", "' '", "a reason"),
+            ("expires = 2027-02-28", "", "has no `expires`"),
+            ("2027-02-28", "'2027-02-30'", "a date such as"),
+            ("max_rate = 0.1", "", "has no `max_rate`"),
+            ("0.1", "10", "from 0 to 1"),
+            ("needless-outage/read-failed", "panic/rig", "the rig itself"),
+        ] {
+            let error = parse(&FILE.replace(old, new)).unwrap_err().to_string();
+            assert!(error.contains(message) && error.contains("known.toml:"), "{error}");
+        }
+    }
+}

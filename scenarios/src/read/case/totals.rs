@@ -1,0 +1,94 @@
+//! Checks that span a case's steps: their order, replicas against nodes, and the limits.
+
+use super::at_most;
+use crate::document::Node;
+use crate::error::{Problem, Result};
+use crate::expand::fit;
+use crate::limits;
+use crate::read::fields::blame;
+use crate::read::totals::Totals;
+use crate::read::values::shown;
+use crate::schedule::{Action, Collection, Compaction, Schedule, Workload};
+
+/// `collections` and `steps` are the tables that the schedule's own were read from.
+pub(super) fn check(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Result<()> {
+    at_most(steps, limits::STEPS as usize, "steps")?;
+    for (pair, table) in schedule.steps.windows(2).zip(steps.iter().skip(1)) {
+        if pair[1].at < pair[0].at {
+            let (this, earlier) = (shown(pair[1].at), shown(pair[0].at));
+            let message = format!("this step is at {this}, and the one above it is at {earlier}");
+            return Err(blame(table, &["at"]).problem(message).help("steps go in order of `at`"));
+        }
+    }
+    check_nodes(schedule, collections, steps)?;
+    check_data(schedule, collections, steps).map_err(|problem| Problem { help: None, ..problem })
+}
+
+fn check_nodes(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Result<()> {
+    let short = |table, key| {
+        blame(table, &[key])
+            .problem("this leaves a replica with no node of its own")
+            .help("each replica needs a node, and a streaming node if the cluster has those")
+    };
+    let most = fit::most_replicas(schedule.cluster.nodes, &schedule.cluster);
+    let mut paired = schedule.collections.iter().zip(collections);
+    if let Some((_, table)) = paired.find(|(collection, _)| collection.replicas > most) {
+        return Err(short(table, "replicas"));
+    }
+    let mut fitted = schedule.clone();
+    fit::replicas_and_nodes(&mut fitted);
+    for ((step, fitted), table) in schedule.steps.iter().zip(&fitted.steps).zip(steps) {
+        let Action::Workload(Workload::Scale { nodes, .. }) = step.action else {
+            if step != fitted {
+                return Err(short(table, "replicas"));
+            }
+            continue;
+        };
+        if step != fitted {
+            return Err(short(table, "nodes"));
+        }
+        let all = nodes + schedule.cluster.streaming_nodes;
+        if all > limits::NODES {
+            let message = format!("{all} nodes in all are past the limit of {}", limits::NODES);
+            return Err(blame(table, &["nodes"]).problem(message));
+        }
+    }
+    Ok(())
+}
+
+fn check_data(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Result<()> {
+    let sum = |sizes: &[shardstorm_proto::Bytes]| sizes.iter().map(|size| size.0 as f64).sum();
+    let mut totals = Totals::default();
+    let mut add = |collection: &Collection, segments: f64, bytes: f64, table: &Node| {
+        let indexes: f64 = collection.indexes.iter().map(|index| index.size.0 as f64).sum();
+        totals.segments += segments;
+        totals.bytes += bytes + segments * indexes;
+        totals.check(&table.origin)
+    };
+    let initial: Vec<f64> = schedule.collections.iter().map(|each| sum(&each.segments)).collect();
+    for ((collection, &bytes), table) in schedule.collections.iter().zip(&initial).zip(collections)
+    {
+        add(collection, collection.segments.len() as f64, bytes, table)?;
+    }
+    for (step, table) in schedule.steps.iter().zip(steps) {
+        let Action::Workload(workload) = &step.action else { continue };
+        let Some(id) = workload.reach().collection else { continue };
+        let (segments, bytes) = match workload {
+            Workload::Insert { rate, flush_at, over, .. } => {
+                let bytes = rate.0 as f64 * over.as_secs_f64();
+                (bytes / flush_at.0 as f64, bytes)
+            }
+            Workload::Upsert { fraction, flush_at, .. } => {
+                let bytes = fraction * initial[id.0 as usize - 1];
+                (bytes / flush_at.0 as f64, bytes)
+            }
+            Workload::Import { segments, .. } => (segments.len() as f64, sum(segments)),
+            Workload::Compact { compaction: Compaction::Merge { inputs, outputs, .. }, .. } => {
+                (outputs.saturating_sub(*inputs).into(), 0.0)
+            }
+            _ => continue,
+        };
+        add(schedule.collection(id), segments, bytes, table)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Case files: exact in both directions, and refused with a cause when they are not whole.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed};
+use shardstorm_proto::{Probe, Profile, Seed, Signature};
+use shardstorm_scenarios::{Case, CaseFile, Claim, Scenario};
+
+use crate::SWARM;
+use crate::properties::{VALUES, assert_valid};
+
+fn case_of(scenario: &Scenario, seed: u64) -> Case {
+    let claim = Claim::Both(Signature::SPIN, Probe::Handoff);
+    let case = Case::new(
+        "\"a\"\n\u{202e}\\",
+        claim,
+        Profile::Upstream.into(),
+        scenario.schedule(Seed(seed)),
+        !seed,
+    );
+    Case { passes_with: Some(Profile::Proposed.into()), ..case }
+}
+
+fn swarm(seed: u64) -> Case {
+    case_of(&Scenario::parse("swarm.toml", SWARM).unwrap(), seed)
+}
+
+fn small() -> String {
+    case_of(&Scenario::built_in("drop-conflict").unwrap(), 0).to_string()
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::with_cases(150) })]
+
+    #[test]
+    fn every_schedule_reads_back_exactly(seed: u64) {
+        for case in [swarm(seed), case_of(&Scenario::built_in("chaos").unwrap(), seed)] {
+            let file = CaseFile::parse("case.toml", case.to_string()).unwrap();
+            prop_assert_eq!(file.case(), &case);
+        }
+    }
+
+    #[test]
+    fn an_edited_value_is_refused_or_can_be_run(seed: u64, place: Index, value in select(VALUES)) {
+        let mut text = swarm(seed).to_string();
+        let starts = Vec::from_iter(text.match_indices(" = ").map(|(at, _)| at + 3));
+        let start = *place.get(&starts);
+        let end = start + text[start..].find([',', '\n']).unwrap();
+        text.replace_range(start..end, value);
+        if let Ok(file) = CaseFile::parse("case.toml", text) {
+            assert_valid(&file.case().schedule);
+        }
+    }
+}
+
+#[test]
+fn a_case_that_is_cut_anywhere_is_refused() {
+    let text = small();
+    for end in (0..text.trim_end().len()).filter(|&end| text.is_char_boundary(end)) {
+        let error = CaseFile::parse("case.toml", &text[..end]).unwrap_err().to_string();
+        assert!(error.contains("cut short"), "at {end}: {error}");
+    }
+}
+
+#[test]
+fn nonsense_is_refused_with_its_cause_and_line() {
+    for (old, new, message) in [
+        ("format = 1", "format = 2", "format 2 is newer"),
+        ("panic/spin", "panic/spun", "did you mean `panic/spin`"),
+        ("nodes = 4", "nodes = [2, 4]", "no ranges"),
+        ("cpus = 8", "", "has no `cpus`"),
+        ("\"partition\"", "\"partitoin\"", "did you mean `partition`"),
+        ("collection = \"docs\"", "collection = \"logs\"", "logs"),
+    ] {
+        assert!(small().contains(old), "{old}");
+        let error =
+            CaseFile::parse("case.toml", small().replacen(old, new, 1)).unwrap_err().to_string();
+        assert!(error.contains(message) && error.contains("case.toml:"), "{error}");
+    }
+}
+
+#[test]
+fn a_windows_editor_changes_nothing() {
+    let saved = format!("\u{feff}{}", small().replace('\n', "\r\n"));
+    assert_eq!(CaseFile::parse("case.toml", saved).unwrap().case().to_string(), small());
+}

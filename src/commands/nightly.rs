@@ -1,0 +1,120 @@
+use std::collections::BTreeSet;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+use shardstorm_chaos::night::{FailOn, Rules};
+use shardstorm_chaos::sweep::{Part, Sweep};
+use shardstorm_proto::Seed;
+use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, built_in_names};
+
+use crate::exit::{Exit, Failure};
+use crate::options::{Judging, SweepOptions};
+use crate::sweeping::Workplace;
+use crate::{console, sweeping};
+
+const DEFAULT_BUDGET: Duration = Duration::from_secs(2 * 3600);
+/// A day's seeds are its date and six more digits, so no two days share one.
+const SEEDS_A_DAY: NonZeroU64 = NonZeroU64::new(1_000_000).unwrap();
+
+/// Check the saved cases, then each scenario against its expectations; exit 1 if anything is new
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  shardstorm nightly --budget 30m --known known.toml --out tonight"
+)]
+pub(crate) struct Nightly {
+    /// Built-in names, or paths of scenario files [default: all built-in]
+    #[arg(value_name = "SCENARIO")]
+    scenarios: Vec<PathBuf>,
+    /// How long to take [default: 2h, or no limit with --runs]
+    #[arg(long, value_name = "TIME", value_parser = budget)]
+    budget: Option<Duration>,
+    /// A folder of cases to check beside the built-in ones; may be repeated
+    #[arg(long, value_name = "DIR")]
+    cases: Vec<PathBuf>,
+    /// Check only the expectations of this profile
+    #[arg(long, value_name = "P")]
+    profile: Option<String>,
+    #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
+    options: SweepOptions,
+}
+
+fn budget(text: &str) -> Result<Duration, &'static str> {
+    // A capital `M` would be read as months.
+    let time = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
+    time.filter(|time| !time.is_zero()).ok_or("expected a time with a unit, such as 30m or 2h")
+}
+
+impl Nightly {
+    pub(crate) fn execute(self) -> Result<Exit, Failure> {
+        let (options, judging) = (&self.options, &self.judging);
+        if options.part != Part::WHOLE && options.first_seed().is_none() {
+            let message = "--part needs --first-seed, since parts may begin on different days";
+            return Err(Failure::new(Exit::BadInput, message));
+        }
+        if judging.fail_on.contains(&FailOn::Drift)
+            && judging.baseline.is_none()
+            && options.part == Part::WHOLE
+        {
+            console::note("warning: there is no --baseline, so no drift can fail this night");
+        }
+        let scenarios = self.open_scenarios()?;
+        let mut cases = CaseFile::built_in()?;
+        for path in &self.cases {
+            cases.extend(CaseFile::open_all(path)?);
+        }
+        let baseline = sweeping::baseline(judging.baseline.as_deref())?;
+        let budget = self.budget.or(options.runs().is_none().then_some(DEFAULT_BUDGET));
+        #[expect(clippy::disallowed_methods, reason = "no run sees this clock")]
+        let date = Date::of(SystemTime::now());
+        let todays = Seed(date.number() * SEEDS_A_DAY.get());
+        let rules = Rules {
+            budget_s: budget.map(|budget| budget.as_secs_f64()),
+            date,
+            known: judging.known.as_deref().map(Known::open_all).transpose()?.unwrap_or_default(),
+            fail_on: BTreeSet::from_iter(judging.fail_on.clone()).into_iter().collect(),
+            baseline: judging.baseline.as_ref().map(|path| path.to_string_lossy().into_owned()),
+        };
+        let plan = |first| {
+            let (scope, profile) = (options.scope_or(first, SEEDS_A_DAY)?, self.profile.as_deref());
+            Ok::<_, Failure>(Sweep::of_night(
+                &scenarios,
+                profile,
+                &options.set,
+                scope,
+                rules.clone(),
+            )?)
+        };
+        // Bad input is refused before the folder is touched.
+        plan(todays)?;
+        let place = Workplace::open(options)?;
+        let first =
+            place.stored.as_ref().map_or(todays, |stored| stored.summary.request.seeds.first);
+        let sweep = plan(first)?;
+        console::note(&format!(
+            "Seeds count from --first-seed {}",
+            options.first_seed().unwrap_or(first)
+        ));
+        place.run(&sweep, options, budget, |dossier, keeper| {
+            sweep.run_night(dossier, &cases, baseline.as_ref(), keeper)
+        })
+    }
+
+    fn open_scenarios(&self) -> Result<Vec<Scenario>, Failure> {
+        let built_in = Vec::from_iter(built_in_names().map(PathBuf::from));
+        let mut scenarios = Vec::<Scenario>::new();
+        for path in if self.scenarios.is_empty() { &built_in } else { &self.scenarios } {
+            let scenario = Scenario::open(path)?;
+            if let Some(twin) = scenarios.iter().find(|other| other.name() == scenario.name()) {
+                let (one, other, name) = (twin.path(), scenario.path(), scenario.name());
+                let message = format!("`{one}` and `{other}` are both called `{name}`; rename one");
+                return Err(Failure::new(Exit::BadInput, message));
+            }
+            scenarios.push(scenario);
+        }
+        Ok(scenarios)
+    }
+}

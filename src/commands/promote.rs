@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use shardstorm_chaos::sweep::Progress;
+use shardstorm_scenarios::{CaseFile, CaseStatus};
+
+use crate::exit::{Exit, Failure};
+use crate::filing;
+use crate::options::Machine;
+use crate::progress::Bar;
+
+/// Shrink a case, look for its cure, and file it as a regression
+#[derive(Args)]
+#[command(after_help = "Example:\n  shardstorm promote found.toml --to regressions")]
+pub(crate) struct Promote {
+    /// The path of a case file, or a built-in case's name
+    case: PathBuf,
+    /// The folder of regressions
+    #[arg(long, value_name = "DIR")]
+    to: PathBuf,
+    /// An open case must still fail, and a fixed one must pass
+    #[arg(long, value_name = "open|fixed", default_value = "open", value_parser = status)]
+    status: CaseStatus,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+fn status(name: &str) -> Result<CaseStatus, &'static str> {
+    name.parse().map_err(|_| "choose from `open`, `fixed`")
+}
+
+impl Promote {
+    pub(crate) fn execute(self) -> Result<Exit, Failure> {
+        let file = CaseFile::open(&self.case)?;
+        filing::prepare_folder(&self.to)?;
+        let bar = Bar::start(None)?;
+        let watch = |progress| bar.show(Progress::Shrinking(file.case().claim, progress));
+        let filed = self.machine.bench().promote(file.case(), self.status, watch)?;
+        drop(bar);
+        if !filed.is_minimal {
+            return Err(Failure::new(Exit::Interrupted, "interrupted, so nothing was filed"));
+        }
+        // Another case of the same finding keeps its place.
+        let slug = filed.case.claim.slug();
+        let names =
+            [format!("{slug}.toml")].into_iter().chain((2..).map(|n| format!("{slug}-{n}.toml")));
+        let is_free = |path: &PathBuf| {
+            !path.exists() || CaseFile::open(path).is_ok_and(|there| *there.case() == filed.case)
+        };
+        let path = names.map(|name| self.to.join(name)).find(is_free).expect("the names never end");
+        filing::write_case(&path, &filed.case)?;
+        filing::announce(file.case(), &filed, &path)
+    }
+}

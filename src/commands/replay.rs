@@ -1,0 +1,92 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Serialize;
+use shardstorm_chaos::Recording;
+use shardstorm_chaos::cases::Comparison;
+use shardstorm_chaos::sweep::Summary;
+use shardstorm_reports::{OutputFolder, TraceFormat, json, terminal};
+use shardstorm_scenarios::{CaseFile, Override};
+
+use crate::exit::{Exit, Failure};
+use crate::options::Machine;
+use crate::{console, filing, sweeping};
+
+/// Run a saved case again; exit 1 if the run has a finding
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  shardstorm replay released-in-use-view-ahead --profile proposed"
+)]
+pub(crate) struct Replay {
+    /// The path of a case file, or a built-in case's name
+    case: PathBuf,
+    /// Replay the same schedule under this profile, in place of the saved behaviour
+    #[arg(long, value_name = "P")]
+    profile: Option<String>,
+    /// Change a switch or another value of the case; may be repeated
+    #[arg(long, value_name = "PATH=VALUE")]
+    set: Vec<Override>,
+    /// Write the events: a Chrome trace if FILE ends in .json, else JSON Lines
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Also write an output folder, with a report
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print only the summary's JSON on standard output
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+#[derive(Serialize)]
+struct Printed<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    replay: Comparison,
+}
+
+impl Replay {
+    pub(crate) fn execute(self) -> Result<Exit, Failure> {
+        let file = CaseFile::open(&self.case)?;
+        let case = file.varied(self.profile.as_deref(), &self.set)?;
+        self.refuse_to_overwrite(&file)?;
+        let mut folder = self.out.as_deref().map(OutputFolder::claim).transpose()?;
+        let trace = self.trace.as_deref().map(|path| (path, TraceFormat::of(path)));
+        let recording = trace.map_or(Recording::Off, |(_, format)| format.recording());
+        let bench = self.machine.bench();
+        let replay = bench.replay(&file, &case, &self.set, recording, sweeping::origin());
+        let summary = &replay.dossier.summary;
+        if self.json {
+            console::print(&json(&Printed { summary, replay: replay.comparison }))?;
+        } else {
+            console::print_styled(&terminal::replay(&case, &replay, self.out.as_deref()))?;
+        }
+        if let Some((path, format)) = trace {
+            filing::write(path, |out| format.write(&case.schedule, &replay.outcome, out))?;
+            console::wrote(path);
+        }
+        if let Some(folder) = &mut folder {
+            folder.save(&replay.dossier)?;
+            console::wrote(&folder.render(&replay.dossier, &bench)?);
+        }
+        Ok(sweeping::exit_of(summary))
+    }
+
+    fn refuse_to_overwrite(&self, file: &CaseFile) -> Result<(), Failure> {
+        let Some(case) = file.path().and_then(|path| path.canonicalize().ok()) else {
+            return Ok(());
+        };
+        let outputs = self.trace.iter().chain(&self.out);
+        match outputs
+            .into_iter()
+            .find(|path| path.canonicalize().is_ok_and(|path| case.starts_with(path)))
+        {
+            Some(path) => {
+                let message = format!("writing to `{}` would lose the case itself", path.display());
+                Err(Failure::new(Exit::BadInput, message))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use shardstorm_reports::{OutputFolder, Stored, json, read_summary, terminal};
+
+use crate::exit::{Exit, Failure};
+use crate::options::Machine;
+use crate::{console, sweeping};
+
+/// Print a stored result, and write its report and its other files again
+#[derive(Args)]
+#[command(after_help = "Example:\n  shardstorm report shardstorm-out/0001")]
+pub(crate) struct Report {
+    /// An output folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Print only the summary's JSON on standard output
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+impl Report {
+    pub(crate) fn execute(self) -> Result<Exit, Failure> {
+        // This comes first, so that a mistyped folder is refused and not made.
+        read_summary(&self.folder)?;
+        match OutputFolder::reopen(&self.folder)? {
+            (folder, Some(Stored::Sweep(dossier))) => {
+                sweeping::print(&dossier.summary, self.json, Some(folder.path()))?;
+                console::wrote(&folder.render(&dossier, &self.machine.bench())?);
+            }
+            (folder, Some(Stored::Regression(regression))) => {
+                let text =
+                    if self.json { json(&regression) } else { terminal::regression(&regression) };
+                console::print_styled(&text)?;
+                console::wrote(&folder.save_regression(&regression)?);
+            }
+            (_, None) => {
+                return Err(Failure::new(Exit::BadInput, "the result was removed just now"));
+            }
+        }
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,155 @@
+//! Options that several commands share.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use shardstorm_chaos::cases::Bench;
+use shardstorm_chaos::night::FailOn;
+use shardstorm_chaos::sweep::{Part, Scope, Seeds};
+use shardstorm_proto::{Probe, Seed};
+use shardstorm_reports::OutputFolder;
+use shardstorm_scenarios::{Override, suggestion};
+use strum::VariantNames;
+
+use crate::exit::{Exit, Failure};
+
+pub(crate) const DEFAULT_PARENT: &str = "shardstorm-out";
+const DEFAULT_RUNS: NonZeroU64 = NonZeroU64::new(100).unwrap();
+
+#[derive(Args)]
+pub(crate) struct Machine {
+    /// Worker threads [default: all cores]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// What runs the cluster: turmoil-net, the event-driven simulation
+    #[arg(long, value_name = "NAME", default_value = "turmoil-net", value_parser = engine)]
+    engine: Engine,
+}
+
+#[derive(Clone, Copy)]
+enum Engine {
+    TurmoilNet,
+}
+
+impl Machine {
+    pub(crate) fn bench(&self) -> Bench {
+        match self.engine {
+            Engine::TurmoilNet => Bench::new(self.jobs),
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Output {
+    /// The output folder [default: a new folder under shardstorm-out/]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<PathBuf>,
+    /// Print only the summary's JSON on standard output
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl Output {
+    pub(crate) fn claim(&self) -> Result<OutputFolder, Failure> {
+        Ok(match &self.out {
+            Some(path) => OutputFolder::claim(path)?,
+            None => OutputFolder::create_under(Path::new(DEFAULT_PARENT))?,
+        })
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct SweepOptions {
+    /// How many seeds to run [default: 100; in a night, as many as the budget allows]
+    #[arg(long, value_name = "N")]
+    runs: Option<NonZeroU64>,
+    /// The seed to count from [default: 0; in a night, from the date]
+    #[arg(long, value_name = "S")]
+    first_seed: Option<u64>,
+    /// Run only this seed
+    #[arg(long, value_name = "S", conflicts_with_all = ["runs", "first_seed"])]
+    seed: Option<u64>,
+    /// Change a value of the scenario, such as cluster.nodes=8; may be repeated
+    #[arg(long, value_name = "PATH=VALUE")]
+    pub(crate) set: Vec<Override>,
+    /// This machine's share of the seeds, for `merge` to join
+    #[arg(long, value_name = "I/N", default_value = "1/1")]
+    pub(crate) part: Part,
+    /// The share of seeds that run twice, to prove determinism
+    #[arg(long, value_name = "SHARE", default_value_t = 0.02, value_parser = share)]
+    recheck: f64,
+    /// Go on with the interrupted work in --out, or else in the newest default folder
+    #[arg(long)]
+    pub(crate) resume: bool,
+    #[command(flatten)]
+    pub(crate) machine: Machine,
+    #[command(flatten)]
+    pub(crate) output: Output,
+}
+
+impl SweepOptions {
+    pub(crate) fn first_seed(&self) -> Option<Seed> {
+        self.seed.or(self.first_seed).map(Seed)
+    }
+
+    pub(crate) fn runs(&self) -> Option<NonZeroU64> {
+        self.seed.map(|_| NonZeroU64::MIN).or(self.runs)
+    }
+
+    pub(crate) fn scope(&self) -> Result<Scope, Failure> {
+        self.scope_or(Seed(0), DEFAULT_RUNS)
+    }
+
+    /// `first` and `runs` stand in for what the options leave out.
+    pub(crate) fn scope_or(&self, first: Seed, runs: NonZeroU64) -> Result<Scope, Failure> {
+        let seeds =
+            Seeds::counting_from(self.first_seed().unwrap_or(first), self.runs().unwrap_or(runs));
+        let seeds = seeds.ok_or_else(|| {
+            let message = format!("--first-seed and --runs pass the largest seed, {}", u64::MAX);
+            Failure::new(Exit::BadInput, message)
+        })?;
+        Ok(Scope {
+            seeds,
+            part: self.part,
+            recheck: self.recheck,
+            jobs: self.machine.jobs,
+            until: None,
+        })
+    }
+}
+
+/// What a night is judged by.
+#[derive(Args)]
+pub(crate) struct Judging {
+    /// A file of findings that are accepted for now
+    #[arg(long, value_name = "FILE")]
+    pub(crate) known: Option<PathBuf>,
+    /// The output folder of an earlier night, to compare with
+    #[arg(long, value_name = "DIR")]
+    pub(crate) baseline: Option<PathBuf>,
+    /// What else fails the night: sizing, drift
+    #[arg(long, value_name = "WHAT,...", value_delimiter = ',', value_parser = fail_on)]
+    pub(crate) fail_on: Vec<FailOn>,
+}
+
+fn engine(name: &str) -> Result<Engine, String> {
+    match name {
+        "turmoil-net" => Ok(Engine::TurmoilNet),
+        "turmoil" | "processes" => Err(format!("`{name}` is not supported yet; use `turmoil-net`")),
+        _ => Err("unknown engine; use `turmoil-net`".to_owned()),
+    }
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or("expected a share from 0 to 1, such as 0.25")
+}
+
+fn fail_on(name: &str) -> Result<FailOn, &'static str> {
+    name.parse().map_err(|_| "choose from `sizing`, `drift`")
+}
+
+pub(crate) fn probe(name: &str) -> Result<Probe, String> {
+    name.parse().map_err(|_| format!("unknown probe; {}", suggestion(name, Probe::VARIANTS)))
+}

@@ -1,0 +1,8 @@
+//! The command as a user or a script meets it: what it prints, writes and exits with.
+
+mod built_in;
+mod cases;
+mod desk;
+mod nights;
+mod readers;
+mod sweeps;

@@ -1,0 +1,46 @@
+//! The output folder as other programs read it. A test whose reader is not installed says so and
+//! passes, unless `SHARDSTORM_NEED_READERS` is set, as it is in CI.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use assert_cmd::prelude::*;
+
+use crate::desk::Desk;
+
+const HOSTILE: &str = "<script>alert(1)</script>]]>|`*../../x";
+
+/// Runs a script of `tests/readers/` on a comparison whose names are markup.
+fn read_with(script: &str) {
+    let python = std::env::var("SHARDSTORM_PYTHON").unwrap_or("python3".to_owned());
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/readers").join(script);
+    // With no folder, a script only checks that it has what it needs.
+    if !Command::new(&python).arg(&script).output().is_ok_and(|tried| tried.status.success()) {
+        let message =
+            format!("SKIPPED: {} lacks what it needs; .ci/run installs that", script.display());
+        assert!(std::env::var_os("SHARDSTORM_NEED_READERS").is_none(), "{message}");
+        // Past the test harness, which hides what a passing test prints.
+        return std::io::stderr().write_all(format!("{message}\n").as_bytes()).unwrap();
+    }
+    let desk = Desk::new();
+    let scenario = desk.run("show index-starvation", 0).stdout;
+    let renamed = scenario.replace("name = \"index-starvation\"", &format!("name = '{HOSTILE}'"));
+    let renamed = renamed.replace("\"docs\"", &format!("'{HOSTILE}'"));
+    desk.write(
+        "odd.toml",
+        &format!("{renamed}\n[[workload]]\nkind = 'import'\nevery = '9s'\nuntil = '1m'\n"),
+    );
+    desk.run("compare odd.toml --runs 3 --profiles proposed,milvus-2.6 --out out", 1);
+    Command::new(python).arg(script).arg(desk.path().join("out")).arg(HOSTILE).assert().success();
+}
+
+#[test]
+fn chromium_shows_the_report_with_no_error_and_no_request() {
+    read_with("browser.py");
+}
+
+#[test]
+fn standard_parsers_read_the_histograms_the_junit_and_the_markdown() {
+    read_with("formats.py");
+}
