@@ -14,8 +14,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use commands::{
-    compare, explain, list, merge, nightly, promote, regress, replay, report, run, show, shrink,
-    validate,
+    compare, explain, import, list, merge, nightly, plan, promote, regress, replay, report, run,
+    show, shrink, validate,
 };
 use exit::{Exit, Failure};
 
@@ -49,6 +49,8 @@ enum Command {
     Explain(explain::Explain),
     Promote(promote::Promote),
     Regress(regress::Regress),
+    Plan(plan::Plan),
+    Import(import::Import),
     List(list::List),
     Show(show::Show),
     Validate(validate::Validate),
@@ -68,6 +70,8 @@ fn main() -> ExitCode {
         Command::Explain(command) => command.execute(),
         Command::Promote(command) => command.execute(),
         Command::Regress(command) => command.execute(),
+        Command::Plan(command) => command.execute(),
+        Command::Import(command) => command.execute(),
         Command::List(command) => command.execute(),
         Command::Show(command) => command.execute(),
         Command::Validate(command) => command.execute(),

@@ -2,6 +2,7 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
 use shardstorm_chaos::cases::Bench;
@@ -152,4 +153,10 @@ fn fail_on(name: &str) -> Result<FailOn, &'static str> {
 
 pub(crate) fn probe(name: &str) -> Result<Probe, String> {
     name.parse().map_err(|_| format!("unknown probe; {}", suggestion(name, Probe::VARIANTS)))
+}
+
+pub(crate) fn time(text: &str) -> Result<Duration, &'static str> {
+    // A capital `M` would be read as months.
+    let time = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
+    time.filter(|time| !time.is_zero()).ok_or("expected a time with a unit, such as 30m or 2h")
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use shardstorm_chaos::sweep::Progress;
+use shardstorm_chaos::sweep::{Progress, Watcher};
 
 use crate::exit::{Exit, Failure};
 use crate::{console, logging};
@@ -53,6 +53,9 @@ impl Bar {
                 let of = if self.budget.is_some() { String::new() } else { format!("/{total}") };
                 (done, total, format!("{done}{of} seeds, {failed} with a finding"))
             }
+            Progress::Planning { done, total, runs } => {
+                (done as u64, total as u64, format!("{done}/{total} plans, {runs} runs"))
+            }
             Progress::Shrinking(claim, shrink) => {
                 let (steps, trials) = (shrink.steps, shrink.trials);
                 let message = format!("shrinking {claim}: {steps} steps after {trials} trials");
@@ -65,6 +68,12 @@ impl Bar {
         self.bar.set_position(done);
         self.bar.set_message(message);
         if is_interrupted() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+}
+
+impl Watcher for Bar {
+    fn progress(&self, progress: Progress) -> ControlFlow<()> {
+        self.show(progress)
     }
 }
 

@@ -131,9 +131,11 @@ pub(crate) fn exit_of(summary: &Summary) -> Exit {
 pub(crate) fn of_sweep<T>(stored: Stored<T>, path: &Path) -> Result<T, Failure> {
     match stored {
         Stored::Sweep(sweep) => Ok(sweep),
-        Stored::Regression(_) => {
-            let message =
-                format!("`{}` holds the result of `regress`, which has no runs", path.display());
+        Stored::Regression(_) | Stored::Plan(_) => {
+            let message = format!(
+                "`{}` holds the result of `regress` or `plan`, which is no sweep",
+                path.display()
+            );
             Err(Failure::new(Exit::BadInput, message))
         }
     }

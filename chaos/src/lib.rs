@@ -7,6 +7,7 @@ mod driver;
 mod guard;
 pub mod night;
 mod outcome;
+pub mod plan;
 mod statistics;
 pub mod sweep;
 

@@ -38,6 +38,11 @@ impl Tally {
     }
 }
 
+/// The 95% upper bound on the rate of what none of so many runs had.
+pub(crate) fn bound_after_none_in(runs: u64) -> f64 {
+    1.0 - 0.05_f64.powf(1.0 / runs as f64)
+}
+
 /// Student's 95% interval for the mean of `count` values. It takes two of them.
 pub(crate) fn interval_of_mean(count: f64, sum: f64, squares: f64) -> Option<(f64, f64)> {
     let factor = StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(0.975);

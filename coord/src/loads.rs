@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use shardstorm_platform::Ticker;
 use shardstorm_proto::event::CoordEvent;
-use shardstorm_proto::{CollectionId, ErrorCode, NodeId, ReplicaId, Result, pb};
+use shardstorm_proto::{CollectionId, ErrorCode, NodeId, ReplicaId, Result, SegmentId, pb};
 
 use crate::DelegatorHosts;
 use crate::cluster::{Cluster, LoadStatus, Replica, share_nodes};
@@ -68,8 +68,26 @@ impl Coord {
         self: &Arc<Self>,
         id: CollectionId,
         replicas: u32,
+        layout: pb::Layout,
     ) -> Result<()> {
-        self.change_loads(|loads, cluster| loads.set_replicas(id, replicas as usize, cluster)).await
+        self.change_loads(|loads, cluster| {
+            let is_new = !loads.collections.contains_key(&id);
+            loads.set_replicas(id, replicas as usize, cluster)?;
+            let replicas =
+                loads.collections.get_mut(&id).filter(|_| is_new).map(|load| &mut load.1);
+            for (replica, nodes) in replicas.into_iter().flatten().zip(&layout.replicas) {
+                replica.workers.rw.extend(nodes.node_ids.iter().copied().map(NodeId));
+            }
+            Ok(())
+        })
+        .await?;
+        let holders = layout.segments.into_iter().map(|segment| {
+            (SegmentId(segment.segment_id), segment.node_ids.into_iter().map(NodeId).collect())
+        });
+        if let Some(collection) = self.state.lock().cluster.collections.get_mut(&id) {
+            collection.layout.extend(holders);
+        }
+        Ok(())
     }
 
     pub(crate) async fn release_collection(self: &Arc<Self>, id: CollectionId) -> Result<()> {

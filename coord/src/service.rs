@@ -34,9 +34,11 @@ impl pb::query_coord_server::QueryCoord for Service {
         &self,
         request: Request<pb::LoadCollectionRequest>,
     ) -> Answer<pb::Ack> {
-        let pb::LoadCollectionRequest { collection_id, replicas } = request.into_inner();
+        let pb::LoadCollectionRequest { collection_id, replicas, layout } = request.into_inner();
         self.finish(async move |coord| {
-            coord.load_collection(CollectionId(collection_id), replicas).await
+            coord
+                .load_collection(CollectionId(collection_id), replicas, layout.unwrap_or_default())
+                .await
         })
         .await
     }

@@ -8,6 +8,7 @@
 mod catalogue;
 mod service;
 mod sessions;
+mod storage;
 mod table;
 
 pub use service::run;

@@ -9,7 +9,8 @@ use shardstorm_platform::{Platform, Ticker, wait_until};
 use shardstorm_proto::event::{Exit, MetaEvent};
 use shardstorm_proto::pb::meta_server::MetaServer;
 use shardstorm_proto::{
-    ChannelId, CollectionId, ErrorCode, MilvusSettings, NodeId, Result, SegmentId, pb,
+    Bytes, ChannelId, CollectionId, ErrorCode, MilvusSettings, NodeId, Result, SegmentId, pb,
+    whole_millis,
 };
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -17,6 +18,7 @@ use tonic::Request;
 
 use crate::catalogue::Catalogue;
 use crate::sessions::Sessions;
+use crate::storage::Storage;
 use crate::table::Table;
 
 /// How long a watch or a stream read waits for news before it answers without any.
@@ -29,6 +31,7 @@ struct Meta {
     platform: Platform,
     catalogue: Mutex<Catalogue>,
     sessions: Mutex<Sessions>,
+    storage: Mutex<Storage>,
     /// The coordinator's records, each with the version of its last write.
     records: Mutex<Table<String, (u64, Vec<u8>)>>,
     /// The sequence number of the last workload request, and whether it took effect.
@@ -37,12 +40,13 @@ struct Meta {
     rows_appended: Notify,
 }
 
-/// Runs the metadata service until it is asked to stop.
-pub async fn run(platform: Platform, settings: Arc<MilvusSettings>) {
+/// Runs the metadata service until it is asked to stop. `storage_speed` is per second.
+pub async fn run(platform: Platform, settings: Arc<MilvusSettings>, storage_speed: Option<Bytes>) {
     let disk = platform.disk();
     let meta = Arc::new(Meta {
         catalogue: Mutex::new(Catalogue::open(&disk)),
         sessions: Mutex::new(Sessions::open(&disk, settings.session_ttl, platform.now())),
+        storage: Mutex::new(Storage::new(storage_speed)),
         records: Mutex::new(Table::open(&disk, "records")),
         last_applied: Mutex::new(Table::open(&disk, "last-applied")),
         sessions_changed: Notify::new(),
@@ -160,6 +164,14 @@ impl pb::meta_server::Meta for Meta {
     ) -> Answer<pb::ListIndexesResponse> {
         let indexes = self.catalogue.lock().indexes(CollectionId(request.get_ref().collection_id));
         answer(indexes.map(|indexes| pb::ListIndexesResponse { status: None, indexes }))
+    }
+
+    async fn read_object(
+        &self,
+        request: Request<pb::ReadObjectRequest>,
+    ) -> Answer<pb::ReadObjectResponse> {
+        let wait = self.storage.lock().read(Bytes(request.get_ref().bytes), self.platform.now());
+        answer(Ok(pb::ReadObjectResponse { status: None, wait_ms: whole_millis(wait) }))
     }
 
     async fn consume_stream(

@@ -100,8 +100,11 @@ fn unfinished_operation(picture: &Picture) -> Option<(Subject, String)> {
             format!("a request to load or release {id} has not been accepted"),
         ));
     }
-    picture.nodes.iter().filter(|(_, node)| node.is_draining).find_map(|(&id, node)| {
-        let mut held = node.delegators.keys().chain(node.copies.values().map(|copy| &copy.channel));
-        Some((Subject::channel(*held.next()?).on(id), format!("{id} is still being drained")))
-    })
+    picture.nodes.iter().filter(|(_, node)| node.draining_since.is_some()).find_map(
+        |(&id, node)| {
+            let mut held =
+                node.delegators.keys().chain(node.copies.values().map(|copy| &copy.channel));
+            Some((Subject::channel(*held.next()?).on(id), format!("{id} is still being drained")))
+        },
+    )
 }

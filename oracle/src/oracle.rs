@@ -7,7 +7,7 @@ use std::time::Duration;
 use shardstorm_proto::event::{CoordEvent, NodeEvent, Phase, RigEvent};
 use shardstorm_proto::{
     Cause, ChannelId, CollectionId, Event, Host, MilvusSettings, NodeId, Probe, Record, SegmentId,
-    ShardFilter, Signature, Subject, Timestamp,
+    ShardFilter, Signature, Span, Subject, Timestamp,
 };
 
 use crate::changes::{Change, Changes};
@@ -111,6 +111,10 @@ impl Oracle {
     pub fn is_member(&self, host: Host) -> bool {
         let known = self.picture.node_on(host).and_then(|node| self.picture.coord.nodes.get(&node));
         self.picture.coord.is_ready && known.is_some_and(|known| known.report.is_some())
+    }
+
+    pub fn node_on(&self, host: Host) -> Option<NodeId> {
+        self.picture.node_on(host)
     }
 
     /// Whether every replica serves the collection, and clients can find it.
@@ -241,6 +245,38 @@ impl Oracle {
                 None => return,
             },
         };
+        self.report_stall(subject, symptom, age, &format!("{} ended", self.phase));
+    }
+
+    /// Returns whether a change or a drain has been open for longer than `limit`, which is then
+    /// `not-converged`.
+    pub fn judge_deadline(&mut self, limit: Duration) -> bool {
+        let picture = &self.picture;
+        let age = |since| Some(picture.now.since(since)).filter(|&age| age > limit);
+        let late_change = self.changes.open.first().and_then(|change| {
+            let (age, pending) = (age(change.opened_at)?, change.pending(picture)?);
+            Some((pending.subject(), change.describe(pending, picture.now), age))
+        });
+        let late_drain = || {
+            picture.nodes.iter().find_map(|(&id, node)| {
+                let age = age(node.draining_since?)?;
+                let held = node.copies.values().map(|copy| copy.channel);
+                let channel = held.chain(node.delegators.keys().copied()).next()?;
+                Some((
+                    Subject::channel(channel).on(id),
+                    format!("{id} has drained for {}", Span(age)),
+                    age,
+                ))
+            })
+        };
+        let Some((subject, symptom, age)) = late_change.or_else(late_drain) else { return false };
+        self.report_stall(subject, symptom, age, &format!("the limit of {} passed", Span(limit)));
+        true
+    }
+
+    /// `moment` is a clause, such as `settle ended`.
+    fn report_stall(&mut self, subject: Subject, symptom: String, age: Duration, moment: &str) {
+        let picture = &self.picture;
         let id = subject.collection.unwrap_or_default();
         let unknown = Collection::default();
         let collection = picture.collections.get(&id).unwrap_or(&unknown);
@@ -254,8 +290,8 @@ impl Oracle {
         };
         let mut diagnosis = stall.diagnose();
         let detail = match (diagnosis.cause, diagnosis.waits.last()) {
-            (Cause::Unknown, _) | (_, None) => format!("when {} ended, {symptom}", self.phase),
-            (_, Some(root)) => format!("{} ended before the cluster converged: {root}", self.phase),
+            (Cause::Unknown, _) | (_, None) => format!("when {moment}, {symptom}"),
+            (_, Some(root)) => format!("{moment} before the cluster converged: {root}"),
         };
         diagnosis.waits.insert(0, symptom);
         let (signature, subject) =

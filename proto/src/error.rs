@@ -34,6 +34,8 @@ pub enum ErrorCode {
     ParameterInvalid = 1100,
     Segcore = 2000,
     DeadlineExceeded = 10001,
+    // Out of order, because a variant's place is part of every saved digest.
+    ServiceDiskLimitExceeded = 7,
 }
 
 impl ErrorCode {
@@ -101,6 +103,7 @@ replies!(
     ListIndexesResponse,
     QueryResponse,
     QuerySegmentsResponse,
+    ReadObjectResponse,
     RegisterResponse,
     WatchSessionsResponse,
 );

@@ -30,9 +30,13 @@ pub struct Key {
 impl Key {
     /// Looks a key up as Milvus does, ignoring case, dots, underscores and slashes.
     pub fn find(name: &str) -> Option<&'static Self> {
-        let plain = |name: &str| name.to_lowercase().replace(['.', '_', '/'], "");
-        let wanted = plain(name);
-        KEYS.iter().find(|key| plain(key.name) == wanted)
+        let wanted = Self::plain(name);
+        KEYS.iter().find(|key| Self::plain(key.name) == wanted)
+    }
+
+    /// What is left of a name when Milvus compares it.
+    pub fn plain(name: &str) -> String {
+        name.to_lowercase().replace(['.', '_', '/'], "")
     }
 
     /// Sets this key to a value in its own unit, which the caller has checked against the bounds.
@@ -140,6 +144,7 @@ settings! {
     collection_channel_factor: "queryCoord.collectionChannelCountFactor", Factor, 10.0, 1.0..=1e6;
     balance_segment_batch_size: "queryCoord.balanceSegmentBatchSize", Count, 5.0, 1.0..=1e6;
     balance_channel_batch_size: "queryCoord.balanceChannelBatchSize", Count, 1.0, 1.0..=1e6;
+    max_disk_usage: "queryNode.maxDiskUsagePercentage", Percent, 95.0, 1.0..=100.0;
     session_ttl: "common.session.ttl", Seconds, 15.0, 1.0..=MONTH_S;
     graceful_stop_timeout: "common.gracefulStopTimeout", Seconds, 1800.0, 0.0..=MONTH_S;
     gc_interval: "dataCoord.gc.interval", Seconds, 3600.0, 0.1..=MONTH_S;
@@ -160,7 +165,6 @@ pub const UNMODELLED_KEYS: &[&str] = &[
     "queryCoord.loadTimeoutSeconds",
     "queryCoord.balancer",
     "queryNode.loadMemoryUsageFactor",
-    "queryNode.maxDiskUsagePercentage",
     "queryNode.mmap.vectorField",
     "queryNode.segcore.interimIndex.memExpansionRate",
     "querynode.deltaDataExpansionRate",

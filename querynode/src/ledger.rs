@@ -1,4 +1,4 @@
-//! A node's memory, and the admission of loads.
+//! A node's memory and disk, and the admission of loads.
 
 use shardstorm_proto::event::Memory;
 use shardstorm_proto::{Bytes, ErrorCode, Result};
@@ -7,21 +7,30 @@ pub(crate) struct Ledger {
     pub(crate) memory: Memory,
     /// The share of the capacity up to which loads are admitted.
     admission_share: f64,
+    /// What is mapped, and what the loads in flight will map.
+    pub(crate) disk: Bytes,
+    /// Up to where loads are admitted. With none, the disk is unlimited.
+    pub(crate) disk_line: Option<Bytes>,
 }
 
 impl Ledger {
     pub(crate) fn new(capacity: Bytes, overhead: Bytes, admission_share: f64) -> Self {
-        Self { memory: Memory { capacity, overhead, ..Memory::default() }, admission_share }
+        let memory = Memory { capacity, overhead, ..Memory::default() };
+        Self { memory, admission_share, disk: Bytes::ZERO, disk_line: None }
     }
 
     /// Sets `need` aside for a load, or refuses it at once: nothing queues or is evicted.
-    pub(crate) fn reserve(&mut self, need: Bytes) -> Result<()> {
+    pub(crate) fn reserve(&mut self, need: Bytes, mapped: Bytes) -> Result<()> {
         let (in_use, capacity) = (self.memory.total(), self.memory.capacity);
         let code = if in_use >= capacity {
             ErrorCode::ServiceMemoryLimitExceeded
         } else if in_use + need > capacity.scaled(self.admission_share) {
             ErrorCode::SegmentRequestResourceFailed
+        } else if self.disk_line.is_some_and(|line| self.disk + mapped > line) {
+            let why = format_args!("{mapped} of disk needed, {} in use", self.disk);
+            return Err(ErrorCode::ServiceDiskLimitExceeded.because(why));
         } else {
+            self.disk += mapped;
             self.memory.reserved += need;
             return Ok(());
         };
@@ -38,7 +47,7 @@ mod tests {
     use super::*;
 
     fn refusal(ledger: &mut Ledger, need: u64) -> Option<ErrorCode> {
-        ledger.reserve(Bytes(need)).err().map(|error| error.code)
+        ledger.reserve(Bytes(need), Bytes::ZERO).err().map(|error| error.code)
     }
 
     #[test]
@@ -48,6 +57,33 @@ mod tests {
         assert_eq!(refusal(&mut ledger, 301), Some(ErrorCode::SegmentRequestResourceFailed));
         assert_eq!(refusal(&mut ledger, 300), None);
         assert_eq!(ledger.memory.reserved, Bytes(800));
+    }
+
+    /// From operators' logs in Milvus's issues 40364, 37239 and 32815, in MiB.
+    #[test]
+    fn loads_that_real_nodes_refused_are_refused_and_are_admitted_just_above_the_line() {
+        let bytes = |mib: f64| Bytes::mib(1).scaled(mib);
+        for (total, used, need) in
+            [(14848.0, 11215.32, 2447.46), (12288.0, 11660.32, 1970.77), (8192.0, 4674.25, 2903.27)]
+        {
+            let admits = |total| {
+                refusal(&mut Ledger::new(bytes(total), bytes(used), 0.9), bytes(need).0).is_none()
+            };
+            let line = (used + need) / 0.9;
+            assert_eq!([total, line - 0.01, line + 0.01].map(admits), [false, false, true]);
+        }
+    }
+
+    #[test]
+    fn a_full_disk_refuses_what_memory_would_admit() {
+        let mut ledger =
+            Ledger { disk_line: Some(Bytes(95)), ..Ledger::new(Bytes(1000), Bytes(0), 0.9) };
+        ledger.reserve(Bytes(1), Bytes(95)).unwrap();
+        let refusal = ledger.reserve(Bytes(1), Bytes(1)).unwrap_err();
+        assert_eq!(
+            (refusal.code, ledger.memory.reserved),
+            (ErrorCode::ServiceDiskLimitExceeded, Bytes(1))
+        );
     }
 
     #[test]

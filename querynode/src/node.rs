@@ -31,6 +31,10 @@ pub struct NodeConfig {
     pub load_overhead: Duration,
     /// A load reserves its size times this.
     pub load_peak: f64,
+    /// With none, unlimited.
+    pub disk: Option<Bytes>,
+    /// Whether loads also wait for object storage, which all nodes share.
+    pub shares_storage: bool,
 }
 
 pub(crate) struct Node {
@@ -143,10 +147,12 @@ pub async fn run(
     };
     let mut stamp = Version::NONE;
     stamp.advance(platform.now());
+    // `follow_memory_limits` fills in the sizes, and so reports them.
+    let mut ledger = Ledger::new(Bytes::ZERO, Bytes::ZERO, settings.overloaded_memory_threshold);
+    ledger.disk_line = config.disk.map(|disk| disk.scaled(settings.max_disk_usage));
     let state = State {
         stamp,
-        // `follow_memory_limits` fills in the sizes, and so reports them.
-        ledger: Ledger::new(Bytes::ZERO, Bytes::ZERO, settings.overloaded_memory_threshold),
+        ledger,
         segments: Segments::default(),
         loading: BTreeSet::new(),
         transfers: 0,

@@ -15,6 +15,7 @@ mod hlog;
 mod html;
 mod junit;
 mod markdown;
+mod plan;
 mod table;
 pub mod terminal;
 mod timeline;

@@ -113,6 +113,8 @@ impl Schedule {
     pub fn mend(&mut self) {
         let most = fit::most_replicas(self.cluster.nodes, &self.cluster);
         self.collections.iter_mut().for_each(|each| each.replicas = each.replicas.min(most));
+        self.cluster.fit_pools();
+        self.collections.iter_mut().for_each(|each| fit::places(each, self.cluster.nodes));
         let phases = self.phases;
         self.steps.retain(|step| step.at <= phases.last_start(step.action.kind()));
         for index in 0..self.steps.len() {

@@ -9,6 +9,7 @@ pub const FORMAT: u32 = 1;
 /// How many switches every case of format 1 knows of. Later ones may be absent from a file.
 pub(crate) const FIRST_SWITCHES: usize = 8;
 pub const FILE_SIZE: Bytes = Bytes::mib(128);
+pub const IMPORT_SIZE: Bytes = Bytes::gib(1);
 pub const NESTING: usize = 64;
 /// QueryNodes and streaming nodes together.
 pub const NODES: u32 = 1024;

@@ -36,6 +36,10 @@ impl fmt::Display for Override {
 }
 
 impl Override {
+    pub(crate) fn path(&self) -> &str {
+        &self.path
+    }
+
     pub(crate) fn from_entry(entry: &Entry) -> Self {
         let value = entry.node.text().map_or_else(|_| entry.node.to_string(), str::to_owned);
         Self { path: full_path(&entry.key), value }
@@ -68,6 +72,12 @@ pub(crate) fn apply(document: &mut Node, entry: &Entry) -> Result<()> {
     let (table, key) = match section {
         "cluster" | "run" | "behavior" | "milvus" if rest.is_empty() => {
             return Err(incomplete("KEY"));
+        }
+        "cluster" if rest.starts_with("pool.") => {
+            let (name, key) = rest["pool.".len()..]
+                .rsplit_once('.')
+                .ok_or_else(|| incomplete("pool.NAME.KEY"))?;
+            (element(child(document, section, origin)?, "pool", "name", name, origin)?, key)
         }
         "cluster" | "run" | "behavior" => (child(document, section, origin)?, rest),
         "milvus" => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use shardstorm_proto::{Bytes, Host, Lose, Probe, RpcMethod, StepKind};
 
 use crate::drawn::{Drawn, Setting};
-use crate::schedule::{Lasts, NotFoundMode, Pick, Start};
+use crate::schedule::{Lasts, NotFoundMode, Pick, Place, Start};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Plan {
@@ -23,13 +23,29 @@ pub(crate) struct Plan {
 pub(crate) struct ClusterPlan {
     pub(crate) nodes: Drawn<u32>,
     pub(crate) streaming_nodes: Drawn<u32>,
+    pub(crate) machine: MachinePlan,
+    pub(crate) pools: Vec<PoolPlan>,
+    pub(crate) storage_speed: Option<Drawn<Bytes>>,
+    pub(crate) latency: Drawn<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PoolPlan {
+    pub(crate) name: String,
+    pub(crate) is_streaming: bool,
+    pub(crate) nodes: Drawn<u32>,
+    pub(crate) machine: MachinePlan,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct MachinePlan {
     pub(crate) memory: Drawn<Bytes>,
     pub(crate) base_memory: Drawn<Bytes>,
     pub(crate) cpus: Drawn<u32>,
     pub(crate) load_speed: Drawn<Bytes>,
     pub(crate) load_overhead: Drawn<Duration>,
     pub(crate) load_peak: Drawn<f64>,
-    pub(crate) latency: Drawn<Duration>,
+    pub(crate) disk: Option<Drawn<Bytes>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +57,15 @@ pub(crate) struct CollectionPlan {
     pub(crate) loaded: Drawn<bool>,
     pub(crate) segments: Drawn<u32>,
     pub(crate) segment_size: Drawn<Bytes>,
+    /// Takes the place of the two above, which then give its length and the range of its sizes.
+    pub(crate) segment_list: Option<Vec<(Bytes, Place)>>,
+    pub(crate) replica_nodes: Vec<Vec<u32>>,
     pub(crate) indexes: Vec<IndexPlan>,
+    pub(crate) resident_fraction: Option<Drawn<f64>>,
+    /// Whether its vector index is mapped from disk.
+    pub(crate) mmap: bool,
+    /// Whether it only stands in for data that nobody has described.
+    pub(crate) is_placeholder: bool,
 }
 
 impl CollectionPlan {
@@ -68,6 +92,7 @@ pub(crate) struct PhasesPlan {
     pub(crate) settle: Drawn<Duration>,
     pub(crate) quiet: Drawn<Duration>,
     pub(crate) read_every: Drawn<Duration>,
+    pub(crate) within: Option<Drawn<Duration>>,
 }
 
 /// One `[[workload]]` or `[[fault]]`.

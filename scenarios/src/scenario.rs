@@ -11,7 +11,10 @@ use crate::document::Node;
 use crate::error::{Origin, Problem, quoted, suggestion};
 use crate::plan::Plan;
 use crate::source::Source;
-use crate::{Error, Expansion, Expect, Override, Schedule, expand, library, overrides, read};
+use crate::{
+    Error, Expansion, Expect, Input, Override, Schedule, expand, library, overrides, provenance,
+    read,
+};
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -29,6 +32,8 @@ struct File {
     name: String,
     description: String,
     expects: Vec<Expect>,
+    /// What `[inputs]` lists as measured, assumed and not modelled.
+    listed: [Vec<String>; 3],
 }
 
 impl Scenario {
@@ -67,10 +72,11 @@ impl Scenario {
         let plan = Arc::new(read::plan(&document).map_err(locate)?);
         let behaviors = read::behaviors(&document).map_err(locate)?;
         let expects = read::expects(&document, &plan).map_err(locate)?;
+        let listed = read::inputs(&document).map_err(locate)?;
         let name = name.unwrap_or_else(|| {
             Path::new(&source.path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
         });
-        let file = Arc::new(File { source, document, name, description, expects });
+        let file = Arc::new(File { source, document, name, description, expects, listed });
         Ok(Self { file, overrides: Vec::new(), plan, behaviors })
     }
 
@@ -155,6 +161,21 @@ impl Scenario {
         let matches =
             move |expect: &&Expect| expect.behavior == behavior && expect.plan == self.plan;
         self.expects().iter().filter(matches)
+    }
+
+    pub(crate) fn document(&self) -> &Node {
+        &self.file.document
+    }
+
+    /// Where each value comes from that a capacity plan depends on.
+    pub fn inputs(&self) -> Vec<Input> {
+        provenance::inputs(&self.file.document, &self.file.listed, &self.overrides)
+    }
+
+    /// Fails if the size of some collection is not known well enough to plan by.
+    pub fn check_plannable(&self) -> Result<(), Error> {
+        provenance::check_plannable(&self.file.document, &self.plan)
+            .map_err(|problem| problem.in_file(&self.file.source))
     }
 
     pub fn schedule(&self, seed: Seed) -> Schedule {

@@ -13,6 +13,8 @@ use shardstorm_proto::{
 };
 use strum::{Display, EnumString, VariantNames};
 
+pub use crate::cluster::{Cluster, Machine, Pool};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
     /// Drives what is drawn during the run: latencies, the phases of loops, map orders.
@@ -38,29 +40,13 @@ impl Schedule {
         settings
     }
 
-    pub fn collection_ids(&self) -> impl Iterator<Item = CollectionId> + use<> {
+    pub fn collection_ids(&self) -> impl Iterator<Item = CollectionId> + Clone + use<> {
         (1..=self.collections.len() as u64).map(CollectionId)
     }
 
     pub fn collection(&self, id: CollectionId) -> &Collection {
         &self.collections[id.0 as usize - 1]
     }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Cluster {
-    pub nodes: u32,
-    /// Above 0, delegators run only on these.
-    pub streaming_nodes: u32,
-    pub memory: Bytes,
-    pub base_memory: Bytes,
-    pub cpus: u32,
-    /// Per second and node, shared by its loads.
-    pub load_speed: Bytes,
-    pub load_overhead: Duration,
-    pub load_peak: f64,
-    /// The bounds between which each message's latency is drawn.
-    pub latency: (Duration, Duration),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +60,20 @@ pub struct Collection {
     pub segments: Vec<Bytes>,
     /// The first is on the field with the id 1, and so on.
     pub indexes: Vec<Index>,
+    /// The share of a segment that takes memory. The rest is mapped from disk.
+    pub resident_fraction: f64,
+    /// Empty, or one for each segment.
+    pub places: Vec<Place>,
+    /// Empty, or the QueryNodes with which each replica begins.
+    pub replica_nodes: Vec<Vec<u32>>,
+}
+
+/// Where a segment begins. What it leaves out is chosen as for any other segment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    pub shard: Option<u32>,
+    /// The numbers of the QueryNodes that hold its copies.
+    pub nodes: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +90,8 @@ pub struct Phases {
     pub settle: Duration,
     pub quiet: Duration,
     pub read_every: Duration,
+    /// Ends the run as `not-converged` once any change or drain has taken longer.
+    pub within: Option<Duration>,
 }
 
 impl Phases {

@@ -2,9 +2,11 @@
 
 pub(crate) mod compare;
 pub(crate) mod explain;
+pub(crate) mod import;
 pub(crate) mod list;
 pub(crate) mod merge;
 pub(crate) mod nightly;
+pub(crate) mod plan;
 pub(crate) mod promote;
 pub(crate) mod regress;
 pub(crate) mod replay;

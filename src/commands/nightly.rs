@@ -10,7 +10,7 @@ use shardstorm_proto::Seed;
 use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, built_in_names};
 
 use crate::exit::{Exit, Failure};
-use crate::options::{Judging, SweepOptions};
+use crate::options::{Judging, SweepOptions, time};
 use crate::sweeping::Workplace;
 use crate::{console, sweeping};
 
@@ -28,7 +28,7 @@ pub(crate) struct Nightly {
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
     /// How long to take [default: 2h, or no limit with --runs]
-    #[arg(long, value_name = "TIME", value_parser = budget)]
+    #[arg(long, value_name = "TIME", value_parser = time)]
     budget: Option<Duration>,
     /// A folder of cases to check beside the built-in ones; may be repeated
     #[arg(long, value_name = "DIR")]
@@ -40,12 +40,6 @@ pub(crate) struct Nightly {
     judging: Judging,
     #[command(flatten)]
     options: SweepOptions,
-}
-
-fn budget(text: &str) -> Result<Duration, &'static str> {
-    // A capital `M` would be read as months.
-    let time = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
-    time.filter(|time| !time.is_zero()).ok_or("expected a time with a unit, such as 30m or 2h")
 }
 
 impl Nightly {

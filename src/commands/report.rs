@@ -36,6 +36,15 @@ impl Report {
                 console::print_styled(&text)?;
                 console::wrote(&folder.save_regression(&regression)?);
             }
+            (mut folder, Some(Stored::Plan(dossier))) => {
+                let planned = &dossier.summary;
+                console::print_styled(&if self.json {
+                    json(planned)
+                } else {
+                    terminal::plan(planned)
+                })?;
+                console::wrote(&folder.save_plan(&dossier)?);
+            }
             (_, None) => {
                 return Err(Failure::new(Exit::BadInput, "the result was removed just now"));
             }

@@ -4,5 +4,6 @@ mod built_in;
 mod cases;
 mod desk;
 mod nights;
+mod plans;
 mod readers;
 mod sweeps;

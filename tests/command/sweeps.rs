@@ -173,7 +173,7 @@ fn a_shown_scenario_is_valid_and_validate_goes_on_past_a_bad_file() {
 fn every_help_has_an_example() {
     let desk = Desk::new();
     for command in
-        " run compare nightly merge report replay shrink explain promote regress list show validate"
+        " run compare nightly merge report replay shrink explain promote regress plan import list show validate"
             .split(' ')
     {
         let help = desk.run(&format!("{command} --help"), 0).stdout;

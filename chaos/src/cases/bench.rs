@@ -26,7 +26,7 @@ impl Bench {
         Self { jobs, runner: crate::run }
     }
 
-    pub(super) fn run(&self, schedule: &Schedule, setup: &Setup) -> Outcome {
+    pub(crate) fn run(&self, schedule: &Schedule, setup: &Setup) -> Outcome {
         self.run_with(schedule, setup, Recording::Off)
     }
 
@@ -46,7 +46,7 @@ impl Bench {
     }
 
     /// The first item that `attempt` makes something of, with its index.
-    pub(super) fn first<I: Sync, T: Send>(
+    pub(crate) fn first<I: Sync, T: Send>(
         &self,
         items: &[I],
         attempt: impl Fn(&I) -> Option<T> + Sync,
@@ -61,7 +61,7 @@ impl Bench {
 
     /// The results in order, up to the first that `is_last`. Threads work ahead of that one, and
     /// what they find there is thrown away.
-    pub(super) fn until<I: Sync, T: Send>(
+    pub(crate) fn until<I: Sync, T: Send>(
         &self,
         items: &[I],
         work: impl Fn(&I) -> T + Sync,

@@ -111,7 +111,10 @@ impl Rig {
         let (cluster, settings, behavior) =
             (&self.schedule.cluster, self.settings.clone(), self.behavior);
         match host {
-            Host::Meta => Box::new(|platform| Box::pin(shardstorm_meta::run(platform, settings))),
+            Host::Meta => {
+                let speed = cluster.storage_speed;
+                Box::new(move |platform| Box::pin(shardstorm_meta::run(platform, settings, speed)))
+            }
             Host::Coord => {
                 let hosts = match cluster.streaming_nodes {
                     0 => DelegatorHosts::QueryNodes,
@@ -122,18 +125,21 @@ impl Rig {
                 })
             }
             _ => {
+                let machine = cluster.machine_of(host);
                 let config = NodeConfig {
                     role: if matches!(host, Host::QueryNode(_)) {
                         pb::Role::QueryNode
                     } else {
                         pb::Role::StreamingNode
                     },
-                    memory: cluster.memory,
-                    base_memory: cluster.base_memory,
-                    cpus: cluster.cpus,
-                    load_speed: cluster.load_speed,
-                    load_overhead: cluster.load_overhead,
-                    load_peak: cluster.load_peak,
+                    memory: machine.memory,
+                    base_memory: machine.base_memory,
+                    cpus: machine.cpus,
+                    load_speed: machine.load_speed,
+                    load_overhead: machine.load_overhead,
+                    load_peak: machine.load_peak,
+                    disk: machine.disk,
+                    shares_storage: cluster.storage_speed.is_some(),
                 };
                 Box::new(move |platform| {
                     Box::pin(shardstorm_querynode::run(platform, config, settings, behavior))

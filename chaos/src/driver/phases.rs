@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shardstorm_oracle::Oracle;
+use shardstorm_platform::first_of;
 use shardstorm_proto::Timestamp;
 use shardstorm_proto::event::{Phase, RigEvent};
 use shardstorm_scenarios::schedule::Start;
@@ -28,6 +29,21 @@ impl Rig {
         let time_zero = self.begin(Phase::Duration);
         self.start_reader();
         self.platform.spawn(self.clone().run_timeline(time_zero));
+        match phases.within {
+            Some(limit) => first_of(self.run_scenario(), self.miss_deadline(limit)).await,
+            None => self.run_scenario().await,
+        }
+        time_zero
+    }
+
+    async fn miss_deadline(&self, limit: Duration) {
+        while !self.ask(|oracle| oracle.judge_deadline(limit)) {
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn run_scenario(self: &Arc<Self>) {
+        let phases = self.schedule.phases;
         sleep(phases.duration).await;
         // One more tick, so that a step due at the very end of `duration` still belongs to it.
         sleep(Duration::from_millis(1)).await;
@@ -48,7 +64,6 @@ impl Rig {
         })
         .await;
         self.ask(Oracle::judge_phase);
-        time_zero
     }
 
     pub(super) fn ask<T>(&self, question: impl FnOnce(&mut Oracle) -> T) -> T {

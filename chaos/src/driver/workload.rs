@@ -73,6 +73,8 @@ impl Operator {
 /// A change to which collections are loaded.
 #[derive(Clone, Copy)]
 enum LoadChange {
+    /// The load that a run begins with.
+    First,
     Load(Option<u32>),
     /// Does nothing to a collection that is not loaded.
     SetReplicas(u32),
@@ -94,6 +96,12 @@ impl Rig {
                     shards: collection.shards,
                     segment_bytes: sizes(&collection.segments),
                     index_bytes: collection.indexes.iter().map(|index| index.size.0).collect(),
+                    segment_shards: collection
+                        .places
+                        .iter()
+                        .map(|at| at.shard.unwrap_or(0))
+                        .collect(),
+                    mapped_fraction: 1.0 - collection.resident_fraction,
                 }),
             );
         }
@@ -110,7 +118,7 @@ impl Rig {
             .await;
             for id in rig.schedule.collection_ids().filter(|&id| rig.schedule.collection(id).loaded)
             {
-                rig.change_load(id, LoadChange::Load(None), &mut replicas).await;
+                rig.change_load(id, LoadChange::First, &mut replicas).await;
             }
         };
         self.platform.spawn(async move { rig.operator.busy_with(load_all(&rig)).await });
@@ -238,6 +246,7 @@ impl Rig {
     ) -> bool {
         let before = self.operator.loaded.lock().get(&id).copied();
         let wanted = match change {
+            LoadChange::First => Some(last_replicas[&id]),
             LoadChange::Load(replicas) => Some(replicas.unwrap_or(last_replicas[&id])),
             LoadChange::SetReplicas(replicas) => before.and(Some(replicas)),
             LoadChange::Release => None,
@@ -247,9 +256,13 @@ impl Rig {
         }
         self.platform.emit(RigEvent::LoadChangeAsked { collection: id });
         let (coord, collection_id) = (&self.operator.coord, id.0);
+        let layout = self.layout(id).filter(|_| matches!(change, LoadChange::First));
         let ask = async || match wanted {
             Some(replicas) => {
-                coord.load_collection(pb::LoadCollectionRequest { collection_id, replicas }).await
+                let layout = layout.clone();
+                coord
+                    .load_collection(pb::LoadCollectionRequest { collection_id, replicas, layout })
+                    .await
             }
             None => coord.release_collection(pb::ReleaseCollectionRequest { collection_id }).await,
         };
@@ -262,6 +275,29 @@ impl Rig {
         loaded.extend(wanted.map(|replicas| (id, replicas)));
         last_replicas.extend(wanted.map(|replicas| (id, replicas)));
         true
+    }
+
+    /// The schedule's placement of a collection, in the ids that nodes and segments now have.
+    fn layout(&self, id: CollectionId) -> Option<pb::Layout> {
+        let collection = self.schedule.collection(id);
+        let ids = |numbers: &[u32]| {
+            let id_of = |&number: &u32| self.ask(|oracle| oracle.node_on(Host::QueryNode(number)));
+            Vec::from_iter(numbers.iter().filter_map(id_of).map(|node| node.0))
+        };
+        // The catalogue numbers segments as it gets them, and gets the collections first.
+        let earlier = &self.schedule.collections[..id.0 as usize - 1];
+        let first = 1 + earlier.iter().map(|each| each.segments.len() as u64).sum::<u64>();
+        let placed = (first..).zip(&collection.places).filter(|(_, place)| !place.nodes.is_empty());
+        let layout = pb::Layout {
+            replicas: Vec::from_iter(
+                collection.replica_nodes.iter().map(|nodes| pb::NodeList { node_ids: ids(nodes) }),
+            ),
+            segments: Vec::from_iter(placed.map(|(segment_id, place)| pb::SegmentHolders {
+                segment_id,
+                node_ids: ids(&place.nodes),
+            })),
+        };
+        (layout != pb::Layout::default()).then_some(layout)
     }
 
     async fn wait_for_member(&self, host: Host) {

@@ -104,6 +104,11 @@ pub enum Progress {
         failed: u64,
     },
     Shrinking(Claim, ShrinkProgress),
+    Planning {
+        done: usize,
+        total: usize,
+        runs: usize,
+    },
 }
 
 impl Sweep {

@@ -6,7 +6,7 @@ use shardstorm_proto::event::{TaskFacts, TaskKey, TaskKind};
 use shardstorm_proto::{ChannelId, CollectionId, NodeId, Release, Version};
 
 use super::Round;
-use crate::cluster::{Cluster, ReplicaDist};
+use crate::cluster::{Cluster, LoadStatus, ReplicaDist};
 use crate::scheduler::Action;
 
 #[derive(Default)]
@@ -42,9 +42,12 @@ fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
         round.random.shuffle(&mut lacking);
         let workers = workers.get_or_insert_with(|| least_loaded_first(replica, round));
         let placed = lacking.into_iter().zip(workers.iter().cycle());
-        tasks.extend(
-            placed.map(|(id, &node)| replica.segment_task(TaskKind::Load, channel, id, node)),
-        );
+        tasks.extend(placed.map(|(id, &in_turn)| {
+            let is_first_load = replica.collection.status == LoadStatus::Loading;
+            let wished = replica.collection.layout.get(&id).filter(|_| is_first_load);
+            let wished = wished.and_then(|nodes| nodes.iter().find(|node| workers.contains(node)));
+            replica.segment_task(TaskKind::Load, channel, id, *wished.unwrap_or(&in_turn))
+        }));
     }
     tasks
 }

@@ -34,6 +34,8 @@ pub(crate) struct Collection {
     pub(crate) current: Option<Arc<Target>>,
     pub(crate) next: Option<Arc<Target>>,
     pub(crate) tracker: NextTracker,
+    /// Where the first load is to put each segment's copies.
+    pub(crate) layout: BTreeMap<SegmentId, Vec<NodeId>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -39,6 +39,7 @@ pub(crate) struct Catalogue {
 struct Collection {
     indexes: Vec<Index>,
     writes: Vec<Write>,
+    mapped_fraction: f64,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -153,24 +154,38 @@ impl Catalogue {
             shards: create.shards,
             indexes: indexes.iter().map(|index| index.id).collect(),
         });
-        self.collections.insert(collection, Collection { indexes, writes: Vec::new() });
+        self.collections.insert(
+            collection,
+            Collection { indexes, writes: Vec::new(), mapped_fraction: create.mapped_fraction },
+        );
         for shard in 1..=create.shards {
             self.shards.insert(ChannelId::new(collection, shard), Shard::default());
         }
-        self.import(
-            collection,
-            &pb::Import { shard: 0, segment_bytes: create.segment_bytes.clone() },
-        );
+        self.add_imported(collection, 0, &create.segment_bytes, &create.segment_shards);
         true
     }
 
     fn import(&mut self, collection: CollectionId, import: &pb::Import) -> bool {
+        self.add_imported(collection, import.shard, &import.segment_bytes, &[])
+    }
+
+    /// `shards` names the shard of some segments. Each other goes to the emptiest that `shard` allows.
+    fn add_imported(
+        &mut self,
+        collection: CollectionId,
+        shard: u32,
+        sizes: &[u64],
+        shards: &[u32],
+    ) -> bool {
         let count = |channel| self.sealed.values().filter(|s| s.channel == channel).count();
-        let channels = self.channels(collection, import.shard).into_iter();
+        let channels = self.channels(collection, shard).into_iter();
         let mut by_size: BTreeSet<_> = channels.map(|channel| (count(channel), channel)).collect();
         let mut added = Vec::new();
-        for bytes in import.segment_bytes.iter().copied().map(Bytes) {
-            let Some((count, channel)) = by_size.pop_first() else { break };
+        for (index, bytes) in sizes.iter().copied().map(Bytes).enumerate() {
+            let find = |&shard: &u32| by_size.iter().copied().find(|(_, own)| own.shard == shard);
+            let named = shards.get(index).and_then(find);
+            let Some((count, channel)) = named.or(by_size.first().copied()) else { break };
+            by_size.remove(&(count, channel));
             by_size.insert((count + 1, channel));
             let start = self.shards[&channel].head.imported;
             let end = start + row_count(bytes);
@@ -288,15 +303,16 @@ impl Catalogue {
         let segment = self.segment(id).ok_or_else(|| ErrorCode::SegmentNotFound.because(id))?;
         let digest =
             |(source, rows): &(RowSource, Range<u64>)| RowDigest::of(*source, rows.clone());
+        let collection = self.collection(segment.channel.collection)?;
         let info = pb::SegmentLoadInfo {
             segment_id: id.0,
             channel: segment.channel.to_wire(),
             bytes: segment.bytes.0,
+            mapped_bytes: segment.bytes.scaled(collection.mapped_fraction).0,
             rows: segment.rows.iter().map(digest).sum::<RowDigest>().into(),
             indexes: self.built_indexes(segment, now).map(Into::into).collect(),
         };
-        let listed = &self.collection(segment.channel.collection)?.indexes;
-        let index_ids = listed.iter().map(|index| index.id.0).collect();
+        let index_ids = collection.indexes.iter().map(|index| index.id.0).collect();
         Ok(pb::GetSegmentInfoResponse { status: None, info: Some(info), index_ids })
     }
 

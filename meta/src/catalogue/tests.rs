@@ -10,8 +10,12 @@ const MIB: u64 = 1 << 20;
 
 fn created(disk: &Arc<dyn Disk>, shards: u32, segments: usize) -> Catalogue {
     let mut catalogue = Catalogue::open(disk);
-    let create =
-        pb::CreateCollection { shards, segment_bytes: vec![MIB; segments], index_bytes: vec![9] };
+    let create = pb::CreateCollection {
+        shards,
+        segment_bytes: vec![MIB; segments],
+        index_bytes: vec![9],
+        ..Default::default()
+    };
     catalogue.apply(DOCS, Operation::Create(create), Timestamp(0)).unwrap();
     catalogue
 }

@@ -38,7 +38,7 @@ impl Stall<'_> {
         &self,
         segment: SegmentId,
         count: u32,
-        Refusal { channel, node, need }: Refusal,
+        Refusal { channel, node, need, is_of_disk }: Refusal,
     ) -> Option<Diagnosis> {
         let picture = self.picture;
         let (refuser, replica) = (picture.nodes.get(&node)?, self.collection.replica_of(node)?);
@@ -46,6 +46,13 @@ impl Stall<'_> {
         // The balancer's wish for a better place holds nothing up.
         let is_optional =
             !is_index_load && replica.workers.iter().any(|&worker| picture.holds(worker, segment));
+        let subject = Some(Subject::segment(channel, segment).on(node));
+        if is_of_disk && !is_optional {
+            let refused = format!(
+                "the load of {segment} has been refused {count} times: the disk of {node} is full"
+            );
+            return because(self.cause_of_full_disk(refuser), subject, refused);
+        }
         // Room that loads in flight have reserved comes back by itself.
         if is_optional
             || (refuser.reserved() > Bytes::ZERO && self.fits(refuser, need, refuser.reserved()))
@@ -86,11 +93,16 @@ impl Stall<'_> {
             refuser.memory.total(),
             refuser.memory.capacity
         );
-        Some(Diagnosis {
-            cause,
-            subject: Some(Subject::segment(channel, segment).on(node)),
-            waits: vec![refused, why],
-        })
+        Some(Diagnosis { cause, subject, waits: vec![refused, why] })
+    }
+
+    /// Events do not tell a disk's use, so this goes by whether anything on it waits to be freed.
+    fn cause_of_full_disk(&self, node: &Node) -> Cause {
+        let mut own = node.copies.iter().filter(|(_, copy)| copy.channel.collection == self.id);
+        match own.any(|(segment, _)| !self.collection.live.contains(segment)) {
+            true => Cause::CapacityDeadlock,
+            false => Cause::InsufficientCapacity,
+        }
     }
 
     fn out_of_nodes(&self) -> Option<Diagnosis> {

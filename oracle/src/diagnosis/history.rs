@@ -33,6 +33,7 @@ pub(super) struct Refusal {
     pub(super) channel: ChannelId,
     pub(super) node: NodeId,
     pub(super) need: Bytes,
+    pub(super) is_of_disk: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -100,9 +101,10 @@ impl History {
         let now = record.at;
         match record.event {
             Event::Coord(ref event) => self.observe_coord(event, picture, now),
-            Event::Node(NodeEvent::LoadRefused { channel, segment, need, .. }) => {
+            Event::Node(NodeEvent::LoadRefused { channel, segment, need, error }) => {
+                let is_of_disk = error == ErrorCode::ServiceDiskLimitExceeded;
                 if let Some(node) = picture.node_on(record.host) {
-                    self.refusals.extend(segment, Refusal { channel, node, need }, now);
+                    self.refusals.extend(segment, Refusal { channel, node, need, is_of_disk }, now);
                 }
             }
             Event::Node(NodeEvent::Reserved { segment, .. }) => {

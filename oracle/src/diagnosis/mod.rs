@@ -197,9 +197,9 @@ impl Stall<'_> {
         let mut failing = self.history.failures.running(REPEATS - 1, self.picture.now);
         let (_, count, (task, error)) = failing.find(|(_, _, (task, error))| {
             let has_other_cause = match error {
-                ErrorCode::ServiceMemoryLimitExceeded | ErrorCode::SegmentRequestResourceFailed => {
-                    true
-                }
+                ErrorCode::ServiceMemoryLimitExceeded
+                | ErrorCode::ServiceDiskLimitExceeded
+                | ErrorCode::SegmentRequestResourceFailed => true,
                 ErrorCode::DeadlineExceeded => self.waits_for_transfer(task),
                 _ => false,
             };
@@ -283,7 +283,7 @@ impl Stall<'_> {
             _ if picture.now < self.collection.built_at + patience => {
                 "an index has only just been built, or is not yet".to_owned()
             }
-            _ if picture.nodes.values().any(|node| node.is_draining) => {
+            _ if picture.nodes.values().any(|node| node.draining_since.is_some()) => {
                 "a node is waiting out its graceful stop".to_owned()
             }
             _ if picture.now.since(self.history.active_at) <= patience => {

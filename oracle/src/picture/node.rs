@@ -11,7 +11,7 @@ use super::Segment;
 
 pub(crate) struct Node {
     pub(crate) host: Host,
-    pub(crate) is_draining: bool,
+    pub(crate) draining_since: Option<Timestamp>,
     /// As the node's ledger has it.
     pub(crate) memory: Memory,
     /// The size of the copies and growing segments below.
@@ -82,7 +82,7 @@ impl Delegator {
 impl Node {
     pub(super) fn new(host: Host) -> Self {
         let (memory, data, copies, loads, delegators) = Default::default();
-        Self { host, is_draining: false, memory, data, copies, loads, delegators }
+        Self { host, draining_since: None, memory, data, copies, loads, delegators }
     }
 
     pub(crate) fn reserved(&self) -> Bytes {
@@ -179,7 +179,7 @@ impl Node {
             }
             E::ReadPinned { channel, read } => _ = self.delegator(channel).reads.insert(read, None),
             E::ReadUnpinned { channel, read } => _ = self.delegator(channel).reads.remove(&read),
-            E::Draining {} => self.is_draining = true,
+            E::Draining {} => self.draining_since = Some(now),
             E::Registered { .. } | E::LoadRefused { .. } => {}
             E::DropFailed { .. } | E::DropForwardFailed { .. } => {}
         }

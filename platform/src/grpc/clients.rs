@@ -103,6 +103,7 @@ client! {
     get_index_info(GetIndexInfoRequest) -> GetIndexInfoResponse;
     list_indexes(ListIndexesRequest) -> ListIndexesResponse;
     consume_stream(ConsumeStreamRequest) -> ConsumeStreamResponse;
+    read_object(ReadObjectRequest) -> ReadObjectResponse;
     register(RegisterRequest) -> RegisterResponse;
     keep_alive(KeepAliveRequest) -> Ack;
     deregister(SessionRequest) -> Ack;

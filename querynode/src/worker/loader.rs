@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use shardstorm_platform::{Hang, first_of, wait_until};
 use shardstorm_proto::event::NodeEvent;
-use shardstorm_proto::{Bytes, ChannelId, ErrorCode, IndexId, Result, SegmentId, Version, pb};
+use shardstorm_proto::{
+    Bytes, ChannelId, ErrorCode, IndexId, Result, SegmentId, Timestamp, Version, pb,
+};
 use tokio::time::{Instant, sleep};
 
 use crate::node::{Node, State};
 
 /// Keeps a sleep within what the timer can hold, however slow a fault makes the work.
 const LONGEST_SLEEP_MS: f64 = 86_400_000.0;
+const STORAGE_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl Node {
     /// A load cannot be interrupted, so it goes on if its caller gives up.
@@ -41,8 +44,9 @@ impl Node {
         });
         let Some(bytes) = to_fetch.await else { return Ok(()) };
         let whole_request: Bytes = info.indexes.iter().map(|index| Bytes(index.bytes)).sum();
-        let need = bytes.max(whole_request).scaled(self.config.load_peak);
-        self.admit(channel, segment, need)?;
+        let mapped = Bytes(if scope == pb::LoadScope::Full { info.mapped_bytes } else { 0 });
+        let need = bytes.saturating_sub(mapped).max(whole_request).scaled(self.config.load_peak);
+        self.admit(channel, segment, need, mapped)?;
         self.platform.failpoints().hang(Hang::Load, channel).await;
         self.transfer(channel, segment, bytes).await;
         self.update(|state| {
@@ -69,9 +73,15 @@ impl Node {
         })
     }
 
-    fn admit(&self, channel: ChannelId, segment: SegmentId, need: Bytes) -> Result<()> {
+    fn admit(
+        &self,
+        channel: ChannelId,
+        segment: SegmentId,
+        need: Bytes,
+        mapped: Bytes,
+    ) -> Result<()> {
         self.update(|state| {
-            let admitted = state.ledger.reserve(need);
+            let admitted = state.ledger.reserve(need, mapped);
             state.events.push(match &admitted {
                 Ok(()) => {
                     state.loading.insert(segment);
@@ -87,10 +97,29 @@ impl Node {
         self.platform.emit(NodeEvent::TransferBegan { segment });
         let slowdown = || self.platform.failpoints().load_slowdown(channel);
         self.spend(self.config.load_overhead.as_secs_f64(), slowdown).await;
+        let stored_until = self.ask_storage(bytes).await;
         self.count_transfer(1);
         let seconds_alone = bytes.0 as f64 / self.config.load_speed.0 as f64;
         self.spend(seconds_alone, || slowdown() * f64::from(self.state.lock().transfers)).await;
         self.count_transfer(-1);
+        if let Some(until) = stored_until {
+            sleep(until.since(self.platform.now())).await;
+        }
+    }
+
+    /// When storage will have sent the bytes, if its speed is limited.
+    async fn ask_storage(&self, Bytes(bytes): Bytes) -> Option<Timestamp> {
+        if !self.config.shares_storage {
+            return None;
+        }
+        loop {
+            match self.meta.read_object(pb::ReadObjectRequest { bytes }).await {
+                Ok(reply) => {
+                    return Some(self.platform.now() + Duration::from_millis(reply.wait_ms));
+                }
+                Err(_) => sleep(STORAGE_RETRY_PAUSE).await,
+            }
+        }
     }
 
     fn count_transfer(&self, change: i32) {

@@ -15,7 +15,9 @@ pub(crate) struct Segments(BTreeMap<SegmentId, Sealed>);
 struct Sealed {
     channel: ChannelId,
     version: Version,
+    /// In memory, and on disk.
     bytes: Bytes,
+    mapped: Bytes,
     rows: RowDigest,
     /// The engine has one index slot for each field, although everything above it goes by id.
     slots: BTreeMap<FieldId, (IndexId, Bytes)>,
@@ -38,7 +40,7 @@ impl Segments {
         self.indexes(segment).any(|held| held == index)
     }
 
-    /// Adds the segment without its indexes.
+    /// Adds the segment without its indexes. Its admission has taken its place on disk.
     pub(crate) fn insert(
         &mut self,
         info: &pb::SegmentLoadInfo,
@@ -47,8 +49,12 @@ impl Segments {
         events: &mut Vec<NodeEvent>,
     ) {
         let (channel, segment) = (ChannelId::from_wire(info.channel), SegmentId(info.segment_id));
-        let (bytes, rows) = (Bytes(info.bytes), info.rows.into());
-        self.0.insert(segment, Sealed { channel, version, bytes, rows, slots: BTreeMap::new() });
+        let (mapped, rows) = (Bytes(info.mapped_bytes), info.rows.into());
+        let bytes = Bytes(info.bytes).saturating_sub(mapped);
+        self.0.insert(
+            segment,
+            Sealed { channel, version, bytes, mapped, rows, slots: BTreeMap::new() },
+        );
         ledger.memory.data += bytes;
         events.push(NodeEvent::SegmentLoaded { channel, segment, bytes });
     }
@@ -61,6 +67,7 @@ impl Segments {
     ) {
         if let Some(sealed) = self.0.remove(&segment) {
             ledger.memory.data -= sealed.bytes + sealed.slots.values().map(|slot| slot.1).sum();
+            ledger.disk -= sealed.mapped;
             events.push(NodeEvent::SegmentReleased { segment });
         }
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use shardstorm_chaos::cases::{Effect, Inquiry, Moment, Remedy, Trials};
 use shardstorm_oracle::{Oracle, Versions};
 use shardstorm_proto::event::{CoordEvent, NodeEvent};
-use shardstorm_proto::{CollectionId, Event, Record, Span, Subject, Timestamp, Version};
+use shardstorm_proto::{CollectionId, Event, Host, Record, Span, Subject, Timestamp, Version};
 use shardstorm_scenarios::{Case, Schedule, printable};
 use strum::EnumMessage;
 
@@ -123,7 +123,11 @@ fn subject_of(record: &Record) -> Subject {
 
 fn shape(schedule: &Schedule) -> String {
     let (cluster, collections) = (&schedule.cluster, &schedule.collections);
-    let mut nodes = format!("{} of {}", plural(cluster.nodes.into(), "QueryNode"), cluster.memory);
+    let mut nodes = plural(cluster.nodes.into(), "QueryNode");
+    let first = cluster.machine_of(Host::QueryNode(1)).memory;
+    if cluster.pools_of(false).all(|pool| pool.machine.memory == first) {
+        nodes += &format!(" of {first}");
+    }
     if cluster.streaming_nodes > 0 {
         nodes += &format!(", {}", plural(cluster.streaming_nodes.into(), "streaming node"));
     }

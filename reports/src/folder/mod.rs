@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use shardstorm_chaos::cases::{Bench, Regression};
+use shardstorm_chaos::plan::PlanDossier;
 use shardstorm_chaos::sweep::{CASES_FOLDER, Dossier, is_case_path};
 use shardstorm_scenarios::Case;
 
-use crate::{hlog, html, junit, markdown};
+use crate::{hlog, html, junit, markdown, plan};
 pub use read::{Stored, read_folder, read_summary};
 
 const SUMMARY: &str = "summary.json";
@@ -21,6 +22,7 @@ const REPORT: &str = "report.html";
 const JUNIT: &str = "junit.xml";
 const HISTOGRAMS: &str = "histograms.hlog";
 const MARKDOWN: &str = "summary.md";
+const PLAN_TABLE: &str = "plan.csv";
 /// What is made from the summary and the cases, and can be made again.
 const RENDERED: [&str; 4] = [REPORT, JUNIT, HISTOGRAMS, MARKDOWN];
 const DRAFT_END: &str = ".shardstorm-draft";
@@ -69,6 +71,10 @@ impl OutputFolder {
             }
             Some(Stored::Sweep(_)) => file == SUMMARY || RENDERED.contains(&file),
             Some(Stored::Regression(_)) => file == SUMMARY || file == JUNIT,
+            Some(Stored::Plan(plan)) => {
+                [SUMMARY, REPORT, PLAN_TABLE].contains(&file)
+                    || plan.summary.case_paths().any(|named| named == file)
+            }
             None => false,
         };
         if matches!(&earlier, Some(Stored::Sweep(summary)) if summary.partial) {
@@ -92,8 +98,10 @@ impl OutputFolder {
         }
         let mut folder = Self::open(path)?;
         let stored = read_folder(path)?;
-        if let Stored::Sweep(dossier) = &stored {
-            folder.written.clone_from(&dossier.cases);
+        match &stored {
+            Stored::Sweep(dossier) => folder.written.clone_from(&dossier.cases),
+            Stored::Plan(dossier) => folder.written.clone_from(&dossier.cases),
+            Stored::Regression(_) => {}
         }
         Ok((folder, Some(stored)))
     }
@@ -157,18 +165,32 @@ impl OutputFolder {
     /// Writes all that is needed to go on, to merge and to render. The cases come first, so that
     /// the summary on disk never names one that is not there.
     pub fn save(&mut self, dossier: &Dossier) -> Result<(), FolderError> {
-        fs::create_dir_all(self.path.join(CASES_FOLDER)).map_err(|error| self.unwritable(error))?;
-        for (path, case) in &dossier.cases {
-            if self.written.get(path) != Some(case) {
-                self.write(path, case.to_string())?;
-                self.written.insert(path.clone(), case.clone());
-            }
-        }
+        self.save_cases(&dossier.cases)?;
         // They would speak of an earlier summary.
         RENDERED.iter().try_for_each(|file| self.remove(file))?;
         self.write(SUMMARY, json(&dossier.summary))?;
         let dropped = self.written.extract_if(.., |path, _| !dossier.cases.contains_key(path));
         Vec::from_iter(dropped).iter().try_for_each(|(path, _)| self.remove(path))
+    }
+
+    fn save_cases(&mut self, cases: &BTreeMap<String, Case>) -> Result<(), FolderError> {
+        fs::create_dir_all(self.path.join(CASES_FOLDER)).map_err(|error| self.unwritable(error))?;
+        for (path, case) in cases {
+            if self.written.get(path) != Some(case) {
+                self.write(path, case.to_string())?;
+                self.written.insert(path.clone(), case.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the path of the report.
+    pub fn save_plan(&mut self, dossier: &PlanDossier) -> Result<PathBuf, FolderError> {
+        self.save_cases(&dossier.cases)?;
+        self.write(SUMMARY, json(&dossier.summary))?;
+        self.write(PLAN_TABLE, plan::csv(&dossier.summary))?;
+        self.write(REPORT, html::plan::report(&dossier.summary))?;
+        Ok(self.path.join(REPORT))
     }
 
     /// Returns the path of the report, for which `bench` runs each case that it tells of.

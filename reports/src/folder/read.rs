@@ -1,13 +1,14 @@
 //! Opens a stored result.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use shardstorm_chaos::cases::Regression;
+use shardstorm_chaos::plan::{PlanDossier, Planned};
 use shardstorm_chaos::sweep::{Dossier, FORMAT, Summary};
-use shardstorm_scenarios::{CaseFile, read_text};
+use shardstorm_scenarios::{Case, CaseFile, read_text};
 
 use super::{FolderError, SUMMARY};
 
@@ -16,6 +17,8 @@ use super::{FolderError, SUMMARY};
 pub enum Stored<T> {
     Sweep(T),
     Regression(Regression),
+    /// With no cases, unless they were read too.
+    Plan(Box<PlanDossier>),
 }
 
 /// What can be read of a summary of any format.
@@ -23,6 +26,7 @@ pub enum Stored<T> {
 struct Head {
     format: u32,
     cases: Option<IgnoredAny>,
+    plans: Option<IgnoredAny>,
 }
 
 pub fn read_summary(folder: &Path) -> Result<Stored<Summary>, FolderError> {
@@ -45,21 +49,36 @@ pub fn read_summary(folder: &Path) -> Result<Stored<Summary>, FolderError> {
     if head.cases.is_some() {
         return serde_json::from_str(&text).map(Stored::Regression).map_err(damaged);
     }
-    let summary: Summary = serde_json::from_str(&text).map_err(damaged)?;
-    match summary.flaw() {
-        Some(flaw) => Err(unreadable(format!("is damaged: {flaw}"))),
-        None => Ok(Stored::Sweep(summary)),
+    let flawed = |flaw| Err(unreadable(format!("is damaged: {flaw}")));
+    if head.plans.is_some() {
+        let summary: Planned = serde_json::from_str(&text).map_err(damaged)?;
+        let cases = BTreeMap::new();
+        return summary
+            .flaw()
+            .map_or(Ok(Stored::Plan(Box::new(PlanDossier { summary, cases }))), flawed);
     }
+    let summary: Summary = serde_json::from_str(&text).map_err(damaged)?;
+    summary.flaw().map_or(Ok(Stored::Sweep(summary)), flawed)
 }
 
 pub fn read_folder(folder: &Path) -> Result<Stored<Dossier>, FolderError> {
-    let summary = match read_summary(folder)? {
-        Stored::Sweep(summary) => summary,
-        Stored::Regression(regression) => return Ok(Stored::Regression(regression)),
-    };
-    let cases = BTreeSet::from_iter(summary.case_paths())
-        .into_iter()
-        .map(|path| Ok((path.to_owned(), CaseFile::open(&folder.join(path))?.case().clone())));
-    let cases = cases.collect::<Result<_, FolderError>>()?;
-    Ok(Stored::Sweep(Dossier { summary, cases }))
+    Ok(match read_summary(folder)? {
+        Stored::Sweep(summary) => {
+            Stored::Sweep(Dossier { cases: read_cases(folder, summary.case_paths())?, summary })
+        }
+        Stored::Plan(mut plan) => {
+            plan.cases = read_cases(folder, plan.summary.case_paths())?;
+            Stored::Plan(plan)
+        }
+        Stored::Regression(regression) => Stored::Regression(regression),
+    })
+}
+
+fn read_cases<'a>(
+    folder: &Path,
+    paths: impl Iterator<Item = &'a str>,
+) -> Result<BTreeMap<String, Case>, FolderError> {
+    let read =
+        |path: &str| Ok((path.to_owned(), CaseFile::open(&folder.join(path))?.case().clone()));
+    BTreeSet::from_iter(paths).into_iter().map(read).collect()
 }

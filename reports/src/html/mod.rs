@@ -3,6 +3,7 @@
 mod chart;
 mod figures;
 mod findings;
+pub(crate) mod plan;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use shardstorm_chaos::cases::{Bench, CaseReport};
@@ -24,6 +25,22 @@ pub(crate) fn report(dossier: &Dossier, bench: &Bench) -> String {
         Tone::Bad => "bad",
         Tone::Doubtful => "doubtful",
     };
+    let body = html! {
+        h1 { span class=(tone) { (word) } ": " (printable(&sentence)) }
+        @for line in &more { p { (printable(line)) } }
+        p.faint { (wording::work_done(summary)) " " (wording::DISCLAIMER) }
+        (alarms(summary))
+        (list("Warnings", &wording::warnings(summary)))
+        (list("Since the baseline", &wording::changes_since_baseline(summary)))
+        (findings::section(dossier, bench))
+        (figures::section(summary))
+        @if let Some(night) = &summary.night { (saved_cases(&night.cases)) }
+        (provenance(summary))
+    };
+    page(&format!("{word}: shardstorm {}", summary.request.kind), body)
+}
+
+fn page(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -32,21 +49,10 @@ pub(crate) fn report(dossier: &Dossier, bench: &Bench) -> String {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 link rel="icon" href="data:,";
-                title { (word) ": shardstorm " (summary.request.kind) }
+                title { (title) }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
-            body {
-                h1 { span class=(tone) { (word) } ": " (printable(&sentence)) }
-                @for line in &more { p { (printable(line)) } }
-                p.faint { (wording::work_done(summary)) " " (wording::DISCLAIMER) }
-                (alarms(summary))
-                (list("Warnings", &wording::warnings(summary)))
-                (list("Since the baseline", &wording::changes_since_baseline(summary)))
-                (findings::section(dossier, bench))
-                (figures::section(summary))
-                @if let Some(night) = &summary.night { (saved_cases(&night.cases)) }
-                (provenance(summary))
-            }
+            body { (body) }
         }
     };
     page.into_string() + "\n"

@@ -1,6 +1,7 @@
 //! A summary for people: the verdict, the findings, and then the numbers.
 
 mod cases;
+mod plan;
 
 use std::path::Path;
 
@@ -16,6 +17,7 @@ use crate::command::{on_case, rerun};
 use crate::table::{self, HEADING, table};
 use crate::wording::{self, Headline, Tone};
 pub use cases::{regression, replay};
+pub use plan::plan;
 
 /// `folder` is where its cases are, if they were saved.
 pub fn summary(summary: &Summary, folder: Option<&Path>) -> String {

@@ -2,7 +2,7 @@
 
 mod file;
 mod step_text;
-mod text;
+pub(crate) mod text;
 
 use std::fmt;
 

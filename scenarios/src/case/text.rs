@@ -13,7 +13,7 @@ use strum::IntoEnumIterator;
 use super::step_text::step_in_full;
 use super::{Case, Setup};
 use crate::read::shown;
-use crate::schedule::{Cluster, Collection, Phases};
+use crate::schedule::{Cluster, Collection, Machine, Phases, Place};
 
 const SIZES_PER_LINE: usize = 6;
 
@@ -64,23 +64,69 @@ fn setup(f: &mut Formatter<'_>, table: &str, setup: &Setup) -> fmt::Result {
 fn cluster(f: &mut Formatter<'_>, cluster: &Cluster) -> fmt::Result {
     writeln!(f, "\n[cluster]\nnodes = {}", cluster.nodes)?;
     writeln!(f, "streaming_nodes = {}", cluster.streaming_nodes)?;
-    writeln!(f, "memory = {}", size(cluster.memory))?;
-    writeln!(f, "base_memory = {}", size(cluster.base_memory))?;
-    writeln!(f, "cpus = {}", cluster.cpus)?;
-    writeln!(f, "load_speed = {}", rate(cluster.load_speed))?;
-    writeln!(f, "load_overhead = {}", time(cluster.load_overhead))?;
-    writeln!(f, "load_peak = {}", cluster.load_peak)?;
-    writeln!(f, "latency = {}", bounds(cluster.latency))
+    machine(f, cluster.machine)?;
+    if let Some(speed) = cluster.storage_speed {
+        writeln!(f, "storage_speed = {}", rate(speed))?;
+    }
+    writeln!(f, "latency = {}", bounds(cluster.latency))?;
+    cluster.pools.iter().try_for_each(|pool| {
+        writeln!(f, "\n[[cluster.pool]]\nname = {}", text(&pool.name))?;
+        writeln!(f, "streaming = {}\nnodes = {}", pool.is_streaming, pool.nodes)?;
+        machine(f, pool.machine)
+    })
+}
+
+fn machine(f: &mut Formatter<'_>, machine: Machine) -> fmt::Result {
+    writeln!(f, "memory = {}", size(machine.memory))?;
+    writeln!(f, "base_memory = {}", size(machine.base_memory))?;
+    writeln!(f, "cpus = {}", machine.cpus)?;
+    writeln!(f, "load_speed = {}", rate(machine.load_speed))?;
+    writeln!(f, "load_overhead = {}", time(machine.load_overhead))?;
+    writeln!(f, "load_peak = {}", machine.load_peak)?;
+    machine.disk.map_or(Ok(()), |disk| writeln!(f, "disk = {}", size(disk)))
+}
+
+/// As in a scenario, one segment on each line.
+pub(crate) fn segment_list<'a>(segments: impl Iterator<Item = (Bytes, &'a Place)>) -> String {
+    let lines = segments.map(|(bytes, Place { shard, nodes })| {
+        let shard = shard.map(|shard| format!(", shard = {shard}")).unwrap_or_default();
+        let nodes = if nodes.is_empty() { String::new() } else { format!(", nodes = {nodes:?}") };
+        format!("  {{ size = {}{shard}{nodes} }},\n", size(bytes))
+    });
+    format!("[\n{}]", String::from_iter(lines))
 }
 
 fn collection(f: &mut Formatter<'_>, collection: &Collection) -> fmt::Result {
-    let Collection { name, shards, replicas, loaded, segments, indexes } = collection;
+    let Collection {
+        name,
+        shards,
+        replicas,
+        loaded,
+        segments,
+        indexes,
+        resident_fraction,
+        places,
+        replica_nodes,
+    } = collection;
     writeln!(f, "\n[[collection]]\nname = {}", text(name))?;
     writeln!(f, "shards = {shards}\nreplicas = {replicas}\nloaded = {loaded}")?;
+    if *resident_fraction < 1.0 {
+        writeln!(f, "resident_fraction = {resident_fraction}")?;
+    }
+    if !replica_nodes.is_empty() {
+        writeln!(f, "replica_nodes = {replica_nodes:?}")?;
+    }
     let indexes = indexes
         .iter()
         .map(|index| format!("{{ field = {}, size = {} }}", text(&index.field), size(index.size)));
     writeln!(f, "indexes = {}", list(indexes))?;
+    if !places.is_empty() {
+        return writeln!(
+            f,
+            "segment_list = {}",
+            segment_list(segments.iter().copied().zip(places))
+        );
+    }
     if segments.len() <= SIZES_PER_LINE {
         return writeln!(f, "segment_sizes = {}", list(segments.iter().copied().map(size)));
     }
@@ -92,14 +138,15 @@ fn collection(f: &mut Formatter<'_>, collection: &Collection) -> fmt::Result {
 }
 
 fn phases(f: &mut Formatter<'_>, phases: Phases) -> fmt::Result {
-    let Phases { start, duration, settle, quiet, read_every } = phases;
+    let Phases { start, duration, settle, quiet, read_every, within } = phases;
     writeln!(f, "\n[run]\nstart = \"{start}\"\nduration = {}", time(duration))?;
     writeln!(f, "settle = {}\nquiet = {}", time(settle), time(quiet))?;
-    writeln!(f, "read_every = {}", time(read_every))
+    writeln!(f, "read_every = {}", time(read_every))?;
+    within.map_or(Ok(()), |limit| writeln!(f, "within = {}", time(limit)))
 }
 
 /// Always on one line, and with nothing in it that could steer a terminal.
-pub(super) fn text(text: &str) -> String {
+pub(crate) fn text(text: &str) -> String {
     let escaped = text.chars().map(|character| match character {
         '"' | '\\' => format!("\\{character}"),
         _ if crate::error::steers_terminal(character) => format!("\\u{:04X}", u32::from(character)),
@@ -108,23 +155,23 @@ pub(super) fn text(text: &str) -> String {
     format!("\"{}\"", String::from_iter(escaped))
 }
 
-pub(super) fn list(items: impl Iterator<Item = String>) -> String {
+pub(crate) fn list(items: impl Iterator<Item = String>) -> String {
     format!("[{}]", Vec::from_iter(items).join(", "))
 }
 
-pub(super) fn time(time: Duration) -> String {
+pub(crate) fn time(time: Duration) -> String {
     format!("\"{}\"", shown(time))
 }
 
-pub(super) fn bounds((low, high): (Duration, Duration)) -> String {
+pub(crate) fn bounds((low, high): (Duration, Duration)) -> String {
     list([low, high].into_iter().map(time))
 }
 
-pub(super) fn size(bytes: Bytes) -> String {
+pub(crate) fn size(bytes: Bytes) -> String {
     format!("\"{}\"", in_whole_units(bytes))
 }
 
-pub(super) fn rate(bytes: Bytes) -> String {
+pub(crate) fn rate(bytes: Bytes) -> String {
     format!("\"{}/s\"", in_whole_units(bytes))
 }
 

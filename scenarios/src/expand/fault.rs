@@ -1,6 +1,6 @@
 //! One occurrence of a fault.
 
-use shardstorm_proto::{Bytes, ShardFilter};
+use shardstorm_proto::{Bytes, Host, ShardFilter};
 
 use super::{Draws, Occurrence, World};
 use crate::plan::{FaultPlan, HostEffect, LinkEffect, Role};
@@ -15,9 +15,13 @@ pub(super) fn draw(plan: &FaultPlan, occurrence: Occurrence<'_>, world: &World<'
     };
     let aim = |role| target(role, shards);
     match plan {
-        FaultPlan::Host { target, effect } => {
-            on_host(effect, aim(draws.value("target", target)), shards, world.cluster.memory, draws)
-        }
+        FaultPlan::Host { target, effect } => on_host(
+            effect,
+            aim(draws.value("target", target)),
+            shards,
+            world.cluster.machine_of(Host::QueryNode(1)).memory,
+            draws,
+        ),
         FaultPlan::Link { target, peer, one_way, effect } => {
             let target = draws.value("target", target);
             let peers = peer.as_ref().and_then(|peers| peers.only(|peer| target.can_link(peer)));

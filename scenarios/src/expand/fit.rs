@@ -1,6 +1,6 @@
 //! Makes counts that were drawn apart agree with each other.
 
-use crate::schedule::{Action, Cluster, Fault, Schedule, Target, Workload};
+use crate::schedule::{Action, Cluster, Collection, Fault, Place, Schedule, Target, Workload};
 
 /// Both count from 1.
 pub(crate) fn wrap(number: u32, count: u32) -> u32 {
@@ -10,6 +10,22 @@ pub(crate) fn wrap(number: u32, count: u32) -> u32 {
 /// Each replica needs a node of its own, and a streaming node if the cluster uses those.
 pub(crate) fn most_replicas(nodes: u32, cluster: &Cluster) -> u32 {
     if cluster.streaming_nodes == 0 { nodes } else { nodes.min(cluster.streaming_nodes) }
+}
+
+/// Forgets what a placement says of segments, nodes and replicas that are not there.
+pub(crate) fn places(collection: &mut Collection, nodes: u32) {
+    collection.places.truncate(collection.segments.len());
+    for place in &mut collection.places {
+        place.shard = place.shard.map(|shard| wrap(shard, collection.shards));
+        place.nodes.retain(|&number| number <= nodes);
+    }
+    if collection.places.iter().all(|place| *place == Place::default()) {
+        collection.places.clear();
+    }
+    let named = &mut collection.replica_nodes;
+    if named.len() != collection.replicas as usize || named.iter().flatten().any(|&n| n > nodes) {
+        named.clear();
+    }
 }
 
 /// Keeps the replicas within the nodes throughout the run.

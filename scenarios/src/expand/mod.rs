@@ -15,9 +15,10 @@ pub(crate) use self::fault::target;
 use crate::TableId;
 use crate::drawn::{Drawn, Sample};
 use crate::plan::{
-    ActionPlan, ClusterPlan, CollectionIndex, CollectionPlan, PhasesPlan, Plan, StepPlan,
+    ActionPlan, ClusterPlan, CollectionIndex, CollectionPlan, MachinePlan, PhasesPlan, Plan,
+    StepPlan,
 };
-use crate::schedule::{Action, Cluster, Collection, Index, Phases, Schedule, Step};
+use crate::schedule::{Action, Cluster, Collection, Index, Machine, Phases, Pool, Schedule, Step};
 
 /// A schedule, and where in the scenario its steps come from.
 #[derive(Clone, Debug, PartialEq)]
@@ -136,17 +137,32 @@ impl Occurrence<'_> {
 }
 
 fn cluster(plan: &ClusterPlan, draws: Draws) -> Cluster {
-    Cluster {
-        nodes: draws.value("nodes", &plan.nodes),
-        streaming_nodes: draws.value("streaming_nodes", &plan.streaming_nodes),
+    // One stream for all pools, so that those which inherit a range get the same value.
+    let machine = |plan: &MachinePlan| Machine {
         memory: draws.value("memory", &plan.memory),
         base_memory: draws.value("base_memory", &plan.base_memory),
         cpus: draws.value("cpus", &plan.cpus),
         load_speed: draws.value("load_speed", &plan.load_speed),
         load_overhead: draws.value("load_overhead", &plan.load_overhead),
         load_peak: draws.value("load_peak", &plan.load_peak),
+        disk: draws.optional("disk", &plan.disk),
+    };
+    let pools = plan.pools.iter().map(|pool| Pool {
+        name: pool.name.clone(),
+        is_streaming: pool.is_streaming,
+        nodes: draws.of("pool").value(&pool.name, &pool.nodes),
+        machine: machine(&pool.machine),
+    });
+    let mut cluster = Cluster {
+        nodes: draws.value("nodes", &plan.nodes),
+        streaming_nodes: draws.value("streaming_nodes", &plan.streaming_nodes),
+        machine: machine(&plan.machine),
+        pools: pools.collect(),
+        storage_speed: draws.optional("storage_speed", &plan.storage_speed),
         latency: plan.latency.draw_range(&mut draws.0.stream("latency")),
-    }
+    };
+    cluster.count_pools();
+    cluster
 }
 
 fn phases(plan: &PhasesPlan, draws: Draws) -> Phases {
@@ -156,6 +172,7 @@ fn phases(plan: &PhasesPlan, draws: Draws) -> Phases {
         settle: draws.value("settle", &plan.settle),
         quiet: draws.value("quiet", &plan.quiet),
         read_every: draws.value("read_every", &plan.read_every),
+        within: draws.optional("within", &plan.within),
     }
 }
 
@@ -164,17 +181,30 @@ fn collection(plan: &CollectionPlan, cluster: &Cluster, draws: Draws) -> Collect
         field: index.field.clone(),
         size: draws.of("indexes").value(&index.field, &index.size),
     });
-    let segments = draws.value("segments", &plan.segments);
-    Collection {
+    let (segments, places) = match &plan.segment_list {
+        Some(list) => list.iter().cloned().unzip(),
+        None => {
+            let count = draws.value("segments", &plan.segments);
+            (draws.values("segment_size", &plan.segment_size, count), Vec::new())
+        }
+    };
+    let mut collection = Collection {
         name: plan.name.clone(),
         shards: draws.value("shards", &plan.shards),
         replicas: draws
             .value("replicas", &plan.replicas)
             .min(fit::most_replicas(cluster.nodes, cluster)),
         loaded: draws.value("loaded", &plan.loaded),
-        segments: draws.values("segment_size", &plan.segment_size, segments),
+        segments,
         indexes: indexes.collect(),
-    }
+        resident_fraction: draws
+            .optional("resident_fraction", &plan.resident_fraction)
+            .unwrap_or(1.0),
+        places,
+        replica_nodes: plan.replica_nodes.clone(),
+    };
+    fit::places(&mut collection, cluster.nodes);
+    collection
 }
 
 fn table_steps(table: &StepPlan, world: &World<'_>, draws: Draws) -> Vec<Step> {

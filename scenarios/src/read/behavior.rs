@@ -15,7 +15,10 @@ const PLANNED_KEYS: &[&str] = &["bugs"];
 
 pub(crate) fn behaviors(document: &Node) -> Result<Behaviors> {
     let keys = [&["profile"], Switch::VARIANTS].concat();
-    let fields = Fields::section(document, "behavior", &keys, PLANNED_KEYS)?;
+    if let Some(table) = document.get("behavior").filter(|table| table.entries().is_ok()) {
+        refuse_planned(table, PLANNED_KEYS)?;
+    }
+    let fields = Fields::section(document, "behavior", &keys)?;
     let mut behaviors = Behaviors {
         default: Profile::default().to_string(),
         custom: BTreeMap::new(),

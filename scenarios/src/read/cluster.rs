@@ -1,139 +1,132 @@
-//! `[cluster]`, `[[collection]]` and `[run]`.
+//! `[cluster]`, `[[cluster.pool]]` and `[run]`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use shardstorm_proto::{Bytes, ROW_BYTES};
+use shardstorm_proto::Bytes;
 
-use super::fields::{Fields, blame, refuse_planned, tables};
-use super::values::{count, duration, flag, label, name, number, rate, share, size, time};
+use super::fields::{Fields, tables};
+use super::values::{count, duration, flag, label, name, number, rate, size, time};
 use crate::document::Node;
 use crate::drawn::Drawn;
 use crate::error::{Result, quoted};
 use crate::limits;
-use crate::plan::{ClusterPlan, CollectionPlan, IndexPlan, PhasesPlan};
+use crate::plan::{ClusterPlan, MachinePlan, PhasesPlan, PoolPlan};
 use crate::schedule::Start;
 
-/// A segment holds at least one row.
-pub(super) const SMALLEST_SEGMENT: Bytes = Bytes(ROW_BYTES);
-
-pub(super) const CLUSTER_KEYS: &[&str] = &[
-    "nodes",
-    "streaming_nodes",
-    "memory",
-    "base_memory",
-    "cpus",
-    "load_speed",
-    "load_overhead",
-    "load_peak",
-    "latency",
-];
+/// These three lists are of the keys that have a default, and that a case must therefore give.
+pub(super) const MACHINE_KEYS: &[&str] =
+    &["memory", "base_memory", "cpus", "load_speed", "load_overhead", "load_peak"];
+pub(super) const CLUSTER_KEYS: &[&str] = &["nodes", "streaming_nodes", "latency"];
 pub(super) const RUN_KEYS: &[&str] = &["start", "duration", "settle", "quiet", "read_every"];
 
 pub(super) fn cluster(document: &Node) -> Result<ClusterPlan> {
-    let fields =
-        Fields::section(document, "cluster", CLUSTER_KEYS, &["disk", "storage_speed", "pool"])?;
+    let keys = [CLUSTER_KEYS, MACHINE_KEYS, &["disk", "storage_speed", "pool"]].concat();
+    let fields = Fields::section(document, "cluster", &keys)?;
     let millis = Duration::from_millis;
+    let usual = MachinePlan {
+        memory: Bytes::gib(16).into(),
+        base_memory: Bytes::mib(512).into(),
+        cpus: 8.into(),
+        load_speed: Bytes(300_000_000).into(),
+        load_overhead: millis(500).into(),
+        load_peak: 2.0.into(),
+        disk: None,
+    };
+    let machine = machine(fields, usual)?;
+    let pools = pools(
+        document.get("cluster").map_or(Ok(&[][..]), |table| tables(table, "pool"))?,
+        &machine,
+    )?;
     let cluster = ClusterPlan {
-        nodes: fields.drawn_or("nodes", count(1, limits::NODES), 4)?,
-        streaming_nodes: fields.drawn_or("streaming_nodes", count(0, limits::NODES), 0)?,
-        memory: fields.drawn_or("memory", size(Bytes::mib(1)), Bytes::gib(16))?,
-        base_memory: fields.drawn_or("base_memory", size(Bytes::ZERO), Bytes::mib(512))?,
-        cpus: fields.drawn_or("cpus", count(1, 4096), 8)?,
-        load_speed: fields.drawn_or("load_speed", rate(Bytes(1000)), Bytes(300_000_000))?,
-        load_overhead: fields.drawn_or("load_overhead", time, millis(500))?,
-        load_peak: fields.drawn_or("load_peak", number(1.0, 100.0), 2.0)?,
+        nodes: node_count(fields, "nodes", 1, 4, &pools, false)?,
+        streaming_nodes: node_count(fields, "streaming_nodes", 0, 0, &pools, true)?,
+        machine,
+        pools,
+        storage_speed: fields.drawn("storage_speed", rate(Bytes(1000)))?,
         latency: fields.drawn_or("latency", time, Drawn::between(millis(1), millis(5)))?,
     };
-    let (base, memory) = (cluster.base_memory.most(), cluster.memory.least());
-    if base >= memory {
-        let message = format!("a `base_memory` of {base} leaves nothing of a `memory` of {memory}");
-        return Err(fields.problem(&["base_memory", "memory"], message));
-    }
     let nodes = cluster.nodes.most() + cluster.streaming_nodes.most();
     if nodes > limits::NODES {
         let message = format!("{nodes} nodes in all are past the limit of {}", limits::NODES);
-        return Err(fields.problem(&["streaming_nodes"], message));
+        return Err(fields.problem(&["streaming_nodes", "pool"], message));
     }
     Ok(cluster)
 }
 
-pub(super) fn collections(document: &Node) -> Result<Vec<CollectionPlan>> {
-    let tables = tables(document, "collection")?;
-    let Some(first) = tables.first() else {
-        let problem = document.origin.problem("the scenario has no collection");
-        return Err(problem.help("add a `[[collection]]` table"));
+/// `usual` gives what the table does not.
+fn machine(fields: Fields<'_>, usual: MachinePlan) -> Result<MachinePlan> {
+    let machine = MachinePlan {
+        memory: fields.drawn_or("memory", size(Bytes::mib(1)), usual.memory)?,
+        base_memory: fields.drawn_or("base_memory", size(Bytes::ZERO), usual.base_memory)?,
+        cpus: fields.drawn_or("cpus", count(1, 4096), usual.cpus)?,
+        load_speed: fields.drawn_or("load_speed", rate(Bytes(1000)), usual.load_speed)?,
+        load_overhead: fields.drawn_or("load_overhead", time, usual.load_overhead)?,
+        load_peak: fields.drawn_or("load_peak", number(1.0, 100.0), usual.load_peak)?,
+        disk: fields.drawn("disk", size(Bytes::mib(1)))?.or(usual.disk),
     };
-    if let Some(share) = first.get("run_share") {
-        let problem = share.origin.problem("the first collection takes no `run_share`");
-        return Err(problem.help("it is in every run, so that no run is empty"));
+    let (base, memory) = (machine.base_memory.most(), machine.memory.least());
+    if base >= memory {
+        let message = format!("a `base_memory` of {base} leaves nothing of a `memory` of {memory}");
+        return Err(fields.problem(&["base_memory", "memory"], message));
     }
-    if let Some(extra) = tables.get(limits::COLLECTIONS) {
-        let message = format!("this is past the limit of {} collections", limits::COLLECTIONS);
-        return Err(extra.origin.problem(message));
-    }
-    let mut names = BTreeSet::new();
-    let read = |(table, number)| {
-        let collection = collection(table, number)?;
-        if !names.insert(collection.name.clone()) {
-            let message = format!("two collections are called {}", quoted(&collection.name));
-            return Err(blame(table, &["name"]).problem(message));
-        }
-        Ok(collection)
-    };
-    tables.iter().zip(1..).map(read).collect()
+    Ok(machine)
 }
 
-fn collection(table: &Node, number: usize) -> Result<CollectionPlan> {
-    const KEYS: &[&str] = &[
-        "name",
-        "shards",
-        "replicas",
-        "segments",
-        "segment_size",
-        "indexes",
-        "loaded",
-        "run_share",
-    ];
-    refuse_planned(table, &["segment_list", "rows", "dim", "vector_index", "resident_fraction"])?;
-    let fields = Fields::new(table, "[[collection]]", KEYS)?;
-    let usual_size = Drawn::between(Bytes::mib(64), Bytes::mib(256));
-    Ok(CollectionPlan {
-        name: fields.value("name", label)?.unwrap_or_else(|| format!("collection-{number}")),
-        run_share: fields.drawn_or("run_share", share, 1.0)?,
-        shards: fields.drawn_or("shards", count(1, limits::SHARDS), 2)?,
-        replicas: fields.drawn_or("replicas", count(1, limits::NODES), 1)?,
-        loaded: fields.drawn_or("loaded", flag, true)?,
-        segments: fields.drawn_or("segments", count(0, limits::SEGMENTS), 100)?,
-        segment_size: fields.drawn_or("segment_size", size(SMALLEST_SEGMENT), usual_size)?,
-        indexes: indexes(fields.get("indexes").map_or(Ok(&[][..]), Node::list)?)?,
-    })
-}
-
-pub(super) fn indexes(tables: &[Node]) -> Result<Vec<IndexPlan>> {
-    if let Some(extra) = tables.get(limits::INDEXES) {
-        return Err(extra
-            .origin
-            .problem(format!("this is past the limit of {} indexes", limits::INDEXES)));
-    }
-    let mut indexes: Vec<IndexPlan> = Vec::new();
+fn pools(tables: &[Node], usual: &MachinePlan) -> Result<Vec<PoolPlan>> {
+    let keys = [&["name", "nodes", "streaming", "disk"], MACHINE_KEYS].concat();
+    let mut pools = Vec::<PoolPlan>::new();
     for (table, number) in tables.iter().zip(1..) {
-        let fields = Fields::new(table, "an index", &["field", "size"])?;
-        let field = fields.value("field", label)?.unwrap_or_else(|| format!("field-{number}"));
-        if indexes.iter().any(|index| index.field == field) {
-            let message = format!("two indexes are on the field {}", quoted(&field));
-            return Err(fields.problem(&["field"], message));
+        let fields = Fields::new(table, "[[cluster.pool]]", &keys)?;
+        let name = fields.value("name", label)?.unwrap_or_else(|| format!("pool-{number}"));
+        if number > limits::NODES {
+            return Err(
+                fields.problem(&[], format!("this is past the limit of {} nodes", limits::NODES))
+            );
         }
-        indexes.push(IndexPlan {
-            field,
-            size: fields.drawn_or("size", size(Bytes(1)), Bytes::mib(8))?,
+        if pools.iter().any(|pool| pool.name == name) {
+            return Err(
+                fields.problem(&["name"], format!("two pools are called {}", quoted(&name)))
+            );
+        }
+        pools.push(PoolPlan {
+            name,
+            is_streaming: fields.value("streaming", flag)?.unwrap_or(false),
+            nodes: fields
+                .drawn("nodes", count(1, limits::NODES))?
+                .ok_or_else(|| fields.lacks("nodes"))?,
+            machine: machine(fields, usual.clone())?,
         });
     }
-    Ok(indexes)
+    Ok(pools)
+}
+
+/// Where a kind of node has pools, the key can only repeat their sum.
+fn node_count(
+    fields: Fields<'_>,
+    key: &str,
+    least: u32,
+    usual: u32,
+    pools: &[PoolPlan],
+    is_streaming: bool,
+) -> Result<Drawn<u32>> {
+    let given = fields.drawn(key, count(least, limits::NODES))?;
+    let own = pools.iter().filter(|pool| pool.is_streaming == is_streaming);
+    let sum = |end: fn(&Drawn<u32>) -> u32| own.clone().map(|pool| end(&pool.nodes)).sum::<u32>();
+    let pooled = Drawn::between(sum(Drawn::least), sum(Drawn::most));
+    match given {
+        _ if pooled.most() == 0 => Ok(given.unwrap_or(usual.into())),
+        Some(given) if given != pooled => Err(fields
+            .problem(
+                &[key],
+                format!("the pools have {} of these nodes, and decide their number", pooled.most()),
+            )
+            .help(format!("leave `{key}` out, and change `cluster.pool.NAME.nodes`"))),
+        _ => Ok(pooled),
+    }
 }
 
 pub(super) fn phases(document: &Node) -> Result<PhasesPlan> {
-    let fields = Fields::section(document, "run", RUN_KEYS, &[])?;
+    let fields = Fields::section(document, "run", &[RUN_KEYS, &["within"]].concat())?;
     let usual = Duration::from_mins(20);
     let read_every = duration(Duration::from_millis(10));
     let phases = PhasesPlan {
@@ -142,6 +135,7 @@ pub(super) fn phases(document: &Node) -> Result<PhasesPlan> {
         settle: fields.drawn_or("settle", time, usual)?,
         quiet: fields.drawn_or("quiet", time, usual)?,
         read_every: fields.drawn_or("read_every", read_every, Duration::from_secs(5))?,
+        within: fields.drawn("within", duration(Duration::from_secs(1)))?,
     };
     if phases.duration.most() + phases.settle.most() + phases.quiet.most() > limits::TIME {
         let message = "`duration`, `settle` and `quiet` together are past the limit of 30 days";

@@ -24,20 +24,13 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// The table `[name]`, which is empty if the file has none. `planned` are keys of the format
-    /// that this build cannot honour.
-    pub(super) fn section(
-        document: &'a Node,
-        name: &str,
-        keys: &[&str],
-        planned: &[&str],
-    ) -> Result<Self> {
+    /// The table `[name]`, which is empty if the file has none.
+    pub(super) fn section(document: &'a Node, name: &str, keys: &[&str]) -> Result<Self> {
         let table = document.get(name).unwrap_or(&ABSENT);
         if let Value::List(_) = table.value {
             let problem = table.origin.problem(format!("a scenario has only one `{name}` table"));
             return Err(problem.help(format!("write `[{name}]`, in single brackets")));
         }
-        refuse_planned(table, planned)?;
         Self::new(table, &format!("[{name}]"), keys)
     }
 

@@ -42,8 +42,7 @@ fn setting(key: &Key, node: &Node) -> Result<Setting> {
 }
 
 fn unknown(Entry { key, key_origin, .. }: &Entry) -> Problem {
-    let plain = |name: &str| name.to_lowercase().replace(['.', '_', '/'], "");
-    match UNMODELLED_KEYS.iter().find(|name| plain(name) == plain(key)) {
+    match UNMODELLED_KEYS.iter().find(|name| Key::plain(name) == Key::plain(key)) {
         Some(name) => key_origin
             .problem(format!("`{name}` is a Milvus key that these services do not model"))
             .help("remove it; it would have no effect on a run"),

@@ -6,6 +6,7 @@
 mod behavior;
 mod case;
 mod cluster;
+mod collection;
 mod expect;
 mod fault;
 mod fields;
@@ -14,14 +15,16 @@ mod milvus;
 mod step;
 mod totals;
 mod values;
+mod vectors;
 mod workload;
 
 pub(crate) use behavior::behaviors;
 pub(crate) use case::{WHERE_CASES_COME_FROM, case, case_document};
+pub(crate) use collection::SMALLEST_SEGMENT;
 pub(crate) use expect::expects;
 pub(crate) use known::known;
 pub(crate) use step::section_of;
-pub(crate) use values::shown;
+pub(crate) use values::{parse_size, shown};
 
 use crate::document::Node;
 use crate::error::Result;
@@ -42,6 +45,7 @@ const KEYS: &[&str] = &[
     "workload",
     "fault",
     "expect",
+    "inputs",
 ];
 
 /// Returns whether the file gives one. This comes before all else: a newer file may have keys
@@ -77,10 +81,17 @@ pub(crate) fn heading(document: &Node) -> Result<(Option<String>, String)> {
     Ok((fields.value("name", values::label)?, description.unwrap_or_default().to_owned()))
 }
 
+/// The lists `measured`, `assumed` and `not_modelled` of `[inputs]`.
+pub(crate) fn inputs(document: &Node) -> Result<[Vec<String>; 3]> {
+    let fields = Fields::section(document, "inputs", &["measured", "assumed", "not_modelled"])?;
+    let list = |key| fields.list(key, |node: &Node| node.text().map(str::to_owned));
+    Ok([list("measured")?, list("assumed")?, list("not_modelled")?])
+}
+
 pub(crate) fn plan(document: &Node) -> Result<Plan> {
     let mut plan = Plan {
         cluster: cluster::cluster(document)?,
-        collections: cluster::collections(document)?,
+        collections: collection::collections(document)?,
         milvus: milvus::settings(document)?,
         phases: cluster::phases(document)?,
         steps: Vec::new(),

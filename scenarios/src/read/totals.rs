@@ -22,8 +22,10 @@ pub(super) fn check(document: &Node, plan: &Plan) -> Result<()> {
         check_replicas(&collection.replicas, plan.cluster.nodes.most(), plan, table)?;
         let segments = f64::from(collection.segments.most());
         totals.segments += segments;
-        totals.bytes +=
-            segments * (collection.segment_size.most().0 as f64 + index_bytes(collection));
+        let listed =
+            collection.segment_list.as_ref().map(|list| list.iter().map(|s| s.0.0 as f64).sum());
+        totals.bytes += listed.unwrap_or(segments * collection.segment_size.most().0 as f64)
+            + segments * index_bytes(collection);
         totals.check(blame(table, &["segments"]))?;
     }
     let initial_bytes = totals.bytes;

@@ -99,7 +99,7 @@ fn within(node: &Node, size: Bytes, least: Bytes) -> Result<Bytes> {
     }
 }
 
-fn parse_size(text: &str) -> Option<Bytes> {
+pub(crate) fn parse_size(text: &str) -> Option<Bytes> {
     let text = text.trim();
     if let Ok(bare) = text.parse::<u64>() {
         // A script may pass a count of bytes, but a bare 16 or 512 was meant as GiB or MiB.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use shardstorm_proto::{Bytes, StepKind, WorkloadKind};
 
-use super::cluster::SMALLEST_SEGMENT;
+use super::collection::SMALLEST_SEGMENT;
 use super::fields::Fields;
 use super::step::horizon;
 use super::values::{

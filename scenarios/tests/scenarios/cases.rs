@@ -84,3 +84,21 @@ fn a_windows_editor_changes_nothing() {
     let saved = format!("\u{feff}{}", small().replace('\n', "\r\n"));
     assert_eq!(CaseFile::parse("case.toml", saved).unwrap().case().to_string(), small());
 }
+
+#[test]
+fn pools_placement_and_a_deadline_read_back_exactly_and_survive_cuts() {
+    let scenario = crate::parse(
+        "replicas = 2\nreplica_nodes = [[1], [2, 3]]\nresident_fraction = 0.25\n\
+         segment_list = [{ size = '1GiB', shard = 2, nodes = [1, 3] }, { size = '5MB' }]\n\
+         [run]\nwithin = '3m'\n[cluster]\nstorage_speed = '1GB/s'\ndisk = '1TB'\n\
+         [[cluster.pool]]\nnodes = 2\n[[cluster.pool]]\nnodes = 1\nmemory = ['20GiB', '30GiB']\n\
+         [[cluster.pool]]\nnodes = 2\nstreaming = true",
+    );
+    let mut case = case_of(&scenario.unwrap(), 0);
+    for nodes in [3, 2] {
+        case.schedule.cluster.nodes = nodes;
+        case.schedule.mend();
+        assert_eq!(case.schedule.collections[0].places[0].nodes.len(), nodes as usize - 1);
+        assert_eq!(CaseFile::parse("case.toml", case.to_string()).unwrap().case(), &case);
+    }
+}

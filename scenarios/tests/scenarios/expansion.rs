@@ -158,6 +158,6 @@ fn changing_one_value_leaves_the_other_draws_alone() {
     let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
     let mut changed = scenario.with(&set(&["cluster.cpus=64"])).unwrap().schedule(Seed(2));
     let original = scenario.schedule(Seed(2));
-    changed.cluster.cpus = original.cluster.cpus;
+    changed.cluster.machine.cpus = original.cluster.machine.cpus;
     assert_eq!(changed, original);
 }

@@ -2,6 +2,7 @@
 
 mod cases;
 mod expansion;
+mod importing;
 mod properties;
 mod reading;
 mod refusals;

@@ -28,8 +28,8 @@ fn a_format_and_a_collection_are_enough() {
     assert_eq!((scenario.name(), scenario.default_profile()), ("small", "milvus-2.6"));
     let schedule = scenario.schedule(Seed(0));
     insta::assert_snapshot!(format!("{:?}\n{:?}", schedule.cluster, schedule.phases), @r"
-    Cluster { nodes: 4, streaming_nodes: 0, memory: 16.0 GiB, base_memory: 512.0 MiB, cpus: 8, load_speed: 286.1 MiB, load_overhead: 500ms, load_peak: 2.0, latency: (1ms, 5ms) }
-    Phases { start: Loaded, duration: 1200s, settle: 1200s, quiet: 1200s, read_every: 5s }
+    Cluster { nodes: 4, streaming_nodes: 0, machine: Machine { memory: 16.0 GiB, base_memory: 512.0 MiB, cpus: 8, load_speed: 286.1 MiB, load_overhead: 500ms, load_peak: 2.0, disk: None }, pools: [], storage_speed: None, latency: (1ms, 5ms) }
+    Phases { start: Loaded, duration: 1200s, settle: 1200s, quiet: 1200s, read_every: 5s, within: None }
     ");
 }
 
@@ -116,7 +116,7 @@ fn the_set_of_an_expectation_leads_back_to_it() {
     let file = parse(table).unwrap();
     let expect = &file.expects()[0];
     let scenario = file.with(&expect.set).unwrap();
-    assert_eq!(scenario.schedule(Seed(0)).cluster.memory, Bytes::gib(1));
+    assert_eq!(scenario.schedule(Seed(0)).cluster.machine.memory, Bytes::gib(1));
     assert_eq!(scenario.expects_for(expect.behavior).count(), 1);
 }
 

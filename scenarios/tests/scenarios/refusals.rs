@@ -105,20 +105,28 @@ fn limits() {
 #[test]
 fn keys_that_are_not_supported_yet_say_so() {
     for case in [
-        "segment_list = []",
-        "rows = 5",
-        "dim = 5",
-        "vector_index = 'HNSW'",
-        "resident_fraction = 0.5",
-        "[cluster]; disk = '1GiB'",
-        "[cluster]; storage_speed = '1GB/s'",
-        "[[cluster.pool]]",
         "[behavior]; bugs = []",
         "[behavior]; profile = 'hardened'",
         "[profiles.mine]; release = 'serving-set'",
     ] {
         assert!(refusals(&[case]).contains("is not supported yet"), "{case}");
     }
+}
+
+#[test]
+fn pools_and_sizes_that_contradict_themselves() {
+    insta::assert_snapshot!(refusals(&[
+        "[cluster]; nodes = 5; [[cluster.pool]]; nodes = 2",
+        "[[cluster.pool]]; name = 'a'",
+        "[[cluster.pool]]; nodes = 1; memory = '256MiB'",
+        "segments = 4; rows = 1000",
+        "rows = 1000; dim = 8",
+        "rows = 1000; dim = 8; vector_index = 'HSNW'",
+        "rows = 1000; dim = 8; vector_index = 'FLAT'; nlist = 4",
+        "rows = 1e15; dim = 4096; vector_index = 'FLAT'",
+        "segment_list = [{ size = '1GiB', shard = 3 }]",
+        "replica_nodes = [[1, 2], [2]]",
+    ]));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Lines and text are drawn in [`INK`], which the style sheet replaces in dark mode.
 
 mod figure;
+mod plan;
 mod timeline;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 pub(super) use figure::{histogram, percentile_curve};
+pub(super) use plan::{by_size, shares};
 pub(super) use timeline::{MEMORY, timeline};
 
 const INK: RGBColor = RGBColor(0x20, 0x20, 0x20);

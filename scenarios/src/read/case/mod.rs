@@ -9,9 +9,10 @@ mod totals;
 use shardstorm_proto::{Bytes, Profile, Seed, Switch};
 use strum::VariantNames;
 
-use super::cluster::{self, CLUSTER_KEYS, RUN_KEYS, SMALLEST_SEGMENT};
+use super::cluster::{self, CLUSTER_KEYS, MACHINE_KEYS, RUN_KEYS};
+use super::collection::{self, SMALLEST_SEGMENT};
 use super::fields::{Fields, blame, tables};
-use super::values::{count, flag, label, name, signature, size};
+use super::values::{count, flag, label, name, share, signature, size};
 use super::{behavior, check_format, milvus};
 use crate::case::{Case, CaseFile, Claim, Setup};
 use crate::document::{Node, Value};
@@ -58,7 +59,7 @@ pub(crate) fn case_document(text: &str) -> Result<Node> {
         return Err(problem.help(WHERE_CASES_COME_FROM));
     }
     Fields::new(&document, "a case", KEYS)?;
-    if Fields::section(&document, "schedule", &["steps"], &[])?.get("steps").is_none() {
+    if Fields::section(&document, "schedule", &["steps"])?.get("steps").is_none() {
         return Err(cut_short());
     }
     if !has_format {
@@ -133,23 +134,15 @@ fn setup(table: &Node, owner: &str) -> Result<Setup> {
 }
 
 fn schedule(document: &Node, seed: Seed) -> Result<Schedule> {
-    for (section, keys) in [("cluster", CLUSTER_KEYS), ("run", RUN_KEYS)] {
-        table(document, section)?;
-        let fields = Fields::section(document, section, keys, &[])?;
-        for key in keys {
-            match fields.get(key) {
-                None => return Err(fields.lacks(key)),
-                Some(node) if *key == "latency" && node.list().is_ok() => {}
-                Some(node) => plain(node)?,
-            }
-        }
-    }
+    let (cluster_plan, phases_plan) = (cluster::cluster(document)?, cluster::phases(document)?);
+    explicit(table(document, "cluster")?, &[CLUSTER_KEYS, MACHINE_KEYS].concat())?;
+    explicit(table(document, "run")?, RUN_KEYS)?;
+    tables(table(document, "cluster")?, "pool")?.iter().try_for_each(|pool| explicit(pool, &[]))?;
     for entry in document.get("milvus").map_or(Ok(Vec::new()), Node::flattened)? {
         plain(&entry.node)?;
     }
     let milvus = milvus::settings(document)?.into_iter().map(|(key, value)| (key, value.least().0));
-    let (cluster, phases) =
-        expand::fixed(&cluster::cluster(document)?, &cluster::phases(document)?);
+    let (cluster, phases) = expand::fixed(&cluster_plan, &phases_plan);
     let mut schedule = Schedule {
         seed,
         cluster,
@@ -158,11 +151,26 @@ fn schedule(document: &Node, seed: Seed) -> Result<Schedule> {
         phases,
         steps: Vec::new(),
     };
+    schedule
+        .collections
+        .iter_mut()
+        .for_each(|each| expand::fit::places(each, schedule.cluster.nodes));
     let steps = tables(table(document, "schedule")?, "steps")?;
     schedule.steps =
         steps.iter().map(|table| step::read(table, &schedule)).collect::<Result<_>>()?;
     totals::check(&schedule, tables(document, "collection")?, steps)?;
     Ok(schedule)
+}
+
+/// Makes sure that the table has these keys, and leaves nothing to draw.
+fn explicit(table: &Node, keys: &[&str]) -> Result<()> {
+    if let Some(key) = keys.iter().find(|key| table.get(key).is_none()) {
+        return Err(table.origin.problem(format!("this table has no `{key}`")));
+    }
+    table.entries()?.iter().try_for_each(|entry| match entry.key.as_str() {
+        "latency" | "pool" if entry.node.list().is_ok() => Ok(()),
+        _ => plain(&entry.node),
+    })
 }
 
 fn plain(node: &Node) -> Result<()> {
@@ -175,7 +183,17 @@ fn plain(node: &Node) -> Result<()> {
 }
 
 fn collections(document: &Node) -> Result<Vec<Collection>> {
-    const KEYS: &[&str] = &["name", "shards", "replicas", "loaded", "indexes", "segment_sizes"];
+    const KEYS: &[&str] = &[
+        "name",
+        "shards",
+        "replicas",
+        "loaded",
+        "indexes",
+        "segment_sizes",
+        "segment_list",
+        "replica_nodes",
+        "resident_fraction",
+    ];
     let tables = tables(document, "collection")?;
     if tables.is_empty() {
         return Err(document.origin.problem("the case has no `[[collection]]`"));
@@ -189,12 +207,28 @@ fn collections(document: &Node) -> Result<Vec<Collection>> {
             let message = format!("two collections are called {}", quoted(&name));
             return Err(blame(table, &["name"]).problem(message));
         }
+        let shards = fields.required("shards", count(1, limits::SHARDS))?;
+        let (segments, places) = match fields.get("segment_list") {
+            Some(_) if fields.has("segment_sizes") => {
+                return Err(fields.problem(
+                    &["segment_list"],
+                    "`segment_sizes` has listed the segments already",
+                ));
+            }
+            Some(list) => collection::segment_list(list, shards)?.into_iter().unzip(),
+            None => (fields.required("segment_sizes", segment_sizes)?, Vec::new()),
+        };
         collections.push(Collection {
             name,
-            shards: fields.required("shards", count(1, limits::SHARDS))?,
+            shards,
             replicas: fields.required("replicas", count(1, limits::NODES))?,
             loaded: fields.required("loaded", flag)?,
-            segments: fields.required("segment_sizes", segment_sizes)?,
+            segments,
+            places,
+            replica_nodes: fields
+                .value("replica_nodes", collection::replica_nodes)?
+                .unwrap_or_default(),
+            resident_fraction: fields.value("resident_fraction", share)?.unwrap_or(1.0),
             indexes: fields.required("indexes", indexes)?,
         });
     }
@@ -211,7 +245,7 @@ fn indexes(node: &Node) -> Result<Vec<Index>> {
         fields.required("field", plain)?;
         fields.required("size", plain)?;
     }
-    let plans = cluster::indexes(node.list()?)?.into_iter();
+    let plans = collection::indexes(node.list()?)?.into_iter();
     Ok(plans.map(|plan| Index { field: plan.field, size: plan.size.least() }).collect())
 }
 

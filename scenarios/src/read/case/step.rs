@@ -10,7 +10,7 @@ use strum::VariantNames;
 use super::segment_sizes;
 use crate::document::Node;
 use crate::error::Result;
-use crate::read::cluster::SMALLEST_SEGMENT;
+use crate::read::collection::SMALLEST_SEGMENT;
 use crate::read::fields::{Fields, drawn};
 use crate::read::values::{
     TICK, count, duration, flag, lasts, name, number, positive_share, rate, share, shown, size,

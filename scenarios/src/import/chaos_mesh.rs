@@ -1,0 +1,270 @@
+//! Chaos Mesh objects, as faults.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Refusal;
+use super::facts::{Facts, FaultTable};
+use super::tree::{self, child, get, text, word};
+use crate::case::text::{bounds, size, time};
+use crate::error::quoted;
+use crate::limits;
+
+const BEGINS: Duration = Duration::from_secs(60);
+/// How long a killed pod takes to come back.
+const RESTART: Duration = Duration::from_secs(10);
+
+type Keys = Vec<(&'static str, String)>;
+
+/// The faults of one object, or why it has none.
+type Modelled = Result<Vec<Keys>, String>;
+
+pub(super) fn read(object: &Value, facts: &mut Facts) -> Refusal<Option<&'static str>> {
+    if !word(object, "apiVersion").starts_with("chaos-mesh.org")
+        && !word(object, "kind").ends_with("chaos")
+    {
+        return Ok(None);
+    }
+    let name = quoted(&text(object, "metadata.name").unwrap_or_default());
+    let title = format!("the {} {name}", text(object, "kind").unwrap_or_default());
+    let mut spec = get(object, "spec").unwrap_or(&Value::Null);
+    let (mut kind, mut schedule) = (word(object, "kind"), text(spec, "scheduler.cron"));
+    if kind == "schedule" {
+        (kind, schedule) = (word(spec, "type"), text(spec, "schedule"));
+        spec = child(spec, &kind).unwrap_or(&Value::Null);
+    }
+    let annotation = get(object, "metadata.annotations")
+        .and_then(|all| child(all, "experiment.chaos-mesh.org/pause"));
+    let lasts = duration(spec, "duration").map_err(|why| format!("in {title}, {why}"))?;
+    let modelled = match kind.as_str() {
+        _ if annotation.and_then(tree::scalar).is_some_and(|paused| paused == "true") => {
+            Ok(Err("it is paused".to_owned()))
+        }
+        "podchaos" => pod(spec),
+        "networkchaos" => network(spec),
+        "stresschaos" => stress(spec, &title, facts),
+        _ => Ok(Err("it is no PodChaos, NetworkChaos or StressChaos".to_owned())),
+    };
+    let modelled = modelled.map_err(|why| format!("in {title}, {why}"))?;
+    let every = schedule.map(|cron| {
+        period(&cron).ok_or("its schedule is not a plain period of up to a day".to_owned())
+    });
+    match every.transpose().and_then(|every| Ok((modelled?, every))) {
+        Err(why) => drop(facts.not_modelled.insert(format!("{title}: {why}"))),
+        Ok((faults, every)) => facts.faults.extend(faults.into_iter().map(|mut keys| {
+            let is_timed = keys.iter().any(|(key, _)| *key == "for");
+            keys.push(every.map_or(("at", time(BEGINS)), |every| ("every", time(every))));
+            keys.extend(lasts.filter(|_| !is_timed).map(|lasts| ("for", time(lasts))));
+            let needs = every.unwrap_or(BEGINS) + lasts.unwrap_or(BEGINS);
+            FaultTable { comment: format!("From {title}."), keys, needs }
+        })),
+    }
+    Ok(Some("Chaos Mesh"))
+}
+
+fn duration(spec: &Value, path: &str) -> Refusal<Option<Duration>> {
+    let read = |text: String| -> Refusal<Duration> {
+        let time = humantime::parse_duration(&text).ok().filter(|&time| time <= limits::TIME);
+        let time =
+            time.ok_or_else(|| format!("`{path}` is not a time such as 2m, of up to 30 days"))?;
+        Ok(Duration::from_millis(time.as_millis() as u64))
+    };
+    Ok(text(spec, path).map(read).transpose()?.filter(|time| !time.is_zero()))
+}
+
+/// Of a cron line with five or six fields.
+fn period(cron: &str) -> Option<Duration> {
+    let day = Duration::from_secs(86_400);
+    match cron {
+        "@hourly" => return Some(day / 24),
+        "@daily" | "@midnight" => return Some(day),
+        _ => {}
+    }
+    if let Some(time) = cron.strip_prefix("@every") {
+        return humantime::parse_duration(time.trim())
+            .ok()
+            .filter(|time| (1..=86_400).contains(&time.as_secs()));
+    }
+    let fields = Vec::from_iter(cron.split_whitespace());
+    let units =
+        [1, 60, 3600].get(6_usize.checked_sub(fields.len()).filter(|&skipped| skipped < 2)?..)?;
+    let fixed =
+        fields.iter().take(units.len()).take_while(|field| field.parse::<u8>().is_ok()).count();
+    let is_any = |fields: &[&str]| fields.iter().all(|field| ["*", "?"].contains(field));
+    let Some(unit) = units.get(fixed) else { return is_any(&fields[fixed..]).then_some(day) };
+    let step = match fields[fixed].split_once('/') {
+        Some(("*" | "0", step)) => step.parse::<u8>().ok().filter(|&step| step > 0)?,
+        _ => is_any(&fields[fixed..=fixed]).then_some(1)?,
+    };
+    is_any(&fields[fixed + 1..]).then(|| Duration::from_secs(unit * u64::from(step)))
+}
+
+/// The hosts that a selector and a mode pick. With none, it picks every pod.
+fn hosts(side: &Value) -> Result<Option<Vec<String>>, String> {
+    let label = |key: &str| {
+        let labels = get(side, "selector.labelSelectors")?;
+        child(labels, key).and_then(tree::scalar).map(|value| value.to_lowercase())
+    };
+    let name = label("app.kubernetes.io/name");
+    let component = label("component").or_else(|| label("app.kubernetes.io/component"));
+    let one = |host: &str| Ok(Some(vec![host.to_owned()]));
+    let nodes = match (name.as_deref(), component.as_deref()) {
+        (Some("etcd"), _) => return one("meta"),
+        (_, Some("querycoord" | "mixcoord")) => return one("coord"),
+        (_, Some("proxy")) => return one("proxy"),
+        (_, Some(nodes @ ("querynode" | "streamingnode"))) => nodes,
+        (Some("milvus"), None) => {
+            return Ok(Some(["coord", "querynode:all", "proxy"].map(str::to_owned).into()));
+        }
+        (None, None) if label("app").is_none() && get(side, "selector.pods").is_none() => {
+            return Ok(None);
+        }
+        _ => return Err("it selects pods that have no counterpart here".to_owned()),
+    };
+    match (word(side, "mode").as_str(), word(side, "value").parse::<u32>()) {
+        ("one", _) | ("fixed", Ok(1)) => one(nodes),
+        ("all", _) if nodes == "querynode" => one("querynode:all"),
+        ("fixed", Ok(count @ 2..=limits::NODES)) => {
+            Ok(Some((1..=count).map(|n| format!("{nodes}:{n}")).collect()))
+        }
+        _ => Err("its mode is not `one`, `fixed` or, for QueryNodes, `all`".to_owned()),
+    }
+}
+
+fn quote(word: &str) -> String {
+    format!("\"{word}\"")
+}
+
+/// The same keys for each process that the object picks.
+fn on_processes(spec: &Value, only_nodes: bool, keys: Keys) -> Modelled {
+    let hosts = hosts(spec)?.ok_or("it selects every pod")?;
+    if hosts.iter().any(|host| host == "proxy" || only_nodes && !host.contains("node")) {
+        return Err("this fault cannot be aimed at those pods".to_owned());
+    }
+    Ok(hosts.iter().map(|host| [keys.clone(), vec![("target", quote(host))]].concat()).collect())
+}
+
+fn pod(spec: &Value) -> Refusal<Modelled> {
+    let grace =
+        tree::whole(spec, "gracePeriod")?.filter(|&seconds| seconds > 0).map(Duration::from_secs);
+    let keys = match (word(spec, "action").as_str(), grace) {
+        ("pod-failure", _) => vec![("kind", quote("crash"))],
+        ("pod-kill", Some(grace)) if grace <= limits::TIME => {
+            vec![("kind", quote("stop")), ("grace", time(grace)), ("for", time(RESTART))]
+        }
+        ("pod-kill" | "container-kill", _) => {
+            vec![("kind", quote("crash")), ("for", time(RESTART))]
+        }
+        _ => return Ok(Err("its action is no kill or failure".to_owned())),
+    };
+    Ok(on_processes(spec, false, keys))
+}
+
+fn stress(spec: &Value, title: &str, facts: &mut Facts) -> Refusal<Modelled> {
+    if get(spec, "stressors.cpu").is_some() {
+        facts.not_modelled.insert(format!("{title}: its load on the CPU"));
+    }
+    if word(spec, "stressors.memory.size").ends_with('%') {
+        return Ok(Err(
+            "its memory is a percentage; add a `memory-pressure` fault by hand".to_owned()
+        ));
+    }
+    Ok(match tree::quantity(spec, "stressors.memory.size")? {
+        Some(bytes) => on_processes(
+            spec,
+            true,
+            vec![("kind", quote("memory-pressure")), ("bytes", size(bytes))],
+        ),
+        None => Err("it gives no size of memory".to_owned()),
+    })
+}
+
+fn network(spec: &Value) -> Refusal<Modelled> {
+    let effect = match word(spec, "action").as_str() {
+        "partition" => vec![("kind", quote("partition"))],
+        "delay" => {
+            let latency = duration(spec, "delay.latency")?.ok_or("there is no `delay.latency`")?;
+            let jitter = duration(spec, "delay.jitter")?.unwrap_or_default();
+            vec![
+                ("kind", quote("delay")),
+                ("latency", bounds((latency.saturating_sub(jitter), latency + jitter))),
+            ]
+        }
+        "loss" => {
+            let percent = word(spec, "loss.loss").trim_end_matches('%').parse::<f64>().ok();
+            let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
+            let share = percent.ok_or("`loss.loss` is not a percentage")? / 100.0;
+            vec![("kind", quote("loss")), ("probability", share.to_string())]
+        }
+        _ => return Ok(Err("its action is not `partition`, `delay` or `loss`".to_owned())),
+    };
+    Ok(links(spec)
+        .map(|links| links.into_iter().map(|link| [effect.clone(), link].concat()).collect()))
+}
+
+fn links(spec: &Value) -> Modelled {
+    let mut sides = [hosts(spec)?, get(spec, "target").map(hosts).transpose()?.flatten()];
+    let direction = word(spec, "direction");
+    let is_one_way = direction != "both";
+    // Where both ways are cut, the narrower side is the victim, under whichever key it stands.
+    let breadth = |side: &Option<Vec<String>>| {
+        side.as_ref().map_or(usize::MAX, |hosts| hosts.len() * 2 + usize::from(hosts[0] == "meta"))
+    };
+    if direction == "from" || !is_one_way && breadth(&sides[1]) < breadth(&sides[0]) {
+        sides.reverse();
+    }
+    let [senders, receivers] = sides;
+    if senders.is_none() && receivers.is_none() {
+        return Err("it selects every pod".to_owned());
+    }
+    let senders =
+        senders.unwrap_or(["meta", "coord", "querynode:all", "proxy"].map(str::to_owned).into());
+    let receivers = receivers.map_or(vec![None], |hosts| hosts.into_iter().map(Some).collect());
+    // Each table draws a node of its own, so several tables can only agree on a numbered one.
+    let is_split = senders.len() * receivers.len() > 1;
+    let named = |host: &str| {
+        quote(&if is_split && host.ends_with("node") {
+            format!("{host}:1")
+        } else {
+            host.to_owned()
+        })
+    };
+    let pairs = senders.iter().flat_map(|from| receivers.iter().map(move |to| (from, to)));
+    let pairs = pairs.filter(|(from, to)| {
+        to.as_ref() != Some(from) || from.ends_with("node") || from.ends_with("all")
+    });
+    let links = Vec::from_iter(pairs.map(|(from, to)| {
+        let rest = [
+            to.as_deref().map(|to| ("peer", named(to))),
+            is_one_way.then(|| ("one_way", "true".to_owned())),
+        ];
+        Vec::from_iter([("target", named(from))].into_iter().chain(rest.into_iter().flatten()))
+    }));
+    Some(links)
+        .filter(|links| !links.is_empty())
+        .ok_or("it has the same host at both ends".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cron_line_gives_its_period_or_nothing() {
+        for (cron, seconds) in [
+            ("*/5 * * * * *", Some(5)),
+            ("*/5 * * * *", Some(300)),
+            ("0 */2 * * * *", Some(120)),
+            ("15 * * * *", Some(3600)),
+            ("0 3 * * *", Some(86_400)),
+            ("@every 90s", Some(90)),
+            ("0 3 * * 1", None),
+            ("1,7 * * * *", None),
+            ("*/0 * * * *", None),
+            ("*", None),
+        ] {
+            assert_eq!(period(cron).map(|time| time.as_secs()), seconds, "{cron}");
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! Joins the lists of segments and of nodes into one cluster.
+//!
+//! The files are no single snapshot, so a segment may be in one and not in another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use shardstorm_proto::Bytes;
+
+use super::Options;
+use super::facts::{Facts, Group, Listing, NodeFacts, Row, Source};
+use crate::read::SMALLEST_SEGMENT;
+use crate::schedule::Place;
+
+#[derive(Debug, Default)]
+pub(super) struct Layout {
+    /// Empty if no file tells of the nodes.
+    pub(super) groups: Vec<Group>,
+    pub(super) collections: Vec<Collection>,
+    /// For each QueryNode that reports its use, by number: that use, and the size of its segments.
+    pub(super) usage: Vec<(u32, Bytes, Bytes)>,
+    pub(super) notes: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Collection {
+    /// As the files have it.
+    pub(super) id: String,
+    pub(super) name: String,
+    pub(super) shards: Option<u32>,
+    pub(super) replicas: u32,
+    pub(super) replica_nodes: Vec<Vec<u32>>,
+    /// A size is missing only if all are.
+    pub(super) segments: Vec<(Option<Bytes>, Place)>,
+}
+
+/// All that the files say of each segment's size.
+pub(super) struct Sizes {
+    by_id: BTreeMap<u64, Row>,
+    counts_indexes: bool,
+    bytes_per_row: Option<u64>,
+}
+
+impl Sizes {
+    pub(super) fn new(facts: &Facts, options: Options) -> Self {
+        let mut listings = Vec::from_iter(&facts.listings);
+        listings.sort_by_key(|listing| (listing.source != Source::Table, listing.source));
+        let mut by_id = BTreeMap::<u64, Row>::new();
+        for row in listings.into_iter().flat_map(|listing| &listing.rows) {
+            let Some(known) = row.id.map(|id| by_id.entry(id).or_default()) else { continue };
+            (known.size, known.rows) = (known.size.or(row.size), known.rows.or(row.rows));
+            known.index_size = known.index_size.max(row.index_size);
+            known.channel = known.channel.take().or(row.channel.clone());
+        }
+        // From 2.6 on, a segment's own figure leaves out its indexes.
+        let counts_indexes = facts.version.is_none_or(|version| version >= (2, 6));
+        Self { by_id, counts_indexes, bytes_per_row: options.bytes_per_row }
+    }
+
+    fn joined<'a>(&'a self, row: &'a Row) -> &'a Row {
+        row.id.and_then(|id| self.by_id.get(&id)).unwrap_or(row)
+    }
+
+    pub(super) fn of(&self, row: &Row) -> Option<Bytes> {
+        let row = self.joined(row);
+        let by_rows =
+            self.bytes_per_row.zip(row.rows).map(|(each, rows)| Bytes(each.saturating_mul(rows)));
+        let indexes = if self.counts_indexes { row.index_size } else { Bytes::ZERO };
+        by_rows.or(row.size.map(|size| size + indexes)).map(|size| size.max(SMALLEST_SEGMENT))
+    }
+}
+
+/// The snapshots of the distribution, the oldest first.
+pub(super) fn snapshots(facts: &Facts) -> Vec<&Listing> {
+    let mut dists =
+        Vec::from_iter(facts.listings.iter().filter(|listing| listing.source == Source::Dist));
+    dists.sort_by_key(|dist| (dist.version, dist.rows.iter().map(|row| row.id).max()));
+    dists
+}
+
+/// Each collection's loaded segments, each once and with all its holders.
+fn loaded(facts: &Facts) -> BTreeMap<&str, Vec<Row>> {
+    let (snapshots, mut chosen) = (snapshots(facts), BTreeMap::<&str, Vec<Row>>::new());
+    let mut others =
+        Vec::from_iter(facts.listings.iter().filter(|listing| listing.source != Source::Dist));
+    others.sort_by_key(|listing| listing.source);
+    let knows_loads =
+        !snapshots.is_empty() || others.iter().any(|listing| listing.source != Source::DataCoord);
+    // DataCoord also lists the collections that are not loaded.
+    others.retain(|listing| !knows_loads || listing.source != Source::DataCoord);
+    // Two targets or two snapshots overlap, so one is taken. Tables add up.
+    let tiers = snapshots.iter().rev().map(std::slice::from_ref);
+    for tier in
+        tiers.chain(others.chunk_by(|a, b| a.source == b.source && a.source == Source::Table))
+    {
+        let mut found = BTreeMap::<&str, (Vec<Row>, BTreeMap<u64, usize>)>::new();
+        for row in tier.iter().flat_map(|listing| &listing.rows) {
+            let (rows, places) = found.entry(&row.collection).or_default();
+            match row
+                .id
+                .map(|id| *places.entry(id).or_insert(rows.len()))
+                .and_then(|at| rows.get_mut(at))
+            {
+                Some(earlier) => earlier.nodes.extend(&row.nodes),
+                None => rows.push(row.clone()),
+            }
+        }
+        for (collection, (mut rows, _)) in found {
+            // A table with no such column speaks of the segments that are here already.
+            let ids = || chosen.values().flatten().filter_map(|row| row.id);
+            let known =
+                if collection.is_empty() { BTreeSet::from_iter(ids()) } else { BTreeSet::new() };
+            rows.retain(|row| row.id.is_none_or(|id| !known.contains(&id)));
+            rows.sort_by_key(|row| row.id);
+            if !rows.is_empty() {
+                chosen.entry(collection).or_insert(rows);
+            }
+        }
+    }
+    chosen
+}
+
+/// Where the cluster does not say which nodes stream, they are those that have every delegator and
+/// no sealed segment.
+fn nodes(facts: &Facts, loaded: &BTreeMap<&str, Vec<Row>>) -> BTreeMap<u64, NodeFacts> {
+    let holders =
+        BTreeSet::from_iter(loaded.values().flatten().flat_map(|row| row.nodes.iter().copied()));
+    let newest = snapshots(facts).pop();
+    let leaders =
+        BTreeSet::from_iter(newest.iter().flat_map(|dist| &dist.channels).filter_map(|c| c.2));
+    let mut nodes = facts.nodes.clone();
+    if nodes.is_empty() {
+        let members = facts.replicas.values().flat_map(BTreeMap::values).flatten();
+        nodes.extend(
+            holders.iter().chain(&leaders).chain(members).map(|&id| (id, NodeFacts::default())),
+        );
+    }
+    if !holders.is_empty()
+        && holders.is_disjoint(&leaders)
+        && facts.version.is_none_or(|v| v >= (2, 6))
+    {
+        nodes.iter_mut().for_each(|(id, node)| node.is_streaming |= leaders.contains(id));
+    }
+    nodes
+}
+
+pub(super) fn layout(facts: &Facts, sizes: &Sizes) -> Layout {
+    let (loaded, mut layout) = (loaded(facts), Layout::default());
+    let mut nodes = Vec::from_iter(nodes(facts, &loaded));
+    nodes.sort_by_key(|(id, node)| (node.is_streaming, node.size, *id));
+    let workers = nodes.iter().filter(|(_, node)| !node.is_streaming);
+    let numbers = BTreeMap::from_iter(workers.clone().map(|(id, _)| *id).zip(1..));
+    let alike =
+        nodes.chunk_by(|(_, a), (_, b)| (a.is_streaming, a.size) == (b.is_streaming, b.size));
+    layout.groups = Vec::from_iter(alike.map(|same| {
+        let NodeFacts { size, is_streaming, .. } = same[0].1;
+        Group { name: None, is_streaming, nodes: Some(same.len() as u32), size }
+    }));
+    for (&id, rows) in &loaded {
+        let collection = collection(id, rows, facts, sizes, &numbers, &mut layout.notes);
+        layout.collections.push(collection);
+    }
+    let mut held = BTreeMap::<u32, Bytes>::new();
+    for (size, place) in layout.collections.iter().flat_map(|each| &each.segments) {
+        place
+            .nodes
+            .iter()
+            .filter_map(|&node| Some((node, (*size)?)))
+            .for_each(|(node, size)| *held.entry(node).or_default() += size);
+    }
+    let usage =
+        workers.filter_map(|(id, node)| Some((numbers[id], node.usage?, *held.get(&numbers[id])?)));
+    layout.usage = usage.collect();
+    layout
+}
+
+fn collection(
+    id: &str,
+    rows: &[Row],
+    facts: &Facts,
+    sizes: &Sizes,
+    numbers: &BTreeMap<u64, u32>,
+    notes: &mut Vec<String>,
+) -> Collection {
+    let name = match facts.collection_names.get(id) {
+        Some(name)
+            if facts.collection_names.values().filter(|other| *other == name).count() == 1 =>
+        {
+            name.clone()
+        }
+        _ if id.is_empty() => "segments".to_owned(),
+        _ => id.to_owned(),
+    };
+    let listed = facts
+        .listings
+        .iter()
+        .flat_map(|listing| &listing.channels)
+        .filter(|channel| channel.0 == id);
+    let channels = rows
+        .iter()
+        .filter_map(|row| sizes.joined(row).channel.as_ref())
+        .chain(listed.map(|c| &c.1));
+    // Shorter names first puts shard 2 before shard 10.
+    let channels = BTreeSet::from_iter(channels.map(|name| (name.len(), name)));
+    let shards = BTreeMap::from_iter(channels.iter().map(|&(_, name)| name).zip(1..));
+    let numbered = |ids: &mut dyn Iterator<Item = &u64>| {
+        Vec::from_iter(BTreeSet::from_iter(ids.filter_map(|id| numbers.get(id).copied())))
+    };
+    let measured = Vec::from_iter(
+        rows.iter().filter_map(|row| Some((sizes.of(row)?, sizes.joined(row).rows))),
+    );
+    let counted = measured.iter().filter_map(|&(size, rows)| Some((size.0 as f64, rows? as f64)));
+    let (bytes, count) = counted.fold((0.0, 0.0), |sum, each| (sum.0 + each.0, sum.1 + each.1));
+    let mean =
+        measured.iter().map(|each| each.0).sum::<Bytes>().0.checked_div(measured.len() as u64);
+    let estimate = |row: &Row| {
+        let by_rows = sizes
+            .joined(row)
+            .rows
+            .filter(|_| count > 0.0)
+            .map(|rows| (rows as f64 * bytes / count) as u64);
+        Some(Bytes(by_rows.or(mean)?).max(SMALLEST_SEGMENT))
+    };
+    if (1..rows.len()).contains(&measured.len()) {
+        notes.push(format!(
+            "{} segments of {name} have no size, and are sized like the others",
+            rows.len() - measured.len()
+        ));
+    }
+    let segments = Vec::from_iter(rows.iter().map(|row| {
+        let shard =
+            sizes.joined(row).channel.as_ref().and_then(|channel| shards.get(channel).copied());
+        (
+            sizes.of(row).or_else(|| estimate(row)),
+            Place { shard, nodes: numbered(&mut row.nodes.iter()) },
+        )
+    }));
+    let replicas = facts.replicas.get(id).into_iter().flat_map(BTreeMap::values);
+    let mut replica_nodes = Vec::from_iter(replicas.map(|nodes| numbered(&mut nodes.iter())));
+    // A segment that is being moved has one copy more, so the middle count is taken.
+    let mut copies = Vec::from_iter(segments.iter().map(|(_, place)| place.nodes.len()));
+    copies.sort_unstable();
+    let replicas = if replica_nodes.is_empty() {
+        copies[(copies.len() - 1) / 2].max(1)
+    } else {
+        replica_nodes.len()
+    };
+    let members = Vec::from_iter(replica_nodes.iter().flatten());
+    if replicas == 1 || BTreeSet::from_iter(&members).len() < members.len() {
+        replica_nodes.clear();
+    }
+    let shards = Some(shards.len() as u32).filter(|&count| count > 0);
+    Collection {
+        id: id.to_owned(),
+        name,
+        shards,
+        replicas: replicas as u32,
+        replica_nodes,
+        segments,
+    }
+}

@@ -1,0 +1,204 @@
+//! JSON and YAML as one kind of tree, and look-ups that forgive how a file was written.
+//!
+//! Every scalar of YAML stays text, so that no id passes through a float.
+
+use std::collections::BTreeMap;
+
+use saphyr_parser::{Event, Parser, ScalarStyle};
+use serde_json::{Map, Value};
+use shardstorm_proto::Bytes;
+
+use super::Refusal;
+use crate::limits;
+use crate::read::parse_size;
+
+fn too_deep() -> String {
+    format!("it is past the limit of {} levels of nesting", limits::NESTING)
+}
+
+/// Several documents may follow each other, as when replies are appended to one file.
+pub(super) fn json(text: &str) -> Refusal<Vec<Value>> {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(entries) => 1 + entries.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    let documents = serde_json::Deserializer::from_str(text).into_iter().map(|read| match read {
+        Ok(value) if depth(&value) > limits::NESTING => Err(too_deep()),
+        Ok(value) => Ok(value),
+        Err(error) if error.to_string().contains("recursion") => Err(too_deep()),
+        Err(error) if error.is_eof() => {
+            Err(format!("its JSON is cut short at line {}", error.line()))
+        }
+        Err(error) => Err(format!("this is not valid JSON: {error}")),
+    });
+    documents.collect()
+}
+
+fn events(text: &str) -> impl Iterator<Item = Refusal<Event<'_>>> {
+    Parser::new_from_str(text).map(|read| match read {
+        Ok((event, _)) => Ok(event),
+        Err(error) if error.info().contains("recursion") => Err(too_deep()),
+        Err(error) => {
+            let (line, column) = (error.marker().line(), error.marker().col() + 1);
+            Err(format!("this is not valid YAML: {} at line {line} column {column}", error.info()))
+        }
+    })
+}
+
+/// Works out what the aliases would expand to, without expanding them.
+fn check_yaml_limits(text: &str) -> Refusal<()> {
+    /// About what a value takes in memory, beside its text.
+    const NODE_BYTES: u64 = 64;
+    // Each is a size and a depth.
+    let mut anchors = BTreeMap::<usize, (u64, usize)>::new();
+    let (mut open, mut total, mut expanded) = (Vec::<(usize, u64, usize)>::new(), 0, 0);
+    for event in events(text) {
+        let (anchor, size, depth) = match event? {
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+                open.push((anchor, total, 0));
+                (0, NODE_BYTES, 0)
+            }
+            Event::SequenceEnd | Event::MappingEnd => {
+                let (anchor, before, depth) = open.pop().unwrap_or_default();
+                anchors.insert(anchor, (total - before, depth + 1));
+                (0, 0, depth + 1)
+            }
+            Event::Scalar(text, _, anchor, _) => (anchor, NODE_BYTES + text.len() as u64, 0),
+            Event::Alias(anchor) => {
+                let (size, depth) = anchors.get(&anchor).copied().unwrap_or_default();
+                expanded += size;
+                (0, size, depth)
+            }
+            _ => continue,
+        };
+        anchors.insert(anchor, (size, depth));
+        total += size;
+        open.last_mut().into_iter().for_each(|parent| parent.2 = parent.2.max(depth));
+        if open.len() + depth > limits::NESTING {
+            return Err(too_deep());
+        }
+        if expanded > limits::IMPORT_SIZE.0 {
+            return Err(
+                "its aliases expand past the limit of 1 GiB for an imported file".to_owned()
+            );
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn yaml(text: &str) -> Refusal<Vec<Value>> {
+    check_yaml_limits(text)?;
+    let (mut anchors, mut documents) = (BTreeMap::<usize, Value>::new(), Vec::new());
+    // A mapping's keys and values alternate here until it ends.
+    let mut open = Vec::<(usize, Vec<Value>)>::new();
+    for event in events(text) {
+        let (anchor, value) = match event? {
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+                open.push((anchor, Vec::new()));
+                continue;
+            }
+            Event::SequenceEnd => {
+                open.pop().map(|(anchor, items)| (anchor, items.into())).unwrap_or_default()
+            }
+            Event::MappingEnd => {
+                open.pop().map(|(anchor, items)| (anchor, mapping(items))).unwrap_or_default()
+            }
+            Event::Scalar(text, ScalarStyle::Plain, anchor, _)
+                if ["", "~", "null"].contains(&&*text) =>
+            {
+                (anchor, Value::Null)
+            }
+            Event::Scalar(text, _, anchor, _) => (anchor, text.into()),
+            Event::Alias(anchor) => (0, anchors.get(&anchor).cloned().unwrap_or_default()),
+            _ => continue,
+        };
+        if anchor != 0 {
+            anchors.insert(anchor, value.clone());
+        }
+        open.last_mut().map_or(&mut documents, |(_, items)| items).push(value);
+    }
+    Ok(documents)
+}
+
+fn mapping(items: Vec<Value>) -> Value {
+    let (mut entries, mut merged, mut items) = (Map::new(), Vec::new(), items.into_iter());
+    while let (Some(key), Some(value)) = (items.next(), items.next()) {
+        match (key, value) {
+            (Value::String(key), Value::Array(parents)) if key == "<<" => merged.extend(parents),
+            (Value::String(key), parent) if key == "<<" => merged.push(parent),
+            (Value::String(key), value) => drop(entries.insert(key, value)),
+            _ => {}
+        }
+    }
+    for parent in merged {
+        let Value::Object(inherited) = parent else { continue };
+        inherited.into_iter().for_each(|(key, value)| _ = entries.entry(key).or_insert(value));
+    }
+    entries.into()
+}
+
+/// One key, whatever its case and its underscores. `null` counts as absent.
+pub(super) fn child<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
+    let letters = |name: &'_ str| {
+        Vec::from_iter(
+            name.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase()),
+        )
+    };
+    let entries = value.as_object()?;
+    let loosely = || {
+        let wanted = letters(key);
+        let near = entries.iter().filter(|(name, _)| name.len().abs_diff(key.len()) <= 3);
+        near.into_iter().find(|(name, _)| letters(name) == wanted).map(|(_, value)| value)
+    };
+    entries.get(key).or_else(loosely).filter(|value| !value.is_null())
+}
+
+/// `path` has a dot between its keys.
+pub(super) fn get<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('.').try_fold(value, child)
+}
+
+pub(super) fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.trim().to_owned()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+pub(super) fn text(value: &Value, path: &str) -> Option<String> {
+    get(value, path).and_then(scalar).filter(|text| !text.is_empty())
+}
+
+/// In lower case.
+pub(super) fn word(value: &Value, path: &str) -> String {
+    text(value, path).unwrap_or_default().to_lowercase()
+}
+
+pub(super) fn list<'a>(value: &'a Value, path: &str) -> &'a [Value] {
+    get(value, path).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn whole_number(value: &Value, name: &str) -> Refusal<u64> {
+    let number = scalar(value).and_then(|text| text.parse().ok());
+    number.ok_or_else(|| format!("`{name}` is not a whole number in full digits"))
+}
+
+pub(super) fn whole(value: &Value, path: &str) -> Refusal<Option<u64>> {
+    let found = get(value, path).filter(|found| found.as_str() != Some(""));
+    found.map(|found| whole_number(found, path)).transpose()
+}
+
+/// As Kubernetes writes it, or as people do.
+pub(super) fn quantity(value: &Value, path: &str) -> Refusal<Option<Bytes>> {
+    let read = |text: String| {
+        let bare = text.parse::<f64>().ok().filter(|bytes| *bytes >= 1048576.0);
+        let size = parse_size(&text).or(bare.map(|bytes| Bytes(bytes as u64)));
+        size.filter(|&size| size <= limits::SIZE)
+            .ok_or_else(|| format!("`{path}` is not a size such as 8Gi"))
+    };
+    text(value, path).map(read).transpose()
+}

@@ -1,0 +1,218 @@
+//! The JSON of Milvus's web UI. Nearly every field is left out when it is zero or empty.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde_json::Value;
+use shardstorm_proto::Bytes;
+
+use super::facts::{Compaction, Facts, Listing, NodeFacts, NodeSize, Row, Source};
+use super::tree::{child, get, list, text, whole, whole_number, word};
+use super::{Refusal, deployment};
+
+pub(super) fn read(document: &Value, facts: &mut Facts) -> Refusal<Option<&'static str>> {
+    let items = document.as_array().map_or(std::slice::from_ref(document), Vec::as_slice);
+    let has = |key: &str| items.iter().any(|item| child(item, key).is_some());
+    let holds_segments = ["segments", "dm_channels", "leader_views"].iter().any(|key| has(key));
+    Ok(Some(if has("nodes_info") {
+        cluster(document, facts)?;
+        "the cluster's nodes"
+    } else if holds_segments && (document.is_array() || has("collection_id")) {
+        for target in items {
+            facts.listings.push(listing(target, Source::Target, collection_of(target))?);
+        }
+        "targets"
+    } else if holds_segments {
+        facts.listings.push(listing(document, Source::Dist, None)?);
+        "the distribution"
+    } else if has("input_segments") {
+        each(items, "task", |task| compaction(task, facts))?;
+        "compactions"
+    } else if has("segment_id") && document.is_array() {
+        let is_dropped = |item: &Value| word(item, "state") == "dropped";
+        let (source, kind) = match () {
+            () if has("loaded_insert_row_count") || !has("channel") => {
+                (Source::QueryNodes, "the QueryNodes' segments")
+            }
+            () if ["mem_size", "is_indexed", "compacted"].iter().any(|key| has(key))
+                || items.iter().any(is_dropped) =>
+            {
+                (Source::DataCoord, "DataCoord's segments")
+            }
+            () => (Source::QueryCoord, "QueryCoord's segments"),
+        };
+        let rows = rows(items, source, None)?;
+        facts.listings.push(Listing { source, rows, channels: BTreeSet::new(), version: None });
+        kind
+    } else if has("rw_nodes") || has("ro_nodes") {
+        each(items, "replica", |replica| self::replica(replica, facts))?;
+        "replicas"
+    } else if has("collection_name") && has("collection_id") || has("collection_names") {
+        names(items, facts);
+        "the names of collections"
+    } else if has("cfg") && has("name") {
+        facts
+            .not_modelled
+            .insert("resource groups: all QueryNodes serve all collections".to_owned());
+        "resource groups"
+    } else if has("task_name") || has("task_type") {
+        facts.not_modelled.insert("the coordinator's open tasks: a run begins at rest".to_owned());
+        "tasks"
+    } else if items.is_empty() || document.as_object().is_some_and(|entries| entries.is_empty()) {
+        "empty"
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn collection_of(item: &Value) -> Option<String> {
+    text(item, "collection_id")
+}
+
+/// Names the item in any refusal.
+fn each(items: &[Value], what: &str, mut read: impl FnMut(&Value) -> Refusal<()>) -> Refusal<()> {
+    (1..).zip(items).try_for_each(|(number, item)| {
+        read(item).map_err(|why| format!("in {what} {number}, {why}"))
+    })
+}
+
+fn cluster(document: &Value, facts: &mut Facts) -> Refusal<()> {
+    let mut streaming = BTreeSet::new();
+    facts.nodes.clear();
+    each(list(document, "nodes_info"), "node", |node| {
+        let infos = get(node, "infos").unwrap_or(&Value::Null);
+        let (kind, id) = (word(infos, "type"), whole(infos, "id")?.or(whole(node, "identifier")?));
+        let (Some(id), "querynode" | "streamingnode") = (id, kind.as_str()) else { return Ok(()) };
+        // In 2.6 a streaming node registers as a QueryNode too.
+        streaming.extend((kind == "streamingnode").then_some(id));
+        let bytes = |key: &str| {
+            let number =
+                text(infos, &format!("hardware_infos.{key}")).map(|text| text.parse::<f64>());
+            let number = number.transpose().map_err(|_| format!("`{key}` is not a number"))?;
+            Ok::<_, String>(
+                number.filter(|&number| number >= 1.0).map(|number| Bytes(number as u64)),
+            )
+        };
+        let cpus = bytes("cpu_core_count")?.map(|count| count.0.min(4096) as u32);
+        let mut size = NodeSize { memory: bytes("memory")?, cpus, disk: bytes("disk")? };
+        if size.disk.take_if(|disk| *disk < Bytes::gib(1)).is_some() {
+            facts
+                .not_modelled
+                .insert("the nodes' disks, whose unit is unclear; add `disk` by hand".to_owned());
+        }
+        facts.version = text(infos, "system_info.build_version")
+            .as_deref()
+            .and_then(deployment::version)
+            .or(facts.version);
+        let known = facts.nodes.entry(id).or_default();
+        if size.memory.is_some() {
+            *known = NodeFacts { size, usage: bytes("memory_usage")?, is_streaming: false };
+        }
+        Ok(())
+    })?;
+    facts.nodes.iter_mut().for_each(|(id, node)| node.is_streaming = streaming.contains(id));
+    Ok(())
+}
+
+fn listing(holder: &Value, source: Source, collection: Option<String>) -> Refusal<Listing> {
+    let (mut channels, mut version) = (BTreeSet::new(), None);
+    for (key, name, node) in
+        [("dm_channels", "channel_name", "node_id"), ("leader_views", "channel", "leader_id")]
+    {
+        each(list(holder, key), "channel", |channel| {
+            let own = collection_of(channel).or(collection.clone()).unwrap_or_default();
+            let node = whole(channel, node)?.filter(|&id| id > 0 && source == Source::Dist);
+            channels.extend(text(channel, name).map(|name| (own, name, node)));
+            version = version.max(whole(channel, "target_version").ok().flatten());
+            Ok(())
+        })?;
+    }
+    Ok(Listing {
+        source,
+        rows: rows(list(holder, "segments"), source, collection)?,
+        channels,
+        version,
+    })
+}
+
+/// Only sealed segments with data of their own.
+fn rows(items: &[Value], source: Source, collection: Option<String>) -> Refusal<Vec<Row>> {
+    let mut rows = Vec::new();
+    each(items, "segment", |item| {
+        let is_gone =
+            ["growing", "dropped", "notexist", "importing"].contains(&word(item, "state").as_str());
+        if is_gone || word(item, "level") == "l0" || word(item, "is_invisible") == "true" {
+            return Ok(());
+        }
+        let indexes = list(item, "index_fields").iter().chain(list(item, "index"));
+        let index_sizes = indexes.map(|index| Ok(Bytes(whole(index, "index_size")?.unwrap_or(0))));
+        // DataCoord puts its own id there.
+        let node = whole(item, "node_id")?.filter(|&id| id > 0 && source != Source::DataCoord);
+        rows.push(Row {
+            id: Some(whole(item, "segment_id")?.ok_or("there is no `segment_id`")?),
+            collection: collection_of(item).or(collection.clone()).unwrap_or_default(),
+            channel: text(item, "channel"),
+            nodes: Vec::from_iter(node),
+            rows: whole(item, "num_of_rows")?
+                .or(whole(item, "loaded_insert_row_count")?)
+                .filter(|&n| n > 0),
+            size: whole(item, "mem_size")?.filter(|&size| size > 0).map(Bytes),
+            index_size: index_sizes.sum::<Refusal<Bytes>>()?,
+        });
+        Ok(())
+    })?;
+    Ok(rows)
+}
+
+fn ids(item: &Value, key: &str) -> Refusal<Vec<u64>> {
+    list(item, key).iter().map(|id| whole_number(id, key)).collect()
+}
+
+fn replica(item: &Value, facts: &mut Facts) -> Refusal<()> {
+    let replicas = facts.replicas.entry(collection_of(item).unwrap_or_default()).or_default();
+    let id = whole(item, "ID")?.unwrap_or(replicas.len() as u64);
+    replicas.insert(
+        id,
+        [ids(item, "rw_nodes")?, ids(item, "ro_nodes")?].concat().into_iter().collect(),
+    );
+    Ok(())
+}
+
+fn names(items: &[Value], facts: &mut Facts) {
+    for item in items {
+        facts.collection_names.extend(collection_of(item).zip(text(item, "collection_name")));
+        let [ids, names] = ["collection_ids", "collection_names"]
+            .map(|key| list(item, key).iter().map(super::tree::scalar));
+        facts.collection_names.extend(ids.zip(names).filter_map(|(id, name)| id.zip(name)));
+    }
+}
+
+fn compaction(task: &Value, facts: &mut Facts) -> Refusal<()> {
+    let (inputs, outputs) = (ids(task, "input_segments")?, list(task, "result_segments").len());
+    let time = text(task, "start_time").or(text(task, "end_time"));
+    // One that failed, or that only applied deletes, changed no target.
+    let Some(time) = time.filter(|_| outputs > 0 && !inputs.is_empty()) else { return Ok(()) };
+    let began = instant(time.trim_matches('"'))
+        .ok_or("`start_time` is not a time such as 2026-03-01 12:00:00")?;
+    facts.compactions.insert(Compaction {
+        began,
+        collection: collection_of(task),
+        inputs,
+        outputs,
+    });
+    Ok(())
+}
+
+/// Only differences matter, so any time zone is ignored.
+fn instant(text: &str) -> Option<Duration> {
+    match text.parse::<u64>() {
+        Ok(seconds @ ..100_000_000_000) => Some(Duration::from_secs(seconds)),
+        Ok(millis @ ..100_000_000_000_000) => Some(Duration::from_millis(millis)),
+        Ok(micros @ ..100_000_000_000_000_000) => Some(Duration::from_micros(micros)),
+        Ok(nanos) => Some(Duration::from_nanos(nanos)),
+        Err(_) => {
+            let plain = text.get(.."2026-03-01 12:00:00".len())?.replace('/', "-");
+            humantime::parse_rfc3339_weak(&plain).ok()?.duration_since(UNIX_EPOCH).ok()
+        }
+    }
+}

@@ -1,0 +1,148 @@
+use std::collections::BTreeSet;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use shardstorm_chaos::plan::{Event, PlanError, Question, Vary};
+use shardstorm_proto::Seed;
+use shardstorm_reports::{json, terminal};
+use shardstorm_scenarios::{Override, Scenario, Setup, suggestion};
+use strum::{VariantArray, VariantNames};
+
+use crate::exit::{Exit, Failure};
+use crate::options::{Machine, Output, time};
+use crate::progress::Bar;
+use crate::{console, sweeping};
+
+const LONGEST_GOAL: Duration = Duration::from_secs(7 * 86_400);
+const MOST_RUNS: u64 = 100_000;
+
+/// Find the smallest cluster that converges in time; exit 1 if no size does
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  shardstorm plan steady --vary memory --stress node-loss,compact-all"
+)]
+pub(crate) struct Plan {
+    /// A built-in scenario's name, or the path of a scenario file
+    scenario: PathBuf,
+    /// What to search for: the memory of each node, the number of nodes, or their frontier
+    #[arg(long, value_name = "memory|nodes|both", value_parser = vary)]
+    vary: Vary,
+    /// How long any change may take to converge
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = time)]
+    within: Duration,
+    /// Also plan for each of these: node-loss, rolling-restart, compact-10, compact-all,
+    /// replace-index, cold-start, or all
+    #[arg(long, value_name = "EVENT,...", value_delimiter = ',', value_parser = stress)]
+    stress: Vec<Stress>,
+    /// Change only this pool of nodes
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+    /// The behaviours to plan for; the first gets the recommendation [default: the scenario's, else milvus-2.6]
+    #[arg(long, alias = "profile", value_name = "A,B", value_delimiter = ',')]
+    profiles: Vec<String>,
+    /// How many fresh seeds confirm an answer
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=MOST_RUNS))]
+    runs: u64,
+    /// The seed to count from
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    first_seed: u64,
+    /// Change a value of the scenario, such as cluster.nodes=8; may be repeated
+    #[arg(long, value_name = "PATH=VALUE")]
+    set: Vec<Override>,
+    #[command(flatten)]
+    machine: Machine,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy)]
+enum Stress {
+    All,
+    One(Event),
+}
+
+fn vary(name: &str) -> Result<Vary, String> {
+    name.parse().map_err(|_| suggestion(name, Vary::VARIANTS))
+}
+
+fn stress(name: &str) -> Result<Stress, String> {
+    match name {
+        "all" => Ok(Stress::All),
+        _ => name
+            .parse()
+            .map(Stress::One)
+            .map_err(|_| suggestion(name, &<Event as VariantNames>::VARIANTS[1..])),
+    }
+}
+
+impl From<PlanError> for Failure {
+    fn from(error: PlanError) -> Self {
+        Self::new(
+            if matches!(error, PlanError::Rig(_)) { Exit::RigFailed } else { Exit::BadInput },
+            error,
+        )
+    }
+}
+
+impl Plan {
+    pub(crate) fn execute(self) -> Result<Exit, Failure> {
+        let (question, bench) = (self.question()?, self.machine.bench());
+        question.check(&bench)?;
+        let (mut folder, bar) = (self.output.claim()?, Bar::start(None)?);
+        let dossier = question.answer(&bench, sweeping::origin(), &bar)?;
+        drop(bar);
+        let (saved, planned) = (folder.save_plan(&dossier), &dossier.summary);
+        console::print_styled(&if self.output.json {
+            json(planned)
+        } else {
+            terminal::plan(planned)
+        })?;
+        console::wrote(&saved?);
+        Ok(if planned.partial { Exit::Interrupted } else { planned.verdict.into() })
+    }
+
+    fn question(&self) -> Result<Question, Failure> {
+        if !(Duration::from_secs(1)..=LONGEST_GOAL).contains(&self.within) {
+            return Err(Failure::new(
+                Exit::BadInput,
+                "--within must be from 1s to the limit of 7 days",
+            ));
+        }
+        let scenario = Scenario::open(&self.scenario)?.with(&self.set)?;
+        scenario.check_plannable()?;
+        let mut setups = Vec::<Setup>::new();
+        let default = [scenario.default_profile().to_owned()];
+        for profile in if self.profiles.is_empty() { &default } else { &self.profiles[..] } {
+            let setup = Setup { profile: profile.clone(), behavior: scenario.behavior(profile)? };
+            setups.extend((!setups.contains(&setup)).then_some(setup));
+        }
+        let mut question = Question {
+            scenario,
+            setups,
+            events: Vec::new(),
+            vary: self.vary,
+            within: Duration::from_millis(self.within.as_millis() as u64),
+            pool: self.pool.clone(),
+            first_seed: Seed(self.first_seed),
+            runs: NonZeroU64::new(self.runs).expect("the option's range begins at 1"),
+        };
+        let mut events = BTreeSet::from([Event::Scenario]);
+        for stress in &self.stress {
+            match stress {
+                Stress::All => events.extend(<Event as VariantArray>::VARIANTS),
+                Stress::One(event) => drop(events.insert(*event)),
+            }
+        }
+        for event in events.extract_if(.., |&event| !question.admits(event)) {
+            let why = format!("{event} has nothing to act on, since no collection has `indexes`");
+            if !self.stress.iter().any(|stress| matches!(stress, Stress::All)) {
+                return Err(Failure::new(Exit::BadInput, why));
+            }
+            console::note(&format!("warning: {why}; it is left out"));
+        }
+        question.events.extend(events);
+        Ok(question)
+    }
+}
