@@ -82,6 +82,9 @@ pub(crate) fn caveats(planned: &Planned) -> Vec<String> {
         planned.partial.then(|| "It was interrupted, so plans are missing.".to_owned()),
     );
     if let Some(plan) = planned.recommended.map(|index| &planned.plans[index]) {
+        if planned.plans.iter().any(|other| other.event != plan.event) {
+            lines.push("No other event needs more.".to_owned());
+        }
         lines.extend(plan.failure_bound.map(|bound| {
             let percent = (bound * 1000.0).ceil() / 10.0;
             format!(

@@ -52,8 +52,8 @@ fn built_in_cases_hold() {
 fn files_of_format_1_still_open_whole() {
     let desk = Desk::new();
     let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
-    std::fs::create_dir_all(desk.path().join("night/cases")).unwrap();
-    for folder in ["", "night", "night/cases"] {
+    for folder in ["", "night", "night/cases", "plan", "plan/cases"] {
+        std::fs::create_dir_all(desk.path().join(folder)).unwrap();
         for entry in frozen.join(folder).read_dir().unwrap().map(Result::unwrap) {
             if entry.path().is_file() {
                 std::fs::copy(entry.path(), desk.path().join(folder).join(entry.file_name()))
@@ -61,8 +61,10 @@ fn files_of_format_1_still_open_whole() {
             }
         }
     }
-    desk.run("validate scenario.toml known.toml case.toml every-step.toml", 0);
+    desk.run("validate scenario.toml known.toml case.toml every-step.toml imported.toml", 0);
     assert_has(&desk.run("replay case.toml", 1).stdout, "released-in-use/view-ahead");
     assert_eq!(desk.json("report night", 0), desk.summary("night"));
     assert_has(&desk.read("night/report.html"), "Timeline of the run");
+    assert_eq!(desk.json("report plan", 0), desk.summary("plan"));
+    assert_has(&desk.run("replay plan/cases/witness-1-scenario.toml", 1).stdout, "not-converged");
 }

@@ -91,7 +91,8 @@ fn the_smallest_of_uneven_nodes_decides_and_only_its_pool_changes() {
     let desk = desk_with(pools, "segments = 8");
     let planned = plan(&desk, "--vary memory --pool small", 0);
     assert_needs(&planned["plans"][0], 1024.0);
-    assert_eq!(planned["plans"][0]["today"]["passed"], 0);
+    // Placement ignores memory, so only the luck of a retry puts the rest on the big node.
+    assert_eq!(planned["plans"][0]["today"]["finding"], "not-converged:bad-placement");
     assert_has(&desk.run("plan sized.toml --vary nodes --pool tiny", 2).stderr, "no pool `tiny`");
 }
 

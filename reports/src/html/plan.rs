@@ -22,8 +22,8 @@ pub(crate) fn report(planned: &Planned) -> String {
             h2 { "Where the memory goes" }
             figure {
                 (chart::shares(&parts.map(|(_, bytes)| bytes.0 as f64)))
-                figcaption.legend { @for (index, (name, _)) in parts.iter().enumerate() {
-                    span { (chart::swatch(chart::colour(index))) (name) }
+                figcaption.legend { @for ((name, _), colour) in parts.iter().zip(chart::PARTS) {
+                    span { (chart::swatch(colour)) (name) }
                 } }
             }
             (shown(plan::fullest_node(node)))

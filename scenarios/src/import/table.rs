@@ -175,6 +175,14 @@ impl Header {
     }
 
     fn size(&self, text: &str, heading_unit: Option<&str>) -> Refusal<Bytes> {
+        // A spreadsheet writes 1.07E+09 where a column is narrow. A size can bear that rounding.
+        if text.contains(['e', 'E'])
+            && let Ok(number) = text.replace(',', ".").parse::<f64>()
+        {
+            let is_of_bytes = heading_unit.is_none_or(|unit| unit == "b");
+            let decimals = if is_of_bytes { 0 } else { 6 };
+            return self.size(&format!("{number:.decimals$}"), heading_unit);
+        }
         let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let not_a_size = || format!("{} is not a size such as 512 MiB", quoted(text));
         let unit = Some(unit.trim()).filter(|unit| !unit.is_empty()).or(heading_unit);

@@ -209,6 +209,7 @@ fn a_table_reads_alike_however_a_spreadsheet_saves_it() {
         "sep=\t\nid\tshard\tSize (MiB)\n460000000000000102\t2\t512\n460000000000000101\t1\t1,536.0\n",
         "\"size_bytes\",\"shard\",\"segment_id\",\n\"1,610,612,736\",1,\"460000000000000101\",\n536870912,2,460000000000000102,\n",
         "segment_id,shard,size\r460000000000000101,1,\"1,5Gi\"\r460000000000000102,2,512Mi",
+        "id;shard;size (MiB)\n460000000000000101;1;1,536E+03\n460000000000000102;2;5.12e2",
     ] {
         assert_eq!(text(&[("segments.txt", saved)]), text(&[("segments.csv", TABLE)]), "{saved}");
     }

@@ -143,7 +143,7 @@ fn the_examples_of_the_reference_make_one_valid_file() {
     let options = REFERENCE.split("| `--set ").skip(1).filter_map(|rest| rest.split('`').next());
     let options = Vec::from_iter(options.map(|option| option.trim_matches('\'')));
     let scenario = Scenario::parse("reference.toml", String::from_iter(blocks)).unwrap();
-    assert_eq!(scenario.with(&set(&options)).unwrap().overrides().len(), 6);
+    assert_eq!(scenario.with(&set(&options)).unwrap().overrides().len(), 7);
 }
 
 #[test]

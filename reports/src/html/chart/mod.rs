@@ -15,7 +15,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 pub(super) use figure::{histogram, percentile_curve};
-pub(super) use plan::{by_size, shares};
+pub(super) use plan::{PARTS, by_size, shares};
 pub(super) use timeline::{MEMORY, timeline};
 
 const INK: RGBColor = RGBColor(0x20, 0x20, 0x20);

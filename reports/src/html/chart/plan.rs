@@ -4,21 +4,22 @@ use maud::Markup;
 use plotters::prelude::*;
 use shardstorm_chaos::plan::Sample;
 
-use super::{ALARM, Axis, colour, frame, svg};
+use super::{ALARM, Axis, GREY, PALETTE, colour, frame, svg};
 
-/// One bar, in parts that take the colours of their places.
+/// For the parts of a node's memory, in order. Those that a timeline has too keep their colours.
+pub(crate) const PARTS: [RGBColor; 6] =
+    [PALETTE[4], PALETTE[1], PALETTE[0], PALETTE[3], PALETTE[2], GREY];
+
+/// One bar.
 pub(crate) fn shares(parts: &[f64]) -> Markup {
     const SIZE: (u32, u32) = (980, 40);
     let scale = f64::from(SIZE.0) / parts.iter().sum::<f64>().max(1.0);
     svg("bar", "The fullest node's memory", SIZE, |area| {
         let mut left = 0.0;
-        parts.iter().enumerate().try_for_each(|(index, part)| {
+        parts.iter().zip(PARTS).try_for_each(|(part, colour)| {
             let from = left as i32;
             left += part * scale;
-            area.draw(&Rectangle::new(
-                [(from, 0), (left as i32, SIZE.1 as i32)],
-                colour(index).filled(),
-            ))
+            area.draw(&Rectangle::new([(from, 0), (left as i32, SIZE.1 as i32)], colour.filled()))
         })
     })
 }
