@@ -192,7 +192,7 @@ fn a_node_past_its_limit_dies_and_returns_after_ten_seconds_with_a_new_id() {
         &[],
         "[[fault]]; kind = 'memory-pressure'; bytes = '16GiB'; at = '10s'; for = '1s'",
     );
-    assert_eq!(signatures(&outcome), ["oom-kill"]);
+    assert_eq!(signatures(&outcome), ["oom-kill/injected"]);
     let returned = matching!(outcome, Event::Node(NodeEvent::Registered { node: NodeId(5) }));
     assert_eq!(returned[0].at.since(outcome.verdict.findings[0].at).as_secs(), 10);
 }

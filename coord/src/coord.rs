@@ -13,18 +13,18 @@ use shardstorm_platform::{Latch, Lease, Platform, TaskHandle};
 use shardstorm_proto::event::{CoordEvent, Exit};
 use shardstorm_proto::pb::query_coord_server::QueryCoordServer;
 use shardstorm_proto::{
-    Behavior, CollectionId, MilvusSettings, NodeId, Result, TaskId, Version, pb,
+    Behavior, CollectionId, MilvusSettings, NodeId, Result, SaveCurrent, TaskId, Version, pb,
 };
 use tokio::sync::Notify;
 
 use crate::checkers::Triggers;
-use crate::cluster::{Cluster, Target};
+use crate::cluster::{Cluster, Collection, LoadStatus, Target};
 use crate::loads::{LOADS_KEY, Loads};
 use crate::membership::Link;
 use crate::scheduler::Scheduler;
 use crate::service::Service;
 
-/// Written only by a graceful stop, so after a crash there is no current target.
+/// In Milvus only a graceful stop writes it, so after a crash there is no current target.
 const CURRENT_TARGETS_KEY: &str = "current-targets";
 
 const META_RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -47,6 +47,7 @@ pub(crate) struct Coord {
     pub(crate) dispatching: tokio::sync::Mutex<()>,
     pub(crate) triggers: Triggers,
     pub(crate) membership_changed: Notify,
+    pub(crate) promoted: Notify,
     /// Opens when start-up is over.
     pub(crate) ready: Latch,
 }
@@ -121,7 +122,14 @@ impl Coord {
         let loads: Loads = self.get_record(LOADS_KEY).await;
         let mut targets: BTreeMap<CollectionId, Arc<Target>> =
             self.get_record(CURRENT_TARGETS_KEY).await;
-        self.put_record::<()>(CURRENT_TARGETS_KEY, None).await;
+        match self.behavior.save_current {
+            SaveCurrent::OnStop => self.put_record::<()>(CURRENT_TARGETS_KEY, None).await,
+            SaveCurrent::OnPromotion => {
+                // The record may be of an earlier load of a collection that is loading again.
+                targets.retain(|&id, _| loads.status(id) == Some(LoadStatus::Loaded));
+                self.platform.spawn(self.clone().save_after_promotions());
+            }
+        }
 
         let mut revision = self.follow_sessions(0).await;
         let nodes: Vec<_> = self.state.lock().cluster.nodes.keys().copied().collect();
@@ -148,14 +156,19 @@ impl Coord {
         self.platform.emit(CoordEvent::Ready {});
     }
 
+    /// No promotion waits for this, so the record can be a little behind. A stale current target
+    /// only keeps more segments than it need.
+    async fn save_after_promotions(self: Arc<Self>) {
+        loop {
+            self.promoted.notified().await;
+            self.save_current_targets().await;
+        }
+    }
+
     async fn save_current_targets(&self) {
-        let targets: BTreeMap<_, _> = self.update(|state| {
-            state.observers.values().for_each(TaskHandle::abort);
-            let collections = state.cluster.collections.iter();
-            collections
-                .filter_map(|(&id, collection)| Some((id, collection.current.clone()?)))
-                .collect()
-        });
+        let current = |(&id, collection): (_, &Collection)| Some((id, collection.current.clone()?));
+        let targets: BTreeMap<CollectionId, _> =
+            self.state.lock().cluster.collections.iter().filter_map(current).collect();
         self.put_record(CURRENT_TARGETS_KEY, Some(&targets)).await;
     }
 }
@@ -186,6 +199,7 @@ pub async fn run(
         dispatching: tokio::sync::Mutex::default(),
         triggers: Triggers::default(),
         membership_changed: Notify::new(),
+        promoted: Notify::new(),
         ready: Latch::default(),
     });
     serve(&platform, QueryCoordServer::new(Service(coord.clone()))).await;
@@ -197,6 +211,7 @@ pub async fn run(
     platform.stop_signal().wait().await;
     // Held to the end, so that no load or release comes between the snapshot and the exit.
     let _loads = coord.loads.lock().await;
+    coord.update(|state| state.observers.values().for_each(TaskHandle::abort));
     coord.save_current_targets().await;
     lease.exit(&platform, Exit::Stopped).await;
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use shardstorm_platform::{Ticker, within};
 use shardstorm_proto::event::{TaskFacts, TaskKind};
 use shardstorm_proto::pb::sync_distribution_request::Action as SyncAction;
-use shardstorm_proto::{DropRouting, ErrorCode, NodeId, Result, SegmentId, Version, pb};
+use shardstorm_proto::{Bug, DropRouting, ErrorCode, NodeId, Result, SegmentId, Version, pb};
 
 use crate::cluster::Cluster;
 use crate::coord::Coord;
@@ -111,7 +111,8 @@ impl Coord {
     fn leader_for(&self, order: &Order) -> Result<NodeId> {
         let state = &mut *self.state.lock();
         let leader = leader(&order.task, &state.cluster)?;
-        let is_unchanged = state.scheduler.keep_leader(order.id, leader);
+        let is_unchanged = state.scheduler.keep_leader(order.id, leader)
+            || self.behavior.bugs.has(Bug::LeaderChangeMidMove);
         is_unchanged
             .then_some(leader)
             .ok_or_else(|| ErrorCode::ServiceInternal.because("the leader changed"))
@@ -135,6 +136,7 @@ impl Coord {
             need_transfer: true,
             scope: scope.into(),
             index_ids: fresh.index_ids,
+            delegator_id: leader.0,
         };
         self.client(leader)?.load_segments(request).await
     }
@@ -148,7 +150,10 @@ impl Coord {
         // Only a copy that belongs to no replica bypasses the delegators.
         let need_transfer = order.task.key.replica().is_some();
         let via_leader = need_transfer && scope == pb::DataScope::Historical;
-        let target = if via_leader { self.leader_for(order)? } else { order.node };
+        let mut target = if via_leader { self.leader_for(order)? } else { order.node };
+        if via_leader && self.behavior.bugs.has(Bug::ReleaseViaNewestDelegator) {
+            target = newest_delegator(&order.task, &self.state.lock().cluster).unwrap_or(target);
+        }
         let request = pb::ReleaseSegmentsRequest {
             target_id: target.0,
             node_id: order.node.0,
@@ -156,6 +161,7 @@ impl Coord {
             channel: order.task.channel.to_wire(),
             scope: scope.into(),
             need_transfer,
+            has_readers: false,
         };
         self.client(target)?.release_segments(request).await
     }
@@ -181,6 +187,12 @@ fn leader(task: &TaskFacts, cluster: &Cluster) -> Result<NodeId> {
     let replica = task.key.replica().and_then(|id| cluster.replica(task.channel.collection, id));
     let leader = replica.and_then(|replica| cluster.leader(replica, task.channel));
     leader.map(|(node, _)| node).ok_or_else(|| ErrorCode::ChannelNotFound.because(task.channel))
+}
+
+fn newest_delegator(task: &TaskFacts, cluster: &Cluster) -> Option<NodeId> {
+    let replica = cluster.replica(task.channel.collection, task.key.replica()?)?;
+    let delegators = cluster.delegators(replica, task.channel);
+    delegators.max_by_key(|(_, view)| view.watch_version).map(|(node, _)| node)
 }
 
 fn drop_request(

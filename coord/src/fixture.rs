@@ -19,6 +19,8 @@ use crate::scheduler::Scheduler;
 pub(crate) const DOCS: CollectionId = CollectionId(1);
 pub(crate) const CH1: ChannelId = ChannelId { collection: DOCS, shard: 1 };
 
+const SEGMENT_BYTES: u64 = 1000;
+
 pub(crate) struct Fixture {
     pub(crate) cluster: Cluster,
     pub(crate) scheduler: Scheduler,
@@ -32,7 +34,11 @@ fn target(version: u64, segments: &[u64]) -> Option<Arc<Target>> {
         seek_position: Position { inserted: 10, imported: 0 }.into(),
         sealed: segments
             .iter()
-            .map(|&segment_id| pb::TargetSegment { segment_id, num_rows: 100 })
+            .map(|&segment_id| pb::TargetSegment {
+                segment_id,
+                num_rows: 100,
+                resident_bytes: SEGMENT_BYTES,
+            })
             .collect(),
         growing_ids: Vec::new(),
     };
@@ -96,6 +102,13 @@ impl Fixture {
     pub(crate) fn node(&mut self, node: u64) -> &mut Self {
         let dist = NodeDist { memory: Bytes::gib(1), cpus: 8, ..NodeDist::default() };
         self.cluster.nodes.insert(NodeId(node), Node { dist, ..Node::default() });
+        self
+    }
+
+    /// Gives the node room for so many more segments.
+    pub(crate) fn room(&mut self, node: u64, segments: u64) -> &mut Self {
+        let headroom = pb::Headroom { free_bytes: segments * SEGMENT_BYTES, load_peak: 1.0 };
+        self.cluster.nodes.get_mut(&NodeId(node)).unwrap().headroom = headroom;
         self
     }
 

@@ -24,6 +24,10 @@ pub(crate) struct Loads {
 }
 
 impl Loads {
+    pub(crate) fn status(&self, id: CollectionId) -> Option<LoadStatus> {
+        self.collections.get(&id).map(|&(status, _)| status)
+    }
+
     fn set_replicas(&mut self, id: CollectionId, count: usize, cluster: &Cluster) -> Result<()> {
         let mut nodes = cluster.available(pb::Role::QueryNode).len();
         if cluster.delegator_hosts == DelegatorHosts::StreamingNodes {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use shardstorm_platform::grpc::NodeClient;
 use shardstorm_platform::{TaskHandle, Ticker, within};
 use shardstorm_proto::event::CoordEvent;
-use shardstorm_proto::{Address, ErrorCode, NodeId, Result, Version, pb};
+use shardstorm_proto::{Address, Bug, ErrorCode, NodeId, Result, Version, pb};
 
 use crate::cluster::{Node, NodeDist};
 use crate::coord::{Coord, State};
@@ -35,17 +35,21 @@ impl Coord {
     }
 
     fn apply_sessions(self: &Arc<Self>, state: &mut State, sessions: Vec<pb::Session>) {
-        let is_lost = |node: &NodeId, _: &mut Link| sessions.iter().all(|s| s.node_id != node.0);
-        for (node, link) in state.links.extract_if(.., is_lost) {
-            link.loops.iter().for_each(TaskHandle::abort);
-            state.cluster.nodes.remove(&node);
+        let is_lost = |node: &NodeId, _: &mut Node| sessions.iter().all(|s| s.node_id != node.0);
+        for (node, _) in state.cluster.nodes.extract_if(.., is_lost) {
+            state.links.remove(&node).inspect(|link| link.loops.iter().for_each(TaskHandle::abort));
             self.platform.emit(CoordEvent::NodeLost { node });
             state.scheduler.remove_node(node);
         }
         for session in sessions.into_iter().filter(|session| session.role() != pb::Role::Coord) {
             let id = NodeId(session.node_id);
             let node = state.cluster.nodes.entry(id).or_insert_with(|| {
-                state.links.insert(id, self.link(id, Address(session.address.clone())));
+                let is_left_out = self.behavior.bugs.has(Bug::StoppingNodeUnregistered)
+                    && session.stopping
+                    && !self.ready.is_open();
+                if !is_left_out {
+                    state.links.insert(id, self.link(id, Address(session.address.clone())));
+                }
                 self.platform.emit(CoordEvent::NodeJoined { node: id });
                 Node { role: session.role(), address: session.address.clone(), ..Node::default() }
             });
@@ -83,9 +87,19 @@ impl Coord {
             return None;
         };
         let state = &mut *self.state.lock();
-        let known = &mut state.cluster.nodes.get_mut(&node)?.dist;
+        let Node { dist: known, headroom, .. } = state.cluster.nodes.get_mut(&node)?;
+        *headroom = reply.headroom.unwrap_or_default();
         let mut report = None;
         if let Some(dist) = reply.distribution.map(NodeDist::from).filter(|dist| dist != known) {
+            for (&segment, copy) in
+                dist.segments.iter().filter(|(id, _)| !known.segments.contains_key(id))
+            {
+                if let Some(collection) =
+                    state.cluster.collections.get_mut(&copy.channel.collection)
+                {
+                    collection.note_arrival(copy.channel, segment, self.platform.now());
+                }
+            }
             report = Some(Arc::new(dist.to_report()));
             *known = dist;
             state.revision += 1;

@@ -135,9 +135,13 @@ impl pb::meta_server::Meta for Meta {
         &self,
         request: Request<pb::GetRecoveryInfoRequest>,
     ) -> Answer<pb::GetRecoveryInfoResponse> {
-        let collection = CollectionId(request.get_ref().collection_id);
-        let channels = self.catalogue.lock().recovery_info(collection, self.platform.now());
-        answer(channels.map(|channels| pb::GetRecoveryInfoResponse { status: None, channels }))
+        let pb::GetRecoveryInfoRequest { collection_id, known_ids } = request.into_inner();
+        let catalogue = self.catalogue.lock();
+        let channels = catalogue.recovery_info(CollectionId(collection_id), self.platform.now());
+        answer(channels.map(|channels| {
+            let lineages = catalogue.lineages(&channels, &known_ids);
+            pb::GetRecoveryInfoResponse { status: None, channels, lineages }
+        }))
     }
 
     async fn get_segment_info(

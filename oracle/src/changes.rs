@@ -1,6 +1,6 @@
 //! Follows each change until it has converged, and each run until it has recovered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_proto::event::{CoordEvent, DataChange, MetaEvent, Phase, RigEvent};
 use shardstorm_proto::{
@@ -26,6 +26,10 @@ enum What {
         channels: Vec<ChannelId>,
         /// A compaction's inputs, or the growing segment that a flush sealed.
         obsolete: Vec<SegmentId>,
+        outputs: BTreeSet<SegmentId>,
+        /// The inputs of the open compactions that made its inputs. A target that puts those off
+        /// has younger segments too, and so does not show its lag by its revision.
+        ancestors: BTreeSet<SegmentId>,
     },
     /// Of a collection, or of more replicas.
     Load(CollectionId),
@@ -88,21 +92,30 @@ impl Change {
                 None
             }
             What::Indexes(collection, ref new) => index_pending(collection, new, picture),
-            What::Data { kind, revision, ref channels, ref obsolete, .. } => channels
-                .iter()
-                .find_map(|&channel| view_pending(channel, revision, picture))
-                .or_else(|| obsolete.iter().find_map(|&segment| not_freed(kind, segment, picture))),
+            What::Data { kind, revision, ref channels, ref obsolete, ref ancestors, .. } => {
+                channels
+                    .iter()
+                    .find_map(|&channel| view_pending(channel, revision, ancestors, picture))
+                    .or_else(|| {
+                        obsolete.iter().find_map(|&segment| not_freed(kind, segment, picture))
+                    })
+            }
         }
     }
 }
 
-fn view_pending(channel: ChannelId, revision: u64, picture: &Picture) -> Option<Pending> {
+fn view_pending(
+    channel: ChannelId,
+    revision: u64,
+    ancestors: &BTreeSet<SegmentId>,
+    picture: &Picture,
+) -> Option<Pending> {
     picture.replicas(channel.collection).iter().find_map(|replica| {
         match picture.serving(replica, channel) {
             None => Some(Pending::NotServing(channel)),
-            Some((node, delegator)) => {
-                (delegator.view_revision < revision).then_some(Pending::ViewBehind(channel, node))
-            }
+            Some((node, delegator)) => (delegator.view_revision < revision
+                || !delegator.view.is_disjoint(ancestors))
+            .then_some(Pending::ViewBehind(channel, node)),
         }
     })
 }
@@ -171,9 +184,19 @@ impl Changes {
                 let (mut channels, sealed): (Vec<_>, Vec<_>) = added.iter().copied().unzip();
                 channels.sort_unstable();
                 channels.dedup();
+                let (outputs, ancestors) =
+                    (sealed.iter().copied().collect(), self.ancestors_of(dropped));
                 let obsolete = if kind == DataChange::Flush { sealed } else { dropped.clone() };
                 let revision = picture.catalogue_revision + 1;
-                let data = What::Data { collection, kind, revision, channels, obsolete };
+                let data = What::Data {
+                    collection,
+                    kind,
+                    revision,
+                    channels,
+                    obsolete,
+                    outputs,
+                    ancestors,
+                };
                 (!picture.replicas(collection).is_empty()).then_some(data)
             }
             Event::Meta(MetaEvent::IndexesReplaced { collection, ref replaced, .. }) => {
@@ -195,6 +218,19 @@ impl Changes {
         if let Event::Rig(event) = &record.event {
             self.follow_disturbances(event, record.at);
         }
+    }
+
+    fn ancestors_of(&self, inputs: &[SegmentId]) -> BTreeSet<SegmentId> {
+        let mut found = BTreeSet::new();
+        for change in &self.open {
+            if let What::Data { kind: DataChange::Compaction, obsolete, outputs, ancestors, .. } =
+                &change.what
+                && inputs.iter().any(|input| outputs.contains(input))
+            {
+                found.extend(obsolete.iter().chain(ancestors));
+            }
+        }
+        found
     }
 
     /// Recovery counts from the last heal. A fault that is never healed counts from when it took

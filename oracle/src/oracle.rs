@@ -75,7 +75,7 @@ impl Oracle {
             }
             _ => {}
         }
-        let fired: Vec<_> = probes::fired_by(&record.event, &self.picture).collect();
+        let fired: Vec<_> = probes::fired_by(record, &self.picture).collect();
         self.probes.extend(&fired);
         fired
     }

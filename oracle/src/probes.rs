@@ -3,12 +3,13 @@
 use shardstorm_proto::event::{
     CoordEvent, NodeEvent, RefreshReason, RigEvent, RouteLoss, TaskEnd, TaskKind,
 };
-use shardstorm_proto::{CollectionId, ErrorCode, Event, Probe, Version};
+use shardstorm_proto::{CollectionId, ErrorCode, Event, Host, Probe, Record, Version};
 
 use crate::picture::Picture;
 
 /// Sees the picture from just after the event.
-pub(crate) fn fired_by(event: &Event, picture: &Picture) -> impl Iterator<Item = Probe> + use<> {
+pub(crate) fn fired_by(record: &Record, picture: &Picture) -> impl Iterator<Item = Probe> + use<> {
+    let event = &record.event;
     let mut of_versions = [None, None];
     if let Event::Coord(CoordEvent::NextInstalled { collection, version, .. }) = *event {
         let ahead = versions_between_targets(collection, version, picture);
@@ -20,6 +21,9 @@ pub(crate) fn fired_by(event: &Event, picture: &Picture) -> impl Iterator<Item =
     let direct = match event {
         Event::Coord(event) => of_coord(event, picture),
         Event::Node(event) => of_node(event),
+        Event::Rig(RigEvent::ProcessStarted {}) => {
+            (record.host == Host::Coord).then_some(Probe::CoordStarting)
+        }
         Event::Rig(RigEvent::ReadEnded { shards, .. }) => {
             shards.iter().any(|shard| shard.result.is_err()).then_some(Probe::ReadFailed)
         }
@@ -34,13 +38,13 @@ fn versions_between_targets(id: CollectionId, next: Version, picture: &Picture) 
     else {
         return Vec::new();
     };
-    let all = collection
-        .replicas
-        .iter()
-        .flat_map(|r| picture.channels(id).flat_map(|c| picture.delegators(r, c)));
-    let versions =
-        all.filter(|(_, delegator)| delegator.has_served).map(|(_, delegator)| delegator.version);
-    versions.filter(|&version| collection.current < version && version < next).collect()
+    let mut versions = Vec::new();
+    for channel in picture.channels(id) {
+        let all = collection.replicas.iter().flat_map(|r| picture.delegators(r, channel));
+        let synced = all.filter(|(_, d)| d.has_served).map(|(_, delegator)| delegator.version);
+        versions.extend(synced.filter(|&v| collection.current_of(channel) < v && v < next));
+    }
+    versions
 }
 
 fn of_coord(event: &CoordEvent, picture: &Picture) -> Option<Probe> {
@@ -51,6 +55,12 @@ fn of_coord(event: &CoordEvent, picture: &Picture) -> Option<Probe> {
     Some(match *event {
         E::NextInstalled { reason: RefreshReason::Expired, .. } => Probe::NextExpired,
         E::NextInstalled { reason: RefreshReason::Stale, .. } => Probe::StaleRefresh,
+        E::ReadinessChecked { collection, .. }
+            if !versions_between_targets(collection, Version(u64::MAX), picture).is_empty() =>
+        {
+            Probe::PromotionWithheld
+        }
+        E::ShardsPromoted { .. } => Probe::ShardPromoted,
         E::RefreshFailed { stale_mark_kept: true, .. } => Probe::StaleMarkKept,
         E::ReleasesWithheld { copies: 1.., .. } => Probe::ReleaseWithheld,
         E::SegmentNotFoundSeen { .. } => Probe::SegmentNotFound,

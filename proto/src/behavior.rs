@@ -4,6 +4,8 @@ use strum::{
     Display, EnumIter, EnumMessage, EnumString, IntoEnumIterator, IntoStaticStr, VariantNames,
 };
 
+use crate::Bugs;
+
 macro_rules! switches {
     ($(
         #[doc = $about:literal]
@@ -16,9 +18,9 @@ macro_rules! switches {
             pub enum $switch { $($(#[$doc])* $value,)+ }
         )+
 
-        /// A value for every switch.
+        /// A value for every switch, and the defects that are put back.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub struct Behavior { $(pub $field: $switch,)+ }
+        pub struct Behavior { $(pub $field: $switch,)+ pub bugs: Bugs }
 
         /// The name of a switch, for files and command lines.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,6 +57,8 @@ switches! {
         AnyDifference,
         /// Those at any version but current's and 0.
         AnySyncedDifference,
+        /// Those that report it in their readable view. One that serves it also refuses.
+        ServingSet,
     }
     /// When the timer replaces a next target that has not been promoted.
     refresh: Refresh {
@@ -64,6 +68,8 @@ switches! {
         OnProgress,
         /// At an expiry that finds neither loaded segments nor ready channels at a new high.
         HighWater,
+        /// After a whole period in which dist showed no new copy of any of its segments.
+        OnArrival,
     }
     /// What follows a load that fails with ErrSegmentNotFound.
     not_found: NotFound {
@@ -103,9 +109,50 @@ switches! {
         Off,
         Enforced,
     }
+    /// Who must let go of a copy before its worker frees it.
+    release_fence: ReleaseFence {
+        /// The shard leader, through which the release comes.
+        Leader,
+        /// Every delegator that has routed to the copy. The worker asks each, and any may refuse.
+        AllRoutes,
+    }
+    /// Whether a delegator takes any view that it is sent.
+    view_sync: ViewSync {
+        Unchecked,
+        /// It refuses an older view, and one that would make it unserviceable.
+        Checked,
+    }
+    /// What a channel move waits for before it removes the old delegator.
+    channel_move: ChannelMove {
+        /// The new one is the shard leader, which it also is while neither is serviceable.
+        Leader,
+        Serviceable,
+    }
+    /// What is promoted together.
+    promotion: Promotion {
+        Collection,
+        Shard,
+    }
+    /// How many compactions a next target takes.
+    next_target: NextTarget {
+        Whole,
+        /// Those whose outputs fit in free memory. The inputs of the others stay.
+        Stepwise,
+    }
+    /// Where a missing segment is loaded.
+    placement: Placement {
+        RoundRobin,
+        /// In turn too, but passing over the nodes that have no room for it.
+        FreeMemory,
+    }
+    /// When the current target is written to the metadata service.
+    save_current: SaveCurrent {
+        OnStop,
+        OnPromotion,
+    }
 }
 
-/// A built-in set of switch values. The meaning of these never changes.
+/// A built-in set of switch values. The meaning of all but the last never changes.
 #[derive(
     Clone,
     Copy,
@@ -129,6 +176,8 @@ pub enum Profile {
     Proposed,
     /// The fixes as the pull requests make them.
     Upstream,
+    /// The reports' fixes, and this project's answers to what they leave open.
+    Hardened,
 }
 
 impl Profile {
@@ -143,6 +192,14 @@ impl Profile {
                 drop_routing: DropRouting::CachedWorkers,
                 drop_errors: DropErrors::Ignored,
                 task_timeouts: TaskTimeouts::Off,
+                release_fence: ReleaseFence::Leader,
+                view_sync: ViewSync::Unchecked,
+                channel_move: ChannelMove::Leader,
+                promotion: Promotion::Collection,
+                next_target: NextTarget::Whole,
+                placement: Placement::RoundRobin,
+                save_current: SaveCurrent::OnStop,
+                bugs: Bugs::default(),
             },
             Self::Proposed => Behavior {
                 release: Release::AnyDifference,
@@ -152,12 +209,25 @@ impl Profile {
                 drop_registration: DropRegistration::Registered,
                 drop_routing: DropRouting::Holder,
                 drop_errors: DropErrors::Reported,
-                task_timeouts: TaskTimeouts::Off,
+                ..Self::Milvus26.behavior()
             },
             Self::Upstream => Behavior {
                 release: Release::AnySyncedDifference,
                 refresh: Refresh::HighWater,
                 task_timeouts: TaskTimeouts::Enforced,
+                ..Self::Proposed.behavior()
+            },
+            Self::Hardened => Behavior {
+                release: Release::ServingSet,
+                refresh: Refresh::OnArrival,
+                task_timeouts: TaskTimeouts::Enforced,
+                release_fence: ReleaseFence::AllRoutes,
+                view_sync: ViewSync::Checked,
+                channel_move: ChannelMove::Serviceable,
+                promotion: Promotion::Shard,
+                next_target: NextTarget::Stepwise,
+                placement: Placement::FreeMemory,
+                save_current: SaveCurrent::OnPromotion,
                 ..Self::Proposed.behavior()
             },
         }
@@ -171,6 +241,13 @@ impl Behavior {
             .filter(|&switch| self.get(switch) != base.get(switch))
             .map(|switch| (switch, self.get(switch)))
             .collect()
+    }
+
+    /// What turns `base` into this behaviour, each as `NAME=VALUE`.
+    pub fn options_from(&self, base: &Self) -> Vec<String> {
+        let switches = self.changes_from(base).into_iter();
+        let bugs = (self.bugs != base.bugs).then(|| format!("{}={}", Bugs::KEY, self.bugs));
+        switches.map(|(switch, value)| format!("{switch}={value}")).chain(bugs).collect()
     }
 }
 

@@ -1,4 +1,6 @@
 //! What happens in a run. The oracle, the digest and every explanation see nothing but this.
+//!
+//! A variant's place in its enum is part of every saved digest, so new ones go last.
 
 use std::fmt;
 use std::sync::Arc;
@@ -251,6 +253,12 @@ pub enum CoordEvent {
         id: TaskId,
         end: TaskEnd,
     },
+    /// These shards' parts of next became current, and the others' did not.
+    ShardsPromoted {
+        collection: CollectionId,
+        version: Version,
+        channels: Vec<ChannelId>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -276,6 +284,17 @@ pub enum RefreshReason {
     Stale,
     /// The scheduler, on ErrSegmentNotFound.
     Scheduler,
+    /// The observer promoted some shards. The others keep their segments.
+    ShardsPromoted,
+    /// The observer put off compactions whose outputs no longer fit, and pulled nothing.
+    Trimmed,
+}
+
+impl RefreshReason {
+    /// Whether the shards that are still loading go on with segments that they were given before.
+    pub fn keeps_goal(self) -> bool {
+        matches!(self, Self::ShardsPromoted | Self::Trimmed)
+    }
 }
 
 /// The coordinator's new picture of one node.

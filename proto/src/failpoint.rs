@@ -121,6 +121,7 @@ pub enum RpcMethod {
     WatchSessions,
     PutRecord,
     GetRecord,
+    ReleaseRoute,
 }
 
 impl RpcMethod {
@@ -132,6 +133,7 @@ impl RpcMethod {
             | Self::UnsubDmChannel
             | Self::LoadSegments
             | Self::ReleaseSegments
+            | Self::ReleaseRoute
             | Self::SyncDistribution
             | Self::DropIndex
             | Self::Query

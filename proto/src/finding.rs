@@ -102,6 +102,10 @@ names! {
         Spin,
         /// It was the rig that panicked. This says nothing about the cluster.
         Rig,
+        /// A memory fault was in force on the node.
+        Injected,
+        /// The node's growing segments, which pass no admission, took it past its limit.
+        Outgrown,
     }
 }
 
@@ -150,6 +154,12 @@ names! {
         RouteOffline,
         /// A read failed, whether or not a fault excused it.
         ReadFailed,
+        /// A pass of the observer left a delegator ahead of current.
+        PromotionWithheld,
+        /// A coordinator began its start-up.
+        CoordStarting,
+        /// Some shards were promoted without the others.
+        ShardPromoted,
     }
 }
 
@@ -162,6 +172,7 @@ impl Check {
             }
             Self::BadPromotion => &[M::KnownUnloadable, M::UncheckedVersion],
             Self::NeedlessOutage => &[M::Unserviceable, M::ReadFailed],
+            Self::OomKill => &[M::Injected, M::Outgrown],
             Self::Panic => &[M::Spin, M::Rig],
             _ => &[],
         }

@@ -3,6 +3,7 @@
 //! This crate is internal to shardstorm and has no stable API.
 
 mod behavior;
+mod bugs;
 mod error;
 pub mod event;
 mod failpoint;
@@ -17,9 +18,11 @@ pub mod settings;
 mod units;
 
 pub use behavior::{
-    Behavior, DropErrors, DropRegistration, DropRouting, IndexOrder, NotFound, Profile, Refresh,
-    Release, Switch, TaskTimeouts,
+    Behavior, ChannelMove, DropErrors, DropRegistration, DropRouting, IndexOrder, NextTarget,
+    NotFound, Placement, Profile, Promotion, Refresh, Release, ReleaseFence, SaveCurrent, Switch,
+    TaskTimeouts, ViewSync,
 };
+pub use bugs::{Bug, Bugs};
 pub use error::{Error, ErrorCode, Reply, Result};
 pub use event::{Event, Record};
 pub use failpoint::{Failpoint, Lose, RpcMethod, ShardFilter};

@@ -147,6 +147,7 @@ settings! {
     max_disk_usage: "queryNode.maxDiskUsagePercentage", Percent, 95.0, 1.0..=100.0;
     session_ttl: "common.session.ttl", Seconds, 15.0, 1.0..=MONTH_S;
     graceful_stop_timeout: "common.gracefulStopTimeout", Seconds, 1800.0, 0.0..=MONTH_S;
+    reader_wait_timeout: "common.locks.maxWLockConditionalWaitTime", Seconds, 600.0, 0.1..=MONTH_S;
     gc_interval: "dataCoord.gc.interval", Seconds, 3600.0, 0.1..=MONTH_S;
     gc_drop_tolerance: "dataCoord.gc.dropTolerance", Seconds, 10800.0, 0.0..=MONTH_S;
     grpc_max_attempts: "grpc.client.maxMaxAttempts", Count, 10.0, 1.0..=1000.0;

@@ -37,6 +37,12 @@ impl Ledger {
         Err(code.because(format_args!("{need} needed, {in_use} of {capacity} in use")))
     }
 
+    /// What would be admitted with no load in flight.
+    pub(crate) fn headroom(&self) -> Bytes {
+        let line = self.memory.capacity.scaled(self.admission_share);
+        line.saturating_sub(self.memory.overhead + self.memory.data)
+    }
+
     pub(crate) fn is_overdrawn(&self) -> bool {
         self.memory.total() > self.memory.capacity
     }

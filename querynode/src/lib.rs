@@ -6,6 +6,7 @@
 //! This crate is internal to shardstorm and has no stable API.
 
 mod delegator;
+mod fence;
 mod ledger;
 mod node;
 mod service;

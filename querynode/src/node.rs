@@ -68,6 +68,10 @@ pub(crate) struct State {
     /// Channels whose watch has begun and not finished.
     pub(crate) subscribing: BTreeSet<ChannelId>,
     pub(crate) last_read: ReadId,
+    /// The reads in flight. Unlike a delegator's pins, they outlast the delegator.
+    pub(crate) reads: BTreeMap<ReadId, ChannelId>,
+    /// The copies to which a delegator is about to route, one entry for each call.
+    pub(crate) forwarding: Vec<(SegmentId, NodeId)>,
     /// What the present update has done so far.
     pub(crate) events: Vec<NodeEvent>,
 }
@@ -89,12 +93,16 @@ impl Node {
         result
     }
 
+    pub(crate) fn move_stamp(&self) {
+        self.state.lock().stamp.advance(self.platform.now());
+    }
+
     /// Runs a handler and then moves the stamp, whether it succeeded, failed or was cancelled.
     pub(crate) async fn stamped<T>(&self, handler: impl Future<Output = T>) -> T {
         struct Stamp<'a>(&'a Node);
         impl Drop for Stamp<'_> {
             fn drop(&mut self) {
-                self.0.state.lock().stamp.advance(self.0.platform.now());
+                self.0.move_stamp();
             }
         }
         let _stamp = Stamp(self);
@@ -160,6 +168,8 @@ pub async fn run(
         consumers: BTreeMap::new(),
         subscribing: BTreeSet::new(),
         last_read: ReadId(0),
+        reads: BTreeMap::new(),
+        forwarding: Vec::new(),
         events: Vec::new(),
     };
     let node = Arc::new(Node {

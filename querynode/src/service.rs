@@ -54,7 +54,11 @@ impl Node {
         let is_news = last_seen == Version::NONE || last_seen < state.stamp;
         let distribution = is_news.then(|| pb::Distribution {
             segments: state.segments.report(),
-            leader_views: state.delegators.values().map(|delegator| delegator.report()).collect(),
+            leader_views: state
+                .delegators
+                .values()
+                .map(|d| d.report(self.behavior.release))
+                .collect(),
             memory_capacity: state.ledger.memory.capacity.0,
             cpus: self.config.cpus,
         });
@@ -62,6 +66,10 @@ impl Node {
             status: None,
             last_modify_ts: state.stamp.0,
             distribution,
+            headroom: Some(pb::Headroom {
+                free_bytes: state.ledger.headroom().0,
+                load_peak: self.config.load_peak,
+            }),
         }
     }
 }
@@ -117,6 +125,11 @@ impl pb::query_node_server::QueryNode for Service {
             }
             false => self.run(request.target_id, |node| node.release(request)).await,
         }
+    }
+
+    async fn release_route(&self, request: Request<pb::ReleaseRouteRequest>) -> Answer<pb::Ack> {
+        let request = request.into_inner();
+        self.run(request.target_id, |node| node.release_route(request)).await
     }
 
     async fn sync_distribution(

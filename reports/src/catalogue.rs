@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use shardstorm_proto::{Cause, Check, FaultKind, Probe, Profile, Switch, WorkloadKind};
+use shardstorm_proto::{Bug, Cause, Check, FaultKind, Probe, Profile, Switch, WorkloadKind};
 use shardstorm_scenarios::{CaseFile, Error, Scenario, built_in_names};
 use strum::{EnumMessage, IntoEnumIterator};
 
@@ -20,11 +20,14 @@ pub fn catalogue() -> Result<String, Error> {
     let switches = Switch::iter().flat_map(|switch| {
         [(switch.to_string(), about(&switch)), (String::new(), switch.values().join(" | "))]
     });
+    let bugs =
+        Bug::iter().flat_map(|bug| [(bug.to_string(), about(&bug)), (String::new(), bug.source())]);
     let sections = [
         section("Scenarios", scenarios),
         section("Cases", cases),
         section("Profiles", names::<Profile>()),
         section("Switches", switches),
+        section("Bugs", bugs),
         section("Workloads", names::<WorkloadKind>()),
         section("Faults", names::<FaultKind>()),
         section("Checks", names::<Check>()),

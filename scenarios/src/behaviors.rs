@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use shardstorm_proto::{Behavior, Profile, Switch};
+use shardstorm_proto::{Behavior, Bugs, Profile, Switch};
 use strum::VariantNames;
 
 #[derive(Clone, Debug)]
@@ -15,23 +15,29 @@ pub(crate) struct Behaviors {
     pub(crate) switches: Switches,
 }
 
-/// Each value is one of its switch's [`Switch::values`].
 #[derive(Clone, Debug)]
-pub(crate) struct Switches(pub(crate) Vec<(Switch, &'static str)>);
+pub(crate) struct Switches {
+    /// Each is one of its switch's [`Switch::values`].
+    pub(crate) values: Vec<(Switch, &'static str)>,
+    /// A list replaces the profile's, as a value does.
+    pub(crate) bugs: Option<Bugs>,
+}
 
 impl Switches {
+    /// The keys of a table that holds switches, and `other`.
+    pub(crate) fn keys_and(other: &'static str) -> Vec<&'static str> {
+        [&[other, Bugs::KEY], Switch::VARIANTS].concat()
+    }
+
     pub(crate) fn on_top_of(&self, mut behavior: Behavior) -> Behavior {
-        for &(switch, value) in &self.0 {
+        for &(switch, value) in &self.values {
             behavior.set(switch, value).expect("the value is from the switch's own list");
         }
-        behavior
+        Behavior { bugs: self.bugs.unwrap_or(behavior.bugs), ..behavior }
     }
 }
 
 impl Behaviors {
-    /// A name that is kept for a built-in profile that this build does not have.
-    pub(crate) const PLANNED_PROFILE: &str = "hardened";
-
     /// A profile as it is defined.
     pub(crate) fn profile(&self, name: &str) -> Option<Behavior> {
         name.parse().ok().map(Profile::behavior).or_else(|| self.custom.get(name).copied())

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use shardstorm_proto::Switch;
 use shardstorm_proto::settings::Key;
+use shardstorm_proto::{Bugs, Switch};
 use strum::VariantNames;
 
 use crate::document::{Entry, Node, Value};
@@ -54,7 +54,8 @@ impl Override {
 
 /// A switch's bare name is short for its place under `[behavior]`.
 fn full_path(path: &str) -> String {
-    if path.parse::<Switch>().is_ok() { format!("behavior.{path}") } else { path.to_owned() }
+    let is_switch = path.parse::<Switch>().is_ok() || path == Bugs::KEY;
+    if is_switch { format!("behavior.{path}") } else { path.to_owned() }
 }
 
 const SECTIONS: &[&str] =
@@ -103,7 +104,9 @@ pub(crate) fn apply(document: &mut Node, entry: &Entry) -> Result<()> {
         }
         _ => {
             let problem = origin.problem(format!("no path begins with {}", quoted(section)));
-            return Err(problem.suggest(section, &[SECTIONS, Switch::VARIANTS].concat()));
+            return Err(
+                problem.suggest(section, &[SECTIONS, Switch::VARIANTS, &[Bugs::KEY]].concat())
+            );
         }
     };
     let entries = entries_mut(table)?;

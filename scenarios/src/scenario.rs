@@ -143,9 +143,6 @@ impl Scenario {
     /// A built-in profile or one of the file's, with the file's and the overrides' switches on top.
     pub fn behavior(&self, profile: &str) -> Result<Behavior, Error> {
         self.behaviors.resolve(profile).ok_or_else(|| {
-            if profile == Behaviors::PLANNED_PROFILE {
-                return Error::new(&format!("the profile `{profile}` is not supported yet"), None);
-            }
             let help = suggestion(profile, &self.behaviors.names());
             Error::new(&format!("unknown profile {}", quoted(profile)), Some(&help))
         })

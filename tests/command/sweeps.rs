@@ -96,7 +96,7 @@ fn bad_input_exits_2_before_anything_is_written() {
         ("run stedy", "did you mean `steady`?"),
         ("run absent.toml", "cannot read `absent.toml`"),
         ("run small.toml --profile propsed", "did you mean `proposed`?"),
-        ("compare small.toml --profiles proposed,hardened", "not supported yet"),
+        ("run small.toml --set bugs=all-ready", "did you mean `all-ready-gate`?"),
         ("run small.toml --set cluster.memory=8s", "--set cluster.memory=8s"),
         ("run small.toml --set nodes", "PATH=VALUE"),
         ("run small.toml --engine processes", "`processes` is not supported yet"),

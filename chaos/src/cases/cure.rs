@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use shardstorm_proto::{Profile, Signature, Switch};
+use shardstorm_proto::{Bug, Profile, Signature, Switch};
 use shardstorm_scenarios::{Case, Schedule, Setup};
 use strum::IntoEnumIterator;
 
@@ -15,6 +15,7 @@ const WITNESS_SEEDS: u64 = 24;
 /// A change of behaviour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
+    Without(Bug),
     Switch(Switch, &'static str),
     Profile(Profile),
 }
@@ -33,6 +34,7 @@ pub enum Effect {
 impl fmt::Display for Remedy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Without(bug) => write!(f, "taking out the bug {bug}"),
             Self::Switch(switch, value) => write!(f, "{switch}={value}"),
             Self::Profile(profile) => write!(f, "the profile {profile}"),
         }
@@ -40,7 +42,7 @@ impl fmt::Display for Remedy {
 }
 
 impl Remedy {
-    /// The least changes first: each switch alone, and then each profile that differs by more.
+    /// The least changes first: each bug and each switch alone, and then each profile that differs by more.
     fn all(from: &Setup) -> Vec<Self> {
         let switches = Switch::iter().flat_map(|switch| {
             let others = switch.values().iter().filter(move |&&v| v != from.behavior.get(switch));
@@ -51,21 +53,28 @@ impl Remedy {
         let proposed = Profile::Proposed.behavior();
         switches
             .sort_by_key(|remedy| !matches!(*remedy, Self::Switch(s, v) if proposed.get(s) == v));
-        let distance = |profile: &Profile| profile.behavior().changes_from(&from.behavior).len();
+        let distance = |profile: &Profile| profile.behavior().options_from(&from.behavior).len();
         let mut profiles = Vec::from_iter(Profile::iter().filter(|profile| distance(profile) > 1));
         profiles.sort_by_key(distance);
-        switches.into_iter().chain(profiles.into_iter().map(Self::Profile)).collect()
+        from.behavior
+            .bugs
+            .iter()
+            .map(Self::Without)
+            .chain(switches)
+            .chain(profiles.into_iter().map(Self::Profile))
+            .collect()
     }
 
     fn applied_to(self, setup: &Setup) -> Setup {
+        let mut setup = setup.clone();
         match self {
-            Self::Profile(profile) => profile.into(),
+            Self::Without(bug) => setup.behavior.bugs = setup.behavior.bugs.without(bug),
             Self::Switch(switch, value) => {
-                let mut setup = setup.clone();
-                setup.behavior.set(switch, value).expect("the value is from the switch's own list");
-                setup
+                setup.behavior.set(switch, value).expect("the value is from the switch's own list")
             }
+            Self::Profile(profile) => setup = profile.into(),
         }
+        setup
     }
 }
 

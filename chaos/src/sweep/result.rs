@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::{
-    Cause, Check, FaultKind, Finding, Probe, Seed, Signature, StepKind, Switch, whole_millis,
+    Bugs, Cause, Check, FaultKind, Finding, Probe, Seed, Signature, StepKind, Switch, whole_millis,
 };
 use shardstorm_scenarios::{Expansion, Override, Scenario, Schedule, Setup, Terms};
 use strum::{Display, IntoEnumIterator};
@@ -20,7 +20,7 @@ use crate::{Outcome, StepFate};
 pub struct SweepResult {
     pub scenario: String,
     pub profile: String,
-    /// The value that each switch had.
+    /// The value that each switch had, and under `bugs` any that were put back.
     pub behavior: BTreeMap<String, String>,
     /// As `PATH=VALUE`, in order.
     pub overrides: Vec<String>,
@@ -137,10 +137,12 @@ impl SweepResult {
 
     pub(crate) fn named(scenario: &str, setup: &Setup, changes: &[Override]) -> Self {
         let value = |switch: Switch| (switch.to_string(), setup.behavior.get(switch).to_owned());
+        let bugs = Some(setup.behavior.bugs).filter(|bugs| !bugs.is_empty());
+        let bugs = bugs.map(|bugs| (Bugs::KEY.to_owned(), bugs.to_string()));
         Self {
             scenario: scenario.to_owned(),
             profile: setup.profile.clone(),
-            behavior: Switch::iter().map(value).collect(),
+            behavior: Switch::iter().map(value).chain(bugs).collect(),
             overrides: changes.iter().map(ToString::to_string).collect(),
             ..Self::default()
         }

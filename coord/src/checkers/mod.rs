@@ -6,6 +6,7 @@ mod balance;
 mod channel;
 mod index;
 mod leader;
+mod placement;
 mod segment;
 
 use std::collections::BTreeMap;

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use shardstorm_proto::event::{TaskFacts, TaskKey, TaskKind};
-use shardstorm_proto::{ChannelId, CollectionId, NodeId, Release, Version};
+use shardstorm_proto::{
+    Behavior, Bug, ChannelId, CollectionId, NodeId, Release, SegmentId, Version,
+};
 
 use super::Round;
-use crate::cluster::{Cluster, LoadStatus, ReplicaDist};
-use crate::scheduler::Action;
+use super::placement::Placer;
+use crate::cluster::{Cluster, LeaderView, ReplicaDist};
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -20,7 +22,7 @@ pub(super) fn check(round: &mut Round<'_>) -> Plan {
     let mut plan = Plan::default();
     for replica in round.cluster.replicas() {
         plan.tasks.extend(lacks(&replica, round));
-        release_unwanted(&replica, round.behavior.release, &mut plan);
+        release_unwanted(&replica, round.behavior, &mut plan);
         plan.tasks.extend(duplicates(&replica));
         plan.tasks.extend(spent_growing(&replica));
     }
@@ -28,67 +30,50 @@ pub(super) fn check(round: &mut Round<'_>) -> Plan {
     plan
 }
 
-/// Only next is loaded: a segment that is in current alone is never loaded again. The placement
-/// is forced, so it ignores free memory and the exhaustion penalty.
+/// Only next is loaded: a segment that is in current alone is never loaded again.
 fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
     let mut tasks = Vec::new();
-    let mut workers = None;
+    let mut placer = None;
     for (&channel, wanted) in replica.collection.next.iter().flat_map(|next| &next.channels) {
         let mut lacking = wanted.sealed.clone();
         lacking.retain(|&segment| replica.copies_of(segment).is_empty());
-        if lacking.is_empty() || replica.delegators(channel).next().is_none() {
+        let is_skipped = round.behavior.bugs.has(Bug::NoLoadsDuringMove)
+            && round.scheduler.is_moving(replica.replica.id, channel);
+        if lacking.is_empty() || replica.delegators(channel).next().is_none() || is_skipped {
             continue;
         }
         round.random.shuffle(&mut lacking);
-        let workers = workers.get_or_insert_with(|| least_loaded_first(replica, round));
-        let placed = lacking.into_iter().zip(workers.iter().cycle());
-        tasks.extend(placed.map(|(id, &in_turn)| {
-            let is_first_load = replica.collection.status == LoadStatus::Loading;
-            let wished = replica.collection.layout.get(&id).filter(|_| is_first_load);
-            let wished = wished.and_then(|nodes| nodes.iter().find(|node| workers.contains(node)));
-            replica.segment_task(TaskKind::Load, channel, id, *wished.unwrap_or(&in_turn))
-        }));
+        let placed = placer.get_or_insert_with(|| Placer::new(replica, round)).place(lacking);
+        let load = |(id, node)| replica.segment_task(TaskKind::Load, channel, id, node);
+        tasks.extend(placed.into_iter().map(load));
     }
     tasks
 }
 
-fn least_loaded_first(replica: &ReplicaDist<'_>, round: &Round<'_>) -> Vec<NodeId> {
-    let count = |&id: &NodeId| {
-        let node = round.cluster.nodes.get(&id).filter(|node| !node.is_stopping)?;
-        Some((id, node.dist.segments.len() as i64))
-    };
-    let mut counts: BTreeMap<_, _> = replica.replica.workers.rw.iter().filter_map(count).collect();
-    for (_, action, node) in round.scheduler.pending(round.cluster) {
-        let change = i64::from(action == Action::Grow) - i64::from(action == Action::Reduce);
-        counts.entry(node).and_modify(|count| *count += change);
-    }
-    let mut workers: Vec<_> = counts.keys().copied().collect();
-    workers.sort_by_key(|node| counts[node]);
-    workers
-}
-
-/// Whether a delegator at this version counts as using a segment that is in neither target.
-/// Nobody asks whether the segment really is in its view.
-fn keeps(rule: Release, delegator: Version, current: Version) -> bool {
+/// Whether the delegator counts as using a segment that is in neither target.
+fn keeps(rule: Release, view: &LeaderView, segment: SegmentId, current: Version) -> bool {
+    let version = view.target_version;
     match rule {
-        Release::BehindCurrent => delegator != Version::NONE && delegator < current,
-        Release::AnyDifference => delegator != current,
-        Release::AnySyncedDifference => delegator != Version::NONE && delegator != current,
+        Release::BehindCurrent => version != Version::NONE && version < current,
+        Release::AnyDifference => version != current,
+        Release::AnySyncedDifference => version != Version::NONE && version != current,
+        Release::ServingSet => view.worker(segment).is_some() && !view.idle.contains(&segment),
     }
 }
 
-fn release_unwanted(replica: &ReplicaDist<'_>, rule: Release, plan: &mut Plan) {
+fn release_unwanted(replica: &ReplicaDist<'_>, behavior: Behavior, plan: &mut Plan) {
     let withheld = plan.withheld.entry(replica.id).or_default();
-    if replica.collection.next.is_none() {
+    if replica.collection.next.is_none() && !behavior.bugs.has(Bug::ReleaseWithoutNext) {
         return;
     }
-    let current = replica.collection.current_version();
     for holding in replica.holdings().filter(|holding| !replica.collection.wants(holding.segment)) {
-        let versions =
-            || replica.delegators(holding.copy.channel).map(|(_, view)| view.target_version);
-        match versions().filter(|&version| keeps(rule, version, current)).max() {
+        let current = replica.collection.current_version_of(holding.copy.channel);
+        let views = || replica.delegators(holding.copy.channel).map(|(_, view)| view);
+        let keepers =
+            views().filter(|view| keeps(behavior.release, view, holding.segment, current));
+        match keepers.map(|view| view.target_version).max() {
             Some(keeper) => *withheld += u32::from(keeper > current),
-            None if versions().next().is_none() => {}
+            None if views().next().is_none() => {}
             None => plan.tasks.push(replica.copy_task(TaskKind::Release, holding)),
         }
     }
@@ -113,10 +98,8 @@ fn spent_growing(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
     };
     let mut tasks = Vec::new();
     for (node, channel, view) in replica.all_delegators() {
-        let Some(sealed_up_to) = current.channels.get(&channel).map(|c| c.seek_position.inserted)
-        else {
-            continue;
-        };
+        let Some(current) = current.channels.get(&channel) else { continue };
+        let sealed_up_to = current.seek_position.inserted;
         for (&segment, rows) in &view.growing {
             let is_spent = rows.start < sealed_up_to && !collection.wants_growing(channel, segment);
             if is_spent && view.target_version == current.version {
@@ -148,7 +131,6 @@ fn strays(cluster: &Cluster) -> impl Iterator<Item = TaskFacts> {
 #[cfg(test)]
 mod tests {
     use Release::{AnyDifference, AnySyncedDifference, BehindCurrent};
-    use shardstorm_proto::SegmentId;
 
     use super::*;
     use crate::fixture::{Fixture, summary};
@@ -186,6 +168,22 @@ mod tests {
         assert!(releases(BehindCurrent, &[CURRENT, 0]));
         assert!(releases(AnySyncedDifference, &[CURRENT, 0]));
         assert!(!releases(AnyDifference, &[CURRENT, 0]));
+    }
+
+    #[test]
+    fn the_serving_set_goes_by_the_view_and_not_by_its_version() {
+        let releases = |version, idle: &[u64]| {
+            let mut fixture = Fixture::new(&[&[1]]);
+            fixture.behavior.release = Release::ServingSet;
+            fixture.current(CURRENT, &[]).next(CURRENT + 5, &[]).copy(1, 9);
+            fixture
+                .delegator(1, version, &[(9, 1)])
+                .idle
+                .extend(idle.iter().copied().map(SegmentId));
+            !check(&mut fixture.round()).tasks.is_empty()
+        };
+        assert!(releases(CURRENT + 1, &[9]));
+        assert!(!releases(CURRENT, &[]));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Dist: the last that the coordinator heard from each node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use shardstorm_proto::event::{Report, TaskFacts, TaskKey, TaskKind};
@@ -23,7 +23,7 @@ pub(crate) struct SegmentCopy {
     pub(crate) indexes: Vec<IndexId>,
 }
 
-/// A delegator's report. It gives the version of the readable view, and not its segments.
+/// A delegator's report.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct LeaderView {
     pub(crate) watch_version: Version,
@@ -33,6 +33,8 @@ pub(crate) struct LeaderView {
     /// `None` for a route that is offline.
     pub(crate) routes: BTreeMap<SegmentId, Option<NodeId>>,
     pub(crate) growing: BTreeMap<SegmentId, Range<u64>>,
+    /// The routed segments outside the readable view. Only the serving-set rule has them sent.
+    pub(crate) idle: BTreeSet<SegmentId>,
 }
 
 impl LeaderView {
@@ -63,6 +65,7 @@ impl From<pb::Distribution> for NodeDist {
                     .iter()
                     .map(|g| (SegmentId(g.segment_id), g.start..g.end))
                     .collect(),
+                idle: view.idle_ids.into_iter().map(SegmentId).collect(),
             };
             (ChannelId::from_wire(view.channel), described)
         };

@@ -2,6 +2,7 @@
 
 mod dist;
 mod replica;
+mod room;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,11 +12,12 @@ pub(crate) use dist::{Holding, LeaderView, NodeDist, ReplicaDist, SegmentCopy};
 #[cfg(test)]
 pub(crate) use replica::NodeSet;
 pub(crate) use replica::{Replica, share_nodes};
+pub(crate) use room::Rooms;
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::{
-    ChannelId, CollectionId, NodeId, ReplicaId, SegmentId, Timestamp, Version, pb,
+    Bytes, ChannelId, CollectionId, NodeId, ReplicaId, SegmentId, Timestamp, Version, pb,
 };
-pub(crate) use target::Target;
+pub(crate) use target::{Size, Swap, Target};
 
 use crate::DelegatorHosts;
 use crate::observer::NextTracker;
@@ -34,6 +36,8 @@ pub(crate) struct Collection {
     pub(crate) current: Option<Arc<Target>>,
     pub(crate) next: Option<Arc<Target>>,
     pub(crate) tracker: NextTracker,
+    /// The inputs of the swaps that this pass of the observer promoted, each with its size.
+    pub(crate) retired: BTreeMap<SegmentId, Bytes>,
     /// Where the first load is to put each segment's copies.
     pub(crate) layout: BTreeMap<SegmentId, Vec<NodeId>>,
 }
@@ -55,11 +59,18 @@ pub(crate) struct Node {
     pub(crate) exhausted_until: Timestamp,
     /// Empty, with no CPUs, until the first pull succeeds.
     pub(crate) dist: NodeDist,
+    /// Apart from dist, because it changes with every insert and calls for no new round.
+    pub(crate) headroom: pb::Headroom,
 }
 
 impl Collection {
     pub(crate) fn current_version(&self) -> Version {
         self.current.as_ref().map_or(Version::NONE, |target| target.version)
+    }
+
+    pub(crate) fn current_version_of(&self, channel: ChannelId) -> Version {
+        let part = self.current.as_ref().and_then(|target| target.channels.get(&channel));
+        part.map_or(Version::NONE, |part| part.version)
     }
 
     fn targets(&self) -> impl Iterator<Item = &Target> {
@@ -71,12 +82,18 @@ impl Collection {
     }
 
     /// `None` for a segment that is in neither target.
-    pub(crate) fn rows(&self, segment: SegmentId) -> Option<u64> {
-        self.targets().find_map(|target| target.rows.get(&segment).copied())
+    pub(crate) fn size(&self, segment: SegmentId) -> Option<Size> {
+        self.targets().find_map(|target| target.sizes.get(&segment).copied())
     }
 
     pub(crate) fn wants(&self, segment: SegmentId) -> bool {
-        self.rows(segment).is_some()
+        self.size(segment).is_some()
+    }
+
+    /// Whether next names the segment only until there is room for what replaces it.
+    pub(crate) fn is_stand_in(&self, channel: ChannelId, segment: SegmentId) -> bool {
+        let part = self.next.as_ref().and_then(|next| next.channels.get(&channel));
+        part.is_some_and(|part| part.stand_ins.binary_search(&segment).is_ok())
     }
 
     pub(crate) fn wants_growing(&self, channel: ChannelId, segment: SegmentId) -> bool {

@@ -3,22 +3,43 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use shardstorm_proto::{ChannelId, Position, SegmentId, Version, pb};
+use shardstorm_proto::{Bytes, ChannelId, Position, SegmentId, Version, pb};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Target {
     /// Every pull makes a new one, even with the same content.
     pub(crate) version: Version,
     pub(crate) channels: BTreeMap<ChannelId, TargetChannel>,
-    /// Every sealed segment, with its row count.
-    pub(crate) rows: BTreeMap<SegmentId, u64>,
+    /// Every sealed segment.
+    pub(crate) sizes: BTreeMap<SegmentId, Size>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TargetChannel {
+    /// The target's own, unless this part of a later target was promoted alone.
+    pub(crate) version: Version,
     pub(crate) seek_position: Position,
     pub(crate) sealed: Vec<SegmentId>,
     pub(crate) growing: Vec<SegmentId>,
+    /// The compactions since current that this target takes, and could do without.
+    pub(crate) swaps: Vec<Swap>,
+    /// The segments that stand in for the outputs of compactions that it has put off.
+    pub(crate) stand_ins: Vec<SegmentId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Size {
+    pub(crate) rows: u64,
+    pub(crate) resident: Bytes,
+}
+
+/// Segments of current, and newer ones that hold exactly the same rows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Swap {
+    pub(crate) inputs: Vec<SegmentId>,
+    pub(crate) outputs: Vec<SegmentId>,
+    /// The inputs that cannot be loaded any more.
+    pub(crate) erased: Vec<SegmentId>,
 }
 
 impl Target {
@@ -26,27 +47,48 @@ impl Target {
         let sealed = channels.iter().flat_map(|channel| &channel.sealed);
         let describe = |info: &pb::ChannelInfo| {
             let channel = TargetChannel {
+                version,
                 seek_position: info.seek_position.into(),
                 sealed: info.sealed.iter().map(|segment| SegmentId(segment.segment_id)).collect(),
                 growing: info.growing_ids.iter().copied().map(SegmentId).collect(),
+                swaps: Vec::new(),
+                stand_ins: Vec::new(),
             };
             (ChannelId::from_wire(info.channel), channel)
+        };
+        let size = |segment: &pb::TargetSegment| {
+            let size = Size { rows: segment.num_rows, resident: Bytes(segment.resident_bytes) };
+            (SegmentId(segment.segment_id), size)
         };
         Self {
             version,
             channels: channels.iter().map(describe).collect(),
-            rows: sealed.map(|segment| (SegmentId(segment.segment_id), segment.num_rows)).collect(),
+            sizes: sealed.map(size).collect(),
         }
     }
 
     pub(crate) fn segments(&self) -> impl Iterator<Item = SegmentId> {
-        self.rows.keys().copied()
+        self.sizes.keys().copied()
+    }
+
+    pub(crate) fn set_version(&mut self, version: Version) {
+        self.version = version;
+        self.channels.values_mut().for_each(|channel| channel.version = version);
+    }
+
+    /// Replaces this target's part for one channel with `other`'s.
+    pub(crate) fn take_channel(&mut self, channel: ChannelId, other: &Self) {
+        let Some(part) = other.channels.get(&channel) else { return };
+        for old in self.channels.insert(channel, part.clone()).iter().flat_map(|old| &old.sealed) {
+            self.sizes.remove(old);
+        }
+        self.sizes.extend(part.sealed.iter().map(|id| (*id, other.sizes[id])));
     }
 
     /// What a delegator of `channel` is told of this target.
     pub(crate) fn view(&self, channel: ChannelId) -> Option<pb::TargetView> {
         self.channels.get(&channel).map(|channel| pb::TargetView {
-            target_version: self.version.0,
+            target_version: channel.version.0,
             sealed_ids: channel.sealed.iter().map(|segment| segment.0).collect(),
             checkpoint: channel.seek_position.into(),
         })

@@ -3,26 +3,24 @@
 //! One task does all of this for a collection, start-up included. That task is what Milvus's
 //! collection lock provides: only the scheduler's own refresh can run beside it.
 
+mod lineage;
 mod readiness;
+mod refresh;
+mod stepwise;
 mod tracker;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use shardstorm_platform::{Ticker, first_of, within};
 use shardstorm_proto::event::{CoordEvent, RefreshReason};
 use shardstorm_proto::pb::sync_distribution_request::Action;
-use shardstorm_proto::{ChannelId, CollectionId, NodeId, NotFound, Random, Result, SegmentId, pb};
+use shardstorm_proto::{Bug, ChannelId, CollectionId, NodeId, Promotion, Random, Result, pb};
 use tokio::time::sleep;
 pub(crate) use tracker::NextTracker;
 
 use self::readiness::Readiness;
 use crate::cluster::{Cluster, Collection, LoadStatus, ReplicaDist, Target};
 use crate::coord::Coord;
-
-const PULL_ATTEMPTS: u32 = 10;
-const PULL_BACKOFF: Duration = Duration::from_millis(200);
-const PULL_BACKOFF_MAX: Duration = Duration::from_secs(3);
 
 impl Coord {
     /// Runs until the collection is released, which aborts it.
@@ -67,7 +65,7 @@ impl Coord {
 
     async fn pass(&self, id: CollectionId, order: &mut Random) {
         self.sync_and_promote(id, order).await;
-        let Some(reason) = self.refresh_reason(id) else { return };
+        let Some(reason) = self.refresh_reason(id) else { return self.trim_next(id) };
         let Some(next) = self.refresh(id, reason).await else { return };
         // With no current target, every delegator is synced, whether it is ready or not.
         let delegators = self.inspect(id, |cluster, collection| {
@@ -89,17 +87,45 @@ impl Coord {
         let Some(mut readiness) = Readiness::of(&self.state.lock().cluster, id) else { return };
         self.platform
             .emit(CoordEvent::ReadinessChecked { collection: id, version: readiness.next.version });
+        if self.behavior.bugs.has(Bug::AllReadyGate)
+            && !readiness.is_unanimous(&self.state.lock().cluster, id)
+        {
+            return;
+        }
         order.shuffle(&mut readiness.ready);
+        let is_by_shard = self.behavior.promotion == Promotion::Shard;
+        let mut failed = Vec::new();
         for &(node, channel) in &readiness.ready {
-            // The first failure blocks promotion, and the earlier syncs stand.
+            // A failure blocks what would be promoted together, and the earlier syncs stand.
             if self.sync(node, channel, &readiness.next).await.is_err() {
-                return;
+                failed.push(channel);
+                if !is_by_shard {
+                    return;
+                }
             }
         }
-        if readiness.allows_promotion(&self.state.lock().cluster, &self.settings)
-            && let Some(version) = self.change(id, |collection| Some(collection.promote()?.version))
-        {
-            self.platform.emit(CoordEvent::Promoted { collection: id, version });
+        let mut channels = readiness.promotable(&self.state.lock().cluster, &self.settings);
+        channels.retain(|channel| !failed.contains(channel));
+        if is_by_shard || channels.len() == readiness.next.channels.len() {
+            self.promote(id, &readiness.next, channels);
+        }
+    }
+
+    fn promote(&self, id: CollectionId, checked: &Target, channels: Vec<ChannelId>) {
+        let promoted =
+            self.change(id, |collection| {
+                if channels.len() == checked.channels.len() {
+                    let version = collection.promote()?.version;
+                    return Some(CoordEvent::Promoted { collection: id, version });
+                }
+                let version = checked.version;
+                collection
+                    .promote_shards(checked, &channels)
+                    .then_some(CoordEvent::ShardsPromoted { collection: id, version, channels })
+            });
+        if let Some(event) = promoted {
+            self.platform.emit(event);
+            self.promoted.notify_one();
         }
     }
 
@@ -111,82 +137,5 @@ impl Coord {
         within(self.settings.broker_timeout, self.client(node)?.sync_distribution(request))
             .await
             .map(drop)
-    }
-
-    fn refresh_reason(&self, id: CollectionId) -> Option<RefreshReason> {
-        let cluster = &mut self.state.lock().cluster;
-        // The tracker steps out for a moment, so that it can sample the cluster that it is in.
-        let collection = cluster.collections.get_mut(&id)?;
-        let next = collection.next.as_ref().map(|next| next.version);
-        let mut tracker = std::mem::take(&mut collection.tracker);
-        let (policy, survive_time) =
-            (self.behavior.refresh, self.settings.next_target_survive_time);
-        let sample = || readiness::progress(cluster, id);
-        let reason =
-            tracker.refresh_reason(policy, survive_time, next, sample, self.platform.now());
-        cluster.collections.get_mut(&id)?.tracker = tracker;
-        reason
-    }
-
-    async fn refresh(&self, id: CollectionId, reason: RefreshReason) -> Option<Arc<Target>> {
-        self.change(id, |collection| collection.tracker.begin_pull());
-        let next = self.pull_next(id, reason).await;
-        let progress = readiness::progress(&self.state.lock().cluster, id);
-        let installed = next.as_ref().map(|next| (next.version, progress));
-        let is_stale = self.change(id, |collection| {
-            collection.tracker.end_pull(reason, installed, self.platform.now());
-            collection.tracker.is_stale()
-        });
-        if next.is_none() {
-            let stale_mark_kept = is_stale && reason == RefreshReason::Stale;
-            self.platform.emit(CoordEvent::RefreshFailed { collection: id, stale_mark_kept });
-        }
-        next
-    }
-
-    /// Installs a new next target. An error, or an answer with no channels, leaves the old one.
-    async fn pull_next(&self, id: CollectionId, reason: RefreshReason) -> Option<Arc<Target>> {
-        self.platform.emit(CoordEvent::RefreshBegan { collection: id, reason });
-        let channels = self.recovery_info(id).await.ok().filter(|channels| !channels.is_empty())?;
-        let version = self.state.lock().clock.advance(self.platform.now());
-        let next = Arc::new(Target::new(version, &channels));
-        self.change(id, |collection| Some(collection.next.insert(next).clone())).inspect(|next| {
-            let segments = next.segments().collect();
-            self.platform.emit(CoordEvent::NextInstalled {
-                collection: id,
-                version,
-                reason,
-                segments,
-            });
-        })
-    }
-
-    async fn recovery_info(&self, id: CollectionId) -> Result<Vec<pb::ChannelInfo>> {
-        let meta = self.meta.with_attempts(1);
-        let (mut attempt, mut backoff) = (1, PULL_BACKOFF);
-        loop {
-            let request = pb::GetRecoveryInfoRequest { collection_id: id.0 };
-            match within(self.settings.broker_timeout, meta.get_recovery_info_v2(request)).await {
-                Err(_) if attempt < PULL_ATTEMPTS => sleep(backoff).await,
-                answer => return answer.map(|reply| reply.channels),
-            }
-            (attempt, backoff) = (attempt + 1, (backoff * 2).min(PULL_BACKOFF_MAX));
-        }
-    }
-
-    /// What the scheduler does when it removes a task that failed with ErrSegmentNotFound.
-    pub(crate) async fn segment_not_found(&self, id: CollectionId, segment: SegmentId) {
-        self.platform.emit(CoordEvent::SegmentNotFoundSeen { collection: id, segment });
-        match self.behavior.not_found {
-            // It does not check that next names the segment, or restart the observer's timer.
-            NotFound::SchedulerRefreshes => {
-                drop(self.pull_next(id, RefreshReason::Scheduler).await)
-            }
-            NotFound::MarkStale => {
-                if self.change(id, |collection| collection.mark_stale(segment)) {
-                    self.platform.emit(CoordEvent::NextMarkedStale { collection: id, segment });
-                }
-            }
-        }
     }
 }

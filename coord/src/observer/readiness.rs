@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use shardstorm_proto::{ChannelId, CollectionId, MilvusSettings, NodeId, SegmentId};
+use shardstorm_proto::{ChannelId, CollectionId, MilvusSettings, NodeId, SegmentId, Timestamp};
 
 use super::tracker::Progress;
 use crate::cluster::{Cluster, Collection, LeaderView, LoadStatus, Replica, Target};
@@ -30,13 +30,30 @@ impl Readiness {
         Some(Self { next, ready })
     }
 
-    /// One ready replica for each channel is enough.
-    pub(super) fn allows_promotion(&self, cluster: &Cluster, settings: &MilvusSettings) -> bool {
-        self.next
-            .channels
-            .keys()
-            .all(|channel| self.ready.iter().any(|(_, ready)| ready == channel))
-            && (!settings.need_segment_data_ready || is_loaded(cluster, &self.next))
+    /// Whether no delegator of the collection is left out.
+    pub(super) fn is_unanimous(&self, cluster: &Cluster, id: CollectionId) -> bool {
+        let mut replicas = cluster.collections.get(&id).into_iter().flat_map(|c| &c.replicas);
+        replicas.all(|replica| {
+            self.next.channels.keys().all(|&channel| {
+                let mut delegators = cluster.delegators(replica, channel).peekable();
+                delegators.peek().is_some()
+                    && delegators.all(|(node, _)| self.ready.contains(&(node, channel)))
+            })
+        })
+    }
+
+    /// The channels whose part of next may become current. One ready replica is enough.
+    pub(super) fn promotable(
+        &self,
+        cluster: &Cluster,
+        settings: &MilvusSettings,
+    ) -> Vec<ChannelId> {
+        let allowed = self.next.channels.iter().filter(|&(channel, part)| {
+            self.ready.iter().any(|(_, ready)| ready == channel)
+                && (!settings.need_segment_data_ready
+                    || part.sealed.iter().all(|&segment| cluster.is_loaded(segment)))
+        });
+        allowed.map(|(&channel, _)| channel).collect()
     }
 }
 
@@ -83,14 +100,56 @@ pub(super) fn progress(cluster: &Cluster, id: CollectionId) -> Progress {
 impl Collection {
     /// Makes whatever is next by now current, and leaves next empty. A stale next stays.
     pub(super) fn promote(&mut self) -> Option<&Target> {
-        self.current = Some(self.next.take_if(|_| !self.tracker.is_stale())?);
+        let next = self.next.take_if(|_| !self.tracker.is_stale())?;
+        next.channels.keys().for_each(|&channel| self.retire(channel, &next));
+        self.current = Some(next);
         self.status = LoadStatus::Loaded;
         self.current.as_deref()
     }
 
+    /// Makes these channels' parts of `checked` current, and says whether it could. A first
+    /// load is promoted whole, since clients need every shard.
+    pub(super) fn promote_shards(&mut self, checked: &Target, channels: &[ChannelId]) -> bool {
+        let is_still_next = self.next.as_ref().is_some_and(|next| next.version == checked.version);
+        if !is_still_next
+            || self.tracker.is_stale()
+            || self.current.is_none()
+            || channels.is_empty()
+        {
+            return false;
+        }
+        for &channel in channels {
+            self.retire(channel, checked);
+            self.current
+                .iter_mut()
+                .for_each(|current| Arc::make_mut(current).take_channel(channel, checked));
+        }
+        self.tracker.note_promotion(channels);
+        true
+    }
+
+    /// Notes sizes that no target will know once this part of `next` is current.
+    fn retire(&mut self, channel: ChannelId, next: &Target) {
+        for input in next.channels[&channel].swaps.iter().flat_map(|swap| &swap.inputs) {
+            let size = self.current.as_ref().and_then(|current| current.sizes.get(input));
+            self.retired.extend(size.map(|size| (*input, size.resident)));
+        }
+    }
+
+    /// Dist shows a copy that it did not show before.
+    pub(crate) fn note_arrival(&mut self, channel: ChannelId, segment: SegmentId, now: Timestamp) {
+        if self.is_in_next(segment) {
+            self.tracker.note_arrival(channel, now);
+        }
+    }
+
+    fn is_in_next(&self, segment: SegmentId) -> bool {
+        self.next.as_ref().is_some_and(|next| next.sizes.contains_key(&segment))
+    }
+
     /// Marks next stale if it names the segment, and says whether it does.
     pub(crate) fn mark_stale(&mut self, segment: SegmentId) -> bool {
-        let is_in_next = self.next.as_ref().is_some_and(|next| next.rows.contains_key(&segment));
+        let is_in_next = self.is_in_next(segment);
         if is_in_next {
             self.tracker.mark_stale();
         }
@@ -110,7 +169,8 @@ mod tests {
     fn look(fixture: &Fixture) -> Option<(Vec<u64>, bool)> {
         let readiness = Readiness::of(&fixture.cluster, DOCS)?;
         let nodes = readiness.ready.iter().map(|(node, _)| node.0).collect();
-        Some((nodes, readiness.allows_promotion(&fixture.cluster, &fixture.settings)))
+        let promotable = readiness.promotable(&fixture.cluster, &fixture.settings);
+        Some((nodes, promotable.len() == readiness.next.channels.len()))
     }
 
     fn ready_for_segment_7() -> Fixture {
@@ -143,7 +203,7 @@ mod tests {
         assert_eq!(look(&fixture), Some((vec![1], false)));
         fixture.copy(1, 9);
         assert_eq!(look(&fixture), Some((vec![1], true)));
-        assert_eq!(fixture.collection().promote().map(|current| current.rows.len()), Some(3));
+        assert_eq!(fixture.collection().promote().map(|current| current.sizes.len()), Some(3));
         assert!(fixture.collection().next.is_none());
     }
 
@@ -153,6 +213,17 @@ mod tests {
         let next = Arc::make_mut(fixture.collection().next.as_mut().unwrap());
         next.channels.insert(ChannelId::new(DOCS, 2), next.channels[&CH1].clone());
         assert_eq!(look(&fixture), Some((vec![1], false)));
+    }
+
+    #[test]
+    fn a_shard_is_promoted_alone_only_onto_a_current_target() {
+        let mut fixture = ready_for_segment_7();
+        let next = fixture.collection().next.clone().unwrap();
+        assert!(!fixture.collection().promote_shards(&next, &[CH1]));
+        let collection = fixture.current(1, &[5]).collection();
+        assert!(collection.promote_shards(&next, &[CH1]));
+        assert_eq!(collection.current_version_of(CH1), Version(2));
+        assert!(collection.wants(SegmentId(7)) && !collection.wants(SegmentId(5)));
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! Decides when the observer replaces the next target.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use shardstorm_proto::event::RefreshReason;
-use shardstorm_proto::{Refresh, Timestamp, Version};
+use shardstorm_proto::{ChannelId, Refresh, Timestamp, Version};
 
 /// How far next has loaded, by dist.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,6 +31,10 @@ pub(crate) struct NextTracker {
     /// The last version to which the observer began to sync a delegator.
     synced: Version,
     is_stale: bool,
+    /// For each shard that awaits promotion: when its segments were pulled, or one last arrived.
+    waiting: BTreeMap<ChannelId, Timestamp>,
+    /// Whether some shards have been promoted from the present next.
+    is_partly_promoted: bool,
 }
 
 impl NextTracker {
@@ -43,6 +48,29 @@ impl NextTracker {
 
     pub(crate) fn note_sync(&mut self, version: Version) {
         self.synced = version;
+    }
+
+    pub(crate) fn has_synced(&self, version: Version) -> bool {
+        self.synced == version
+    }
+
+    pub(crate) fn note_arrival(&mut self, channel: ChannelId, now: Timestamp) {
+        self.waiting.entry(channel).and_modify(|since| *since = now);
+    }
+
+    pub(crate) fn note_promotion(&mut self, channels: &[ChannelId]) {
+        self.waiting.retain(|channel, _| !channels.contains(channel));
+        self.is_partly_promoted = true;
+    }
+
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = ChannelId> {
+        self.waiting.keys().copied()
+    }
+
+    /// Starts the wait of the shards that have new segments to load.
+    pub(crate) fn note_fresh(&mut self, channels: impl Iterator<Item = ChannelId>, now: Timestamp) {
+        self.waiting.extend(channels.map(|channel| (channel, now)));
+        self.is_partly_promoted = false;
     }
 
     /// Takes the stale mark off, so that a report that arrives during the pull survives it.
@@ -84,6 +112,7 @@ impl NextTracker {
         let is_expired = match policy {
             // The timer runs from the observer's own pull, whoever has replaced next since.
             Refresh::Periodic => is_due,
+            Refresh::OnArrival => self.waiting.values().all(|&at| now.since(at) > survive_time),
             _ if baseline.version != version => {
                 *baseline = Baseline { version, progress: sample(), at: now };
                 false
@@ -108,7 +137,8 @@ impl NextTracker {
                 baseline.progress == stored
             }
         };
-        is_expired.then_some(RefreshReason::Expired)
+        let partly = self.is_partly_promoted.then_some(RefreshReason::ShardsPromoted);
+        is_expired.then_some(RefreshReason::Expired).or(partly)
     }
 }
 
@@ -216,6 +246,21 @@ mod tests {
         let tracker = &mut pulled(progress(1, 0));
         assert_eq!(ask(tracker, Refresh::HighWater, V100, progress(2, 0), 10), None);
         assert_eq!(stored(tracker), (V100, 1, 0, 0));
+    }
+
+    #[test]
+    fn on_arrival_goes_by_the_shards_that_still_wait() {
+        let [ch1, ch2] = [1, 2].map(|shard| ChannelId::new(crate::fixture::DOCS, shard));
+        let tracker = &mut pulled(progress(0, 0));
+        let ask = |tracker: &mut _, second| {
+            ask(tracker, Refresh::OnArrival, V100, progress(0, 0), second)
+        };
+        tracker.note_fresh([ch1, ch2].into_iter(), Timestamp(0));
+        tracker.note_arrival(ch1, Timestamp(200_000));
+        assert_eq!(ask(tracker, 301), None);
+        tracker.note_promotion(&[ch1]);
+        assert_eq!(ask(tracker, 300), Some(RefreshReason::ShardsPromoted));
+        assert_eq!(ask(tracker, 301), Some(Expired));
     }
 
     #[test]

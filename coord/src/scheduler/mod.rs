@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 use shardstorm_proto::event::{CoordEvent, TaskEnd, TaskFacts, TaskKey, TaskKind};
 use shardstorm_proto::{
-    Behavior, DropRegistration, ErrorCode, MilvusSettings, NodeId, TaskId, TaskTimeouts, Timestamp,
+    Behavior, Bug, ChannelId, DropRegistration, ErrorCode, MilvusSettings, NodeId, ReplicaId,
+    TaskId, TaskTimeouts, Timestamp,
 };
 pub(crate) use task::{Action, Priority};
 
@@ -121,6 +122,11 @@ impl Scheduler {
         self.running.remove(&node);
     }
 
+    pub(crate) fn is_moving(&self, replica: ReplicaId, channel: ChannelId) -> bool {
+        let holder = self.keys.get(&TaskKey::Channel(Some(replica), channel));
+        holder.is_some_and(|id| self.tasks[id].facts.kind == TaskKind::MoveChannel)
+    }
+
     /// Whether a dispatch for this node would find nothing to do.
     pub(crate) fn is_idle_for(&self, node: NodeId) -> bool {
         self.waiting.is_empty() && self.running.get(&node).is_none_or(BTreeSet::is_empty)
@@ -166,7 +172,7 @@ impl Scheduler {
         if let Call::Failed(error) = task.call {
             return Some(TaskEnd::Failed(error));
         }
-        task.advance(cluster);
+        task.advance(cluster, self.behavior);
         if task.present().is_none() {
             return Some(TaskEnd::Succeeded);
         }
@@ -175,12 +181,16 @@ impl Scheduler {
         error.map(TaskEnd::Cancelled)
     }
 
-    /// The node's slots for other actions and for channel actions. Each pool has at least one.
+    /// The node's slots for other actions and for channel actions. Each pool has at least one,
+    /// unless the first is shared.
     fn slots(&self, node: NodeId, cluster: &Cluster) -> [u32; 2] {
         let cap = match cluster.nodes.get(&node).map_or(0, |node| node.dist.cpus) {
             0 => f64::from(self.settings.task_execution_cap),
             cpus => (f64::from(cpus) * self.settings.task_parallelism_factor).ceil(),
         };
+        if self.behavior.bugs.has(Bug::SharedTaskSlots) {
+            return [cap as u32, 0];
+        }
         let for_channels = (cap * self.settings.channel_task_cap_fraction).ceil().max(1.0);
         [(cap - for_channels).max(1.0) as u32, for_channels as u32]
     }
@@ -193,11 +203,12 @@ impl Scheduler {
         now: Timestamp,
     ) -> Vec<Order> {
         let mut free = self.slots(node, cluster);
+        let has_channel_pool = free[1] > 0;
         let mut wanting = Vec::new();
         for id in open {
             let task = &self.tasks[id];
             let Some((action, _)) = task.present().filter(|&(_, on)| on == node) else { continue };
-            let pool = usize::from(action.is_on_channel());
+            let pool = usize::from(action.is_on_channel() && has_channel_pool);
             match task.call {
                 Call::InFlight => free[pool] = free[pool].saturating_sub(1),
                 Call::Unsent => wanting.push((*id, action, pool)),
@@ -212,9 +223,11 @@ impl Scheduler {
             free[pool] -= 1;
             task.call = Call::InFlight;
             if self.behavior.task_timeouts == TaskTimeouts::Enforced {
-                let timeouts =
-                    [self.settings.segment_task_timeout, self.settings.channel_task_timeout];
-                task.deadline.get_or_insert(now + timeouts[pool]);
+                let timeout = match action.is_on_channel() {
+                    true => self.settings.channel_task_timeout,
+                    false => self.settings.segment_task_timeout,
+                };
+                task.deadline.get_or_insert(now + timeout);
             }
             self.events.push(CoordEvent::ActionSent { id, node });
             orders.push(Order { id, step: task.step, action, node, task: task.facts.clone() });

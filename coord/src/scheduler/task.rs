@@ -1,7 +1,7 @@
 //! A task, its actions, and when each counts as finished or stale.
 
 use shardstorm_proto::event::{TaskFacts, TaskKind};
-use shardstorm_proto::{ErrorCode, NodeId, Timestamp};
+use shardstorm_proto::{Behavior, Bug, ChannelMove, ErrorCode, NodeId, Timestamp};
 
 use crate::cluster::{Cluster, Replica};
 
@@ -112,26 +112,45 @@ pub(super) fn shows_in_dist(
     })
 }
 
+/// Whether a channel move's new delegator is far enough along for the old one to go.
+fn has_taken_over(task: &TaskFacts, cluster: &Cluster, behavior: Behavior) -> bool {
+    if behavior.bugs.has(Bug::EarlyUnsubscribe) {
+        return true;
+    }
+    let may_be_unserviceable =
+        behavior.channel_move == ChannelMove::Leader && !behavior.bugs.has(Bug::NoLoadsDuringMove);
+    let leader = replica_of(task, cluster).and_then(|r| cluster.leader(r, task.channel));
+    leader
+        .is_some_and(|(node, view)| node == task.node && (view.serviceable || may_be_unserviceable))
+}
+
 impl Task {
     pub(super) fn present(&self) -> Option<(Action, NodeId)> {
         steps(&self.facts).nth(self.step)
     }
 
     /// Moves past the steps that are finished.
-    pub(super) fn advance(&mut self, cluster: &Cluster) {
-        while self.present().is_some_and(|(action, node)| self.is_finished(action, node, cluster)) {
+    pub(super) fn advance(&mut self, cluster: &Cluster, behavior: Behavior) {
+        while self
+            .present()
+            .is_some_and(|(action, node)| self.is_finished(action, node, cluster, behavior))
+        {
             (self.step, self.call, self.deadline) = (self.step + 1, Call::Unsent, None);
         }
     }
 
-    fn is_finished(&self, action: Action, node: NodeId, cluster: &Cluster) -> bool {
+    fn is_finished(
+        &self,
+        action: Action,
+        node: NodeId,
+        cluster: &Cluster,
+        behavior: Behavior,
+    ) -> bool {
         let task = &self.facts;
         let shows = shows_in_dist(task, action, node, cluster).unwrap_or(true);
         match action {
             Action::Watch if task.kind == TaskKind::MoveChannel => {
-                let leader =
-                    replica_of(task, cluster).and_then(|r| cluster.leader(r, task.channel));
-                leader.is_some_and(|(leader, _)| leader == node)
+                shows && has_taken_over(task, cluster, behavior)
             }
             Action::Watch | Action::Unsubscribe => shows,
             _ => shows && self.call == Call::Answered,

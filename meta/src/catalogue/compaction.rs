@@ -1,5 +1,6 @@
 //! Compaction and garbage collection.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -66,10 +67,34 @@ impl Catalogue {
         let into_segment = |rows| {
             let share = Bytes(bytes.0 / parts_left);
             (bytes, parts_left) = (bytes - share, parts_left - 1);
-            let unindexed = (indexed_at > now).then(|| (indexed_at, inputs.to_vec()));
-            Segment { unindexed, ..Segment::new(channel, share, rows) }
+            let indexed_at = (indexed_at > now).then_some(indexed_at);
+            Segment {
+                compacted_from: inputs.to_vec(),
+                indexed_at,
+                ..Segment::new(channel, share, rows)
+            }
         };
         parts.into_iter().map(into_segment).map(|segment| self.add(segment)).collect()
+    }
+
+    /// The records of the listed segments that are not `known`, and of their ancestors down to
+    /// and with the known ones. An erased segment has none.
+    pub(crate) fn lineages(&self, listed: &[pb::ChannelInfo], known: &[u64]) -> Vec<pb::Lineage> {
+        if known.is_empty() {
+            return Vec::new();
+        }
+        let known = BTreeSet::from_iter(known);
+        let listed = listed.iter().flat_map(|channel| &channel.sealed).map(|s| s.segment_id);
+        let mut left = Vec::from_iter(listed.filter(|id| !known.contains(id)));
+        let (mut seen, mut lineages) = (BTreeSet::new(), Vec::new());
+        while let Some(id) = left.pop() {
+            if let Some(segment) = self.segment(SegmentId(id)).filter(|_| seen.insert(id)) {
+                let compacted_from = Vec::from_iter(segment.compacted_from.iter().map(|id| id.0));
+                left.extend(compacted_from.iter().filter(|_| !known.contains(&id)));
+                lineages.push(pb::Lineage { segment_id: id, compacted_from });
+            }
+        }
+        lineages
     }
 
     pub(super) fn collect(&mut self, id: SegmentId, now: Timestamp) -> bool {

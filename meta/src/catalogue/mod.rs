@@ -66,13 +66,21 @@ struct Segment {
     /// The part of `bytes` that upserts have replaced, and that a compaction leaves out.
     dead: Bytes,
     rows: Vec<(RowSource, Range<u64>)>,
-    /// For a compaction's output: when its vector index is built, and what stands in until then.
-    unindexed: Option<(Timestamp, Vec<SegmentId>)>,
+    compacted_from: Vec<SegmentId>,
+    /// When a compaction's output has its vector index, if that takes time.
+    indexed_at: Option<Timestamp>,
 }
 
 impl Segment {
     fn new(channel: ChannelId, bytes: Bytes, rows: Vec<(RowSource, Range<u64>)>) -> Self {
-        Self { channel, bytes, dead: Bytes::ZERO, rows, unindexed: None }
+        Self {
+            channel,
+            bytes,
+            dead: Bytes::ZERO,
+            rows,
+            compacted_from: Vec::new(),
+            indexed_at: None,
+        }
     }
 
     fn live_bytes(&self) -> Bytes {
@@ -81,7 +89,7 @@ impl Segment {
 
     /// The inputs that stand in for this segment at present, if any do.
     fn stand_ins(&self, now: Timestamp) -> Option<&[SegmentId]> {
-        self.unindexed.as_ref().filter(|(until, _)| now < *until).map(|(_, inputs)| &inputs[..])
+        self.indexed_at.filter(|&at| now < at).map(|_| &self.compacted_from[..])
     }
 }
 
@@ -215,7 +223,7 @@ impl Catalogue {
     ) -> bool {
         let changed = !added.is_empty();
         if changed {
-            let ready_at = self.sealed[&added[0].1].unindexed.as_ref().map(|(until, _)| *until);
+            let ready_at = self.sealed[&added[0].1].indexed_at;
             self.events.push(MetaEvent::SegmentsChanged {
                 collection,
                 kind,
@@ -262,7 +270,8 @@ impl Catalogue {
         id: CollectionId,
         now: Timestamp,
     ) -> Result<Vec<pb::ChannelInfo>> {
-        self.collection(id)?;
+        let collection = self.collection(id)?;
+        let index_bytes: Bytes = collection.indexes.iter().map(|index| index.bytes).sum();
         let describe = |(channel, shard): (&ChannelId, &Shard)| {
             let inserted = shard.growing.map_or(shard.head.inserted, |(_, start)| start);
             pb::ChannelInfo {
@@ -274,7 +283,12 @@ impl Catalogue {
         };
         let mut channels: Vec<_> = self.shards.range(ChannelId::all_of(id)).map(describe).collect();
         let mut list = |id: SegmentId, segment: &Segment| {
-            let listed = pb::TargetSegment { segment_id: id.0, num_rows: row_count(segment.bytes) };
+            let mapped = segment.bytes.scaled(collection.mapped_fraction);
+            let listed = pb::TargetSegment {
+                segment_id: id.0,
+                num_rows: row_count(segment.bytes),
+                resident_bytes: (segment.bytes.saturating_sub(mapped) + index_bytes).0,
+            };
             channels[segment.channel.shard as usize - 1].sealed.push(listed);
         };
         let mut stand_ins = BTreeSet::new();

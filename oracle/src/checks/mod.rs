@@ -1,16 +1,18 @@
 //! The safety checks. Each sees an event together with the picture from just before it.
 
+mod memory;
 mod outage;
 mod release;
 mod reports;
 mod targets;
 mod tasks;
 
-use shardstorm_proto::event::{Exit, RigEvent};
+use shardstorm_proto::event::RigEvent;
 use shardstorm_proto::{
     Check, Event, Finding, MilvusSettings, Record, RowDigest, Signature, Subject, Timestamp,
 };
 
+use self::memory::{MemoryChecks, check_ledgers};
 use self::outage::OutageCheck;
 use self::release::ReleaseCheck;
 use self::reports::ReportCheck;
@@ -51,6 +53,7 @@ pub(crate) struct Checks {
     tasks: TaskChecks,
     reports: ReportCheck,
     outage: OutageCheck,
+    memory: MemoryChecks,
 }
 
 impl Checks {
@@ -66,6 +69,7 @@ impl Checks {
         self.tasks.observe(record, picture, out);
         self.reports.observe(record, picture);
         self.outage.observe(record, picture, out);
+        self.memory.observe(record, picture, out);
         check_rig_event(record, picture, out);
     }
 
@@ -100,16 +104,6 @@ fn check_rig_event(record: &Record, picture: &Picture, out: &mut Findings) {
             let detail = format!("{} spun: its tasks kept waking each other", record.host);
             out.add(Signature::SPIN, on_host, detail);
         }
-        RigEvent::ProcessEnded { exit: Exit::OutOfMemory } => {
-            let memory = node.map(|node| picture.nodes[&node].memory).unwrap_or_default();
-            let detail = format!(
-                "{} used {} of its {}, and was killed",
-                record.host,
-                memory.total(),
-                memory.capacity
-            );
-            out.add(Signature::of(Check::OomKill), on_host, detail);
-        }
         RigEvent::ReadEnded { shards, .. } => {
             for (channel, read) in
                 shards.iter().filter_map(|shard| Some((shard.channel, shard.result.ok()?)))
@@ -129,19 +123,5 @@ fn check_rig_event(record: &Record, picture: &Picture, out: &mut Findings) {
             }
         }
         _ => {}
-    }
-}
-
-fn check_ledgers(picture: &Picture, out: &mut Findings) {
-    for (&id, node) in &picture.nodes {
-        let (booked, held) =
-            ((node.memory.data, node.memory.reserved), (node.data, node.reserved()));
-        if booked != held {
-            let detail = format!(
-                "{id} books {} bytes of data and {} reserved, but has {} and {}",
-                booked.0.0, booked.1.0, held.0.0, held.1.0
-            );
-            out.add(Signature::of(Check::MemoryLeak), Subject::default().on(id), detail);
-        }
     }
 }

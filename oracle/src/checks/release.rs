@@ -137,7 +137,8 @@ fn decision(task: &TaskFacts, picture: &Picture) -> Option<((NodeId, SegmentId),
         (TaskKind::Release, Some(replica)) => {
             let mut reported =
                 replica.nodes.iter().filter_map(|&node| picture.coord.reported(node, task.channel));
-            let is_ahead = reported.any(|(version, _)| version > collection.current);
+            let is_ahead =
+                reported.any(|(version, _)| version > collection.current_of(task.channel));
             (task.node, if is_ahead { Mechanism::ViewAhead } else { Mechanism::StaleReport })
         }
         _ => return None,

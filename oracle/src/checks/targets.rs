@@ -10,7 +10,7 @@ use shardstorm_proto::{
 };
 
 use super::Findings;
-use crate::picture::Picture;
+use crate::picture::{Next, Picture};
 
 #[derive(Default)]
 pub(super) struct TargetChecks(BTreeMap<CollectionId, Notes>);
@@ -39,7 +39,7 @@ impl TargetChecks {
             |id| picture.collections.get(&id).and_then(|collection| collection.next.as_ref());
         match *event {
             CoordEvent::RefreshBegan { collection, reason: RefreshReason::Expired } => {
-                let rose_at = next(collection).and_then(|next| next.rose_at);
+                let rose_at = next(collection).and_then(Next::rose_at);
                 self.notes(collection).progress_before_expiry =
                     rose_at.map(|at| record.at.since(at));
             }
@@ -82,7 +82,13 @@ impl TargetChecks {
                     (version, notes.not_found.filter(|seen| seen.0 == version).map(|seen| seen.1));
             }
             CoordEvent::Promoted { collection, version } => {
-                self.check_promotion(collection, version, out)
+                self.check_promotion(collection, version, |_| true, out)
+            }
+            CoordEvent::ShardsPromoted { collection, version, ref channels } => {
+                let is_promoted = |id: &SegmentId| {
+                    picture.segments.get(id).is_some_and(|s| channels.contains(&s.channel))
+                };
+                self.check_promotion(collection, version, is_promoted, out)
             }
             _ => {}
         }
@@ -92,8 +98,15 @@ impl TargetChecks {
         self.0.entry(collection).or_default()
     }
 
-    fn check_promotion(&mut self, collection: CollectionId, version: Version, out: &mut Findings) {
+    fn check_promotion(
+        &mut self,
+        collection: CollectionId,
+        version: Version,
+        is_promoted: impl Fn(&SegmentId) -> bool,
+        out: &mut Findings,
+    ) {
         let (checked, segment) = self.notes(collection).checked;
+        let segment = segment.filter(is_promoted);
         let (mechanism, what) = match segment {
             _ if checked != version => {
                 (Mechanism::UncheckedVersion, "the observer had checked another version".to_owned())

@@ -165,11 +165,11 @@ impl History {
             CoordEvent::RefreshFailed { collection, .. } => {
                 self.targets.entry(collection).or_default().is_refresh_failing = true
             }
-            CoordEvent::NextInstalled { collection, .. } => {
+            CoordEvent::NextInstalled { collection, reason, .. } => {
                 let had_next =
                     picture.collections.get(&collection).is_some_and(|c| c.next.is_some());
                 let target = self.targets.entry(collection).or_default();
-                target.replaced_since_promotion += u32::from(had_next);
+                target.replaced_since_promotion += u32::from(had_next && !reason.keeps_goal());
                 target.is_refresh_failing = false;
                 self.refusals.forget_ended(now);
                 self.starved_drops.forget_ended(now);

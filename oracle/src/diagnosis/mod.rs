@@ -89,8 +89,8 @@ impl Stall<'_> {
     fn unreachable(&self) -> Option<Diagnosis> {
         let picture = self.picture;
         let silent = picture.coord.nodes.iter().find(|(_, known)| {
-            known
-                .failing_since
+            let unheard_since = known.report.is_none().then_some(known.joined_at);
+            (known.failing_since.or(unheard_since))
                 .is_some_and(|since| picture.now.since(since) > self.history.patience)
         });
         let wait = match silent {
@@ -108,7 +108,9 @@ impl Stall<'_> {
             _ if self.target().is_refresh_failing => {
                 "the coordinator cannot pull a next target".to_owned()
             }
-            Some((node, _)) => format!("{node} is registered, but the coordinator cannot reach it"),
+            Some((node, _)) => {
+                format!("{node} is registered, but the coordinator hears nothing from it")
+            }
             None => return None,
         };
         because(Cause::Unreachable, None, wait)
@@ -227,7 +229,7 @@ impl Stall<'_> {
                     && own.all(|&id| picture.replica_holds(replica, id))
             })
         };
-        let loaded_for = picture.now.since(next.rose_at.unwrap_or(self.target().promoted_at));
+        let loaded_for = picture.now.since(next.rose_at().unwrap_or(self.target().promoted_at));
         let is_blocked = picture.channels(self.id).all(is_loaded)
             && loaded_for > self.settings.update_next_target_interval * 2;
         let wait = format!(

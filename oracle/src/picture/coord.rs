@@ -26,6 +26,7 @@ pub(crate) struct CoordPicture {
 
 #[derive(Default)]
 pub(crate) struct KnownNode {
+    pub(crate) joined_at: Timestamp,
     pub(crate) report: Option<Arc<Report>>,
     pub(crate) failing_since: Option<Timestamp>,
 }
@@ -42,11 +43,15 @@ pub(crate) struct Next {
     pub(crate) installed_at: Timestamp,
     /// The most of its segments that dist has shown at once.
     high_water: usize,
-    /// When that last rose.
-    pub(crate) rose_at: Option<Timestamp>,
+    /// For each shard that awaits promotion, when one of its segments last raised that.
+    rises: BTreeMap<ChannelId, Timestamp>,
 }
 
 impl Next {
+    pub(crate) fn rose_at(&self) -> Option<Timestamp> {
+        self.rises.values().copied().max()
+    }
+
     pub(crate) fn names(&self, segment: SegmentId) -> bool {
         self.segments.binary_search(&segment).is_ok()
     }
@@ -73,20 +78,25 @@ impl CoordPicture {
         segments.iter().filter(|id| self.reported_copies.contains_key(id)).count()
     }
 
-    /// Returns whether the node's segments changed.
-    fn replace_report(&mut self, node: NodeId, new: Option<Arc<Report>>) -> bool {
+    /// Returns the segments that no node reported before.
+    fn replace_report(&mut self, node: NodeId, new: Option<Arc<Report>>) -> Vec<SegmentId> {
         let old = std::mem::replace(&mut self.nodes.entry(node).or_default().report, new.clone());
         let [old, new] = [old, new].map(Option::unwrap_or_default);
+        let mut arrived = Vec::new();
         if old.segments == new.segments {
-            return false;
+            return arrived;
         }
-        new.segments.iter().for_each(|(id, _)| *self.reported_copies.entry(*id).or_default() += 1);
+        for &(id, _) in &new.segments {
+            let count = self.reported_copies.entry(id).or_default();
+            arrived.extend((*count == 0).then_some(id));
+            *count += 1;
+        }
         for (id, _) in &old.segments {
             if *self.reported_copies.entry(*id).and_modify(|count| *count -= 1).or_default() == 0 {
                 self.reported_copies.remove(id);
             }
         }
-        true
+        arrived
     }
 }
 
@@ -95,7 +105,7 @@ impl Picture {
     pub(super) fn forget_coord(&mut self) {
         self.coord = CoordPicture::default();
         for collection in self.collections.values_mut() {
-            (collection.current, collection.next) = (Version::NONE, None);
+            collection.set_current(Version::NONE);
         }
     }
 
@@ -113,7 +123,7 @@ impl Picture {
                     (collection.replicas, collection.has_served) = (Vec::new(), false)
                 });
             }
-            E::NodeJoined { node } => _ = coord.nodes.entry(node).or_default(),
+            E::NodeJoined { node } => coord.nodes.entry(node).or_default().joined_at = self.now,
             E::NodeLost { node } => {
                 coord.replace_report(node, None);
                 coord.nodes.remove(&node);
@@ -123,28 +133,43 @@ impl Picture {
                 let collection = self.collections.entry(collection).or_default();
                 collection.replicas.clone_from(replicas);
                 if replicas.is_empty() {
-                    (collection.has_served, collection.current, collection.next) =
-                        (false, Version::NONE, None);
+                    collection.has_served = false;
+                    collection.set_current(Version::NONE);
                 }
             }
-            E::NextInstalled { collection, version, ref segments, .. } => {
+            E::NextInstalled { collection, version, reason, ref segments } => {
                 let (high_water, segments) = (coord.count_reported(segments), segments.clone());
-                let next =
-                    Next { version, segments, installed_at: self.now, high_water, rose_at: None };
-                self.collections.entry(collection).or_default().next = Some(next);
+                let next = &mut self.collections.entry(collection).or_default().next;
+                // What has loaded of a target still counts for one that is only a part of it.
+                let rises = next
+                    .take()
+                    .filter(|_| reason.keeps_goal())
+                    .map(|old| old.rises)
+                    .unwrap_or_default();
+                *next = Some(Next { version, segments, installed_at: self.now, high_water, rises });
             }
             E::Promoted { collection, version } => {
                 let collection = self.collections.entry(collection).or_default();
-                (collection.has_served, collection.current, collection.next) =
-                    (true, version, None);
+                collection.has_served = true;
+                collection.set_current(version);
+            }
+            E::ShardsPromoted { collection, version, ref channels } => {
+                let collection = self.collections.entry(collection).or_default();
+                collection
+                    .promoted_alone
+                    .extend(channels.iter().map(|&channel| (channel, version)));
+                if let Some(next) = &mut collection.next {
+                    next.rises.retain(|channel, _| !channels.contains(channel));
+                }
             }
             E::CurrentRestored { collection, version } => {
                 self.collections.entry(collection).or_default().current = version;
             }
             E::DistPulled { node, ref report, .. } => {
                 coord.nodes.entry(node).or_default().failing_since = None;
-                if report.is_some() && coord.replace_report(node, report.clone()) {
-                    self.raise_high_water_marks();
+                if report.is_some() {
+                    let arrived = coord.replace_report(node, report.clone());
+                    self.raise_high_water_marks(&arrived);
                 }
             }
             E::DistPullFailed { node } => {
@@ -167,12 +192,19 @@ impl Picture {
         }
     }
 
-    fn raise_high_water_marks(&mut self) {
-        let nexts = self.collections.values_mut().filter_map(|collection| collection.next.as_mut());
-        for next in nexts.filter(|next| next.high_water < next.segments.len()) {
+    fn raise_high_water_marks(&mut self, arrived: &[SegmentId]) {
+        for next in self.collections.values_mut().filter_map(|collection| collection.next.as_mut())
+        {
+            let own = arrived.iter().filter(|&&segment| next.names(segment));
+            let channels =
+                Vec::from_iter(own.filter_map(|id| Some(self.segments.get(id)?.channel)));
+            if channels.is_empty() {
+                continue;
+            }
             let count = self.coord.count_reported(&next.segments);
             if count > next.high_water {
-                (next.high_water, next.rose_at) = (count, Some(self.now));
+                next.high_water = count;
+                next.rises.extend(channels.into_iter().map(|channel| (channel, self.now)));
             }
         }
     }

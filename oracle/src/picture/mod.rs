@@ -43,6 +43,8 @@ pub(crate) struct Collection {
     /// Whether a request to load, resize or release it is still to be accepted.
     pub(crate) is_asked_for: bool,
     pub(crate) current: Version,
+    /// The shards whose part of current is newer than that.
+    promoted_alone: BTreeMap<ChannelId, Version>,
     pub(crate) next: Option<Next>,
 }
 
@@ -56,6 +58,15 @@ pub(crate) struct Segment {
 impl Collection {
     pub(crate) fn is_loaded(&self) -> bool {
         !self.replicas.is_empty()
+    }
+
+    pub(crate) fn current_of(&self, channel: ChannelId) -> Version {
+        self.promoted_alone.get(&channel).copied().unwrap_or(self.current)
+    }
+
+    fn set_current(&mut self, version: Version) {
+        (self.current, self.next) = (version, None);
+        self.promoted_alone.clear();
     }
 
     pub(crate) fn replica_of(&self, node: NodeId) -> Option<&ReplicaFacts> {

@@ -130,6 +130,7 @@ client! {
     unsub_dm_channel(UnsubDmChannelRequest) -> Ack;
     load_segments(LoadSegmentsRequest) -> Ack;
     release_segments(ReleaseSegmentsRequest) -> Ack;
+    release_route(ReleaseRouteRequest) -> Ack;
     sync_distribution(SyncDistributionRequest) -> Ack;
     drop_index(DropIndexRequest) -> Ack;
     query(QueryRequest) -> QueryResponse;

@@ -10,11 +10,13 @@ use futures_util::future::join_all;
 use shardstorm_platform::{Hang, wait_until};
 use shardstorm_proto::event::{NodeEvent, RouteLoss};
 use shardstorm_proto::pb::sync_distribution_request::Action;
-use shardstorm_proto::{ChannelId, ErrorCode, NodeId, Result, RowDigest, SegmentId, Version, pb};
+use shardstorm_proto::{
+    Bug, ChannelId, ErrorCode, NodeId, Release, ReleaseFence, Result, RowDigest, SegmentId,
+    Version, ViewSync, pb,
+};
 pub(crate) use state::Delegator;
-pub(crate) use workers::WorkerCache;
+pub(crate) use workers::{Worker, WorkerCache};
 
-use self::workers::Worker;
 use crate::ledger::Ledger;
 use crate::node::Node;
 
@@ -104,8 +106,13 @@ impl Node {
         let (worker, version, scope) =
             (NodeId(request.dst_node_id), Version(request.version), request.scope());
         self.require_delegator(channel)?;
-        let request =
-            pb::LoadSegmentsRequest { target_id: worker.0, need_transfer: false, ..request };
+        let _forwarding = self.begin_forwarding(segment, worker);
+        let request = pb::LoadSegmentsRequest {
+            target_id: worker.0,
+            need_transfer: false,
+            delegator_id: self.id.0,
+            ..request
+        };
         match self.worker(worker).await? {
             Worker::Local => self.load(request).await?,
             Worker::Remote(client) => drop(client.load_segments(request).await?),
@@ -126,10 +133,28 @@ impl Node {
             });
         }
         let worker = NodeId(request.node_id);
-        self.update_delegator(channel, |d, _, events| d.release_route(segment, worker, events))?;
-        self.outwait_reads(channel).await;
-        let request =
-            pb::ReleaseSegmentsRequest { target_id: worker.0, need_transfer: false, ..request };
+        let may_refuse = self.behavior.release == Release::ServingSet
+            || self.behavior.release_fence == ReleaseFence::AllRoutes;
+        self.update_delegator(channel, |delegator, _, events| {
+            if may_refuse {
+                delegator.refuse_if_served(segment, worker)?;
+            }
+            delegator.release_route(segment, worker, events);
+            Ok(())
+        })??;
+        let reads = self.outwait_reads(channel);
+        let has_readers = if self.behavior.bugs.has(Bug::ReleaseWaitTimeout) {
+            tokio::time::timeout(self.settings.reader_wait_timeout, reads).await.is_err()
+        } else {
+            reads.await;
+            false
+        };
+        let request = pb::ReleaseSegmentsRequest {
+            target_id: worker.0,
+            need_transfer: false,
+            has_readers,
+            ..request
+        };
         match self.worker(worker).await? {
             Worker::Local => self.release(request).await,
             Worker::Remote(client) => client.release_segments(request).await.map(drop),
@@ -171,10 +196,15 @@ impl Node {
                 self.outwait_reads(channel).await;
                 Ok(())
             }
-            Action::UpdateVersion(view) => self
-                .update_delegator(channel, |delegator, _, events| {
-                    delegator.update_version(view, events)
-                }),
+            Action::UpdateVersion(view) => {
+                self.update_delegator(channel, |delegator, _, events| {
+                    if self.behavior.view_sync == ViewSync::Checked {
+                        delegator.check_view(&view)?;
+                    }
+                    delegator.update_version(view, events);
+                    Ok(())
+                })?
+            }
         }
     }
 
@@ -213,9 +243,11 @@ impl Node {
         });
         let snapshot =
             self.update_delegator(channel, |delegator, _, events| delegator.pin(read, events))??;
+        self.state.lock().reads.insert(read, channel);
         let parts =
             snapshot.sealed.iter().map(|(&worker, ids)| self.query_worker(channel, worker, ids));
         let sealed: Result<RowDigest> = join_all(parts).await.into_iter().sum();
+        self.state.lock().reads.remove(&read);
         // The delegator may be gone by now, and the read is good all the same.
         let _ =
             self.update_delegator(channel, |delegator, _, events| delegator.unpin(read, events));

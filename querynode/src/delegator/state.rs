@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use shardstorm_proto::event::{NodeEvent, RouteLoss};
 use shardstorm_proto::{
-    Bytes, ChannelId, ErrorCode, NodeId, Position, ROW_BYTES, ReadId, Result, RowDigest, RowSource,
-    SegmentId, Version, pb,
+    Bytes, ChannelId, ErrorCode, NodeId, Position, ROW_BYTES, ReadId, Release, Result, RowDigest,
+    RowSource, SegmentId, Version, pb,
 };
 
 type Events = Vec<NodeEvent>;
@@ -100,6 +100,18 @@ impl Delegator {
         self.replace_view(view, events);
     }
 
+    /// Fails for a view that would take the delegator back in time, or out of service.
+    pub(crate) fn check_view(&self, view: &pb::TargetView) -> Result<()> {
+        if self.is_synced && Version(view.target_version) < self.view.version {
+            return Err(ErrorCode::ServiceInternal.because("the delegator has a newer view"));
+        }
+        let mut sealed = view.sealed_ids.iter().copied().map(SegmentId);
+        match sealed.find(|&segment| self.is_serviceable() && self.worker_of(segment).is_none()) {
+            Some(unrouted) => Err(ErrorCode::SegmentNotLoaded.because(unrouted)),
+            None => Ok(()),
+        }
+    }
+
     fn replace_view(&mut self, view: pb::TargetView, events: &mut Events) {
         let sealed: BTreeSet<_> = view.sealed_ids.into_iter().map(SegmentId).collect();
         let version = Version(view.target_version);
@@ -145,7 +157,18 @@ impl Delegator {
         }
     }
 
-    /// The delegator never refuses: if its view has the segment, it stops being serviceable.
+    /// Fails if a read that began now would use this copy.
+    pub(crate) fn refuse_if_served(&self, segment: SegmentId, worker: NodeId) -> Result<()> {
+        let is_served = self.is_serviceable()
+            && self.view.sealed.contains(&segment)
+            && self.worker_of(segment) == Some(worker);
+        match is_served {
+            true => Err(ErrorCode::ServiceInternal.because(format_args!("{segment} is served"))),
+            false => Ok(()),
+        }
+    }
+
+    /// If the view has the segment, the delegator stops being serviceable.
     pub(crate) fn release_route(
         &mut self,
         segment: SegmentId,
@@ -237,8 +260,9 @@ impl Delegator {
         self.pinned.first().is_some_and(|&first| first <= last)
     }
 
-    /// The coordinator learns the view's version, and not what is in it.
-    pub(crate) fn report(&self) -> pb::LeaderView {
+    /// But for the serving-set rule, the coordinator learns the view's version and not its content.
+    pub(crate) fn report(&self, rule: Release) -> pb::LeaderView {
+        let idle = self.routes.keys().filter(|segment| !self.view.sealed.contains(segment));
         let route = |(segment, route): (&SegmentId, &Route)| pb::Route {
             segment_id: segment.0,
             node_id: route.worker.map_or(0, |worker| worker.0),
@@ -257,6 +281,10 @@ impl Delegator {
             catching_up: self.is_catching_up,
             routes: self.routes.iter().map(route).collect(),
             growing: self.growing.iter().map(growing).collect(),
+            idle_ids: match rule {
+                Release::ServingSet => idle.map(|segment| segment.0).collect(),
+                _ => Vec::new(),
+            },
         }
     }
 }
@@ -325,9 +353,37 @@ mod tests {
     fn an_offline_route_is_reported_and_any_load_replaces_it() {
         let (mut delegator, events) = (serving_s_from_a(), &mut Vec::new());
         delegator.lose_route(S, RouteLoss::Offline, events);
-        assert_eq!((delegator.is_serviceable(), delegator.report().routes[0].node_id), (false, 0));
+        assert_eq!(
+            (
+                delegator.is_serviceable(),
+                delegator.report(Release::BehindCurrent).routes[0].node_id
+            ),
+            (false, 0)
+        );
         delegator.set_route(S, B, Version(2), events);
         assert!(delegator.is_serviceable());
+    }
+
+    #[test]
+    fn only_a_copy_that_a_read_would_use_is_defended_and_the_rest_is_reported_idle() {
+        let (mut delegator, events) = (serving_s_from_a(), &mut Vec::new());
+        delegator.set_route(SegmentId(2), A, Version(10), events);
+        assert!(delegator.refuse_if_served(S, A).is_err());
+        assert_eq!(delegator.refuse_if_served(S, B), Ok(()));
+        assert_eq!(delegator.refuse_if_served(SegmentId(2), A), Ok(()));
+        assert_eq!(delegator.report(Release::ServingSet).idle_ids, [2]);
+
+        delegator.update_version(view(2, &[1, 3], 0), events);
+        assert_eq!(delegator.refuse_if_served(S, A), Ok(()));
+    }
+
+    #[test]
+    fn a_checked_view_is_neither_older_nor_unrouted() {
+        let delegator = serving_s_from_a();
+        assert_eq!(delegator.check_view(&view(2, &[1], 0)), Ok(()));
+        assert!(delegator.check_view(&view(2, &[1, 2], 0)).is_err());
+        assert!(delegator.check_view(&view(0, &[1], 0)).is_err());
+        assert_eq!(watching(&[1]).check_view(&view(2, &[1, 2], 0)), Ok(()));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use shardstorm_platform::{Hang, first_of, wait_until};
 use shardstorm_proto::event::NodeEvent;
 use shardstorm_proto::{
-    Bytes, ChannelId, ErrorCode, IndexId, Result, SegmentId, Timestamp, Version, pb,
+    Bytes, ChannelId, ErrorCode, IndexId, NodeId, Result, SegmentId, Timestamp, Version, pb,
 };
 use tokio::time::{Instant, sleep};
 
@@ -20,7 +20,15 @@ impl Node {
     /// A load cannot be interrupted, so it goes on if its caller gives up.
     pub(crate) async fn load(self: &Arc<Self>, request: pb::LoadSegmentsRequest) -> Result<()> {
         let node = self.clone();
-        self.platform.detach(async move { node.stamped(node.load_unstamped(request)).await }).await
+        let segment = SegmentId(request.info.as_ref().map_or(0, |info| info.segment_id));
+        let delegator = NodeId(request.delegator_id);
+        let load = async move {
+            node.stamped(node.load_unstamped(request)).await?;
+            let State { segments, stamp, .. } = &mut *node.state.lock();
+            segments.grant(segment, delegator, *stamp);
+            Ok(())
+        };
+        self.platform.detach(load).await
     }
 
     async fn load_unstamped(&self, request: pb::LoadSegmentsRequest) -> Result<()> {

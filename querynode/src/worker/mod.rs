@@ -7,7 +7,9 @@ use std::time::Duration;
 
 pub(crate) use segments::Segments;
 use shardstorm_proto::event::NodeEvent;
-use shardstorm_proto::{ChannelId, DropErrors, ErrorCode, IndexId, Result, SegmentId, pb};
+use shardstorm_proto::{
+    Bug, ChannelId, DropErrors, ErrorCode, IndexId, ReleaseFence, Result, SegmentId, pb,
+};
 
 use crate::node::Node;
 
@@ -18,9 +20,17 @@ impl Node {
     /// Releasing an absent segment succeeds.
     pub(crate) async fn release(&self, request: pb::ReleaseSegmentsRequest) -> Result<()> {
         let release = async {
+            let segment = SegmentId(request.segment_id);
+            if self.behavior.release_fence == ReleaseFence::AllRoutes {
+                self.recall_routes(ChannelId::from_wire(request.channel), segment).await?;
+            }
             self.update(|state| {
-                let segment = SegmentId(request.segment_id);
-                state.segments.remove(segment, &mut state.ledger, &mut state.events);
+                let (bytes, mapped) = state.segments.remove(segment, &mut state.events);
+                // Memory that is being read cannot be freed, and with no record it never will be.
+                if !request.has_readers {
+                    state.ledger.memory.data -= bytes;
+                    state.ledger.disk -= mapped;
+                }
             });
             Ok(())
         };
@@ -28,7 +38,10 @@ impl Node {
     }
 
     pub(crate) async fn drop_indexes(&self, request: pb::DropIndexRequest) -> Result<()> {
-        let result = self.stamped(async { self.drop_in_turn(&request) }).await;
+        let result = self.drop_in_turn(&request);
+        if result.is_ok() || !self.behavior.bugs.has(Bug::PartialDropUnstamped) {
+            self.move_stamp();
+        }
         match self.behavior.drop_errors {
             DropErrors::Ignored => Ok(()),
             DropErrors::Reported => result,

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use shardstorm_proto::event::NodeEvent;
 use shardstorm_proto::{
-    Bytes, ChannelId, ErrorCode, FieldId, IndexId, Result, RowDigest, SegmentId, Version, pb,
+    Bytes, ChannelId, ErrorCode, FieldId, IndexId, NodeId, Result, RowDigest, SegmentId, Version,
+    pb,
 };
 
 use crate::ledger::Ledger;
@@ -21,6 +22,16 @@ struct Sealed {
     rows: RowDigest,
     /// The engine has one index slot for each field, although everything above it goes by id.
     slots: BTreeMap<FieldId, (IndexId, Bytes)>,
+    /// The delegators that may route to it, oldest first.
+    grants: Vec<Grant>,
+}
+
+/// One answer that lets a delegator route to a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grant {
+    pub(crate) delegator: NodeId,
+    /// Tells it from an answer that the same delegator got while it was asked to let go.
+    stamp: Version,
 }
 
 impl Segments {
@@ -53,23 +64,45 @@ impl Segments {
         let bytes = Bytes(info.bytes).saturating_sub(mapped);
         self.0.insert(
             segment,
-            Sealed { channel, version, bytes, mapped, rows, slots: BTreeMap::new() },
+            Sealed {
+                channel,
+                version,
+                bytes,
+                mapped,
+                rows,
+                slots: BTreeMap::new(),
+                grants: Vec::new(),
+            },
         );
         ledger.memory.data += bytes;
         events.push(NodeEvent::SegmentLoaded { channel, segment, bytes });
     }
 
+    /// Returns the memory and the disk that the segment took.
     pub(crate) fn remove(
         &mut self,
         segment: SegmentId,
-        ledger: &mut Ledger,
         events: &mut Vec<NodeEvent>,
-    ) {
-        if let Some(sealed) = self.0.remove(&segment) {
-            ledger.memory.data -= sealed.bytes + sealed.slots.values().map(|slot| slot.1).sum();
-            ledger.disk -= sealed.mapped;
-            events.push(NodeEvent::SegmentReleased { segment });
+    ) -> (Bytes, Bytes) {
+        let Some(sealed) = self.0.remove(&segment) else { return Default::default() };
+        events.push(NodeEvent::SegmentReleased { segment });
+        (sealed.bytes + sealed.slots.values().map(|slot| slot.1).sum(), sealed.mapped)
+    }
+
+    /// `stamp` must differ from call to call.
+    pub(crate) fn grant(&mut self, segment: SegmentId, delegator: NodeId, stamp: Version) {
+        if let Some(sealed) = self.0.get_mut(&segment) {
+            sealed.grants.retain(|grant| grant.delegator != delegator);
+            sealed.grants.push(Grant { delegator, stamp });
         }
+    }
+
+    pub(crate) fn first_grant(&self, segment: SegmentId) -> Option<Grant> {
+        self.0.get(&segment)?.grants.first().copied()
+    }
+
+    pub(crate) fn revoke(&mut self, segment: SegmentId, grant: Grant) {
+        self.0.entry(segment).and_modify(|sealed| sealed.grants.retain(|&held| held != grant));
     }
 
     /// Skips an index that is there already, and fails if another one fills its field's slot.
@@ -152,7 +185,21 @@ mod tests {
         assert_eq!(segments.report()[0].index_ids, [1001]);
         assert_eq!(ledger.memory.data, Bytes(105));
 
-        segments.remove(id, ledger, events);
-        assert_eq!(ledger.memory.data, Bytes::ZERO);
+        assert_eq!(segments.remove(id, events), (Bytes(105), Bytes::ZERO));
+    }
+
+    #[test]
+    fn a_grant_that_is_renewed_during_a_recall_survives_it() {
+        let (mut segments, id) = (Segments::default(), SegmentId(1));
+        let ledger = &mut Ledger::new(Bytes(1000), Bytes::ZERO, 0.9);
+        let info = pb::SegmentLoadInfo { segment_id: 1, ..Default::default() };
+        segments.insert(&info, Version(1), ledger, &mut Vec::new());
+        segments.grant(id, NodeId(5), Version(1));
+        let recalled = segments.first_grant(id).unwrap();
+        segments.grant(id, NodeId(5), Version(2));
+        segments.revoke(id, recalled);
+        let renewed = segments.first_grant(id).unwrap();
+        segments.revoke(id, renewed);
+        assert_eq!(segments.first_grant(id), None);
     }
 }

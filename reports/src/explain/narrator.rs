@@ -206,6 +206,8 @@ impl<'a> Narrator<'a> {
                     RefreshReason::Expired => (plain, "the timer replaces next with"),
                     RefreshReason::Stale => (plain, "the observer replaces a stale next with"),
                     RefreshReason::Scheduler => (plain, "the scheduler replaces next with"),
+                    RefreshReason::ShardsPromoted => (Background, "the promoted shards go on to"),
+                    RefreshReason::Trimmed => (plain, "next is cut down to what fits, as"),
                 };
                 self.versions.push(version);
                 let what = if reason == RefreshReason::Missing { "next " } else { "" };
@@ -225,6 +227,19 @@ impl<'a> Narrator<'a> {
                 let change = change.filter(|change| !change.is_empty());
                 let bearing = if change.is_some() { Direct } else { plain };
                 (bearing, format!("{V} becomes current{}", change.unwrap_or_default()))
+            }
+            E::ShardsPromoted { collection, version, ref channels }
+                if self.is_collection(collection) =>
+            {
+                let own = self.subject.channel.filter(|own| channels.contains(own));
+                let change = own
+                    .and_then(|_| self.membership(Holder::Current, self.next.1.contains(&segment)));
+                self.versions.push(version);
+                let change = change.filter(|change| !change.is_empty());
+                let bearing = if change.is_some() { Direct } else { Background };
+                let shards =
+                    Vec::from_iter(channels.iter().map(|c| format!("ch{}", c.shard))).join(", ");
+                (bearing, format!("{V} becomes current for {shards}{}", change.unwrap_or_default()))
             }
             E::RefreshFailed { collection, .. } if self.is_collection(collection) => {
                 (plain, "a pull of next fails".to_owned())

@@ -5,6 +5,8 @@ mod figures;
 mod findings;
 pub(crate) mod plan;
 
+use std::collections::BTreeSet;
+
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use shardstorm_chaos::cases::{Bench, CaseReport};
 use shardstorm_chaos::night::Topic;
@@ -129,7 +131,7 @@ fn switches(results: &[&SweepResult]) -> Markup {
         )
     };
     let mut rows = vec![row("Settings", &SweepResult::setup)];
-    for switch in results[0].behavior.keys() {
+    for switch in BTreeSet::from_iter(results.iter().flat_map(|result| result.behavior.keys())) {
         rows.push(row(switch, &|result| result.behavior.get(switch).cloned().unwrap_or_default()));
     }
     rows.push(row("seeds", &|result| {

@@ -115,10 +115,9 @@ impl CaseFile {
         }
         let reread = || {
             let mut document = read::case_document(&self.source.text)?;
-            let switches = setup.behavior.changes_from(&self.case.setup.behavior);
-            let switches = switches.iter().map(|(switch, value)| {
-                format!("{switch}={value}").parse().expect("it has a path and a value")
-            });
+            let switches = setup.behavior.options_from(&self.case.setup.behavior);
+            let switches =
+                switches.iter().map(|text| text.parse().expect("it has a path and a value"));
             for change in Vec::<Override>::from_iter(switches).iter().chain(changes) {
                 let entry = change.to_entry()?;
                 let help = match entry.key.split('.').next() {

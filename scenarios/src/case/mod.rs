@@ -7,7 +7,7 @@ pub(crate) mod text;
 use std::fmt;
 
 use shardstorm_proto::{Behavior, Probe, Profile, Signature};
-use strum::{Display, EnumString, VariantNames};
+use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
 
 use crate::Schedule;
 pub use file::CaseFile;
@@ -139,12 +139,13 @@ impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A scenario's own profile means nothing without its file, so its switches are spelled out.
         let built_in = self.profile.parse::<Profile>().ok();
-        let base = built_in.unwrap_or_default();
-        let changes = self.behavior.changes_from(&base.behavior());
-        let changes = changes.iter().enumerate().map(|(index, (switch, value))| {
-            format!("{} {switch}={value}", if index == 0 { " with" } else { "," })
-        });
-        let spelled = format!("{base}{}", String::from_iter(changes));
+        let changes_from = |base: Profile| self.behavior.options_from(&base.behavior());
+        let nearest = Profile::iter().min_by_key(|&base| changes_from(base).len());
+        let base = built_in.or(nearest).unwrap_or_default();
+        let spelled = match changes_from(base).join(", ") {
+            changes if changes.is_empty() => base.to_string(),
+            changes => format!("{base} with {changes}"),
+        };
         match built_in {
             Some(_) => f.write_str(&spelled),
             None => write!(f, "{} ({spelled})", self.profile),

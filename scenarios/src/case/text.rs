@@ -7,7 +7,7 @@ use std::fmt::{self, Formatter};
 use std::time::Duration;
 
 use shardstorm_proto::settings::{Key, Unit};
-use shardstorm_proto::{Bytes, Switch};
+use shardstorm_proto::{Bugs, Bytes, Switch};
 use strum::IntoEnumIterator;
 
 use super::step_text::step_in_full;
@@ -58,7 +58,13 @@ impl fmt::Display for Case {
 
 fn setup(f: &mut Formatter<'_>, table: &str, setup: &Setup) -> fmt::Result {
     writeln!(f, "\n[{table}]\nprofile = {}", text(&setup.profile))?;
-    Switch::iter().try_for_each(|name| writeln!(f, "{name} = \"{}\"", setup.behavior.get(name)))
+    Switch::iter().try_for_each(|name| writeln!(f, "{name} = \"{}\"", setup.behavior.get(name)))?;
+    writeln!(
+        f,
+        "{} = {}",
+        Bugs::KEY,
+        list(setup.behavior.bugs.iter().map(|bug| format!("\"{bug}\"")))
+    )
 }
 
 fn cluster(f: &mut Formatter<'_>, cluster: &Cluster) -> fmt::Result {

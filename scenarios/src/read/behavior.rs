@@ -2,23 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use shardstorm_proto::{Behavior, Profile, Switch};
-use strum::{IntoEnumIterator, VariantNames};
+use shardstorm_proto::{Behavior, Bug, Bugs, Profile, Switch};
+use strum::IntoEnumIterator;
 
-use super::fields::{Fields, not_supported, refuse_planned};
-use super::values::unknown;
+use super::fields::Fields;
+use super::values::{name, unknown};
 use crate::behaviors::{Behaviors, Switches};
 use crate::document::{Entry, Node};
 use crate::error::{Result, quoted};
 
-const PLANNED_KEYS: &[&str] = &["bugs"];
-
 pub(crate) fn behaviors(document: &Node) -> Result<Behaviors> {
-    let keys = [&["profile"], Switch::VARIANTS].concat();
-    if let Some(table) = document.get("behavior").filter(|table| table.entries().is_ok()) {
-        refuse_planned(table, PLANNED_KEYS)?;
-    }
-    let fields = Fields::section(document, "behavior", &keys)?;
+    let fields = Fields::section(document, "behavior", &Switches::keys_and("profile"))?;
     let mut behaviors = Behaviors {
         default: Profile::default().to_string(),
         custom: BTreeMap::new(),
@@ -39,15 +33,14 @@ fn custom_profile(
     Entry { key, key_origin, node }: &Entry,
     earlier: &Behaviors,
 ) -> Result<Behavior> {
-    if key.parse::<Profile>().is_ok() || key == Behaviors::PLANNED_PROFILE {
+    if key.parse::<Profile>().is_ok() {
         let problem = key_origin.problem(format!("{} is a built-in profile's name", quoted(key)));
         return Err(problem.help("give yours another name"));
     }
     if key.is_empty() || key.contains(',') {
         return Err(key_origin.problem("a profile's name cannot be empty or hold a comma"));
     }
-    refuse_planned(node, PLANNED_KEYS)?;
-    let fields = Fields::new(node, "a profile", &[&["base"], Switch::VARIANTS].concat())?;
+    let fields = Fields::new(node, "a profile", &Switches::keys_and("base"))?;
     let base = fields.value("base", |node: &Node| profile_name(node, earlier))?;
     let base = base.and_then(|name| earlier.profile(&name));
     Ok(switches(fields)?.on_top_of(base.unwrap_or(Profile::default().behavior())))
@@ -56,7 +49,6 @@ fn custom_profile(
 pub(super) fn profile_name(node: &Node, behaviors: &Behaviors) -> Result<String> {
     match node.text()? {
         name if behaviors.profile(name).is_some() => Ok(name.to_owned()),
-        name @ Behaviors::PLANNED_PROFILE => Err(not_supported(&node.origin, name)),
         name => Err(unknown(node, "profile", name, &behaviors.names())),
     }
 }
@@ -67,11 +59,15 @@ pub(super) fn switches(fields: Fields<'_>) -> Result<Switches> {
         let text = node.text()?;
         match switch.values().iter().find(|&&value| value == text) {
             Some(&value) => Ok((switch, value)),
-            None if (switch, text) == (Switch::Release, "serving-set") => {
-                Err(not_supported(&node.origin, text))
-            }
             None => Err(unknown(node, &format!("`{switch}` value"), text, switch.values())),
         }
     };
-    given.map(read).collect::<Result<_>>().map(Switches)
+    let values = given.map(read).collect::<Result<_>>()?;
+    Ok(Switches { values, bugs: fields.value(Bugs::KEY, bugs)? })
+}
+
+/// A list of names, or one name.
+fn bugs(node: &Node) -> Result<Bugs> {
+    let names = node.list().unwrap_or(std::slice::from_ref(node));
+    names.iter().map(name::<Bug>("bug")).collect()
 }

@@ -95,17 +95,6 @@ pub(super) fn tables<'a>(document: &'a Node, name: &str) -> Result<&'a [Node]> {
     })
 }
 
-pub(super) fn refuse_planned(table: &Node, planned: &[&str]) -> Result<()> {
-    match table.entries()?.iter().find(|entry| planned.contains(&entry.key.as_str())) {
-        Some(entry) => Err(not_supported(&entry.key_origin, &entry.key)),
-        None => Ok(()),
-    }
-}
-
-pub(super) fn not_supported(origin: &Origin, name: &str) -> Problem {
-    origin.problem(format!("`{name}` is not supported yet"))
-}
-
 /// A value, a range `[low, high]`, or `{ one_of = [...] }` of those.
 pub(super) fn drawn<T: Sample>(node: &Node, read: impl Reader<T>) -> Result<Drawn<T>> {
     let choices = match &node.value {

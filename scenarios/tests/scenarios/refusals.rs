@@ -103,14 +103,9 @@ fn limits() {
 }
 
 #[test]
-fn keys_that_are_not_supported_yet_say_so() {
-    for case in [
-        "[behavior]; bugs = []",
-        "[behavior]; profile = 'hardened'",
-        "[profiles.mine]; release = 'serving-set'",
-    ] {
-        assert!(refusals(&[case]).contains("is not supported yet"), "{case}");
-    }
+fn a_misspelt_bug_gets_the_nearest_name() {
+    let refusal = refusals(&["[behavior]; bugs = ['all-ready-gate', 'early-unsubscibe']"]);
+    assert!(refusal.contains("did you mean `early-unsubscribe`?"), "{refusal}");
 }
 
 #[test]

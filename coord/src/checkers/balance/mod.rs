@@ -103,8 +103,12 @@ fn move_segments(goal: Goal, replica: &ReplicaDist<'_>, round: &Round<'_>) -> Ve
     let scores = Scores::of_segments(replica, round);
     let mut by_node = BTreeMap::<_, Vec<_>>::new();
     for holding @ Holding { segment, node, .. } in replica.holdings() {
-        if let Some(rows) = replica.collection.rows(segment) {
-            let score = rows as f64 * (1.0 + round.settings.global_row_count_factor);
+        // A stand-in may have been erased, and the failed load would make next stale.
+        if let Some(size) = replica.collection.size(segment)
+            && (goal == Goal::Drain
+                || !replica.collection.is_stand_in(holding.copy.channel, segment))
+        {
+            let score = size.rows as f64 * (1.0 + round.settings.global_row_count_factor);
             let task = replica.copy_task(TaskKind::MoveSegment, holding);
             by_node.entry(node).or_default().push(Candidate { task, score });
         }

@@ -13,7 +13,11 @@ pub(crate) struct Scores(BTreeMap<NodeId, f64>);
 
 /// Row counts come from the targets, so a segment that is in neither counts for nothing.
 fn rows(cluster: &Cluster, collection: CollectionId, segment: SegmentId) -> f64 {
-    cluster.collections.get(&collection).and_then(|c| c.rows(segment)).unwrap_or(0) as f64
+    cluster
+        .collections
+        .get(&collection)
+        .and_then(|c| c.size(segment))
+        .map_or(0.0, |size| size.rows as f64)
 }
 
 /// 1 for a pending step that adds, -1 for one that takes away, else 0.

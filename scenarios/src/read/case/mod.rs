@@ -6,7 +6,7 @@
 mod step;
 mod totals;
 
-use shardstorm_proto::{Bytes, Profile, Seed, Switch};
+use shardstorm_proto::{Bytes, Profile, Seed};
 use strum::VariantNames;
 
 use super::cluster::{self, CLUSTER_KEYS, MACHINE_KEYS, RUN_KEYS};
@@ -14,6 +14,7 @@ use super::collection::{self, SMALLEST_SEGMENT};
 use super::fields::{Fields, blame, tables};
 use super::values::{count, flag, label, name, share, signature, size};
 use super::{behavior, check_format, milvus};
+use crate::behaviors::Switches;
 use crate::case::{Case, CaseFile, Claim, Setup};
 use crate::document::{Node, Value};
 use crate::error::{Origin, Result, quoted};
@@ -118,13 +119,13 @@ fn digest(node: &Node) -> Result<u64> {
 
 /// A switch that is left out has its profile's value, so that a release can add switches.
 fn setup(table: &Node, owner: &str) -> Result<Setup> {
-    let fields = Fields::new(table, owner, &[&["profile"], Switch::VARIANTS].concat())?;
+    let fields = Fields::new(table, owner, &Switches::keys_and("profile"))?;
     let profile = fields.required("profile", |node: &Node| node.text().map(str::to_owned))?;
     let switches = behavior::switches(fields)?;
     let base = match profile.parse::<Profile>() {
         Ok(built_in) => built_in,
         // A scenario's own profile is only a label here, so the switches must say it all.
-        Err(_) if switches.0.len() >= limits::FIRST_SWITCHES => Profile::default(),
+        Err(_) if switches.values.len() >= limits::FIRST_SWITCHES => Profile::default(),
         Err(_) => {
             let message = format!("unknown profile {}", quoted(&profile));
             return Err(fields.problem(&["profile"], message).suggest(&profile, Profile::VARIANTS));

@@ -1,0 +1,91 @@
+//! Which of a replica's workers loads each missing segment.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use shardstorm_proto::{Bytes, NodeId, Placement, SegmentId};
+
+use super::Round;
+use crate::cluster::{LoadStatus, ReplicaDist, Rooms};
+use crate::scheduler::Action;
+
+/// The placement is forced: it ignores the exhaustion penalty, and always names a node.
+pub(super) struct Placer<'a> {
+    replica: &'a ReplicaDist<'a>,
+    least_loaded_first: Vec<NodeId>,
+    /// With none, free memory plays no part.
+    rooms: Option<Rooms>,
+}
+
+impl<'a> Placer<'a> {
+    pub(super) fn new(replica: &'a ReplicaDist<'a>, round: &Round<'_>) -> Self {
+        let cluster = round.cluster;
+        let count = |&id: &NodeId| {
+            let node = cluster.nodes.get(&id).filter(|node| !node.is_stopping)?;
+            Some((id, node.dist.segments.len() as i64))
+        };
+        let mut counts = BTreeMap::from_iter(replica.replica.workers.rw.iter().filter_map(count));
+        let mut rooms = (round.behavior.placement == Placement::FreeMemory)
+            .then(|| Rooms::of(replica.replica, cluster));
+        for (task, action, node) in round.scheduler.pending(cluster) {
+            let change = i64::from(action == Action::Grow) - i64::from(action == Action::Reduce);
+            counts.entry(node).and_modify(|count| *count += change);
+            if let Some(rooms) = rooms.as_mut().filter(|_| action == Action::Grow) {
+                let collection = cluster.collections.get(&task.channel.collection);
+                let size = collection.zip(task.key.segment()).and_then(|(c, id)| c.size(id));
+                rooms.take(node, size.map_or(Bytes::ZERO, |size| size.resident));
+            }
+        }
+        let mut least_loaded_first = Vec::from_iter(counts.keys().copied());
+        least_loaded_first.sort_by_key(|node| counts[node]);
+        Self { replica, least_loaded_first, rooms }
+    }
+
+    /// Deals one shard's segments out in turn. With no worker, it places none.
+    pub(super) fn place(&mut self, mut segments: Vec<SegmentId>) -> Vec<(SegmentId, NodeId)> {
+        let (collection, workers) = (self.replica.collection, &self.least_loaded_first);
+        let size = |id| collection.size(id).map_or(Bytes::ZERO, |size| size.resident);
+        if self.rooms.is_some() {
+            segments.sort_by_key(|&id| Reverse(size(id)));
+        }
+        let place = |(turn, id): (usize, SegmentId)| {
+            let mut in_turn = workers.iter().copied().cycle().skip(turn % workers.len().max(1));
+            let wished =
+                collection.layout.get(&id).filter(|_| collection.status == LoadStatus::Loading);
+            let wished = wished.and_then(|nodes| nodes.iter().find(|node| workers.contains(node)));
+            let Some(rooms) = &mut self.rooms else {
+                return Some((id, wished.copied().or(in_turn.next())?));
+            };
+            let mut choices = wished.copied().into_iter().chain(in_turn.take(workers.len()));
+            // A load that fits nowhere is still sent, so that it is refused and not just missing.
+            let node = choices.find(|&node| rooms.fits(node, size(id))).or(rooms.roomiest())?;
+            rooms.take(node, size(id));
+            Some((id, node))
+        };
+        segments.into_iter().enumerate().filter_map(place).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::Fixture;
+
+    /// Where three segments go when the two nodes have room for so many.
+    fn nodes(placement: Placement, rooms: [u64; 2]) -> Vec<u64> {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        fixture.behavior.placement = placement;
+        fixture.next(1, &[7, 8, 9]).room(1, rooms[0]).room(2, rooms[1]);
+        let replica = fixture.cluster.replicas().next().unwrap();
+        let placed = Placer::new(&replica, &fixture.round()).place([7, 8, 9].map(SegmentId).into());
+        placed.iter().map(|(_, node)| node.0).collect()
+    }
+
+    #[test]
+    fn free_memory_differs_from_round_robin_only_where_a_node_is_full() {
+        assert_eq!(nodes(Placement::RoundRobin, [1, 9]), [1, 2, 1]);
+        assert_eq!(nodes(Placement::FreeMemory, [9, 9]), [1, 2, 1]);
+        assert_eq!(nodes(Placement::FreeMemory, [1, 9]), [1, 2, 2]);
+        assert_eq!(nodes(Placement::FreeMemory, [0, 0]).len(), 3);
+    }
+}

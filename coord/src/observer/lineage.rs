@@ -1,0 +1,112 @@
+//! Works out which segments of a new target are only other forms of those in current.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use shardstorm_proto::{SegmentId, pb};
+
+use crate::cluster::{Swap, Target};
+
+type Parents = BTreeMap<SegmentId, Vec<SegmentId>>;
+
+/// Segments that are linked by compactions.
+#[derive(Default)]
+struct Family {
+    inputs: BTreeSet<SegmentId>,
+    outputs: Vec<SegmentId>,
+    /// The target's checkpoint has passed those rows, so it cannot do without the outputs.
+    has_new_rows: bool,
+}
+
+/// Gives each channel of `next` its swaps.
+pub(super) fn find_swaps(next: &mut Target, current: &Target, lineages: &[pb::Lineage]) {
+    let parents = Parents::from_iter(lineages.iter().map(|lineage| {
+        let from = lineage.compacted_from.iter().copied().map(SegmentId);
+        (SegmentId(lineage.segment_id), from.collect())
+    }));
+    for part in next.channels.values_mut() {
+        let new = part.sealed.iter().filter(|id| !current.sizes.contains_key(id));
+        // A segment whose past is unknown may hold the rows of any other.
+        let traced: Option<Vec<_>> = new.map(|&id| trace(id, current, &parents)).collect();
+        let pure = join(traced.unwrap_or_default()).into_iter().filter(|f| !f.has_new_rows);
+        part.swaps = Vec::from_iter(pure.map(|Family { inputs, outputs, .. }| Swap {
+            erased: inputs.iter().copied().filter(|id| !parents.contains_key(id)).collect(),
+            inputs: inputs.into_iter().collect(),
+            outputs,
+        }));
+    }
+}
+
+/// `None` if a segment between this one and current has been erased.
+fn trace(segment: SegmentId, current: &Target, parents: &Parents) -> Option<Family> {
+    let mut family = Family { outputs: vec![segment], ..Family::default() };
+    let (mut left, mut seen) = (vec![segment], BTreeSet::new());
+    while let Some(id) = left.pop() {
+        if current.sizes.contains_key(&id) {
+            family.inputs.insert(id);
+        } else if seen.insert(id) {
+            family.has_new_rows |= parents.get(&id)?.is_empty();
+            left.extend(&parents[&id]);
+        }
+    }
+    Some(family)
+}
+
+/// Joins the families that share an input.
+fn join(singles: Vec<Family>) -> Vec<Family> {
+    let (mut families, mut of_input) = (BTreeMap::<usize, Family>::new(), BTreeMap::new());
+    for (number, mut family) in singles.into_iter().enumerate() {
+        let related =
+            BTreeSet::from_iter(family.inputs.iter().filter_map(|id| of_input.get(id).copied()));
+        for other in related.iter().filter_map(|number| families.remove(number)) {
+            family.inputs.extend(other.inputs);
+            family.outputs.extend(other.outputs);
+            family.has_new_rows |= other.has_new_rows;
+        }
+        family.outputs.sort_unstable();
+        of_input.extend(family.inputs.iter().map(|&id| (id, number)));
+        families.insert(number, family);
+    }
+    families.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{CH1, Fixture};
+
+    /// Each swap's inputs and outputs, when current holds segments 1 to 3.
+    fn swaps(next: &[u64], lineages: &[(u64, &[u64])]) -> Vec<[Vec<u64>; 2]> {
+        let mut fixture = Fixture::new(&[&[1]]);
+        let collection = fixture.current(1, &[1, 2, 3]).next(2, next).collection();
+        let mut next = Target::clone(collection.next.as_ref().unwrap());
+        let lineages =
+            Vec::from_iter(lineages.iter().map(|&(segment_id, from)| pb::Lineage {
+                segment_id,
+                compacted_from: from.to_vec(),
+            }));
+        find_swaps(&mut next, collection.current.as_ref().unwrap(), &lineages);
+        let ids = |ids: &Vec<SegmentId>| ids.iter().map(|id| id.0).collect();
+        next.channels[&CH1]
+            .swaps
+            .iter()
+            .map(|swap| [&swap.inputs, &swap.outputs].map(ids))
+            .collect()
+    }
+
+    #[test]
+    fn compactions_that_share_a_segment_are_one_swap() {
+        let found = swaps(&[5, 6, 7], &[(4, &[1]), (5, &[1]), (6, &[4, 2]), (7, &[3])]);
+        assert_eq!(found, [[vec![1, 2], vec![5, 6]], [vec![3], vec![7]]]);
+    }
+
+    #[test]
+    fn new_rows_bind_every_segment_that_is_tangled_with_them() {
+        let lineages: &[(u64, &[u64])] = &[(4, &[1]), (5, &[1]), (8, &[]), (6, &[4, 8]), (7, &[3])];
+        assert_eq!(swaps(&[2, 5, 6, 7], lineages), [[vec![3], vec![7]]]);
+    }
+
+    #[test]
+    fn an_erased_link_leaves_the_shard_no_choice() {
+        assert!(swaps(&[2, 6, 7], &[(6, &[4]), (7, &[3])]).is_empty());
+    }
+}

@@ -1,0 +1,63 @@
+//! `oom-kill` and `memory-leak`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use shardstorm_proto::event::{Exit, RigEvent};
+use shardstorm_proto::{
+    Check, Event, FaultKind, Host, Mechanism, Record, Signature, StepId, StepKind, Subject,
+};
+
+use super::Findings;
+use crate::picture::Picture;
+
+#[derive(Default)]
+pub(super) struct MemoryChecks {
+    /// The memory faults that are under way, and the hosts on which each has taken effect.
+    faults: BTreeMap<StepId, BTreeSet<Host>>,
+}
+
+impl MemoryChecks {
+    pub(super) fn observe(&mut self, record: &Record, picture: &Picture, out: &mut Findings) {
+        let Event::Rig(event) = &record.event else { return };
+        match *event {
+            RigEvent::StepBegan {
+                step,
+                kind: StepKind::Fault(FaultKind::MemoryLimit | FaultKind::MemoryPressure),
+                ..
+            } => _ = self.faults.insert(step, BTreeSet::new()),
+            RigEvent::StepTookEffect { step } => {
+                self.faults.entry(step).and_modify(|hosts| _ = hosts.insert(record.host));
+            }
+            RigEvent::StepEnded { step } => _ = self.faults.remove(&step),
+            RigEvent::ProcessEnded { exit: Exit::OutOfMemory } => {
+                let (host, node) = (record.host, picture.node_on(record.host));
+                let memory = node.map(|node| picture.nodes[&node].memory).unwrap_or_default();
+                let mechanism = match self.faults.values().any(|hosts| hosts.contains(&host)) {
+                    true => Mechanism::Injected,
+                    false => Mechanism::Outgrown,
+                };
+                let (used, capacity) = (memory.total(), memory.capacity);
+                out.add(
+                    Signature::by(Check::OomKill, mechanism),
+                    Subject { node, ..Subject::default() },
+                    format!("{host} used {used} of its {capacity}, and was killed"),
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn check_ledgers(picture: &Picture, out: &mut Findings) {
+    for (&id, node) in &picture.nodes {
+        let (booked, held) =
+            ((node.memory.data, node.memory.reserved), (node.data, node.reserved()));
+        if booked != held {
+            let detail = format!(
+                "{id} books {} bytes of data and {} reserved, but has {} and {}",
+                booked.0.0, booked.1.0, held.0.0, held.1.0
+            );
+            out.add(Signature::of(Check::MemoryLeak), Subject::default().on(id), detail);
+        }
+    }
+}

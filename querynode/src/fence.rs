@@ -1,0 +1,81 @@
+//! The release fence: a worker frees a copy only once every delegator has let go of it.
+//!
+//! A delegator gets a route only by calling the worker, so the worker knows all who may have one,
+//! whichever replica they are in and whatever the coordinator last heard of them.
+
+use shardstorm_platform::wait_until;
+use shardstorm_proto::{ChannelId, ErrorCode, NodeId, Result, SegmentId, pb};
+
+use crate::delegator::Worker;
+use crate::node::Node;
+
+/// Marks a load or a new route as on its way through this node's delegator.
+pub(crate) struct Forwarding<'a> {
+    node: &'a Node,
+    copy: (SegmentId, NodeId),
+}
+
+impl Drop for Forwarding<'_> {
+    fn drop(&mut self) {
+        let forwarding = &mut self.node.state.lock().forwarding;
+        forwarding.iter().position(|&copy| copy == self.copy).map(|at| forwarding.swap_remove(at));
+    }
+}
+
+impl Node {
+    pub(crate) fn begin_forwarding(&self, segment: SegmentId, worker: NodeId) -> Forwarding<'_> {
+        self.state.lock().forwarding.push((segment, worker));
+        Forwarding { node: self, copy: (segment, worker) }
+    }
+
+    /// The worker's side. When this returns, no delegator has or is about to get a route to the
+    /// copy, so the caller must free it before it awaits anything.
+    pub(crate) async fn recall_routes(&self, channel: ChannelId, segment: SegmentId) -> Result<()> {
+        loop {
+            let Some(grant) = self.state.lock().segments.first_grant(segment) else {
+                return Ok(());
+            };
+            let request = pb::ReleaseRouteRequest {
+                target_id: grant.delegator.0,
+                channel: channel.to_wire(),
+                segment_id: segment.0,
+                worker_id: self.id.0,
+            };
+            let answer = match self.worker(grant.delegator).await {
+                Ok(Worker::Local) => self.release_route(request).await,
+                Ok(Worker::Remote(client)) => client.release_route(request).await.map(drop),
+                Err(error) => Err(error),
+            };
+            match answer {
+                Err(error) if error.code != ErrorCode::NodeNotFound => return Err(error),
+                _ => self.state.lock().segments.revoke(segment, grant),
+            }
+        }
+    }
+
+    /// The delegator's side. It also waits for the reads of a delegator that is gone by now.
+    pub(crate) async fn release_route(&self, request: pb::ReleaseRouteRequest) -> Result<()> {
+        let channel = ChannelId::from_wire(request.channel);
+        let (segment, worker) = (SegmentId(request.segment_id), NodeId(request.worker_id));
+        let let_go = async {
+            self.update(|state| {
+                // The worker may have answered already, and the answer be behind this request.
+                if state.forwarding.contains(&(segment, worker)) {
+                    return Err(ErrorCode::ServiceInternal.because("a route is being set"));
+                }
+                if let Some(delegator) = state.delegators.get_mut(&channel) {
+                    delegator.refuse_if_served(segment, worker)?;
+                    delegator.release_route(segment, worker, &mut state.events);
+                }
+                Ok(state.last_read)
+            })
+        };
+        let last = self.stamped(let_go).await?;
+        let is_over = || {
+            let state = self.state.lock();
+            state.reads.range(..=last).all(|(_, &of)| of != channel).then_some(())
+        };
+        wait_until(&self.changed, is_over).await;
+        Ok(())
+    }
+}
