@@ -1,9 +1,18 @@
 //! Generates the gRPC stubs. `protox` parses the files, so building needs no `protoc`.
 
+use std::path::Path;
+
+use protox::prost::Message;
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=protos");
     let files = ["common.proto", "meta.proto", "coord.proto", "querynode.proto"];
     let descriptors = protox::compile(files, ["protos"])?;
-    tonic_prost_build::configure().build_transport(false).compile_fds(descriptors)?;
+    let out = std::env::var("OUT_DIR")?;
+    std::fs::write(Path::new(&out).join("descriptors.bin"), descriptors.encode_to_vec())?;
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .type_attribute("Role", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .compile_fds(descriptors)?;
     Ok(())
 }

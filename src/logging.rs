@@ -4,7 +4,8 @@ use tracing_subscriber::EnvFilter;
 
 /// The libraries' lines have neither simulated time nor host, and would drown the events. They
 /// come first, so that naming one in `RUST_LOG` turns it on again. The sweep's span holds the seed.
-const DEFAULTS: &str = "h2=off,hyper=off,tonic=off,turmoil_net=off,shardstorm_chaos::sweep=error";
+const DEFAULTS: &str =
+    "h2=off,hyper=off,tonic=off,turmoil=off,turmoil_net=off,shardstorm_chaos::sweep=error";
 
 fn directives() -> Option<String> {
     std::env::var("RUST_LOG").ok().filter(|directives| !directives.is_empty())

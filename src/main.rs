@@ -11,11 +11,11 @@ mod sweeping;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use commands::{
-    compare, explain, import, list, merge, nightly, plan, promote, regress, replay, report, run,
-    show, shrink, validate,
+    compare, completions, explain, import, list, merge, nightly, plan, promote, regress, replay,
+    report, run, schema, serve, show, shrink, validate,
 };
 use exit::{Exit, Failure};
 
@@ -51,9 +51,12 @@ enum Command {
     Regress(regress::Regress),
     Plan(plan::Plan),
     Import(import::Import),
+    Serve(serve::Serve),
     List(list::List),
     Show(show::Show),
     Validate(validate::Validate),
+    Schema(schema::Schema),
+    Completions(completions::Completions),
 }
 
 fn main() -> ExitCode {
@@ -72,9 +75,12 @@ fn main() -> ExitCode {
         Command::Regress(command) => command.execute(),
         Command::Plan(command) => command.execute(),
         Command::Import(command) => command.execute(),
+        Command::Serve(command) => command.execute(),
         Command::List(command) => command.execute(),
         Command::Show(command) => command.execute(),
         Command::Validate(command) => command.execute(),
+        Command::Schema(command) => command.execute(),
+        Command::Completions(command) => command.execute(Arguments::command()),
     });
     let ended = ended.unwrap_or_else(|_| Err(Failure::new(Exit::RigFailed, "shardstorm panicked")));
     ExitCode::from(ended.unwrap_or_else(Failure::report) as u8)

@@ -8,9 +8,9 @@ use clap::Args;
 use shardstorm_chaos::cases::Bench;
 use shardstorm_chaos::night::FailOn;
 use shardstorm_chaos::sweep::{Part, Scope, Seeds};
-use shardstorm_proto::{Probe, Seed};
+use shardstorm_proto::{EngineKind, Probe, Seed};
 use shardstorm_reports::OutputFolder;
-use shardstorm_scenarios::{Override, suggestion};
+use shardstorm_scenarios::{CaseFile, Override, Scenario, suggestion};
 use strum::VariantNames;
 
 use crate::exit::{Exit, Failure};
@@ -19,24 +19,53 @@ pub(crate) const DEFAULT_PARENT: &str = "shardstorm-out";
 const DEFAULT_RUNS: NonZeroU64 = NonZeroU64::new(100).unwrap();
 
 #[derive(Args)]
-pub(crate) struct Machine {
+pub(crate) struct Jobs {
     /// Worker threads [default: all cores]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// What runs the cluster: turmoil-net, the event-driven simulation
-    #[arg(long, value_name = "NAME", default_value = "turmoil-net", value_parser = engine)]
-    engine: Engine,
 }
 
-#[derive(Clone, Copy)]
-enum Engine {
-    TurmoilNet,
+impl Jobs {
+    pub(crate) fn bench(&self) -> Bench {
+        Bench::new(self.jobs)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Machine {
+    #[command(flatten)]
+    jobs: Jobs,
+    /// What runs the cluster: turmoil-net, turmoil or processes [default: a case's own, else
+    /// turmoil-net]
+    #[arg(long, value_name = "NAME", value_parser = engine)]
+    pub(crate) engine: Option<EngineKind>,
 }
 
 impl Machine {
     pub(crate) fn bench(&self) -> Bench {
-        match self.engine {
-            Engine::TurmoilNet => Bench::new(self.jobs),
+        self.jobs.bench()
+    }
+
+    pub(crate) fn scenario(&self, path: &Path, changes: &[Override]) -> Result<Scenario, Failure> {
+        Ok(Scenario::open(path)?.with(changes)?.on(self.engine.unwrap_or(EngineKind::DEFAULT))?)
+    }
+
+    /// For a command that runs the case many times, and relies on the same run each time.
+    pub(crate) fn repeatable_case(&self, path: &Path) -> Result<CaseFile, Failure> {
+        let file = CaseFile::open(path)?.on(self.engine)?;
+        require_repeatable(Some(file.case().schedule.engine))?;
+        Ok(file)
+    }
+}
+
+pub(crate) fn require_repeatable(engine: Option<EngineKind>) -> Result<(), Failure> {
+    match engine.filter(|engine| !engine.is_deterministic()) {
+        None => Ok(()),
+        Some(engine) => {
+            let message = format!(
+                "this command needs runs that repeat, which those on `{engine}` do not; use `--engine turmoil-net`"
+            );
+            Err(Failure::new(Exit::BadInput, message))
         }
     }
 }
@@ -114,7 +143,7 @@ impl SweepOptions {
             seeds,
             part: self.part,
             recheck: self.recheck,
-            jobs: self.machine.jobs,
+            jobs: self.machine.jobs.jobs,
             until: None,
         })
     }
@@ -134,12 +163,8 @@ pub(crate) struct Judging {
     pub(crate) fail_on: Vec<FailOn>,
 }
 
-fn engine(name: &str) -> Result<Engine, String> {
-    match name {
-        "turmoil-net" => Ok(Engine::TurmoilNet),
-        "turmoil" | "processes" => Err(format!("`{name}` is not supported yet; use `turmoil-net`")),
-        _ => Err("unknown engine; use `turmoil-net`".to_owned()),
-    }
+fn engine(name: &str) -> Result<EngineKind, String> {
+    name.parse().map_err(|_| format!("unknown engine; {}", suggestion(name, EngineKind::VARIANTS)))
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

@@ -32,7 +32,7 @@ impl Pulse {
     }
 }
 
-/// Runs a schedule. The same arguments always give the same outcome.
+/// Runs a schedule. On a deterministic engine, the same arguments always give the same outcome.
 pub fn run(schedule: &Schedule, behavior: Behavior, recording: Recording) -> Outcome {
     let own = schedule.clone();
     supervise(schedule, LOOK_EVERY, move |pulse| driver::run(own, behavior, recording, pulse))

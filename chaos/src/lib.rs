@@ -8,8 +8,10 @@ mod guard;
 pub mod night;
 mod outcome;
 pub mod plan;
+mod service;
 mod statistics;
 pub mod sweep;
 
 pub use guard::run;
 pub use outcome::{Outcome, Recording, StepFate};
+pub use service::{FOR_RIG, Service};

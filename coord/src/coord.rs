@@ -30,7 +30,7 @@ const CURRENT_TARGETS_KEY: &str = "current-targets";
 const META_RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// Which nodes run delegators.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 pub enum DelegatorHosts {
     QueryNodes,
     StreamingNodes,

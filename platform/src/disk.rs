@@ -16,6 +16,12 @@ pub trait Disk: Send + Sync {
 #[derive(Default)]
 pub struct MemoryDisk(Mutex<BTreeMap<String, Vec<u8>>>);
 
+impl MemoryDisk {
+    pub fn contents(&self) -> BTreeMap<String, Vec<u8>> {
+        self.0.lock().clone()
+    }
+}
+
 impl Disk for MemoryDisk {
     fn put(&self, key: &str, value: Vec<u8>) {
         self.0.lock().insert(key.to_owned(), value);

@@ -10,12 +10,13 @@ use tokio::sync::Notify;
 use crate::wait_until;
 
 /// A failpoint as one step arms it, possibly in several processes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Armed {
     step: StepId,
     failpoint: Failpoint,
     seed: Seed,
     /// Shared by the clones, since a hang's `count` is for the whole cluster.
+    #[serde(skip)]
     hangs: Arc<AtomicU32>,
 }
 

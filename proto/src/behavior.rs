@@ -1,5 +1,6 @@
 //! The switches that choose between Milvus's behaviour and its proposed fixes.
 
+use serde::{Deserialize, Serialize};
 use strum::{
     Display, EnumIter, EnumMessage, EnumString, IntoEnumIterator, IntoStaticStr, VariantNames,
 };
@@ -14,12 +15,13 @@ macro_rules! switches {
         $(
             #[doc = $about]
             #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantNames)]
+            #[derive(Serialize, Deserialize)]
             #[strum(serialize_all = "kebab-case")]
             pub enum $switch { $($(#[$doc])* $value,)+ }
         )+
 
         /// A value for every switch, and the defects that are put back.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         pub struct Behavior { $(pub $field: $switch,)+ pub bugs: Bugs }
 
         /// The name of a switch, for files and command lines.

@@ -56,7 +56,7 @@ impl Bug {
 }
 
 /// A set of defects. It displays as an option's value: `[all-ready-gate,early-unsubscribe]`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Bugs(u32);
 
 impl Bugs {

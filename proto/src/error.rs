@@ -1,13 +1,15 @@
 //! Milvus's error codes, and how they travel in replies.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::{Display, FromRepr};
 
 use crate::pb;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, Display, FromRepr, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Display, FromRepr, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[strum(prefix = "Err")]
 #[repr(u32)]
 pub enum ErrorCode {

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::{
@@ -14,14 +14,14 @@ use crate::{
 };
 
 /// An event with its time and place.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub at: Timestamp,
     pub host: Host,
     pub event: Event,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Event {
     Rig(RigEvent),
@@ -43,7 +43,7 @@ macro_rules! into_event {
 into_event!(Rig(RigEvent), Meta(MetaEvent), Coord(CoordEvent), Node(NodeEvent));
 
 /// From the driver, the engine and the read client.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum RigEvent {
     PhaseBegan {
@@ -85,7 +85,7 @@ pub enum RigEvent {
     Spun {},
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Phase {
@@ -96,7 +96,7 @@ pub enum Phase {
 }
 
 /// Why a process ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Exit {
     /// It was asked to stop, and had handed everything over.
@@ -109,13 +109,13 @@ pub enum Exit {
     Panicked,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ShardRead {
     pub channel: ChannelId,
     pub result: Result<RowsRead, ErrorCode>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RowsRead {
     pub delegator: NodeId,
     pub rows: RowDigest,
@@ -123,7 +123,7 @@ pub struct RowsRead {
 }
 
 /// From the metadata service.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum MetaEvent {
     CollectionCreated {
@@ -154,7 +154,7 @@ pub enum MetaEvent {
     },
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum DataChange {
@@ -164,7 +164,7 @@ pub enum DataChange {
 }
 
 /// From the coordinator.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CoordEvent {
     /// Start-up is over, and the checkers run.
@@ -261,7 +261,7 @@ pub enum CoordEvent {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReplicaFacts {
     pub id: ReplicaId,
     /// The nodes that may take new sealed segments.
@@ -273,7 +273,7 @@ pub struct ReplicaFacts {
 }
 
 /// Who pulls a new next target, and why.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum RefreshReason {
     /// The observer found none.
@@ -298,14 +298,14 @@ impl RefreshReason {
 }
 
 /// The coordinator's new picture of one node.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub segments: Vec<(SegmentId, Vec<IndexId>)>,
     /// Each delegator with its target version, and whether it is serviceable.
     pub delegators: Vec<(ChannelId, Version, bool)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskFacts {
     pub key: TaskKey,
     pub channel: ChannelId,
@@ -350,7 +350,7 @@ impl fmt::Display for TaskFacts {
 
 /// Two tasks with one key must not be open together. The key has no node in it. Its replica is
 /// `None` for data on a node that belongs to no replica of the collection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TaskKey {
     Sealed(Option<ReplicaId>, SegmentId),
@@ -373,7 +373,7 @@ impl TaskKey {
     }
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum TaskKind {
@@ -393,7 +393,7 @@ pub enum TaskKind {
     MoveChannel,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TaskEnd {
     Succeeded,
@@ -403,7 +403,7 @@ pub enum TaskEnd {
 }
 
 /// From a QueryNode. The record's host says which.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum NodeEvent {
     Registered {
@@ -510,7 +510,7 @@ pub enum NodeEvent {
 }
 
 /// A node's memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Memory {
     pub capacity: Bytes,
     /// The empty node's own use, and that of anything else on its machine.
@@ -527,7 +527,7 @@ impl Memory {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum RouteLoss {
     /// ReleaseSegments named the node that the route pointed to.

@@ -5,7 +5,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 use crate::{Bytes, ChannelId, CollectionId};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Failpoint {
     /// A worker answers a load with ErrSegmentNotFound.
     SegmentNotFound {
@@ -45,7 +45,7 @@ pub enum Failpoint {
 }
 
 /// Narrows a step. The default matches every channel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ShardFilter {
     pub collection: Option<CollectionId>,
     pub shard: Option<u32>,

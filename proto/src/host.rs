@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Timestamp;
 
 /// A machine. It runs one process at a time and keeps its address across restarts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
 pub enum Host {
     /// Applies the workload. No fault touches it.
     Driver,
@@ -45,6 +46,16 @@ impl fmt::Display for Host {
     }
 }
 
+impl TryFrom<String> for Host {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        let number = text.rsplit(':').next().and_then(|last| last.parse().ok()).unwrap_or(0);
+        let (query, streaming) = (Self::QueryNode(number), Self::StreamingNode(number));
+        let all = [Self::Driver, Self::Proxy, Self::Meta, Self::Coord, query, streaming];
+        all.into_iter().find(|host| host.to_string() == text).ok_or(format!("no host is `{text}`"))
+    }
+}
+
 impl Serialize for Host {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {
@@ -64,7 +75,7 @@ impl Serialize for Host {
 }
 
 /// One attempt at an RPC, as its sender saw it. Calls are for traces, and are no events.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     pub host: Host,
     pub peer: Address,
@@ -74,7 +85,7 @@ pub struct Call {
 }
 
 /// Where a service listens. Only the engine knows what the text means.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address(pub String);
 
 impl fmt::Display for Address {

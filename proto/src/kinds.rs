@@ -1,8 +1,8 @@
-//! The names of workloads and faults.
+//! The names of workloads, faults and engines.
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::names::names;
 
@@ -70,7 +70,7 @@ names! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum StepKind {
     Workload(WorkloadKind),
@@ -83,5 +83,25 @@ impl fmt::Display for StepKind {
             Self::Workload(kind) => kind.fmt(f),
             Self::Fault(kind) => kind.fmt(f),
         }
+    }
+}
+
+names! {
+    /// What runs a cluster.
+    EngineKind {
+        /// The event-driven simulation, on turmoil-net's sockets.
+        TurmoilNet,
+        /// turmoil's own simulation, in steps of a millisecond. It is far slower.
+        Turmoil,
+        /// Child processes on loopback TCP, in real time. No run repeats.
+        Processes,
+    }
+}
+
+impl EngineKind {
+    pub const DEFAULT: Self = Self::TurmoilNet;
+
+    pub fn is_deterministic(self) -> bool {
+        self != Self::Processes
     }
 }

@@ -32,7 +32,7 @@ pub use ids::{
     ChannelId, CollectionId, FieldId, IndexId, NodeId, ReadId, ReplicaId, SegmentId, StepId,
     TaskId, Version,
 };
-pub use kinds::{FaultKind, StepKind, WorkloadKind};
+pub use kinds::{EngineKind, FaultKind, StepKind, WorkloadKind};
 pub use random::{Random, Seed};
 pub use rows::{Position, ROW_BYTES, RowDigest, RowSource};
 pub use settings::MilvusSettings;
@@ -42,4 +42,7 @@ pub use units::{Bytes, Span, Timestamp, whole_millis};
 #[allow(clippy::too_many_lines, unreachable_pub)]
 pub mod pb {
     include!(concat!(env!("OUT_DIR"), "/shardstorm.rs"));
+
+    /// The encoded `FileDescriptorSet`, for gRPC reflection.
+    pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 }

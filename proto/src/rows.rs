@@ -28,7 +28,7 @@ pub struct Position {
 }
 
 /// Stands for a multiset of rows: a missing row changes it, and so does one that is read twice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RowDigest {
     pub count: u64,
     pub checksum: u64,

@@ -90,7 +90,7 @@ macro_rules! field_type {
 macro_rules! settings {
     ($($field:ident: $name:literal, $unit:ident, $default:literal, $min:literal..=$max:expr;)+) => {
         /// A value for every modelled key. Percentages are held as fractions.
-        #[derive(Clone, Debug, PartialEq)]
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
         pub struct MilvusSettings { $(pub $field: field_type!($unit),)+ }
 
         impl Default for MilvusSettings {

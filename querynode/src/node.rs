@@ -20,7 +20,7 @@ use crate::service::Service;
 use crate::worker::Segments;
 
 /// The machine that a node runs on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct NodeConfig {
     pub role: pb::Role,
     pub memory: Bytes,

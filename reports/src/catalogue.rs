@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-use shardstorm_proto::{Bug, Cause, Check, FaultKind, Probe, Profile, Switch, WorkloadKind};
+use shardstorm_proto::{
+    Bug, Cause, Check, EngineKind, FaultKind, Probe, Profile, Switch, WorkloadKind,
+};
 use shardstorm_scenarios::{CaseFile, Error, Scenario, built_in_names};
 use strum::{EnumMessage, IntoEnumIterator};
 
@@ -33,6 +35,7 @@ pub fn catalogue() -> Result<String, Error> {
         section("Checks", names::<Check>()),
         section("Causes of not-converged", names::<Cause>()),
         section("Probes", names::<Probe>()),
+        section("Engines", names::<EngineKind>()),
     ];
     Ok(sections.join("\n"))
 }

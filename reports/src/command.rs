@@ -13,7 +13,12 @@ pub(crate) fn rerun(summary: &Summary, result: &SweepResult, seed: Seed) -> Stri
         format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, word(value))
     };
     let sets = String::from_iter(result.overrides.iter().map(|change| option("set", change)));
-    format!("shardstorm run {source}{}{sets} --seed {seed}", option("profile", &result.profile))
+    let engine =
+        result.engine.map(|engine| option("engine", &engine.to_string())).unwrap_or_default();
+    format!(
+        "shardstorm run {source}{}{sets}{engine} --seed {seed}",
+        option("profile", &result.profile)
+    )
 }
 
 pub(crate) fn on_case(command: &str, case: &Path) -> String {

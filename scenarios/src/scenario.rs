@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use shardstorm_proto::{Behavior, Seed, StepKind};
+use shardstorm_proto::{Behavior, EngineKind, Seed, StepKind};
 
 use crate::behaviors::Behaviors;
 use crate::document::Node;
@@ -12,8 +12,8 @@ use crate::error::{Origin, Problem, quoted, suggestion};
 use crate::plan::Plan;
 use crate::source::Source;
 use crate::{
-    Error, Expansion, Expect, Input, Override, Schedule, expand, library, overrides, provenance,
-    read,
+    Error, Expansion, Expect, Input, Override, Schedule, engine, expand, library, overrides,
+    provenance, read,
 };
 
 #[derive(Clone, Debug)]
@@ -22,6 +22,7 @@ pub struct Scenario {
     overrides: Vec<Override>,
     plan: Arc<Plan>,
     behaviors: Behaviors,
+    engine: EngineKind,
 }
 
 /// The part that overrides leave alone.
@@ -77,7 +78,7 @@ impl Scenario {
             Path::new(&source.path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
         });
         let file = Arc::new(File { source, document, name, description, expects, listed });
-        Ok(Self { file, overrides: Vec::new(), plan, behaviors })
+        Ok(Self { file, overrides: Vec::new(), plan, behaviors, engine: EngineKind::DEFAULT })
     }
 
     /// This scenario with more overrides. Of two for one path, the later wins.
@@ -101,7 +102,17 @@ impl Scenario {
             }
             problem.in_file(&self.file.source)
         })?;
-        Ok(Self { file: Arc::clone(&self.file), overrides: all, plan, behaviors })
+        Self { overrides: all, plan, behaviors, ..self.clone() }.on(self.engine)
+    }
+
+    /// This scenario on an engine, which must be able to make its faults.
+    pub fn on(self, engine: EngineKind) -> Result<Self, Error> {
+        engine::check_plan(&self.plan, engine, self.path())?;
+        Ok(Self { engine, ..self })
+    }
+
+    pub fn engine(&self) -> EngineKind {
+        self.engine
     }
 
     /// The file with the `set` of one of its own expectations, in place of any other overrides.
@@ -111,6 +122,7 @@ impl Scenario {
             overrides: expect.set.clone(),
             plan: Arc::clone(&expect.plan),
             behaviors: expect.behaviors.clone(),
+            engine: self.engine,
         }
     }
 
@@ -180,7 +192,7 @@ impl Scenario {
     }
 
     pub fn expand(&self, seed: Seed) -> Expansion {
-        expand::expand(&self.plan, seed)
+        expand::expand(&self.plan, seed, self.engine)
     }
 
     /// Every `[[workload]]` and then every `[[fault]]`.

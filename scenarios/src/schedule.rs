@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use shardstorm_proto::settings::Key;
 use shardstorm_proto::{
-    Bytes, CollectionId, FaultKind, FieldId, Lose, MilvusSettings, Probe, RpcMethod, Seed,
-    ShardFilter, StepKind, WorkloadKind,
+    Bytes, CollectionId, EngineKind, FaultKind, FieldId, Lose, MilvusSettings, Probe, RpcMethod,
+    Seed, ShardFilter, StepKind, WorkloadKind,
 };
 use strum::{Display, EnumString, VariantNames};
 
@@ -19,6 +19,8 @@ pub use crate::cluster::{Cluster, Machine, Pool};
 pub struct Schedule {
     /// Drives what is drawn during the run: latencies, the phases of loops, map orders.
     pub seed: Seed,
+    /// It is part of what fixes a run's events, and so of a saved case.
+    pub engine: EngineKind,
     pub cluster: Cluster,
     /// The first has the id 1, and so on.
     pub collections: Vec<Collection>,

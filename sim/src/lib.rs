@@ -2,18 +2,76 @@
 //!
 //! This crate is internal to shardstorm and has no stable API.
 
+mod core;
 mod event_driven;
+mod machines;
+mod os;
+mod process;
+mod stepped;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use event_driven::{World, simulate};
 use futures_util::future::BoxFuture;
+pub use os::{Standalone, serve_for_rig};
 use shardstorm_platform::{Armed, Platform};
-use shardstorm_proto::{Call, Host, Record, StepId};
+use shardstorm_proto::{Call, EngineKind, Host, Record, Seed, StepId};
+
+/// The fixed facts of a run.
+pub struct World {
+    pub seed: Seed,
+    /// Every host that may ever run a process, since turmoil-net cannot add one later.
+    pub hosts: Vec<Host>,
+    pub latency: (Duration, Duration),
+    pub sink: Sink,
+    /// Whether to keep every call for [`Engine::take_calls`].
+    pub keeps_calls: bool,
+}
+
+/// Runs `driver` to its end on this thread, in a new cluster that has no process yet.
+///
+/// # Panics
+///
+/// If the rig's own code fails. A panic in a service is an event instead.
+pub fn run<T: 'static>(
+    kind: EngineKind,
+    world: World,
+    driver: impl AsyncFnOnce(Arc<dyn Engine>) -> T + 'static,
+) -> T {
+    let ended = match kind {
+        EngineKind::TurmoilNet => event_driven::run(world, driver),
+        EngineKind::Turmoil => stepped::run(world, driver),
+        EngineKind::Processes => os::run(world, driver),
+    };
+    ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
 
 /// A process's main function. The process lives on after it returns, until it exits or is killed.
-pub type Program = Box<dyn FnOnce(Platform) -> BoxFuture<'static, ()> + Send>;
+pub type Main = Box<dyn FnOnce(Platform) -> BoxFuture<'static, ()> + Send>;
+
+/// What a process runs.
+pub struct Program {
+    pub main: Main,
+    /// How this executable runs the same as a child. With none, it always runs inside the rig.
+    pub as_child: Option<ChildCommand>,
+}
+
+pub struct ChildCommand {
+    /// They must lead to [`serve_for_rig`].
+    pub arguments: Vec<String>,
+    /// What that makes the main function from.
+    pub description: String,
+}
+
+impl Program {
+    pub fn new<F>(main: impl FnOnce(Platform) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Self { main: Box::new(|platform| Box::pin(main(platform))), as_child: None }
+    }
+}
 
 /// Receives each event as it happens. It must not call back into the engine.
 pub type Sink = Box<dyn Fn(Record) + Send + Sync>;
@@ -32,6 +90,7 @@ pub trait Engine: Send + Sync {
     fn set_paused(&self, host: Host, paused: bool);
     /// Arms a failpoint in the host's process, and in any that starts there later.
     fn arm(&self, host: Host, armed: Armed);
+    /// A run is refused beforehand if its engine cannot make one of its impairments.
     fn impair(&self, impairment: Impairment);
     /// Takes back the step's failpoints and impairments.
     fn heal(&self, step: StepId);

@@ -8,8 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use shardstorm_platform::{Connection, Platform};
 use shardstorm_proto::event::{Exit, RigEvent};
-use shardstorm_proto::{Event, Host, Seed, StepId};
-use shardstorm_sim::{Engine, Impairment, LinkEffect, Program, World, simulate};
+use shardstorm_proto::{EngineKind, Event, Host, Seed, StepId};
+use shardstorm_sim::{Engine, Impairment, LinkEffect, Program, World, run};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -33,11 +33,23 @@ fn echo() -> Program {
             });
         }
     };
-    Box::new(move |platform| Box::pin(serve(platform)))
+    Program::new(serve)
 }
 
+trait Test: AsyncFnOnce(Arc<dyn Engine>, Box<dyn Connection>) + 'static {}
+impl<T: AsyncFnOnce(Arc<dyn Engine>, Box<dyn Connection>) + 'static> Test for T {}
+
 /// Runs a test that is connected to the server, and returns the events.
-fn with_server(test: impl AsyncFnOnce(Arc<dyn Engine>, Box<dyn Connection>)) -> Vec<Event> {
+fn with_server(test: impl Test) -> Vec<Event> {
+    with_server_on(EngineKind::TurmoilNet, test)
+}
+
+/// For what both simulations must do alike.
+fn on_both(test: impl Test + Copy) -> [Vec<Event>; 2] {
+    [EngineKind::TurmoilNet, EngineKind::Turmoil].map(|kind| with_server_on(kind, test))
+}
+
+fn with_server_on(kind: EngineKind, test: impl Test) -> Vec<Event> {
     let events = Arc::new(Mutex::new(Vec::new()));
     let seen = events.clone();
     let sink = Box::new(move |record: shardstorm_proto::Record| seen.lock().push(record.event));
@@ -48,7 +60,7 @@ fn with_server(test: impl AsyncFnOnce(Arc<dyn Engine>, Box<dyn Connection>)) -> 
         sink,
         keeps_calls: false,
     };
-    simulate(world, async |engine| {
+    run(kind, world, async move |engine| {
         let stream = restart(&*engine).await;
         test(engine, stream).await;
     });
@@ -83,7 +95,7 @@ fn a_round_trip_takes_two_latencies_and_a_delay_adds_to_one() {
 
 #[test]
 fn a_cut_link_holds_bytes_and_delivers_them_in_order_when_it_heals() {
-    let events = with_server(async |engine, mut stream| {
+    let both = on_both(async |engine, mut stream| {
         engine.impair(towards_server(LinkEffect::Cut));
         for byte in [1, 2] {
             stream.write_u8(byte).await.unwrap();
@@ -92,7 +104,9 @@ fn a_cut_link_holds_bytes_and_delivers_them_in_order_when_it_heals() {
         engine.heal(STEP);
         assert_eq!(stream.read_u16().await.unwrap(), 0x0102);
     });
-    assert_eq!(events[1..], [RigEvent::StepTookEffect { step: STEP }.into()]);
+    for events in both {
+        assert_eq!(events[1..], [RigEvent::StepTookEffect { step: STEP }.into()]);
+    }
 }
 
 #[test]
@@ -124,7 +138,7 @@ fn a_reset_ends_the_connection_and_not_the_server() {
 
 #[test]
 fn a_frozen_process_answers_when_it_thaws() {
-    with_server(async |engine, mut stream| {
+    on_both(async |engine, mut stream| {
         engine.set_paused(SERVER, true);
         assert!(timeout(MINUTE, round_trip(&mut stream)).await.is_err());
         engine.set_paused(SERVER, false);
@@ -134,7 +148,7 @@ fn a_frozen_process_answers_when_it_thaws() {
 
 #[test]
 fn a_killed_process_closes_its_sockets_and_its_successor_has_its_address() {
-    with_server(async |engine, mut stream| {
+    on_both(async |engine, mut stream| {
         engine.kill(SERVER);
         assert!(round_trip(&mut stream).await.is_err());
         assert!(engine.platform().dial(&SERVER.address()).await.is_err());
@@ -175,7 +189,7 @@ fn a_service_that_never_waits_is_ended_and_the_clock_moves_on() {
             cx.waker().wake_by_ref();
             std::task::Poll::Pending
         });
-        engine.start(SERVER, Box::new(|_| Box::pin(spin)));
+        engine.start(SERVER, Program::new(|_| spin));
         sleep(MINUTE).await;
         assert!(!engine.is_running(SERVER));
     });

@@ -2,7 +2,6 @@ use std::path::PathBuf;
 
 use clap::Args;
 use shardstorm_chaos::sweep::{Kind, Sweep};
-use shardstorm_scenarios::Scenario;
 
 use crate::exit::{Exit, Failure};
 use crate::options::SweepOptions;
@@ -26,7 +25,7 @@ pub(crate) struct Compare {
 impl Compare {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         let options = &self.options;
-        let scenario = Scenario::open(&self.scenario)?.with(&options.set)?;
+        let scenario = options.machine.scenario(&self.scenario, &options.set)?;
         let sweep = Sweep::new(Kind::Compare, &scenario, &self.profiles, options.scope()?)?;
         Workplace::open(options)?
             .run(&sweep, options, None, |dossier, keeper| sweep.run(dossier, keeper))

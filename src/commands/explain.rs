@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use shardstorm_scenarios::{CaseFile, Override};
+use shardstorm_scenarios::Override;
 
 use crate::console;
 use crate::exit::{Exit, Failure};
@@ -25,7 +25,8 @@ pub(crate) struct Explain {
 
 impl Explain {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
-        let case = CaseFile::open(&self.case)?.varied(self.profile.as_deref(), &self.set)?;
+        let case =
+            self.machine.repeatable_case(&self.case)?.varied(self.profile.as_deref(), &self.set)?;
         let bench = self.machine.bench();
         let inquiry = bench.inquire(&case)?;
         console::print(&shardstorm_reports::explain(&case, &inquiry, &bench.try_remedies(&case)))?;

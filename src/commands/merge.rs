@@ -7,7 +7,7 @@ use shardstorm_reports::read_folder;
 use shardstorm_scenarios::Known;
 
 use crate::exit::{Exit, Failure};
-use crate::options::{Judging, Machine, Output};
+use crate::options::{Jobs, Judging, Output};
 use crate::sweeping;
 
 /// Join the parts of a run, a comparison or a night; exit as that command would
@@ -20,7 +20,7 @@ pub(crate) struct Merge {
     #[command(flatten)]
     judging: Judging,
     #[command(flatten)]
-    machine: Machine,
+    jobs: Jobs,
     #[command(flatten)]
     output: Output,
 }
@@ -40,7 +40,7 @@ impl Merge {
         let Merged { mut dossier, unfinished } = merge(parts.collect::<Result<_, Failure>>()?)
             .map_err(|error| Failure::new(Exit::BadInput, error))?;
         self.judge(&mut dossier)?;
-        let (mut folder, bench) = (self.output.claim()?, self.machine.bench());
+        let (mut folder, bench) = (self.output.claim()?, self.jobs.bench());
         let exit = sweeping::deliver(&mut folder, &dossier, self.output.json, &bench)?;
         let parts = &dossier.summary.request.parts;
         let missing =

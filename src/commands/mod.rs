@@ -1,6 +1,7 @@
 //! One file for each command. A struct's comments are its `--help`.
 
 pub(crate) mod compare;
+pub(crate) mod completions;
 pub(crate) mod explain;
 pub(crate) mod import;
 pub(crate) mod list;
@@ -12,6 +13,8 @@ pub(crate) mod regress;
 pub(crate) mod replay;
 pub(crate) mod report;
 pub(crate) mod run;
+pub(crate) mod schema;
+pub(crate) mod serve;
 pub(crate) mod show;
 pub(crate) mod shrink;
 pub(crate) mod validate;

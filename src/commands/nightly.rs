@@ -10,7 +10,7 @@ use shardstorm_proto::Seed;
 use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, built_in_names};
 
 use crate::exit::{Exit, Failure};
-use crate::options::{Judging, SweepOptions, time};
+use crate::options::{Judging, SweepOptions, require_repeatable, time};
 use crate::sweeping::Workplace;
 use crate::{console, sweeping};
 
@@ -55,6 +55,7 @@ impl Nightly {
         {
             console::note("warning: there is no --baseline, so no drift can fail this night");
         }
+        require_repeatable(options.machine.engine)?;
         let scenarios = self.open_scenarios()?;
         let mut cases = CaseFile::built_in()?;
         for path in &self.cases {
@@ -101,7 +102,7 @@ impl Nightly {
         let built_in = Vec::from_iter(built_in_names().map(PathBuf::from));
         let mut scenarios = Vec::<Scenario>::new();
         for path in if self.scenarios.is_empty() { &built_in } else { &self.scenarios } {
-            let scenario = Scenario::open(path)?;
+            let scenario = self.options.machine.scenario(path, &[])?;
             if let Some(twin) = scenarios.iter().find(|other| other.name() == scenario.name()) {
                 let (one, other, name) = (twin.path(), scenario.path(), scenario.name());
                 let message = format!("`{one}` and `{other}` are both called `{name}`; rename one");

@@ -7,11 +7,11 @@ use clap::Args;
 use shardstorm_chaos::plan::{Event, PlanError, Question, Vary};
 use shardstorm_proto::Seed;
 use shardstorm_reports::{json, terminal};
-use shardstorm_scenarios::{Override, Scenario, Setup, suggestion};
+use shardstorm_scenarios::{Override, Setup, suggestion};
 use strum::{VariantArray, VariantNames};
 
 use crate::exit::{Exit, Failure};
-use crate::options::{Machine, Output, time};
+use crate::options::{Machine, Output, require_repeatable, time};
 use crate::progress::Bar;
 use crate::{console, sweeping};
 
@@ -110,7 +110,8 @@ impl Plan {
                 "--within must be from 1s to the limit of 7 days",
             ));
         }
-        let scenario = Scenario::open(&self.scenario)?.with(&self.set)?;
+        require_repeatable(self.machine.engine)?;
+        let scenario = self.machine.scenario(&self.scenario, &self.set)?;
         scenario.check_plannable()?;
         let mut setups = Vec::<Setup>::new();
         let default = [scenario.default_profile().to_owned()];

@@ -31,7 +31,7 @@ fn status(name: &str) -> Result<CaseStatus, &'static str> {
 
 impl Promote {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
-        let file = CaseFile::open(&self.case)?;
+        let file = self.machine.repeatable_case(&self.case)?;
         filing::prepare_folder(&self.to)?;
         let bar = Bar::start(None)?;
         let watch = |progress| bar.show(Progress::Shrinking(file.case().claim, progress));

@@ -33,6 +33,8 @@ impl Regress {
         for path in &self.paths {
             files.extend(CaseFile::open_all(path)?);
         }
+        let files = files.into_iter().map(|file| file.on(self.machine.engine));
+        let files = files.collect::<Result<Vec<_>, _>>()?;
         let (folder, bench, bar) = (self.output.claim()?, self.machine.bench(), Bar::start(None)?);
         let total = files.len();
         let mut reports = bench.regress(&files, |done| bar.show(Progress::Cases { done, total }));

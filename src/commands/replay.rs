@@ -49,7 +49,8 @@ struct Printed<'a> {
 impl Replay {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         let file = CaseFile::open(&self.case)?;
-        let case = file.varied(self.profile.as_deref(), &self.set)?;
+        let moved = CaseFile::open(&self.case)?.on(self.machine.engine)?;
+        let case = moved.varied(self.profile.as_deref(), &self.set)?;
         self.refuse_to_overwrite(&file)?;
         let mut folder = self.out.as_deref().map(OutputFolder::claim).transpose()?;
         let trace = self.trace.as_deref().map(|path| (path, TraceFormat::of(path)));

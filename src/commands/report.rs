@@ -4,7 +4,7 @@ use clap::Args;
 use shardstorm_reports::{OutputFolder, Stored, json, read_summary, terminal};
 
 use crate::exit::{Exit, Failure};
-use crate::options::Machine;
+use crate::options::Jobs;
 use crate::{console, sweeping};
 
 /// Print a stored result, and write its report and its other files again
@@ -18,7 +18,7 @@ pub(crate) struct Report {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    machine: Machine,
+    jobs: Jobs,
 }
 
 impl Report {
@@ -28,7 +28,7 @@ impl Report {
         match OutputFolder::reopen(&self.folder)? {
             (folder, Some(Stored::Sweep(dossier))) => {
                 sweeping::print(&dossier.summary, self.json, Some(folder.path()))?;
-                console::wrote(&folder.render(&dossier, &self.machine.bench())?);
+                console::wrote(&folder.render(&dossier, &self.jobs.bench())?);
             }
             (folder, Some(Stored::Regression(regression))) => {
                 let text =

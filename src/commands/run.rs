@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use clap::Args;
 use shardstorm_chaos::sweep::{Kind, Scope, Sweep};
 use shardstorm_proto::Probe;
-use shardstorm_scenarios::Scenario;
 
 use crate::exit::{Exit, Failure};
 use crate::options::{SweepOptions, probe};
@@ -30,7 +29,7 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         let options = &self.options;
-        let scenario = Scenario::open(&self.scenario)?.with(&options.set)?;
+        let scenario = options.machine.scenario(&self.scenario, &options.set)?;
         let scope = Scope { until: self.until, ..options.scope()? };
         let sweep = Sweep::new(Kind::Run, &scenario, self.profile.as_slice(), scope)?;
         Workplace::open(options)?

@@ -3,7 +3,6 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use shardstorm_chaos::sweep::Progress;
 use shardstorm_proto::Probe;
-use shardstorm_scenarios::CaseFile;
 
 use crate::exit::{Exit, Failure};
 use crate::filing;
@@ -28,7 +27,7 @@ pub(crate) struct Shrink {
 
 impl Shrink {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
-        let file = CaseFile::open(&self.case)?;
+        let file = self.machine.repeatable_case(&self.case)?;
         let mut case = file.case().clone();
         case.claim = self.keep.map_or(case.claim, |probe| case.claim.keeping(probe));
         let path = self.output.unwrap_or_else(|| Path::new(file.name()).with_extension("min.toml"));

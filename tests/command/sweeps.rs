@@ -99,7 +99,7 @@ fn bad_input_exits_2_before_anything_is_written() {
         ("run small.toml --set bugs=all-ready", "did you mean `all-ready-gate`?"),
         ("run small.toml --set cluster.memory=8s", "--set cluster.memory=8s"),
         ("run small.toml --set nodes", "PATH=VALUE"),
-        ("run small.toml --engine processes", "`processes` is not supported yet"),
+        ("run small.toml --engine process", "did you mean `processes`?"),
         ("run small.toml --runs 0", "--runs"),
         ("run small.toml --recheck 2", "from 0 to 1"),
         ("run small.toml --seed 1 --runs 5", "cannot be used with"),

@@ -63,7 +63,8 @@ impl Bench {
             (false, _) => Replayed::OtherFindings,
         };
         let varied = case.setup.behavior != saved.setup.behavior || case.schedule != saved.schedule;
-        let mut result = SweepResult::named(&case.scenario, &case.setup, changes);
+        let mut result =
+            SweepResult::named(&case.scenario, case.schedule.engine, &case.setup, changes);
         result.add_run(&case.schedule, &outcome);
         let sources = [(case.scenario.clone(), file.name().to_owned())].into();
         let summary = Summary::new(origin, sources, request_of(case), vec![result]);

@@ -5,15 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shardstorm_coord::DelegatorHosts;
 use shardstorm_platform::wait_until;
-use shardstorm_proto::{Host, pb};
-use shardstorm_querynode::NodeConfig;
+use shardstorm_proto::Host;
 use shardstorm_scenarios::schedule::{Action, Schedule, Workload};
-use shardstorm_sim::Program;
 use tokio::sync::Notify;
 
 use super::Rig;
+use crate::Service;
 
 /// How long a process that ended by itself stays down.
 const RESTART_DELAY: Duration = Duration::from_secs(10);
@@ -99,51 +97,10 @@ impl Rig {
         loop {
             wait_until(&self.fleet.changed, || self.fleet.should_run(host).then_some(())).await;
             let exit = self.journal.next_exit(host);
-            self.engine.start(host, self.program(host));
+            self.engine.start(host, Service::on(host, &self.schedule, self.behavior).program());
             exit.await;
             if !self.fleet.state.lock().ended_on_purpose.remove(&host) {
                 tokio::time::sleep(RESTART_DELAY).await;
-            }
-        }
-    }
-
-    fn program(&self, host: Host) -> Program {
-        let (cluster, settings, behavior) =
-            (&self.schedule.cluster, self.settings.clone(), self.behavior);
-        match host {
-            Host::Meta => {
-                let speed = cluster.storage_speed;
-                Box::new(move |platform| Box::pin(shardstorm_meta::run(platform, settings, speed)))
-            }
-            Host::Coord => {
-                let hosts = match cluster.streaming_nodes {
-                    0 => DelegatorHosts::QueryNodes,
-                    _ => DelegatorHosts::StreamingNodes,
-                };
-                Box::new(move |platform| {
-                    Box::pin(shardstorm_coord::run(platform, hosts, settings, behavior))
-                })
-            }
-            _ => {
-                let machine = cluster.machine_of(host);
-                let config = NodeConfig {
-                    role: if matches!(host, Host::QueryNode(_)) {
-                        pb::Role::QueryNode
-                    } else {
-                        pb::Role::StreamingNode
-                    },
-                    memory: machine.memory,
-                    base_memory: machine.base_memory,
-                    cpus: machine.cpus,
-                    load_speed: machine.load_speed,
-                    load_overhead: machine.load_overhead,
-                    load_peak: machine.load_peak,
-                    disk: machine.disk,
-                    shares_storage: cluster.storage_speed.is_some(),
-                };
-                Box::new(move |platform| {
-                    Box::pin(shardstorm_querynode::run(platform, config, settings, behavior))
-                })
             }
         }
     }

@@ -14,7 +14,7 @@ use shardstorm_platform::{Latch, Platform};
 use shardstorm_proto::event::RigEvent;
 use shardstorm_proto::{Behavior, MilvusSettings, Seed, StepId, Timestamp};
 use shardstorm_scenarios::schedule::{Action, Lasts, Schedule, Step};
-use shardstorm_sim::{Engine, World, simulate};
+use shardstorm_sim::{Engine, World};
 
 use self::fleet::Fleet;
 use self::journal::Journal;
@@ -49,7 +49,7 @@ pub(crate) fn run(
         }),
         keeps_calls: recording == Recording::WithCalls,
     };
-    simulate(world, async |engine| {
+    shardstorm_sim::run(schedule.engine, world, async move |engine| {
         let platform = engine.platform();
         let rig = Arc::new(Rig {
             fleet: Fleet::new(&schedule),

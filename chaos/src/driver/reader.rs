@@ -11,6 +11,7 @@ use shardstorm_platform::grpc::{CoordClient, MetaClient, NodeClient};
 use shardstorm_platform::{Platform, Ticker};
 use shardstorm_proto::event::{RigEvent, RowsRead, ShardRead};
 use shardstorm_proto::{Address, ChannelId, CollectionId, ErrorCode, Host, NodeId, pb};
+use shardstorm_sim::Program;
 use tokio::sync::Semaphore;
 
 use super::Rig;
@@ -59,7 +60,7 @@ impl Rig {
                 platform.spawn(Arc::new(reader).keep_reading());
             }
         };
-        self.engine.start(Host::Proxy, Box::new(move |platform| Box::pin(program(platform))));
+        self.engine.start(Host::Proxy, Program::new(program));
     }
 }
 

@@ -12,7 +12,7 @@ pub enum Mismatch {
     Kind(Kind, Kind),
     #[error("they come from different builds, {0} and {1}; use one binary for all")]
     Build(String, String),
-    #[error("they ran different scenarios, profiles or overrides: {0}, and {1}")]
+    #[error("they ran different scenarios, profiles, overrides or engines: {0}, and {1}")]
     Subjects(String, String),
     #[error("they ran different versions of the scenario `{0}`")]
     Text(String),
@@ -56,7 +56,9 @@ pub(super) fn check_same_work(one: &Summary, other: &Summary) -> Result<(), Mism
         let [mine, theirs] = [one, other].map(|summary| summary.results.get(index));
         let shape = |result: &SweepResult| result.tables.len();
         match (mine, theirs) {
-            (Some(mine), Some(theirs)) if mine.identity() == theirs.identity() => {
+            (Some(mine), Some(theirs))
+                if mine.identity() == theirs.identity() && mine.engine == theirs.engine =>
+            {
                 if asked.subjects[index] != also_asked.subjects[index]
                     || shape(mine) != shape(theirs)
                 {

@@ -152,7 +152,7 @@ impl Sweep {
                 wanted.push((scenario.clone(), profile, Terms::default()));
             }
             for (scenario, profile, terms) in wanted {
-                let scenario = scenario.with(changes)?;
+                let scenario = scenario.with(changes)?.on(scenario.engine())?;
                 let setup =
                     Setup { profile: profile.to_owned(), behavior: scenario.behavior(profile)? };
                 arms.push(Arm { scenario, setup, expects: vec![terms] });

@@ -198,7 +198,8 @@ impl Sweep {
         let arms = &self.arms[arms];
         let expansion = arms[0].scenario.expand(seed);
         // The seed alone decides, so that a split sweep rechecks what a whole one would.
-        let rechecked = seed.stream("recheck").chance(self.scope.recheck);
+        let rechecked = seed.stream("recheck").chance(self.scope.recheck)
+            && expansion.schedule.engine.is_deterministic();
         let outcomes = arms.iter().map(|arm| {
             let checked = self.run_checked(&expansion.schedule, &arm.setup, rechecked);
             checked.map_err(|difference| RigFailure {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::{
-    Bugs, Cause, Check, FaultKind, Finding, Probe, Seed, Signature, StepKind, Switch, whole_millis,
+    Bugs, Cause, Check, EngineKind, FaultKind, Finding, Probe, Seed, Signature, StepKind, Switch,
+    whole_millis,
 };
 use shardstorm_scenarios::{Expansion, Override, Scenario, Schedule, Setup, Terms};
 use strum::{Display, IntoEnumIterator};
@@ -24,6 +25,9 @@ pub struct SweepResult {
     pub behavior: BTreeMap<String, String>,
     /// As `PATH=VALUE`, in order.
     pub overrides: Vec<String>,
+    /// Absent for the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<EngineKind>,
     /// The seeds that ran, in order, with a gap between any two ranges.
     pub seeds: Vec<Seeds>,
     pub runs: u64,
@@ -131,11 +135,16 @@ impl SweepResult {
             due: 0,
             took_effect: 0,
         };
-        let named = Self::named(scenario.name(), setup, scenario.overrides());
+        let named = Self::named(scenario.name(), scenario.engine(), setup, scenario.overrides());
         Self { tables: scenario.tables().map(unused).collect(), ..named }
     }
 
-    pub(crate) fn named(scenario: &str, setup: &Setup, changes: &[Override]) -> Self {
+    pub(crate) fn named(
+        scenario: &str,
+        engine: EngineKind,
+        setup: &Setup,
+        changes: &[Override],
+    ) -> Self {
         let value = |switch: Switch| (switch.to_string(), setup.behavior.get(switch).to_owned());
         let bugs = Some(setup.behavior.bugs).filter(|bugs| !bugs.is_empty());
         let bugs = bugs.map(|bugs| (Bugs::KEY.to_owned(), bugs.to_string()));
@@ -143,6 +152,7 @@ impl SweepResult {
             scenario: scenario.to_owned(),
             profile: setup.profile.clone(),
             behavior: Switch::iter().map(value).chain(bugs).collect(),
+            engine: (engine != EngineKind::DEFAULT).then_some(engine),
             overrides: changes.iter().map(ToString::to_string).collect(),
             ..Self::default()
         }
@@ -163,7 +173,8 @@ impl SweepResult {
     }
 
     pub fn title(&self) -> String {
-        format!("{} under {}", self.scenario, self.setup())
+        let engine = self.engine.map(|engine| format!(" on {engine}")).unwrap_or_default();
+        format!("{} under {}{engine}", self.scenario, self.setup())
     }
 
     pub fn figure(&self, name: FigureName) -> &Distribution {

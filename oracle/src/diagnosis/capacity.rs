@@ -22,13 +22,15 @@ impl Stall<'_> {
             <= node.memory.capacity.scaled(self.settings.overloaded_memory_threshold)
     }
 
-    /// The collection's compacted inputs and flushed growing segments on a node, all of which
-    /// stay until a newer target is current.
+    /// The collection's compacted inputs and flushed growing segments on a node, which stay until
+    /// next is current. A compacted input that next itself names would stay even then.
     fn kept_for_promotion(&self, node: NodeId) -> Bytes {
         let own =
             resident(self.picture).into_iter().filter(|(_, channel)| channel.collection == self.id);
         let kept = own.filter(|(segment, _)| {
-            !self.collection.live.contains(segment) || !self.picture.holds(node, *segment)
+            let is_wanted = self.collection.live.contains(segment)
+                || self.collection.next.as_ref().is_some_and(|next| next.names(*segment));
+            !is_wanted || !self.picture.holds(node, *segment)
         });
         let shares = kept.flat_map(|(segment, channel)| retained(segment, channel, self.picture));
         shares.filter(|&(holder, _)| holder == node).map(|(_, bytes)| bytes).sum()

@@ -5,6 +5,7 @@
 
 mod channel;
 mod clients;
+mod inspection;
 mod server;
 
 pub use clients::{CoordClient, MetaClient, NodeClient};

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::sync::Arc;
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -10,12 +11,14 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use shardstorm_proto::{Lose, Reply, Result, pb};
 use tonic::body::Body;
+use tonic::server::NamedService;
 use tower_service::Service;
 
+use super::inspection::Inspection;
 use crate::Platform;
 
-type Request = http::Request<Incoming>;
-type Response = http::Response<Body>;
+pub(super) type Request = http::Request<Incoming>;
+pub(super) type Response = http::Response<Body>;
 
 /// What a tonic handler returns.
 pub type Answer<R> = Result<tonic::Response<R>, tonic::Status>;
@@ -34,16 +37,18 @@ pub fn ack(result: Result<()>) -> Answer<pb::Ack> {
 pub async fn serve<S>(platform: &Platform, service: S)
 where
     S: Service<Request, Response = Response, Error = Infallible, Future: Send>,
-    S: Clone + Send + 'static,
+    S: NamedService + Clone + Send + 'static,
 {
     let mut listener = platform.listen().await.expect("the engine gives each process an address");
-    let process = platform.clone();
+    let (process, inspection) = (platform.clone(), Arc::new(Inspection::new(platform, S::NAME)));
     platform.spawn(async move {
         loop {
             let Ok(stream) = poll_fn(|cx| listener.poll_accept(cx)).await else { continue };
-            let (platform, service) = (process.clone(), service.clone());
-            let handler =
-                service_fn(move |request| handle(platform.clone(), service.clone(), request));
+            let (platform, service, inspection) =
+                (process.clone(), service.clone(), inspection.clone());
+            let handler = service_fn(move |request| {
+                handle(platform.clone(), service.clone(), inspection.clone(), request)
+            });
             let connection = Builder::new(process.clone())
                 // The header would put the wall clock on the wire.
                 .auto_date_header(false)
@@ -59,11 +64,16 @@ where
 async fn handle<S>(
     platform: Platform,
     mut service: S,
+    inspection: Arc<Inspection>,
     request: Request,
 ) -> Result<Response, Infallible>
 where
     S: Service<Request, Response = Response, Error = Infallible>,
 {
+    if Inspection::is_asked(&request) {
+        // Boxed, so that the future of every other call stays small.
+        return Box::pin(inspection.answer(request)).await;
+    }
     match platform.failpoints().rpc_error(request.uri().path()) {
         None => return service.call(request).await,
         // An unread body would make h2 reset the stream, and it times those by the wall clock.

@@ -114,6 +114,12 @@ fn story(case: &Case, bench: &Bench) -> Markup {
     if [Some(Signature::SPIN), Some(Signature::RIG_PANIC)].contains(&case.claim.finding()) {
         return html! { p { "A run that hangs or breaks the rig is not run again for its timeline." } };
     }
+    if !case.schedule.engine.is_deterministic() {
+        return html! { p {
+            "A run in real time cannot be repeated for its timeline. "
+            code { "explain --engine turmoil-net" } " tries the case in the simulation."
+        } };
+    }
     let Ok(inquiry) = bench.inquire(case) else {
         return html! { p.doubtful { "This build runs the case differently, and does not find it there." } };
     };

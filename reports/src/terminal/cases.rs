@@ -13,6 +13,9 @@ pub fn replay(case: &Case, replay: &Replay, folder: Option<&Path>) -> String {
     let (claim, setup, comparison) = (case.claim.main(), &case.setup, replay.comparison);
     let why = match comparison.varied {
         true => "the options changed the run".to_owned(),
+        false if !case.schedule.engine.is_deterministic() => {
+            "no run in real time repeats".to_owned()
+        }
         false => format!("this build runs it differently from {}, which saved it", case.version),
     };
     let (tone, word, sentence) = match comparison.outcome {

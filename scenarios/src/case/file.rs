@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use shardstorm_proto::Profile;
+use shardstorm_proto::{EngineKind, Profile};
 use strum::VariantNames;
 
 use super::{Case, Setup};
 use crate::document::Node;
 use crate::error::{Problem, quoted, suggestion};
 use crate::source::Source;
-use crate::{Error, Override, library, overrides, read};
+use crate::{Error, Override, engine, library, overrides, read};
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 
@@ -82,7 +82,9 @@ impl CaseFile {
 
     pub(crate) fn read(source: Source, path: Option<PathBuf>) -> Result<Self, Error> {
         let case = read::case_document(&source.text).and_then(|document| read::case(&document));
-        Ok(Self { case: case.map_err(|problem| problem.in_file(&source))?, source, path })
+        let case = case.map_err(|problem| problem.in_file(&source))?;
+        engine::check_schedule(&case.schedule, &source.path)?;
+        Ok(Self { case, source, path })
     }
 
     pub fn case(&self) -> &Case {
@@ -97,6 +99,13 @@ impl CaseFile {
     /// A built-in case has none.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
+    }
+
+    /// This file as if it named that engine, if one is given.
+    pub fn on(mut self, engine: Option<EngineKind>) -> Result<Self, Error> {
+        self.case.schedule.engine = engine.unwrap_or(self.case.schedule.engine);
+        engine::check_schedule(&self.case.schedule, self.name())?;
+        Ok(self)
     }
 
     /// The case with all the switches of another profile, and then with `changes`.
@@ -134,7 +143,7 @@ impl CaseFile {
             read::case(&document)
         };
         let mut case = reread().map_err(|problem: Problem| problem.in_file(&self.source))?;
-        case.setup.profile = setup.profile;
+        (case.setup.profile, case.schedule.engine) = (setup.profile, self.case.schedule.engine);
         Ok(case)
     }
 }

@@ -7,7 +7,7 @@ use std::fmt::{self, Formatter};
 use std::time::Duration;
 
 use shardstorm_proto::settings::{Key, Unit};
-use shardstorm_proto::{Bugs, Bytes, Switch};
+use shardstorm_proto::{Bugs, Bytes, EngineKind, Switch};
 use strum::IntoEnumIterator;
 
 use super::step_text::step_in_full;
@@ -31,6 +31,9 @@ impl fmt::Display for Case {
         writeln!(f, "status = \"{}\"", self.status)?;
         // As text, because TOML's integers are signed.
         writeln!(f, "seed = \"{}\"\ndigest = \"{:016x}\"", schedule.seed, self.digest)?;
+        if schedule.engine != EngineKind::DEFAULT {
+            writeln!(f, "engine = \"{}\"", schedule.engine)?;
+        }
         writeln!(f, "version = {}", text(&self.version))?;
         setup(f, "behavior", &self.setup)?;
         if let Some(cure) = &self.passes_with {

@@ -9,7 +9,7 @@ mod workload;
 
 use std::time::Duration;
 
-use shardstorm_proto::{CollectionId, Seed};
+use shardstorm_proto::{CollectionId, EngineKind, Seed};
 
 pub(crate) use self::fault::target;
 use crate::TableId;
@@ -28,7 +28,7 @@ pub struct Expansion {
     pub tables: Vec<TableId>,
 }
 
-pub(crate) fn expand(plan: &Plan, seed: Seed) -> Expansion {
+pub(crate) fn expand(plan: &Plan, seed: Seed, engine: EngineKind) -> Expansion {
     let draws = Draws(seed.child("scenario"));
     let mut world = World {
         cluster: cluster(&plan.cluster, draws.of("cluster")),
@@ -54,6 +54,7 @@ pub(crate) fn expand(plan: &Plan, seed: Seed) -> Expansion {
         plan.milvus.iter().map(|(&key, value)| (key, draws.of("milvus").value(key, value).0));
     let mut schedule = Schedule {
         seed,
+        engine,
         cluster: world.cluster,
         collections: world.members.into_iter().map(|member| member.drawn).collect(),
         milvus: milvus.collect(),

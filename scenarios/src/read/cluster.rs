@@ -19,9 +19,20 @@ pub(super) const MACHINE_KEYS: &[&str] =
 pub(super) const CLUSTER_KEYS: &[&str] = &["nodes", "streaming_nodes", "latency"];
 pub(super) const RUN_KEYS: &[&str] = &["start", "duration", "settle", "quiet", "read_every"];
 
+pub(super) fn cluster_keys() -> Vec<&'static str> {
+    [CLUSTER_KEYS, MACHINE_KEYS, &["disk", "storage_speed", "pool"]].concat()
+}
+
+pub(super) fn pool_keys() -> Vec<&'static str> {
+    [&["name", "nodes", "streaming", "disk"], MACHINE_KEYS].concat()
+}
+
+pub(super) fn run_keys() -> Vec<&'static str> {
+    [RUN_KEYS, &["within"]].concat()
+}
+
 pub(super) fn cluster(document: &Node) -> Result<ClusterPlan> {
-    let keys = [CLUSTER_KEYS, MACHINE_KEYS, &["disk", "storage_speed", "pool"]].concat();
-    let fields = Fields::section(document, "cluster", &keys)?;
+    let fields = Fields::section(document, "cluster", &cluster_keys())?;
     let millis = Duration::from_millis;
     let usual = MachinePlan {
         memory: Bytes::gib(16).into(),
@@ -73,7 +84,7 @@ fn machine(fields: Fields<'_>, usual: MachinePlan) -> Result<MachinePlan> {
 }
 
 fn pools(tables: &[Node], usual: &MachinePlan) -> Result<Vec<PoolPlan>> {
-    let keys = [&["name", "nodes", "streaming", "disk"], MACHINE_KEYS].concat();
+    let keys = pool_keys();
     let mut pools = Vec::<PoolPlan>::new();
     for (table, number) in tables.iter().zip(1..) {
         let fields = Fields::new(table, "[[cluster.pool]]", &keys)?;
@@ -126,7 +137,7 @@ fn node_count(
 }
 
 pub(super) fn phases(document: &Node) -> Result<PhasesPlan> {
-    let fields = Fields::section(document, "run", &[RUN_KEYS, &["within"]].concat())?;
+    let fields = Fields::section(document, "run", &run_keys())?;
     let usual = Duration::from_mins(20);
     let read_every = duration(Duration::from_millis(10));
     let phases = PhasesPlan {

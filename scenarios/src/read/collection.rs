@@ -17,6 +17,24 @@ use crate::schedule::Place;
 /// A segment holds at least one row.
 pub(crate) const SMALLEST_SEGMENT: Bytes = Bytes(ROW_BYTES);
 
+pub(super) const KEYS: &[&str] = &[
+    "name",
+    "shards",
+    "replicas",
+    "segments",
+    "segment_size",
+    "indexes",
+    "loaded",
+    "run_share",
+    "segment_list",
+    "replica_nodes",
+    "resident_fraction",
+    "mmap",
+    "placeholder",
+];
+pub(super) const SEGMENT_KEYS: &[&str] = &["size", "shard", "nodes"];
+pub(super) const INDEX_KEYS: &[&str] = &["field", "size"];
+
 pub(super) fn collections(document: &Node) -> Result<Vec<CollectionPlan>> {
     let tables = tables(document, "collection")?;
     let Some(first) = tables.first() else {
@@ -44,21 +62,6 @@ pub(super) fn collections(document: &Node) -> Result<Vec<CollectionPlan>> {
 }
 
 fn collection(table: &Node, number: usize) -> Result<CollectionPlan> {
-    const KEYS: &[&str] = &[
-        "name",
-        "shards",
-        "replicas",
-        "segments",
-        "segment_size",
-        "indexes",
-        "loaded",
-        "run_share",
-        "segment_list",
-        "replica_nodes",
-        "resident_fraction",
-        "mmap",
-        "placeholder",
-    ];
     let fields = Fields::new(table, "[[collection]]", &[KEYS, vectors::KEYS].concat())?;
     let ways = [&["segments", "segment_size"], &["segment_list"][..], vectors::KEYS];
     let given = ways.iter().filter_map(|keys| keys.iter().find(|key| fields.has(key)));
@@ -109,7 +112,7 @@ pub(super) fn segment_list(node: &Node, shards: u32) -> Result<Vec<(Bytes, Place
             .problem(format!("this is past the limit of {} segments", limits::SEGMENTS)));
     }
     let entry = |table| {
-        let fields = Fields::new(table, "a segment", &["size", "shard", "nodes"])?;
+        let fields = Fields::new(table, "a segment", SEGMENT_KEYS)?;
         let place = Place {
             shard: fields.value("shard", count(1, shards))?,
             nodes: fields.list("nodes", count(1, limits::NODES))?,
@@ -136,7 +139,7 @@ pub(super) fn indexes(tables: &[Node]) -> Result<Vec<IndexPlan>> {
     }
     let mut indexes: Vec<IndexPlan> = Vec::new();
     for (table, number) in tables.iter().zip(1..) {
-        let fields = Fields::new(table, "an index", &["field", "size"])?;
+        let fields = Fields::new(table, "an index", INDEX_KEYS)?;
         let field = fields.value("field", label)?.unwrap_or_else(|| format!("field-{number}"));
         if indexes.iter().any(|index| index.field == field) {
             let message = format!("two indexes are on the field {}", quoted(&field));

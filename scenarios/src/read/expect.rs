@@ -12,7 +12,7 @@ use crate::error::{Origin, Problem, Result};
 use crate::plan::Plan;
 use crate::{Expect, Override, Terms, limits, overrides};
 
-const KEYS: &[&str] = &[
+pub(super) const KEYS: &[&str] = &[
     "profile",
     "set",
     "find",

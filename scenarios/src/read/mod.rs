@@ -12,6 +12,7 @@ mod fault;
 mod fields;
 mod known;
 mod milvus;
+mod schema;
 mod step;
 mod totals;
 mod values;
@@ -23,6 +24,7 @@ pub(crate) use case::{WHERE_CASES_COME_FROM, case, case_document};
 pub(crate) use collection::SMALLEST_SEGMENT;
 pub(crate) use expect::expects;
 pub(crate) use known::known;
+pub use schema::schema;
 pub(crate) use step::section_of;
 pub(crate) use values::{parse_size, shown};
 
@@ -47,6 +49,8 @@ const KEYS: &[&str] = &[
     "expect",
     "inputs",
 ];
+
+const INPUT_KEYS: &[&str] = &["measured", "assumed", "not_modelled"];
 
 /// Returns whether the file gives one. This comes before all else: a newer file may have keys
 /// that this build does not know, and its format explains those.
@@ -83,7 +87,7 @@ pub(crate) fn heading(document: &Node) -> Result<(Option<String>, String)> {
 
 /// The lists `measured`, `assumed` and `not_modelled` of `[inputs]`.
 pub(crate) fn inputs(document: &Node) -> Result<[Vec<String>; 3]> {
-    let fields = Fields::section(document, "inputs", &["measured", "assumed", "not_modelled"])?;
+    let fields = Fields::section(document, "inputs", INPUT_KEYS)?;
     let list = |key| fields.list(key, |node: &Node| node.text().map(str::to_owned));
     Ok([list("measured")?, list("assumed")?, list("not_modelled")?])
 }

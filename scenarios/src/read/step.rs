@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::limits;
 use crate::plan::{ActionPlan, CollectionIndex, CollectionPlan, Plan, StepPlan, Timing};
 
-const KEYS: &[&str] = &["kind", "at", "every", "from", "until", "when", "run_share"];
+pub(super) const KEYS: &[&str] = &["kind", "at", "every", "from", "until", "when", "run_share"];
 
 pub(crate) fn section_of(kind: StepKind) -> &'static str {
     match kind {

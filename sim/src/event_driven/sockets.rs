@@ -8,7 +8,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ use tokio::sync::Notify;
 use turmoil_net::shim::tokio::net::{TcpListener, TcpStream};
 use turmoil_net::{EnterGuard, HostId, KernelConfig, Net};
 
+use super::streams::{Ends, Streams};
 use super::wire::Wire;
 
 /// Listening ports stay below the ephemeral range.
@@ -36,6 +37,8 @@ pub(super) struct Network {
     pub(super) wire: Mutex<Wire>,
     /// Wakes the wire when some socket may have packets to send.
     pub(super) touched: Notify,
+    pub(super) is_touched: AtomicBool,
+    pub(super) streams: Mutex<Streams>,
 }
 
 struct Interface {
@@ -81,15 +84,25 @@ impl Network {
             interfaces,
             wire: Mutex::new(Wire::new(seed, by_ip, latency)),
             touched: Notify::new(),
+            is_touched: AtomicBool::new(false),
+            streams: Mutex::default(),
         }))
     }
 
     pub(super) fn touch(&self) {
+        self.is_touched.store(true, Ordering::Relaxed);
         self.touched.notify_one();
     }
 
     fn on_host<T>(self: &Arc<Self>, host: HostId, socket: T) -> OnHost<T> {
         OnHost { network: self.clone(), host, socket: Some(socket) }
+    }
+
+    fn connected(self: &Arc<Self>, host: HostId, stream: TcpStream) -> Box<dyn Connection> {
+        let ends =
+            stream.local_addr().and_then(|local| Ok(Ends::new(local, stream.peer_addr()?))).ok();
+        ends.inspect(|&ends| self.streams.lock().open(ends));
+        Box::new(Stream { socket: self.on_host(host, stream), ends })
     }
 
     pub(super) async fn listen(self: Arc<Self>, host: Host) -> io::Result<Box<dyn Listener>> {
@@ -112,7 +125,7 @@ impl Network {
         let mut connecting = self.on_host(local, Box::pin(TcpStream::connect(peer)));
         self.touch();
         let stream = poll_fn(|cx| connecting.enter().as_mut().poll(cx)).await?;
-        Ok(Box::new(self.on_host(local, stream)))
+        Ok(self.connected(local, stream))
     }
 }
 
@@ -141,11 +154,29 @@ impl<T> Drop for OnHost<T> {
 impl Listener for OnHost<TcpListener> {
     fn poll_accept(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Box<dyn Connection>>> {
         let (stream, _) = ready!(self.enter().poll_accept(cx))?;
-        Poll::Ready(Ok(Box::new(self.network.on_host(self.host, stream))))
+        Poll::Ready(Ok(self.network.connected(self.host, stream)))
     }
 }
 
-impl AsyncRead for OnHost<TcpStream> {
+struct Stream {
+    socket: OnHost<TcpStream>,
+    /// `None` if it was reset before it was accepted.
+    ends: Option<Ends>,
+}
+
+impl Stream {
+    fn note_closing(&self) {
+        self.ends.inspect(|&ends| self.socket.network.streams.lock().close(ends));
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.note_closing();
+    }
+}
+
+impl AsyncRead for Stream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -153,21 +184,23 @@ impl AsyncRead for OnHost<TcpStream> {
     ) -> Poll<io::Result<()>> {
         let mut chunk =
             ReadBuf::new(buf.initialize_unfilled_to(buf.remaining().min(READ_CHUNK_BYTES)));
-        ready!(Pin::new(self.enter()).poll_read(cx, &mut chunk))?;
+        ready!(Pin::new(self.socket.enter()).poll_read(cx, &mut chunk))?;
         let read = chunk.filled().len();
         buf.advance(read);
         Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for OnHost<TcpStream> {
+impl AsyncWrite for Stream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.network.touch();
-        Pin::new(self.enter()).poll_write(cx, buf)
+        self.socket.network.touch();
+        let written = ready!(Pin::new(self.socket.enter()).poll_write(cx, buf))?;
+        self.ends.inspect(|&ends| self.socket.network.streams.lock().wrote(ends, written));
+        Poll::Ready(Ok(written))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -175,7 +208,8 @@ impl AsyncWrite for OnHost<TcpStream> {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.network.touch();
-        Pin::new(self.enter()).poll_shutdown(cx)
+        self.socket.network.touch();
+        self.note_closing();
+        Pin::new(self.socket.enter()).poll_shutdown(cx)
     }
 }

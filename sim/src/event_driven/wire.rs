@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::net::IpAddr;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -14,7 +15,8 @@ use shardstorm_proto::event::RigEvent;
 use shardstorm_proto::{Host, Random, Seed, StepId, Timestamp};
 use turmoil_net::{Packet, TcpFlags, TcpSegment, Transport};
 
-use super::Core;
+use super::EventDriven;
+use crate::core::Core;
 use crate::{Impairment, LinkEffect};
 
 /// Linux's least retransmission timeout. It doubles with each further loss of the packet.
@@ -149,16 +151,16 @@ fn resets_for(packet: &Packet) -> Option<(Packet, Packet)> {
 }
 
 /// Moves packets between the hosts' kernels for as long as the simulation runs.
-pub(super) async fn carry(core: &Core) {
+pub(super) async fn carry(ground: &EventDriven, core: &Core) {
     let mut outgoing = Vec::new();
     let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
     loop {
-        let next_arrival = exchange(core, &mut outgoing);
-        let deadline = next_arrival.map(|at| core.started + at.since(Timestamp::default()));
+        let next_arrival = exchange(ground, core, &mut outgoing);
+        let deadline = next_arrival.map(|at| ground.started + at.since(Timestamp::default()));
         if let Some(deadline) = deadline.filter(|&deadline| deadline != timer.deadline()) {
             timer.as_mut().reset(deadline);
         }
-        let mut touched = pin!(core.network.touched.notified());
+        let mut touched = pin!(ground.network.touched.notified());
         poll_fn(|cx| {
             let is_due = deadline.is_some() && timer.as_mut().poll(cx).is_ready();
             if is_due { Poll::Ready(()) } else { touched.as_mut().poll(cx) }
@@ -169,20 +171,26 @@ pub(super) async fn carry(core: &Core) {
 
 /// Delivers what has arrived, and takes what the kernels send, until both are done. Returns the
 /// time of the next arrival.
-fn exchange(core: &Core, outgoing: &mut Vec<Packet>) -> Option<Timestamp> {
+fn exchange(ground: &EventDriven, core: &Core, outgoing: &mut Vec<Packet>) -> Option<Timestamp> {
     let now = core.now();
-    let kernels = core.network.kernels.lock();
+    let kernels = ground.network.kernels.lock();
     let kernels = kernels.as_ref().expect("the network is entered while tasks run");
-    let mut wire = core.network.wire.lock();
-    let mut has_swept = false;
+    let mut wire = ground.network.wire.lock();
+    let mut streams = ground.network.streams.lock();
+    let mut must_sweep = ground.network.is_touched.swap(false, Ordering::Relaxed);
     loop {
-        let arrived = std::iter::from_fn(|| wire.take_arrived(now));
-        if arrived.map(|packet| kernels.deliver(packet)).count() == 0 && has_swept {
+        while let Some(packet) = wire.take_arrived(now) {
+            must_sweep |= streams.arrived(&packet);
+            kernels.deliver(packet);
+        }
+        if !std::mem::take(&mut must_sweep) {
             break;
         }
         kernels.egress_all(outgoing);
-        outgoing.drain(..).for_each(|packet| wire.send(packet, now));
-        has_swept = true;
+        for packet in outgoing.drain(..) {
+            streams.sent(&packet);
+            wire.send(packet, now);
+        }
     }
     for step in wire.newly_hit.drain(..) {
         core.emit(Host::Driver, RigEvent::StepTookEffect { step }.into());

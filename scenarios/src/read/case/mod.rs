@@ -6,7 +6,7 @@
 mod step;
 mod totals;
 
-use shardstorm_proto::{Bytes, Profile, Seed};
+use shardstorm_proto::{Bytes, EngineKind, Profile, Seed};
 use strum::VariantNames;
 
 use super::cluster::{self, CLUSTER_KEYS, MACHINE_KEYS, RUN_KEYS};
@@ -72,7 +72,8 @@ pub(crate) fn case_document(text: &str) -> Result<Node> {
 
 /// `document` is from [`case_document`].
 pub(crate) fn case(document: &Node) -> Result<Case> {
-    const KEYS: &[&str] = &["scenario", "finding", "probe", "status", "seed", "digest", "version"];
+    const KEYS: &[&str] =
+        &["scenario", "finding", "probe", "status", "seed", "engine", "digest", "version"];
     let fields = Fields::new(table(document, "case")?, "[case]", KEYS)?;
     let probe = fields.value("probe", name("probe"))?;
     let claim = match (fields.value("finding", signature)?, probe) {
@@ -81,6 +82,7 @@ pub(crate) fn case(document: &Node) -> Result<Case> {
         (None, Some(probe)) => Claim::Probe(probe),
         (None, None) => return Err(fields.problem(&[], "a case needs a `finding` or a `probe`")),
     };
+    let engine = fields.value("engine", name("engine"))?.unwrap_or(EngineKind::DEFAULT);
     Ok(Case {
         scenario: fields.required("scenario", |node: &Node| node.text().map(str::to_owned))?,
         version: fields.required("version", label)?,
@@ -91,7 +93,7 @@ pub(crate) fn case(document: &Node) -> Result<Case> {
         passes_with: (document.get("passes_with"))
             .map(|table| setup(table, "[passes_with]"))
             .transpose()?,
-        schedule: schedule(document, fields.required("seed", seed)?)?,
+        schedule: schedule(document, fields.required("seed", seed)?, engine)?,
     })
 }
 
@@ -134,7 +136,7 @@ fn setup(table: &Node, owner: &str) -> Result<Setup> {
     Ok(Setup { profile, behavior: switches.on_top_of(base.behavior()) })
 }
 
-fn schedule(document: &Node, seed: Seed) -> Result<Schedule> {
+fn schedule(document: &Node, seed: Seed, engine: EngineKind) -> Result<Schedule> {
     let (cluster_plan, phases_plan) = (cluster::cluster(document)?, cluster::phases(document)?);
     explicit(table(document, "cluster")?, &[CLUSTER_KEYS, MACHINE_KEYS].concat())?;
     explicit(table(document, "run")?, RUN_KEYS)?;
@@ -146,6 +148,7 @@ fn schedule(document: &Node, seed: Seed) -> Result<Schedule> {
     let (cluster, phases) = expand::fixed(&cluster_plan, &phases_plan);
     let mut schedule = Schedule {
         seed,
+        engine,
         cluster,
         collections: collections(document)?,
         milvus: milvus.collect(),
@@ -242,7 +245,7 @@ fn segment_sizes(node: &Node) -> Result<Vec<Bytes>> {
 
 fn indexes(node: &Node) -> Result<Vec<Index>> {
     for table in node.list()? {
-        let fields = Fields::new(table, "an index", &["field", "size"])?;
+        let fields = Fields::new(table, "an index", collection::INDEX_KEYS)?;
         fields.required("field", plain)?;
         fields.required("size", plain)?;
     }

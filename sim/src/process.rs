@@ -1,6 +1,5 @@
-//! A simulated process: a set of tasks that can be frozen or killed together.
+//! A process as its thread sees it: a set of tasks that can be frozen or killed together.
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,20 +10,18 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use shardstorm_platform::{
-    Connection, Disk, Failpoints, Latch, Listener, MemoryDisk, TaskHandle, World,
-};
+use shardstorm_platform::{Connection, Disk, Failpoints, Latch, Listener, TaskHandle, World};
 use shardstorm_proto::event::{Exit, RigEvent};
 use shardstorm_proto::{Address, Call, Event, Host, Seed, Timestamp};
 
-use super::Core;
+use crate::core::{Core, Panic};
 
-pub(super) struct Process {
+pub(crate) struct Process {
     this: Weak<Self>,
     core: Arc<Core>,
     host: Host,
     seed: Seed,
-    disk: Arc<MemoryDisk>,
+    disk: Arc<dyn Disk>,
     failpoints: Failpoints,
     stop_signal: Latch,
     tasks: Mutex<Tasks>,
@@ -48,12 +45,7 @@ enum State {
 }
 
 impl Process {
-    pub(super) fn new(
-        core: &Arc<Core>,
-        host: Host,
-        seed: Seed,
-        disk: Arc<MemoryDisk>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(core: &Arc<Core>, host: Host, seed: Seed, disk: Arc<dyn Disk>) -> Arc<Self> {
         let reporter = core.clone();
         let on_first_hit =
             move |step| reporter.emit(host, RigEvent::StepTookEffect { step }.into());
@@ -69,11 +61,11 @@ impl Process {
         })
     }
 
-    pub(super) fn is_alive(&self) -> bool {
+    pub(crate) fn is_alive(&self) -> bool {
         !matches!(self.tasks.lock().state, State::Ended)
     }
 
-    pub(super) fn set_paused(&self, paused: bool) {
+    pub(crate) fn set_paused(&self, paused: bool) {
         let mut tasks = self.tasks.lock();
         match &mut tasks.state {
             State::Running if paused => tasks.state = State::Paused(Vec::new()),
@@ -97,11 +89,9 @@ impl Process {
         self.exit(Exit::Killed);
     }
 
-    fn handle_panic(&self, panic: Box<dyn Any + Send>) {
+    fn handle_panic(&self, panic: Panic) {
         if self.is_rig() || self.core.in_sink.load(Ordering::Relaxed) {
-            self.core.rig_panic.lock().get_or_insert(panic);
-            self.core.rig_failed.open();
-            return;
+            return self.core.fail(panic);
         }
         let text = panic.downcast_ref::<&str>().map(|text| (*text).to_owned());
         let message = text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default();
@@ -120,7 +110,7 @@ impl World for Process {
     }
 
     fn address(&self) -> Address {
-        self.host.address()
+        self.core.ground.address(self.host)
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the platform's spawn")]
@@ -140,11 +130,11 @@ impl World for Process {
     }
 
     fn listen(&self) -> BoxFuture<'static, io::Result<Box<dyn Listener>>> {
-        Box::pin(self.core.network.clone().listen(self.host))
+        self.core.ground.listen(self.host)
     }
 
     fn dial(&self, address: &Address) -> BoxFuture<'static, io::Result<Box<dyn Connection>>> {
-        Box::pin(self.core.network.clone().dial(self.host, address.clone()))
+        self.core.ground.dial(self.host, address)
     }
 
     fn disk(&self) -> Arc<dyn Disk> {
@@ -205,10 +195,13 @@ impl Future for Task {
             self.process.handle_spin();
             return Poll::Ready(());
         }
-        catch_unwind(AssertUnwindSafe(|| self.future.as_mut().poll(cx))).unwrap_or_else(|panic| {
+        let polled = catch_unwind(AssertUnwindSafe(|| self.future.as_mut().poll(cx)));
+        let polled = polled.unwrap_or_else(|panic| {
             self.process.handle_panic(panic);
             Poll::Ready(())
-        })
+        });
+        self.process.core.ground.task_yielded(&self.process.core);
+        polled
     }
 }
 
