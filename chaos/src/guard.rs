@@ -12,7 +12,8 @@ use std::thread;
 use std::time::Duration;
 
 use shardstorm_oracle::Verdict;
-use shardstorm_proto::{Behavior, Finding, Signature, Subject, Timestamp};
+use shardstorm_proto::event::{Phase, RigEvent};
+use shardstorm_proto::{Behavior, Event, Finding, Signature, Subject, Timestamp};
 use shardstorm_scenarios::Schedule;
 
 use crate::{Outcome, Recording, StepFate, driver};
@@ -35,7 +36,23 @@ impl Pulse {
 /// Runs a schedule. On a deterministic engine, the same arguments always give the same outcome.
 pub fn run(schedule: &Schedule, behavior: Behavior, recording: Recording) -> Outcome {
     let own = schedule.clone();
-    supervise(schedule, LOOK_EVERY, move |pulse| driver::run(own, behavior, recording, pulse))
+    supervise(schedule, LOOK_EVERY, move |pulse| {
+        driver::run(own, behavior, recording, move |_| pulse.beat())
+    })
+}
+
+/// Runs a schedule on this thread, and tells of each phase as it begins, so that a benchmark can
+/// leave the warm-up out.
+pub fn run_by_phases(
+    schedule: Schedule,
+    behavior: Behavior,
+    began: impl Fn(Phase) + Send + Sync + 'static,
+) -> Outcome {
+    driver::run(schedule, behavior, Recording::Off, move |record| {
+        if let Event::Rig(RigEvent::PhaseBegan { phase }) = record.event {
+            began(phase);
+        }
+    })
 }
 
 pub(crate) fn supervise(

@@ -12,6 +12,6 @@ mod service;
 mod statistics;
 pub mod sweep;
 
-pub use guard::run;
+pub use guard::{run, run_by_phases};
 pub use outcome::{Outcome, Recording, StepFate};
 pub use service::{FOR_RIG, Service};

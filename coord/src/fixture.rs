@@ -96,6 +96,7 @@ impl Fixture {
     }
 
     pub(crate) fn dist(&mut self, node: u64) -> &mut NodeDist {
+        self.cluster.forget_holdings();
         &mut self.cluster.nodes.get_mut(&NodeId(node)).unwrap().dist
     }
 

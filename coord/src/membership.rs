@@ -7,7 +7,7 @@ use shardstorm_platform::{TaskHandle, Ticker, within};
 use shardstorm_proto::event::CoordEvent;
 use shardstorm_proto::{Address, Bug, ErrorCode, NodeId, Result, Version, pb};
 
-use crate::cluster::{Node, NodeDist};
+use crate::cluster::{InOrder, Node, NodeDist};
 use crate::coord::{Coord, State};
 
 /// The coordinator's connection to a registered node, and the loops that serve it.
@@ -41,6 +41,7 @@ impl Coord {
             self.platform.emit(CoordEvent::NodeLost { node });
             state.scheduler.remove_node(node);
         }
+        state.cluster.forget_holdings();
         for session in sessions.into_iter().filter(|session| session.role() != pb::Role::Coord) {
             let id = NodeId(session.node_id);
             let node = state.cluster.nodes.entry(id).or_insert_with(|| {
@@ -89,10 +90,12 @@ impl Coord {
         let state = &mut *self.state.lock();
         let Node { dist: known, headroom, .. } = state.cluster.nodes.get_mut(&node)?;
         *headroom = reply.headroom.unwrap_or_default();
-        let mut report = None;
+        let (mut report, mut has_other_segments) = (None, false);
         if let Some(dist) = reply.distribution.map(NodeDist::from).filter(|dist| dist != known) {
+            has_other_segments = dist.segments != known.segments;
+            let mut before = InOrder::new(known.segments.keys().map(|&segment| (segment, ())));
             for (&segment, copy) in
-                dist.segments.iter().filter(|(id, _)| !known.segments.contains_key(id))
+                dist.segments.iter().filter(|(id, _)| before.get(**id).is_none())
             {
                 if let Some(collection) =
                     state.cluster.collections.get_mut(&copy.channel.collection)
@@ -107,6 +110,9 @@ impl Coord {
         self.platform.emit(CoordEvent::DistPulled { node, begun_at, report });
         // An unserviceable delegator can change outside any handler, so keep asking for it all.
         let is_settled = known.delegators.values().all(|view| view.serviceable);
+        if has_other_segments {
+            state.cluster.forget_holdings();
+        }
         Some(if is_settled { Version(reply.last_modify_ts) } else { Version::NONE })
     }
 }

@@ -141,6 +141,12 @@ switches! {
         /// Those whose outputs fit in free memory. The inputs of the others stay.
         Stepwise,
     }
+    /// What becomes of a replica that is behind current, and has no room to catch up.
+    stuck_replica: StuckReplica {
+        Wait,
+        /// While another serves the shard, it gives up its old view, and loads next from there.
+        Reload,
+    }
     /// Where a missing segment is loaded.
     placement: Placement {
         RoundRobin,
@@ -199,6 +205,7 @@ impl Profile {
                 channel_move: ChannelMove::Leader,
                 promotion: Promotion::Collection,
                 next_target: NextTarget::Whole,
+                stuck_replica: StuckReplica::Wait,
                 placement: Placement::RoundRobin,
                 save_current: SaveCurrent::OnStop,
                 bugs: Bugs::default(),
@@ -228,6 +235,7 @@ impl Profile {
                 channel_move: ChannelMove::Serviceable,
                 promotion: Promotion::Shard,
                 next_target: NextTarget::Stepwise,
+                stuck_replica: StuckReplica::Reload,
                 placement: Placement::FreeMemory,
                 save_current: SaveCurrent::OnPromotion,
                 ..Self::Proposed.behavior()

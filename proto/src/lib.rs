@@ -19,8 +19,8 @@ mod units;
 
 pub use behavior::{
     Behavior, ChannelMove, DropErrors, DropRegistration, DropRouting, IndexOrder, NextTarget,
-    NotFound, Placement, Profile, Promotion, Refresh, Release, ReleaseFence, SaveCurrent, Switch,
-    TaskTimeouts, ViewSync,
+    NotFound, Placement, Profile, Promotion, Refresh, Release, ReleaseFence, SaveCurrent,
+    StuckReplica, Switch, TaskTimeouts, ViewSync,
 };
 pub use bugs::{Bug, Bugs};
 pub use error::{Error, ErrorCode, Reply, Result};

@@ -38,7 +38,7 @@ pub use expand::Expansion;
 pub use expect::{Expect, Terms};
 pub use input::validate;
 pub use known::{Date, Known};
-pub use library::built_in_names;
+pub use library::{built_in_names, everyday_names};
 pub use overrides::Override;
 pub use provenance::{Basis, Input};
 pub use read::schema;

@@ -7,6 +7,11 @@ pub fn built_in_names() -> impl Iterator<Item = &'static str> {
     FILES.iter().map(|&(name, _)| name)
 }
 
+/// Those that run when none is named: all but the one of which a single seed takes minutes.
+pub fn everyday_names() -> impl Iterator<Item = &'static str> {
+    built_in_names().filter(|&name| name != "large")
+}
+
 pub(crate) fn text_of(name: &str) -> Option<&'static str> {
     FILES.iter().find(|&&(known, _)| known == name).map(|&(_, text)| text)
 }

@@ -7,7 +7,7 @@ use clap::Args;
 use shardstorm_chaos::night::{FailOn, Rules};
 use shardstorm_chaos::sweep::{Part, Sweep};
 use shardstorm_proto::Seed;
-use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, built_in_names};
+use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, everyday_names};
 
 use crate::exit::{Exit, Failure};
 use crate::options::{Judging, SweepOptions, require_repeatable, time};
@@ -24,7 +24,7 @@ const SEEDS_A_DAY: NonZeroU64 = NonZeroU64::new(1_000_000).unwrap();
     after_help = "Example:\n  shardstorm nightly --budget 30m --known known.toml --out tonight"
 )]
 pub(crate) struct Nightly {
-    /// Built-in names, or paths of scenario files [default: all built-in]
+    /// Built-in names, or paths of scenario files [default: all built-in but `large`]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
     /// How long to take [default: 2h, or no limit with --runs]
@@ -99,7 +99,7 @@ impl Nightly {
     }
 
     fn open_scenarios(&self) -> Result<Vec<Scenario>, Failure> {
-        let built_in = Vec::from_iter(built_in_names().map(PathBuf::from));
+        let built_in = Vec::from_iter(everyday_names().map(PathBuf::from));
         let mut scenarios = Vec::<Scenario>::new();
         for path in if self.scenarios.is_empty() { &built_in } else { &self.scenarios } {
             let scenario = self.options.machine.scenario(path, &[])?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use shardstorm_chaos::sweep::{Kind, Miss, Origin, Seeds, Sweep, judge};
 use shardstorm_proto::Seed;
-use shardstorm_scenarios::{Scenario, built_in_names};
+use shardstorm_scenarios::{Scenario, everyday_names};
 
 use crate::desk::{Desk, assert_has};
 
@@ -13,7 +13,7 @@ const SEEDS: Seeds = Seeds { first: Seed(0), last: Seed(3) };
 #[test]
 fn built_in_scenarios_meet_their_expectations() {
     let mut misses = Vec::new();
-    for scenario in built_in_names().map(|name| Scenario::built_in(name).unwrap()) {
+    for scenario in everyday_names().map(|name| Scenario::built_in(name).unwrap()) {
         for expect in scenario.expects() {
             let profile = std::slice::from_ref(&expect.profile);
             let sweep =
@@ -67,4 +67,17 @@ fn files_of_format_1_still_open_whole() {
     assert_has(&desk.read("night/report.html"), "Timeline of the run");
     assert_eq!(desk.json("report plan", 0), desk.summary("plan"));
     assert_has(&desk.run("replay plan/cases/witness-1-scenario.toml", 1).stdout, "not-converged");
+}
+
+#[test]
+fn every_command_has_an_example_and_a_completion() {
+    let desk = Desk::new();
+    let (help, script) = (desk.run("--help", 0).stdout, desk.run("completions bash", 0).stdout);
+    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|l| !l.is_empty());
+    let names = listed.filter_map(|line| line.split_whitespace().next());
+    for name in names.filter(|&name| name != "help") {
+        let own = desk.run(&format!("{name} --help"), 0).stdout;
+        assert_has(own.split_once("Example:").unwrap().1, &format!("shardstorm {name}"));
+        assert_has(&script, &format!("shardstorm,{name})"));
+    }
 }

@@ -3,6 +3,7 @@
 mod built_in;
 mod cases;
 mod desk;
+mod engines;
 mod nights;
 mod plans;
 mod readers;

@@ -12,14 +12,13 @@ use std::time::Duration;
 
 use shardstorm_platform::{Latch, Platform};
 use shardstorm_proto::event::RigEvent;
-use shardstorm_proto::{Behavior, MilvusSettings, Seed, StepId, Timestamp};
+use shardstorm_proto::{Behavior, MilvusSettings, Record, Seed, StepId, Timestamp};
 use shardstorm_scenarios::schedule::{Action, Lasts, Schedule, Step};
 use shardstorm_sim::{Engine, World};
 
 use self::fleet::Fleet;
 use self::journal::Journal;
 use self::workload::Operator;
-use crate::guard::Pulse;
 use crate::{Outcome, Recording};
 
 /// How often the driver asks the oracle about something that it waits for.
@@ -34,7 +33,7 @@ pub(crate) fn run(
     schedule: Schedule,
     behavior: Behavior,
     recording: Recording,
-    pulse: Pulse,
+    watch: impl Fn(&Record) + Send + Sync + 'static,
 ) -> Outcome {
     let settings = Arc::new(schedule.settings());
     let journal = Arc::new(Journal::new(settings.clone(), schedule.steps.len(), recording));
@@ -44,7 +43,7 @@ pub(crate) fn run(
         hosts: fleet::hosts(&schedule),
         latency: schedule.cluster.latency,
         sink: Box::new(move |record| {
-            pulse.beat();
+            watch(&record);
             sink.record(record);
         }),
         keeps_calls: recording == Recording::WithCalls,

@@ -1,17 +1,21 @@
 //! The channel checker: it keeps one delegator for each channel in each replica.
 
 use shardstorm_proto::event::{TaskFacts, TaskKey, TaskKind};
+use shardstorm_proto::{ChannelId, SegmentId, StuckReplica};
 
 use super::Round;
 use super::balance::Scores;
 use super::segment::is_stray;
-use crate::cluster::ReplicaDist;
+use crate::cluster::{LeaderView, ReplicaDist, Rooms};
 
 pub(super) fn check(round: &mut Round<'_>) -> Vec<TaskFacts> {
     let mut tasks = Vec::new();
     for replica in round.cluster.replicas() {
         tasks.extend(lacks(&replica, round));
         tasks.extend(superseded(&replica));
+        if round.behavior.stuck_replica == StuckReplica::Reload {
+            tasks.extend(stuck(&replica));
+        }
     }
     for (&node, info) in &round.cluster.nodes {
         let strays =
@@ -52,6 +56,42 @@ fn superseded(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
         .collect()
 }
 
+/// The delegators that current has left behind, and whose old views take the room that the replica
+/// needs to follow. A new delegator has no such view, which frees those segments.
+fn stuck(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
+    let (cluster, collection) = (replica.cluster, replica.collection);
+    let is_served_elsewhere = |channel| {
+        let others = collection.replicas.iter().filter(|other| other.id != replica.replica.id);
+        others.filter_map(|other| cluster.leader(other, channel)).any(|(_, view)| {
+            view.serviceable && view.target_version >= collection.current_version_of(channel)
+        })
+    };
+    let is_in_the_way = |channel: ChannelId, view: &LeaderView| {
+        let mut routed = view.routes.keys().filter(|segment| !view.idle.contains(segment));
+        view.serviceable
+            && view.target_version < collection.current_version_of(channel)
+            && is_served_elsewhere(channel)
+            && (view.growing.keys().any(|&id| !collection.wants_growing(channel, id))
+                || routed.any(|&segment| !collection.wants(segment)))
+    };
+    let mut behind =
+        Vec::from_iter(replica.all_delegators().filter(|&(_, id, view)| is_in_the_way(id, view)));
+    let Some(next) = collection.next.as_ref().filter(|_| !behind.is_empty()) else {
+        return Vec::new();
+    };
+    let rooms = Rooms::of(replica.replica, cluster);
+    let fits_nowhere = |segment: &SegmentId| {
+        rooms.roomiest().is_some_and(|node| !rooms.fits(node, next.sizes[segment].resident))
+    };
+    let blocked = Vec::from_iter(replica.lacks(next).into_iter().filter(fits_nowhere));
+    behind.retain(|(_, channel, _)| {
+        next.channels[channel].sealed.iter().any(|id| blocked.contains(id))
+    });
+    let unsubscribe =
+        |(node, channel, _)| replica.channel_task(TaskKind::Unsubscribe, channel, node);
+    behind.into_iter().map(unsubscribe).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,6 +104,20 @@ mod tests {
         assert_eq!(summary(&check(&mut fixture.round())), ["watch on node 1"]);
         fixture.delegator(2, 1, &[]);
         assert_eq!(check(&mut fixture.round()), []);
+    }
+
+    #[test]
+    fn a_replica_gives_up_its_view_only_with_no_room_and_another_that_serves() {
+        let tasks = |room, is_other_serviceable| {
+            let mut fixture = Fixture::new(&[&[1], &[2]]);
+            fixture.behavior.stuck_replica = StuckReplica::Reload;
+            fixture.current(2, &[8]).next(3, &[8]).copy(1, 8).copy(2, 7).room(2, room);
+            fixture.delegator(1, 2, &[(8, 1)]).serviceable = is_other_serviceable;
+            fixture.delegator(2, 1, &[(7, 2)]);
+            summary(&check(&mut fixture.round()))
+        };
+        assert_eq!(tasks(0, true), ["unsubscribe on node 2"]);
+        assert!(tasks(1, true).is_empty() && tasks(0, false).is_empty());
     }
 
     #[test]

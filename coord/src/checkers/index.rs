@@ -30,16 +30,22 @@ pub(super) fn survey(
     let lacking_in = |all: &[IndexId], known: &[IndexId]| -> Vec<_> {
         all.iter().copied().filter(|index| !known.contains(index)).collect()
     };
+    let mut copies = cluster.nodes.values().flat_map(|node| node.dist.segments.values());
+    if copies.all(|copy| copy.channel.collection != id || copy.indexes == listed) {
+        return survey;
+    }
     let replicas =
         cluster.collections.get(&id).into_iter().flat_map(|collection| &collection.replicas);
     for replica in replicas.map(|replica| ReplicaDist::new(cluster, id, replica)) {
         for holding in replica.holdings().filter(|holding| replica.replica.is_rw(holding.node)) {
-            let missing = lacking_in(listed, &holding.copy.indexes);
+            let held =
+                cluster.copy(holding.node, holding.segment).map_or(&[][..], |copy| &copy.indexes);
+            let missing = lacking_in(listed, held);
             if !missing.is_empty() {
                 let task = replica.copy_task(load_kind, holding);
                 survey.loads.insert(task.key, (task, missing));
             }
-            let redundant = lacking_in(&holding.copy.indexes, listed);
+            let redundant = lacking_in(held, listed);
             if !redundant.is_empty() {
                 let task =
                     TaskFacts { indexes: redundant, ..replica.copy_task(drop_kind, holding) };

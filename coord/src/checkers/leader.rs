@@ -4,7 +4,7 @@
 
 use shardstorm_proto::event::{TaskFacts, TaskKind};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, InOrder};
 
 pub(super) fn check(cluster: &Cluster) -> Vec<TaskFacts> {
     let mut tasks = Vec::new();
@@ -12,9 +12,10 @@ pub(super) fn check(cluster: &Cluster) -> Vec<TaskFacts> {
         for (node, channel, view) in
             replica.all_delegators().filter(|&(node, ..)| replica.replica.is_rw(node))
         {
+            let mut routes = InOrder::new(view.routes.iter().map(|(&id, &worker)| (id, worker)));
             let newest = replica.by_segment().filter_map(|copies| copies.last());
-            for holding in newest.filter(|holding| holding.copy.channel == channel) {
-                if view.worker(holding.segment) != Some(holding.node)
+            for holding in newest.filter(|holding| holding.channel == channel) {
+                if routes.get(holding.segment).flatten() != Some(holding.node)
                     && replica.collection.wants(holding.segment)
                 {
                     let task =
@@ -23,8 +24,9 @@ pub(super) fn check(cluster: &Cluster) -> Vec<TaskFacts> {
                 }
             }
             // A route to a dead node thus stays for as long as a target wants its segment.
+            let mut wanted = replica.collection.sizes_in_order();
             for &segment in view.routes.keys() {
-                if !replica.collection.wants(segment) && replica.copies_of(segment).is_empty() {
+                if wanted(segment).is_none() && replica.copies_of(segment).is_empty() {
                     tasks.push(replica.segment_task(TaskKind::RemoveRoute, channel, segment, node));
                 }
             }

@@ -34,9 +34,11 @@ pub(super) fn check(round: &mut Round<'_>) -> Plan {
 fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
     let mut tasks = Vec::new();
     let mut placer = None;
-    for (&channel, wanted) in replica.collection.next.iter().flat_map(|next| &next.channels) {
-        let mut lacking = wanted.sealed.clone();
-        lacking.retain(|&segment| replica.copies_of(segment).is_empty());
+    let Some(next) = &replica.collection.next else { return tasks };
+    let all_lacking = replica.lacks(next);
+    for (&channel, wanted) in &next.channels {
+        let is_lacking = |segment: &SegmentId| all_lacking.binary_search(segment).is_ok();
+        let mut lacking = Vec::from_iter(wanted.sealed.iter().copied().filter(is_lacking));
         let is_skipped = round.behavior.bugs.has(Bug::NoLoadsDuringMove)
             && round.scheduler.is_moving(replica.replica.id, channel);
         if lacking.is_empty() || replica.delegators(channel).next().is_none() || is_skipped {
@@ -66,9 +68,10 @@ fn release_unwanted(replica: &ReplicaDist<'_>, behavior: Behavior, plan: &mut Pl
     if replica.collection.next.is_none() && !behavior.bugs.has(Bug::ReleaseWithoutNext) {
         return;
     }
-    for holding in replica.holdings().filter(|holding| !replica.collection.wants(holding.segment)) {
-        let current = replica.collection.current_version_of(holding.copy.channel);
-        let views = || replica.delegators(holding.copy.channel).map(|(_, view)| view);
+    let mut wanted = replica.collection.sizes_in_order();
+    for holding in replica.holdings().filter(|holding| wanted(holding.segment).is_none()) {
+        let current = replica.collection.current_version_of(holding.channel);
+        let views = || replica.delegators(holding.channel).map(|(_, view)| view);
         let keepers =
             views().filter(|view| keeps(behavior.release, view, holding.segment, current));
         match keepers.map(|view| view.target_version).max() {
@@ -83,7 +86,7 @@ fn release_unwanted(replica: &ReplicaDist<'_>, behavior: Behavior, plan: &mut Pl
 fn duplicates(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
     let older = replica.by_segment().flat_map(|copies| &copies[..copies.len() - 1]);
     let unrouted = older.filter(|holding| {
-        let mut delegators = replica.delegators(holding.copy.channel).peekable();
+        let mut delegators = replica.delegators(holding.channel).peekable();
         delegators.peek().is_some()
             && delegators.all(|(_, view)| view.worker(holding.segment) != Some(holding.node))
     });
@@ -117,11 +120,14 @@ pub(super) fn is_stray(cluster: &Cluster, node: NodeId, channel: ChannelId) -> b
 
 fn strays(cluster: &Cluster) -> impl Iterator<Item = TaskFacts> {
     cluster.nodes.iter().flat_map(move |(&node, info)| {
-        let stray = info
-            .dist
-            .segments
-            .iter()
-            .filter(move |(_, copy)| is_stray(cluster, node, copy.channel));
+        // A node has many segments of few collections, so the last answer mostly holds.
+        let mut last = None;
+        let stray = info.dist.segments.iter().filter(move |(_, copy)| {
+            let known = last.filter(|&(collection, _)| collection == copy.channel.collection);
+            last = known
+                .or_else(|| Some((copy.channel.collection, is_stray(cluster, node, copy.channel))));
+            last.is_some_and(|(_, is_stray)| is_stray)
+        });
         stray.map(move |(&id, copy)| {
             TaskFacts::new(TaskKey::Sealed(None, id), copy.channel, TaskKind::Release, node)
         })

@@ -1,12 +1,13 @@
 //! Dist: the last that the coordinator heard from each node.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use shardstorm_proto::event::{Report, TaskFacts, TaskKey, TaskKind};
 use shardstorm_proto::{Bytes, ChannelId, CollectionId, IndexId, NodeId, SegmentId, Version, pb};
 
-use super::{Cluster, Collection, Replica};
+use super::{Cluster, Collection, InOrder, Replica, Target};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct NodeDist {
@@ -105,44 +106,65 @@ pub(crate) struct ReplicaDist<'a> {
     pub(crate) id: CollectionId,
     pub(crate) collection: &'a Collection,
     pub(crate) replica: &'a Replica,
-    /// Ordered by segment, and then by load version.
-    copies: Vec<Holding<'a>>,
+    /// Its part of [`Cluster::holdings`], which not every checker needs.
+    copies: OnceCell<Vec<Holding>>,
 }
 
 /// A copy and where it is.
 #[derive(Clone, Copy)]
-pub(crate) struct Holding<'a> {
+pub(crate) struct Holding {
     pub(crate) segment: SegmentId,
     pub(crate) node: NodeId,
-    pub(crate) copy: &'a SegmentCopy,
+    pub(crate) channel: ChannelId,
+    pub(crate) version: Version,
+}
+
+/// `holdings` are ordered by segment.
+pub(super) fn copies_of(holdings: &[Holding], segment: SegmentId) -> &[Holding] {
+    let first = holdings.partition_point(|holding| holding.segment < segment);
+    let count = holdings[first..].iter().take_while(|h| h.segment == segment).count();
+    &holdings[first..first + count]
 }
 
 impl<'a> ReplicaDist<'a> {
     pub(crate) fn new(cluster: &'a Cluster, id: CollectionId, replica: &'a Replica) -> Self {
-        let mut copies = Vec::new();
-        for (node, info) in
-            replica.nodes().filter_map(|node| Some((node, cluster.nodes.get(&node)?)))
-        {
-            let held = info.dist.segments.iter().filter(|(_, copy)| copy.channel.collection == id);
-            copies.extend(held.map(|(&segment, copy)| Holding { segment, node, copy }));
+        Self {
+            cluster,
+            id,
+            collection: &cluster.collections[&id],
+            replica,
+            copies: OnceCell::new(),
         }
-        copies.sort_by_key(|holding| (holding.segment, holding.copy.version));
-        Self { cluster, id, collection: &cluster.collections[&id], replica, copies }
     }
 
-    pub(crate) fn holdings(&self) -> impl Iterator<Item = Holding<'a>> {
-        self.copies.iter().copied()
+    fn copies(&self) -> &[Holding] {
+        self.copies.get_or_init(|| {
+            let mut nodes = Vec::from_iter(self.replica.nodes());
+            nodes.sort_unstable();
+            let is_own = |h: &&Holding| {
+                h.channel.collection == self.id && nodes.binary_search(&h.node).is_ok()
+            };
+            self.cluster.holdings().iter().filter(is_own).copied().collect()
+        })
+    }
+
+    pub(crate) fn holdings(&self) -> impl Iterator<Item = Holding> {
+        self.copies().iter().copied()
     }
 
     /// Each segment's copies, the one with the highest load version last.
-    pub(crate) fn by_segment(&self) -> impl Iterator<Item = &[Holding<'a>]> {
-        self.copies.chunk_by(|a, b| a.segment == b.segment)
+    pub(crate) fn by_segment(&self) -> impl Iterator<Item = &[Holding]> {
+        self.copies().chunk_by(|a, b| a.segment == b.segment)
     }
 
-    pub(crate) fn copies_of(&self, segment: SegmentId) -> &[Holding<'a>] {
-        let first = self.copies.partition_point(|holding| holding.segment < segment);
-        let count = self.copies[first..].iter().take_while(|h| h.segment == segment).count();
-        &self.copies[first..first + count]
+    pub(crate) fn copies_of(&self, segment: SegmentId) -> &[Holding] {
+        copies_of(self.copies(), segment)
+    }
+
+    /// The segments of `target` of which it has no copy, in order.
+    pub(crate) fn lacks(&self, target: &Target) -> Vec<SegmentId> {
+        let mut held = InOrder::new(self.holdings().map(|holding| (holding.segment, ())));
+        target.segments().filter(|&segment| held.get(segment).is_none()).collect()
     }
 
     pub(crate) fn delegators(
@@ -179,8 +201,8 @@ impl<'a> ReplicaDist<'a> {
     }
 
     /// A task about one copy, on the node that holds it.
-    pub(crate) fn copy_task(&self, kind: TaskKind, holding: Holding<'_>) -> TaskFacts {
-        self.segment_task(kind, holding.copy.channel, holding.segment, holding.node)
+    pub(crate) fn copy_task(&self, kind: TaskKind, holding: Holding) -> TaskFacts {
+        self.segment_task(kind, holding.channel, holding.segment, holding.node)
     }
 
     pub(crate) fn channel_task(

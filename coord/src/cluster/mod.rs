@@ -1,14 +1,16 @@
 //! What the coordinator believes about its collections and nodes.
 
 mod dist;
+mod in_order;
 mod replica;
 mod room;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use dist::{Holding, LeaderView, NodeDist, ReplicaDist, SegmentCopy};
+pub(crate) use in_order::InOrder;
 #[cfg(test)]
 pub(crate) use replica::NodeSet;
 pub(crate) use replica::{Replica, share_nodes};
@@ -27,6 +29,7 @@ pub(crate) struct Cluster {
     pub(crate) collections: BTreeMap<CollectionId, Collection>,
     /// The registered nodes. A crashed one stays until its lease ends.
     pub(crate) nodes: BTreeMap<NodeId, Node>,
+    holdings: OnceLock<Vec<Holding>>,
 }
 
 #[derive(Default)]
@@ -86,6 +89,15 @@ impl Collection {
         self.targets().find_map(|target| target.sizes.get(&segment).copied())
     }
 
+    /// Does what [`Self::size`] does, for segments that are asked about in rising order.
+    pub(crate) fn sizes_in_order(&self) -> impl FnMut(SegmentId) -> Option<Size> {
+        let [mut next, mut current] = [&self.next, &self.current].map(|target| {
+            let sizes = target.as_ref().map(|target| target.sizes.iter()).unwrap_or_default();
+            InOrder::new(sizes.map(|(&segment, &size)| (segment, size)))
+        });
+        move |segment| next.get(segment).or_else(|| current.get(segment))
+    }
+
     pub(crate) fn wants(&self, segment: SegmentId) -> bool {
         self.size(segment).is_some()
     }
@@ -109,7 +121,36 @@ impl Collection {
 
 impl Cluster {
     pub(crate) fn new(delegator_hosts: DelegatorHosts) -> Self {
-        Self { delegator_hosts, collections: BTreeMap::new(), nodes: BTreeMap::new() }
+        Self {
+            delegator_hosts,
+            collections: BTreeMap::new(),
+            nodes: BTreeMap::new(),
+            holdings: OnceLock::new(),
+        }
+    }
+
+    /// Every copy in dist, by segment and then by load version.
+    pub(crate) fn holdings(&self) -> &[Holding] {
+        self.holdings.get_or_init(|| {
+            let of_nodes = self.nodes.iter().flat_map(|(&node, info)| {
+                info.dist.segments.iter().map(
+                    move |(&segment, &SegmentCopy { channel, version, .. })| Holding {
+                        segment,
+                        node,
+                        channel,
+                        version,
+                    },
+                )
+            });
+            let mut holdings = Vec::from_iter(of_nodes);
+            holdings.sort_unstable_by_key(|h| (h.segment, h.version, h.node));
+            holdings
+        })
+    }
+
+    /// To be called whenever a node's segments in dist change.
+    pub(crate) fn forget_holdings(&mut self) {
+        self.holdings.take();
     }
 
     pub(crate) fn replica(&self, collection: CollectionId, id: ReplicaId) -> Option<&Replica> {
@@ -162,6 +203,6 @@ impl Cluster {
 
     /// Whether any node at all reports the segment.
     pub(crate) fn is_loaded(&self, segment: SegmentId) -> bool {
-        self.nodes.values().any(|node| node.dist.segments.contains_key(&segment))
+        !dist::copies_of(self.holdings(), segment).is_empty()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use shardstorm_proto::{ChannelId, CollectionId, MilvusSettings, NodeId, SegmentId, Timestamp};
 
 use super::tracker::Progress;
-use crate::cluster::{Cluster, Collection, LeaderView, LoadStatus, Replica, Target};
+use crate::cluster::{Cluster, Collection, LeaderView, LoadStatus, Replica, ReplicaDist, Target};
 
 /// One look at a next target.
 pub(super) struct Readiness {
@@ -83,7 +83,8 @@ pub(super) fn progress(cluster: &Cluster, id: CollectionId) -> Progress {
     let Some(Collection { replicas, next: Some(next), .. }) = cluster.collections.get(&id) else {
         return Progress::default();
     };
-    let copies = |replica| next.segments().filter(|&id| cluster.replica_has(replica, id)).count();
+    let copies =
+        |replica| next.sizes.len() - ReplicaDist::new(cluster, id, replica).lacks(next).len();
     let ready_channels = |replica| {
         let channels = next.channels.keys();
         channels

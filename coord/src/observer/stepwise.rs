@@ -80,7 +80,7 @@ impl Budget<'_> {
             };
             let caught_up =
                 Vec::from_iter(self.current.channels.keys().copied().filter(has_caught_up));
-            for holding in replica.holdings().filter(|h| caught_up.contains(&h.copy.channel)) {
+            for holding in replica.holdings().filter(|h| caught_up.contains(&h.channel)) {
                 if let Some(&size) = replica.collection.retired.get(&holding.segment) {
                     rooms.give_back(holding.node, size);
                 }

@@ -78,7 +78,7 @@ impl Stall<'_> {
 
     fn state_of_next(&self) -> Option<String> {
         let next = self.collection.next.as_ref().filter(|_| self.is_promotion_overdue())?;
-        let loaded = self.picture.coord.count_reported(&next.segments);
+        let loaded = next.reported;
         Some(format!(
             "promotion waits for the next target, which is {} old and has {loaded} of its {} segments loaded",
             Span(self.picture.now.since(next.installed_at)),

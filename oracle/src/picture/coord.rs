@@ -41,6 +41,8 @@ pub(crate) struct Next {
     pub(crate) version: Version,
     pub(crate) segments: Vec<SegmentId>,
     pub(crate) installed_at: Timestamp,
+    /// How many of its segments dist shows.
+    pub(crate) reported: usize,
     /// The most of its segments that dist has shown at once.
     high_water: usize,
     /// For each shard that awaits promotion, when one of its segments last raised that.
@@ -74,29 +76,28 @@ impl CoordPicture {
         segments.binary_search_by_key(&segment, |copy| copy.0).ok().map(|at| &segments[at].1[..])
     }
 
-    pub(crate) fn count_reported(&self, segments: &[SegmentId]) -> usize {
+    fn count_reported(&self, segments: &[SegmentId]) -> usize {
         segments.iter().filter(|id| self.reported_copies.contains_key(id)).count()
     }
 
-    /// Returns the segments that no node reported before.
-    fn replace_report(&mut self, node: NodeId, new: Option<Arc<Report>>) -> Vec<SegmentId> {
+    /// Returns the segments that no node reported before, and those that none reports now.
+    fn replace_report(&mut self, node: NodeId, new: Option<Arc<Report>>) -> [Vec<SegmentId>; 2] {
         let old = std::mem::replace(&mut self.nodes.entry(node).or_default().report, new.clone());
         let [old, new] = [old, new].map(Option::unwrap_or_default);
-        let mut arrived = Vec::new();
         if old.segments == new.segments {
-            return arrived;
+            return Default::default();
         }
-        for &(id, _) in &new.segments {
-            let count = self.reported_copies.entry(id).or_default();
-            arrived.extend((*count == 0).then_some(id));
-            *count += 1;
-        }
-        for (id, _) in &old.segments {
-            if *self.reported_copies.entry(*id).and_modify(|count| *count -= 1).or_default() == 0 {
-                self.reported_copies.remove(id);
-            }
-        }
-        arrived
+        let [old, new] =
+            [old, new].map(|r| BTreeSet::from_iter(r.segments.iter().map(|copy| copy.0)));
+        let arrived = new.difference(&old).copied().filter(|&id| {
+            *self.reported_copies.entry(id).and_modify(|count| *count += 1).or_insert(1) == 1
+        });
+        let arrived = Vec::from_iter(arrived);
+        let gone = old.difference(&new).copied().filter(|&id| {
+            *self.reported_copies.entry(id).and_modify(|count| *count -= 1).or_default() == 0
+                && self.reported_copies.remove(&id).is_some()
+        });
+        [arrived, gone.collect()]
     }
 }
 
@@ -125,8 +126,8 @@ impl Picture {
             }
             E::NodeJoined { node } => coord.nodes.entry(node).or_default().joined_at = self.now,
             E::NodeLost { node } => {
-                coord.replace_report(node, None);
-                coord.nodes.remove(&node);
+                self.take_report(node, None);
+                self.coord.nodes.remove(&node);
             }
             E::ReplicasChanged { collection, ref replicas } => {
                 coord.recovered.insert(collection);
@@ -146,7 +147,14 @@ impl Picture {
                     .filter(|_| reason.keeps_goal())
                     .map(|old| old.rises)
                     .unwrap_or_default();
-                *next = Some(Next { version, segments, installed_at: self.now, high_water, rises });
+                *next = Some(Next {
+                    version,
+                    segments,
+                    installed_at: self.now,
+                    reported: high_water,
+                    high_water,
+                    rises,
+                });
             }
             E::Promoted { collection, version } => {
                 let collection = self.collections.entry(collection).or_default();
@@ -168,8 +176,7 @@ impl Picture {
             E::DistPulled { node, ref report, .. } => {
                 coord.nodes.entry(node).or_default().failing_since = None;
                 if report.is_some() {
-                    let arrived = coord.replace_report(node, report.clone());
-                    self.raise_high_water_marks(&arrived);
+                    self.take_report(node, report.clone());
                 }
             }
             E::DistPullFailed { node } => {
@@ -192,19 +199,18 @@ impl Picture {
         }
     }
 
-    fn raise_high_water_marks(&mut self, arrived: &[SegmentId]) {
+    fn take_report(&mut self, node: NodeId, report: Option<Arc<Report>>) {
+        let [arrived, gone] = self.coord.replace_report(node, report);
         for next in self.collections.values_mut().filter_map(|collection| collection.next.as_mut())
         {
-            let own = arrived.iter().filter(|&&segment| next.names(segment));
-            let channels =
-                Vec::from_iter(own.filter_map(|id| Some(self.segments.get(id)?.channel)));
-            if channels.is_empty() {
-                continue;
-            }
-            let count = self.coord.count_reported(&next.segments);
-            if count > next.high_water {
-                next.high_water = count;
-                next.rises.extend(channels.into_iter().map(|channel| (channel, self.now)));
+            let own = Vec::from_iter(arrived.iter().filter(|&&segment| next.names(segment)));
+            next.reported =
+                next.reported + own.len() - gone.iter().filter(|&&id| next.names(id)).count();
+            if next.reported > next.high_water {
+                next.high_water = next.reported;
+                let channels =
+                    own.into_iter().filter_map(|id| Some(self.segments.get(id)?.channel));
+                next.rises.extend(channels.map(|channel| (channel, self.now)));
             }
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 pub(super) use scores::Scores;
 use shardstorm_proto::event::{TaskFacts, TaskKind};
-use shardstorm_proto::{NodeId, Timestamp};
+use shardstorm_proto::{ChannelId, NodeId, SegmentId, Timestamp};
 
 use super::Round;
 use crate::cluster::{Holding, LoadStatus, ReplicaDist};
@@ -23,9 +23,13 @@ enum Goal {
     Even,
 }
 
-/// A move that still needs its destination. `task.node` is the source meanwhile.
+/// A move that still needs its destination.
+#[derive(Clone, Copy)]
 struct Candidate {
-    task: TaskFacts,
+    from: NodeId,
+    channel: ChannelId,
+    /// With none, the channel itself moves.
+    segment: Option<SegmentId>,
     score: f64,
 }
 
@@ -89,36 +93,46 @@ fn move_channels(goal: Goal, replica: &ReplicaDist<'_>, round: &Round<'_>) -> Ve
     let scores = Scores::of_channels(replica, round);
     let mut by_node = BTreeMap::<_, Vec<_>>::new();
     for (node, channel, _) in replica.all_delegators() {
-        let task = replica.channel_task(TaskKind::MoveChannel, channel, node);
-        by_node.entry(node).or_default().push(Candidate { task, score });
+        by_node.entry(node).or_default().push(Candidate {
+            from: node,
+            channel,
+            segment: None,
+            score,
+        });
     }
     let mut candidates = select(goal, by_node, replica, &scores);
     if goal == Goal::Even {
-        candidates.retain(|candidate| replica.delegators(candidate.task.channel).count() == 1);
+        candidates.retain(|candidate| replica.delegators(candidate.channel).count() == 1);
     }
-    place(candidates, scores, round.settings.balance_channel_batch_size, round)
+    place(candidates, scores, round.settings.balance_channel_batch_size, replica, round)
 }
 
 fn move_segments(goal: Goal, replica: &ReplicaDist<'_>, round: &Round<'_>) -> Vec<TaskFacts> {
     let scores = Scores::of_segments(replica, round);
     let mut by_node = BTreeMap::<_, Vec<_>>::new();
-    for holding @ Holding { segment, node, .. } in replica.holdings() {
+    let mut sizes = replica.collection.sizes_in_order();
+    let sources: Vec<_> = match goal {
+        Goal::Drain => {
+            replica.replica.nodes().filter(|&node| !replica.replica.is_rw(node)).collect()
+        }
+        Goal::Even => scores.excesses().iter().map(|&(node, _)| node).collect(),
+    };
+    by_node.extend(sources.into_iter().map(|node| (node, Vec::new())));
+    for Holding { segment, node, channel, .. } in replica.holdings() {
         // A stand-in may have been erased, and the failed load would make next stale.
-        if let Some(size) = replica.collection.size(segment)
-            && (goal == Goal::Drain
-                || !replica.collection.is_stand_in(holding.copy.channel, segment))
+        if let (Some(candidates), Some(size)) = (by_node.get_mut(&node), sizes(segment))
+            && (goal == Goal::Drain || !replica.collection.is_stand_in(channel, segment))
         {
             let score = size.rows as f64 * (1.0 + round.settings.global_row_count_factor);
-            let task = replica.copy_task(TaskKind::MoveSegment, holding);
-            by_node.entry(node).or_default().push(Candidate { task, score });
+            candidates.push(Candidate { from: node, channel, segment: Some(segment), score });
         }
     }
     let mut candidates = select(goal, by_node, replica, &scores);
     if goal == Goal::Even {
         let is_single = |segment| replica.copies_of(segment).len() == 1;
-        candidates.retain(|candidate| candidate.task.key.segment().is_some_and(is_single));
+        candidates.retain(|candidate| candidate.segment.is_some_and(is_single));
     }
-    place(candidates, scores, round.settings.balance_segment_batch_size, round)
+    place(candidates, scores, round.settings.balance_segment_batch_size, replica, round)
 }
 
 /// Everything on a read-only node; or, from each node above its share, the smallest items until
@@ -136,6 +150,14 @@ fn select(
     let mut selected = Vec::new();
     for (node, mut excess) in scores.excesses() {
         let mut candidates = by_node.remove(&node).unwrap_or_default();
+        // Each is at least as large as the smallest, which bounds how many need sorting.
+        let least = candidates.iter().map(|each| each.score).fold(f64::INFINITY, f64::min);
+        let enough = ((excess / least) as usize).saturating_add(1);
+        if enough < candidates.len() {
+            let mut scores = Vec::from_iter(candidates.iter().map(|each| each.score));
+            let (_, &mut limit, _) = scores.select_nth_unstable_by(enough, f64::total_cmp);
+            candidates.retain(|each| each.score <= limit);
+        }
         candidates.sort_by(|a, b| a.score.total_cmp(&b.score));
         selected.extend(candidates.into_iter().take_while(|candidate| {
             let is_needed = excess > 0.0;
@@ -151,16 +173,20 @@ fn place(
     mut candidates: Vec<Candidate>,
     mut scores: Scores,
     batch: u32,
+    replica: &ReplicaDist<'_>,
     round: &Round<'_>,
 ) -> Vec<TaskFacts> {
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
-    let assign = |Candidate { task, score }| {
-        let from = task.node;
+    let assign = |Candidate { from, channel, segment, score }| {
         let to = scores.lowest(|node| round.cluster.nodes[&node].exhausted_until <= round.now)?;
         scores.is_worth_moving(from, to, score, round.settings).then(|| {
             scores.add(from, -score);
             scores.add(to, score);
-            TaskFacts { node: to, source: Some(from), ..task }
+            let task = match segment {
+                Some(segment) => replica.segment_task(TaskKind::MoveSegment, channel, segment, to),
+                None => replica.channel_task(TaskKind::MoveChannel, channel, to),
+            };
+            TaskFacts { source: Some(from), ..task }
         })
     };
     candidates.into_iter().filter_map(assign).take(batch as usize).collect()

@@ -34,12 +34,20 @@ impl Scores {
                 + round.settings.global_row_count_factor
         };
         let mut scores = zeroes(&replica.replica.workers.rw, cluster);
-        for (node, score) in &mut scores {
-            let dist = &cluster.nodes[node].dist;
-            for (&segment, copy) in &dist.segments {
-                *score += weight(copy.channel) * rows(cluster, copy.channel.collection, segment);
+        let mut sizes = BTreeMap::from_iter(
+            cluster.collections.iter().map(|(&id, c)| (id, c.sizes_in_order())),
+        );
+        let (nodes, mut sums) = (Vec::from_iter(scores.keys().copied()), vec![0.0; scores.len()]);
+        for holding in cluster.holdings() {
+            let size =
+                sizes.get_mut(&holding.channel.collection).and_then(|of| of(holding.segment));
+            if let (Ok(at), Some(size)) = (nodes.binary_search(&holding.node), size) {
+                sums[at] += weight(holding.channel) * size.rows as f64;
             }
-            for (&channel, view) in &dist.delegators {
+        }
+        for ((node, score), sum) in scores.iter_mut().zip(sums) {
+            *score = sum;
+            for (&channel, view) in &cluster.nodes[node].dist.delegators {
                 *score += weight(channel)
                     * view.growing.values().map(|g| g.end - g.start).sum::<u64>() as f64;
             }

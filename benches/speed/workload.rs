@@ -1,0 +1,140 @@
+//! Workload W: the traffic of an idle cluster, with none of its logic.
+//!
+//! A coordinator polls each node every 500 ms, and the metadata host twice a second. Nine replies
+//! in ten are tiny, and one lists 50 segments. Each node calls the metadata host every 3 s.
+
+use std::convert::Infallible;
+use std::future::{Ready, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use hyper::body::Incoming;
+use shardstorm_platform::grpc::{MetaClient, NodeClient, serve};
+use shardstorm_platform::{Platform, Ticker};
+use shardstorm_proto::{EngineKind, Host, NodeId, Seed, pb};
+use shardstorm_sim::{Program, World};
+use tonic::server::{Grpc, NamedService};
+use tonic::{Request, Response, Status};
+use tonic_prost::ProstCodec;
+use tower_service::Service;
+
+const POLL_EVERY: Duration = Duration::from_millis(500);
+const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(3);
+
+pub(crate) fn hosts(nodes: u32) -> Vec<Host> {
+    [Host::Meta].into_iter().chain((1..=nodes).map(Host::QueryNode)).chain([Host::Coord]).collect()
+}
+
+/// Returns the number of calls that it made.
+pub(crate) fn simulate(engine: EngineKind, nodes: u32, time: Duration) -> u64 {
+    let latency = (Duration::from_millis(1), Duration::from_millis(5));
+    let world = World {
+        seed: Seed(1),
+        hosts: hosts(nodes),
+        latency,
+        sink: Box::new(drop),
+        keeps_calls: false,
+    };
+    shardstorm_sim::run(engine, world, async move |engine| {
+        for host in hosts(nodes) {
+            engine.start(host, Program::new(move |platform| play(host, nodes, platform)));
+        }
+        tokio::time::sleep(time).await;
+        engine.rpcs()
+    })
+}
+
+pub(crate) async fn play(host: Host, nodes: u32, platform: Platform) {
+    serve(&platform, Server).await;
+    let settings = Arc::default();
+    let meta = MetaClient::new(&platform, &settings);
+    for number in (1..=nodes).filter(|_| host == Host::Coord) {
+        let (id, address) = (NodeId(number.into()), Host::QueryNode(number).address());
+        let node = NodeClient::new(&platform, &settings, &meta, id, address);
+        let mut ticker = Ticker::new(&platform, &id.to_string(), POLL_EVERY);
+        platform.spawn(async move {
+            for last_update_ts in 1.. {
+                ticker.tick().await;
+                let request = pb::GetDataDistributionRequest { target_id: id.0, last_update_ts };
+                node.get_data_distribution(request).await.expect("W has no faults");
+            }
+        });
+    }
+    let period = match host {
+        Host::Meta => return,
+        Host::Coord => POLL_EVERY,
+        _ => KEEP_ALIVE_EVERY,
+    };
+    let mut ticker = Ticker::new(&platform, "meta", period);
+    loop {
+        ticker.tick().await;
+        meta.keep_alive(pb::KeepAliveRequest { node_id: 1, stopping: false })
+            .await
+            .expect("W has no faults");
+    }
+}
+
+fn report(request: pb::GetDataDistributionRequest) -> pb::GetDataDistributionResponse {
+    let segment = |segment_id| pb::SegmentVersionInfo {
+        segment_id,
+        channel: 1,
+        version: 1,
+        index_ids: vec![1],
+    };
+    let distribution = request.last_update_ts.is_multiple_of(10).then(|| pb::Distribution {
+        segments: (1..=50).map(segment).collect(),
+        ..Default::default()
+    });
+    pb::GetDataDistributionResponse {
+        last_modify_ts: request.last_update_ts,
+        distribution,
+        ..Default::default()
+    }
+}
+
+/// What tonic generates, for only the two methods that W calls.
+#[derive(Clone)]
+struct Server;
+
+impl NamedService for Server {
+    const NAME: &'static str = "w";
+}
+
+impl Service<http::Request<Incoming>> for Server {
+    type Response = http::Response<tonic::body::Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<Incoming>) -> Self::Future {
+        if request.uri().path().ends_with("KeepAlive") {
+            let method = Method(|_: pb::KeepAliveRequest| pb::Ack::default());
+            Box::pin(async { Ok(Grpc::new(ProstCodec::default()).unary(method, request).await) })
+        } else {
+            Box::pin(async {
+                Ok(Grpc::new(ProstCodec::default()).unary(Method(report), request).await)
+            })
+        }
+    }
+}
+
+struct Method<Q, A>(fn(Q) -> A);
+
+impl<Q, A> Service<Request<Q>> for Method<Q, A> {
+    type Response = Response<A>;
+    type Error = Status;
+    type Future = Ready<Result<Response<A>, Status>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Status>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Q>) -> Self::Future {
+        ready(Ok(Response::new(self.0(request.into_inner()))))
+    }
+}
