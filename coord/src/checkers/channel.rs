@@ -68,9 +68,8 @@ fn stuck(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
     };
     let is_in_the_way = |channel: ChannelId, view: &LeaderView| {
         let mut routed = view.routes.keys().filter(|segment| !view.idle.contains(segment));
-        view.serviceable
-            && view.target_version < collection.current_version_of(channel)
-            && is_served_elsewhere(channel)
+        view.target_version < collection.current_version_of(channel)
+            && (!view.serviceable || is_served_elsewhere(channel))
             && (view.growing.keys().any(|&id| !collection.wants_growing(channel, id))
                 || routed.any(|&segment| !collection.wants(segment)))
     };

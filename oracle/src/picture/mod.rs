@@ -26,6 +26,8 @@ pub(crate) struct Picture {
     pub(crate) coord: CoordPicture,
     /// Counts the changes to the catalogue's segments.
     pub(crate) catalogue_revision: u64,
+    /// Counts the times that copies have gone. Only then can a view that was whole have a gap.
+    losses: u64,
     hosts: BTreeMap<Host, NodeId>,
 }
 
@@ -98,6 +100,7 @@ impl Picture {
                 self.nodes.insert(*node, Node::new(record.host));
             }
             Event::Node(event) => {
+                self.losses += u64::from(matches!(event, NodeEvent::SegmentReleased { .. }));
                 if let Some(node) =
                     self.hosts.get(&record.host).and_then(|id| self.nodes.get_mut(id))
                 {
@@ -107,6 +110,7 @@ impl Picture {
         }
         if let Some(node) = self.node_lost_in(record).and_then(|id| self.nodes.remove(&id)) {
             self.hosts.remove(&node.host);
+            self.losses += 1;
         }
     }
 
@@ -222,7 +226,10 @@ impl Picture {
         let is_there = |&id: &SegmentId| {
             delegator.routes.get(&id).is_some_and(|&worker| self.holds(worker, id))
         };
-        delegator.view.iter().all(is_there).then_some(node)
+        let is_whole =
+            delegator.whole_at.get() == Some(self.losses) || delegator.view.iter().all(is_there);
+        delegator.whole_at.set(is_whole.then_some(self.losses));
+        is_whole.then_some(node)
     }
 
     /// A shard of the collection that one of its replicas cannot read.

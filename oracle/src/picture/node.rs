@@ -1,5 +1,6 @@
 //! What one node really holds, from its own events.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_proto::event::{Memory, NodeEvent};
@@ -49,6 +50,8 @@ pub(crate) struct Delegator {
     pub(crate) is_serviceable: bool,
     pub(crate) has_served: bool,
     pub(crate) growing: BTreeMap<SegmentId, Bytes>,
+    /// The picture's count of losses when each segment of this view was last found on its route.
+    pub(super) whole_at: Cell<Option<u64>>,
     /// Each read in flight, with the routes of its snapshot once the delegator's own have moved on.
     reads: BTreeMap<ReadId, Option<BTreeMap<SegmentId, NodeId>>>,
 }
@@ -97,6 +100,7 @@ impl Node {
     fn changing(&mut self, channel: ChannelId) -> &mut Delegator {
         let delegator = self.delegator(channel);
         delegator.freeze_snapshots();
+        delegator.whole_at.set(None);
         delegator
     }
 
