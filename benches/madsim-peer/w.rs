@@ -22,7 +22,8 @@ struct Host;
 impl w::host_server::Host for Host {
     async fn poll(&self, request: Request<w::Ask>) -> Result<Response<w::Report>, Status> {
         let stamp = request.get_ref().last_update_ts;
-        let segment = |segment_id| w::Segment { segment_id, channel: 1, version: 1, index_ids: vec![1] };
+        let segment =
+            |segment_id| w::Segment { segment_id, channel: 1, version: 1, index_ids: vec![1] };
         let segments = (1..=50).filter(|_| stamp % 10 == 0).map(segment).collect();
         Ok(Response::new(w::Report { last_modify_ts: stamp, segments }))
     }

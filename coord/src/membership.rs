@@ -5,7 +5,7 @@ use std::sync::Arc;
 use shardstorm_platform::grpc::NodeClient;
 use shardstorm_platform::{TaskHandle, Ticker, within};
 use shardstorm_proto::event::CoordEvent;
-use shardstorm_proto::{Address, Bug, ErrorCode, NodeId, Result, Version, pb};
+use shardstorm_proto::{Address, Bug, ChannelId, ErrorCode, NodeId, Result, SegmentId, Version, pb};
 
 use crate::cluster::{InOrder, Node, NodeDist};
 use crate::coord::{Coord, State};
@@ -88,8 +88,17 @@ impl Coord {
             return None;
         };
         let state = &mut *self.state.lock();
-        let Node { dist: known, headroom, .. } = state.cluster.nodes.get_mut(&node)?;
+        let Node { dist: known, headroom, fetching, .. } = state.cluster.nodes.get_mut(&node)?;
         *headroom = reply.headroom.unwrap_or_default();
+        *fetching = reply.fetches.iter().map(|fetch| SegmentId(fetch.segment_id)).collect();
+        let mut note_progress = |channel: ChannelId, segment| {
+            if let Some(collection) = state.cluster.collections.get_mut(&channel.collection) {
+                collection.note_progress(channel, segment, self.platform.now());
+            }
+        };
+        for fetch in &reply.fetches {
+            note_progress(ChannelId::from_wire(fetch.channel), SegmentId(fetch.segment_id));
+        }
         let (mut report, mut has_other_segments) = (None, false);
         if let Some(dist) = reply.distribution.map(NodeDist::from).filter(|dist| dist != known) {
             has_other_segments = dist.segments != known.segments;
@@ -97,11 +106,7 @@ impl Coord {
             for (&segment, copy) in
                 dist.segments.iter().filter(|(id, _)| before.get(**id).is_none())
             {
-                if let Some(collection) =
-                    state.cluster.collections.get_mut(&copy.channel.collection)
-                {
-                    collection.note_arrival(copy.channel, segment, self.platform.now());
-                }
+                note_progress(copy.channel, segment);
             }
             report = Some(Arc::new(dist.to_report()));
             *known = dist;

@@ -70,8 +70,8 @@ switches! {
         OnProgress,
         /// At an expiry that finds neither loaded segments nor ready channels at a new high.
         HighWater,
-        /// After a whole period in which dist showed no new copy of any of its segments.
-        OnArrival,
+        /// After a whole period in which none of its segments was being fetched or reached dist.
+        OnStall,
     }
     /// What follows a load that fails with ErrSegmentNotFound.
     not_found: NotFound {
@@ -110,6 +110,8 @@ switches! {
     task_timeouts: TaskTimeouts {
         Off,
         Enforced,
+        /// A load's time counts only while its worker does not report that it is fetching.
+        OnStall,
     }
     /// Who must let go of a copy before its worker frees it.
     release_fence: ReleaseFence {
@@ -228,8 +230,8 @@ impl Profile {
             },
             Self::Hardened => Behavior {
                 release: Release::ServingSet,
-                refresh: Refresh::OnArrival,
-                task_timeouts: TaskTimeouts::Enforced,
+                refresh: Refresh::OnStall,
+                task_timeouts: TaskTimeouts::OnStall,
                 release_fence: ReleaseFence::AllRoutes,
                 view_sync: ViewSync::Checked,
                 channel_move: ChannelMove::Serviceable,

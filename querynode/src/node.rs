@@ -60,6 +60,8 @@ pub(crate) struct State {
     pub(crate) segments: Segments,
     /// Segments with an admitted load, of their data or of indexes.
     pub(crate) loading: BTreeSet<SegmentId>,
+    /// Those of the loads that are fetching their data.
+    pub(crate) fetching: BTreeMap<SegmentId, ChannelId>,
     /// The loads that share the node's bandwidth at present.
     pub(crate) transfers: u32,
     pub(crate) delegators: BTreeMap<ChannelId, Delegator>,
@@ -163,6 +165,7 @@ pub async fn run(
         ledger,
         segments: Segments::default(),
         loading: BTreeSet::new(),
+        fetching: BTreeMap::new(),
         transfers: 0,
         delegators: BTreeMap::new(),
         consumers: BTreeMap::new(),

@@ -25,7 +25,7 @@ pub(crate) fn on_case(command: &str, case: &Path) -> String {
     format!("shardstorm {command} {}", operand(&case.to_string_lossy()))
 }
 
-pub fn command_line(arguments: &[String]) -> String {
+pub(crate) fn command_line(arguments: &[String]) -> String {
     let words = arguments.iter().map(|argument| format!(" {}", word(argument)));
     format!("shardstorm{}", String::from_iter(words))
 }

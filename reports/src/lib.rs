@@ -23,7 +23,6 @@ mod trace;
 mod wording;
 
 pub use catalogue::catalogue;
-pub use command::command_line;
 pub use explain::explain;
 pub use folder::{FolderError, OutputFolder, Stored, json, read_folder, read_summary, write_whole};
 pub use trace::TraceFormat;

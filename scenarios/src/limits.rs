@@ -8,22 +8,22 @@ use shardstorm_proto::Bytes;
 pub const FORMAT: u32 = 1;
 /// How many switches every case of format 1 knows of. Later ones may be absent from a file.
 pub(crate) const FIRST_SWITCHES: usize = 8;
-pub const FILE_SIZE: Bytes = Bytes::mib(128);
-pub const IMPORT_SIZE: Bytes = Bytes::gib(1);
-pub const NESTING: usize = 64;
+pub(crate) const FILE_SIZE: Bytes = Bytes::mib(128);
+pub(crate) const IMPORT_SIZE: Bytes = Bytes::gib(1);
+pub(crate) const NESTING: usize = 64;
 /// QueryNodes and streaming nodes together.
 pub const NODES: u32 = 1024;
 /// Those at the start and all that the workload can add.
-pub const SEGMENTS: u32 = 1_000_000;
-pub const STEPS: u32 = 5_000_000;
+pub(crate) const SEGMENTS: u32 = 1_000_000;
+pub(crate) const STEPS: u32 = 5_000_000;
 /// `duration`, `settle` and `quiet` together.
 pub const TIME: Duration = Duration::from_secs(30 * 86_400);
-pub const COLLECTIONS: usize = 4096;
+pub(crate) const COLLECTIONS: usize = 4096;
 /// Per collection.
-pub const SHARDS: u32 = 1024;
+pub(crate) const SHARDS: u32 = 1024;
 /// Per collection.
-pub const INDEXES: usize = 256;
-pub const EXPECTS: usize = 256;
+pub(crate) const INDEXES: usize = 256;
+pub(crate) const EXPECTS: usize = 256;
 /// Any one size, and all data together. A copy on every node then still fits in 64 bits.
 pub const SIZE: Bytes = Bytes(1 << 50);
-pub const FACTOR: f64 = 1e9;
+pub(crate) const FACTOR: f64 = 1e9;

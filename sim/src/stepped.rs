@@ -45,10 +45,11 @@ pub(crate) fn run<T: 'static>(
         .tcp_capacity(TCP_CAPACITY)
         .enable_random_order()
         .build();
-    let interfaces = world.hosts.iter().map(|&host| (host, Interface::add(&mut sim, host)));
+    let interfaces = world.hosts.iter().map(|&host| (host, Interface::add(&mut sim, host))).collect();
     let ground = Arc::new(Stepped {
         now: AtomicU64::new(0),
-        interfaces: interfaces.collect(),
+        interfaces,
+        driver_ip: sim.lookup(Host::Driver.address().0),
         faults: Mutex::default(),
     });
     let core = Core::new(ground.clone(), world.sink, world.keeps_calls);
@@ -75,6 +76,7 @@ pub(crate) fn run<T: 'static>(
 struct Stepped {
     now: AtomicU64,
     interfaces: BTreeMap<Host, Interface>,
+    driver_ip: IpAddr,
     faults: Mutex<Faults>,
 }
 
@@ -164,7 +166,7 @@ impl Ground for Stepped {
     }
 
     fn impair(&self, Impairment { step, from, to, effect }: Impairment) {
-        let ip = |host| self.interfaces[host].ip;
+        let ip = |host| self.interfaces.get(host).map_or(self.driver_ip, |interface| interface.ip);
         let pairs = from.iter().flat_map(|a| to.iter().map(move |b| (ip(a), ip(b))));
         let links =
             Vec::from_iter(pairs.filter(|(a, b)| a != b).map(|(a, b)| (a.min(b), a.max(b))));

@@ -22,7 +22,7 @@ use crate::Outcome;
 pub use bench::Bench;
 pub use cure::{Effect, Remedy, Trials};
 pub use inquiry::{Inquiry, Moment};
-pub use regress::{CaseReport, NEARBY_SEEDS, Regression, Standing};
+pub use regress::{CaseReport, Regression, Standing};
 pub use replay::{Comparison, Replay, Replayed};
 pub use shrink::{ShrinkProgress, ShrinkWatch, Shrunken};
 

@@ -13,7 +13,7 @@ use crate::sweep::{FORMAT, SweepVerdict};
 use crate::{Outcome, StepFate};
 
 /// How many seeds after its own a stale case is tried on.
-pub const NEARBY_SEEDS: u64 = 200;
+pub(crate) const NEARBY_SEEDS: u64 = 200;
 
 /// All that `regress` found: the contents of its `summary.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

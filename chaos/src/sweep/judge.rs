@@ -10,7 +10,7 @@ use crate::statistics::Tally;
 
 /// Where an expectation states no rate, this many runs are taken to be enough to tell. What a
 /// fifth of the runs have is missing from so many once in about a hundred times.
-pub const ENOUGH_RUNS: u64 = 20;
+pub(crate) const ENOUGH_RUNS: u64 = 20;
 
 /// One way in which a result is not what was expected.
 #[derive(Clone, Debug, PartialEq)]

@@ -317,7 +317,7 @@ impl SweepResult {
     }
 
     /// The runs with a finding that `pattern` covers.
-    pub fn runs_with(&self, pattern: Signature) -> u64 {
+    pub(crate) fn runs_with(&self, pattern: Signature) -> u64 {
         if pattern == Signature::of(pattern.check) {
             return self.checks.get(&pattern.check).copied().unwrap_or(0);
         }

@@ -29,7 +29,7 @@ impl Seeds {
 
     /// A block and not every Nth seed, so that a summary names what ran in a few ranges. `None`
     /// if there are too few seeds for this part to get one.
-    pub fn share_of(self, part: Part) -> Option<Self> {
+    pub(crate) fn share_of(self, part: Part) -> Option<Self> {
         let edge = |number: u32| {
             (u128::from(self.count()) * u128::from(number)).div_ceil(u128::from(part.of)) as u64
         };

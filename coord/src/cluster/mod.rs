@@ -64,6 +64,8 @@ pub(crate) struct Node {
     pub(crate) dist: NodeDist,
     /// Apart from dist, because it changes with every insert and calls for no new round.
     pub(crate) headroom: pb::Headroom,
+    /// The segments whose data it was fetching at the last pull.
+    pub(crate) fetching: Vec<SegmentId>,
 }
 
 impl Collection {

@@ -137,10 +137,10 @@ impl Collection {
         }
     }
 
-    /// Dist shows a copy that it did not show before.
-    pub(crate) fn note_arrival(&mut self, channel: ChannelId, segment: SegmentId, now: Timestamp) {
+    /// A node is fetching the segment, or dist shows a copy of it that it did not show before.
+    pub(crate) fn note_progress(&mut self, channel: ChannelId, segment: SegmentId, now: Timestamp) {
         if self.is_in_next(segment) {
-            self.tracker.note_arrival(channel, now);
+            self.tracker.note_progress(channel, now);
         }
     }
 

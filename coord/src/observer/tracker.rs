@@ -31,7 +31,7 @@ pub(crate) struct NextTracker {
     /// The last version to which the observer began to sync a delegator.
     synced: Version,
     is_stale: bool,
-    /// For each shard that awaits promotion: when its segments were pulled, or one last arrived.
+    /// For each shard that awaits promotion: when its segments were pulled, or one last made progress.
     waiting: BTreeMap<ChannelId, Timestamp>,
     /// Whether some shards have been promoted from the present next.
     is_partly_promoted: bool,
@@ -54,7 +54,7 @@ impl NextTracker {
         self.synced == version
     }
 
-    pub(crate) fn note_arrival(&mut self, channel: ChannelId, now: Timestamp) {
+    pub(crate) fn note_progress(&mut self, channel: ChannelId, now: Timestamp) {
         self.waiting.entry(channel).and_modify(|since| *since = now);
     }
 
@@ -112,7 +112,7 @@ impl NextTracker {
         let is_expired = match policy {
             // The timer runs from the observer's own pull, whoever has replaced next since.
             Refresh::Periodic => is_due,
-            Refresh::OnArrival => self.waiting.values().all(|&at| now.since(at) > survive_time),
+            Refresh::OnStall => self.waiting.values().all(|&at| now.since(at) > survive_time),
             _ if baseline.version != version => {
                 *baseline = Baseline { version, progress: sample(), at: now };
                 false
@@ -249,14 +249,14 @@ mod tests {
     }
 
     #[test]
-    fn on_arrival_goes_by_the_shards_that_still_wait() {
+    fn on_stall_goes_by_the_shards_that_still_wait() {
         let [ch1, ch2] = [1, 2].map(|shard| ChannelId::new(crate::fixture::DOCS, shard));
         let tracker = &mut pulled(progress(0, 0));
         let ask = |tracker: &mut _, second| {
-            ask(tracker, Refresh::OnArrival, V100, progress(0, 0), second)
+            ask(tracker, Refresh::OnStall, V100, progress(0, 0), second)
         };
         tracker.note_fresh([ch1, ch2].into_iter(), Timestamp(0));
-        tracker.note_arrival(ch1, Timestamp(200_000));
+        tracker.note_progress(ch1, Timestamp(200_000));
         assert_eq!(ask(tracker, 301), None);
         tracker.note_promotion(&[ch1]);
         assert_eq!(ask(tracker, 300), Some(RefreshReason::ShardsPromoted));

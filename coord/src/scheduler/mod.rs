@@ -176,6 +176,9 @@ impl Scheduler {
         if task.present().is_none() {
             return Some(TaskEnd::Succeeded);
         }
+        if self.behavior.task_timeouts == TaskTimeouts::OnStall && task.is_fetching(cluster) {
+            task.deadline = task.deadline.map(|_| now + self.settings.segment_task_timeout);
+        }
         let is_late = task.deadline.is_some_and(|deadline| now > deadline);
         let error = task.staleness(cluster).or(is_late.then_some(ErrorCode::DeadlineExceeded));
         error.map(TaskEnd::Cancelled)
@@ -222,7 +225,7 @@ impl Scheduler {
             let Some(task) = self.tasks.get_mut(&id).filter(|_| free[pool] > 0) else { continue };
             free[pool] -= 1;
             task.call = Call::InFlight;
-            if self.behavior.task_timeouts == TaskTimeouts::Enforced {
+            if self.behavior.task_timeouts != TaskTimeouts::Off {
                 let timeout = match action.is_on_channel() {
                     true => self.settings.channel_task_timeout,
                     false => self.settings.segment_task_timeout,

@@ -174,6 +174,12 @@ impl Task {
         })
     }
 
+    /// Whether the node of its present step reports that it is fetching the task's segment.
+    pub(super) fn is_fetching(&self, cluster: &Cluster) -> bool {
+        let node = self.present().and_then(|(_, node)| cluster.nodes.get(&node));
+        node.zip(self.facts.key.segment()).is_some_and(|(node, id)| node.fetching.contains(&id))
+    }
+
     /// Whether this is a plain load of a segment that its replica has by now.
     pub(super) fn is_needless_load(&self, cluster: &Cluster) -> bool {
         let wanted = replica_of(&self.facts, cluster).zip(self.facts.key.segment());

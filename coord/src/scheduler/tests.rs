@@ -115,6 +115,19 @@ fn a_failed_task_holds_its_key_until_the_next_dispatch() {
 }
 
 #[test]
+fn on_stall_a_load_times_out_only_once_it_has_stopped_fetching() {
+    let mut fixture = fixture(Profile::Hardened);
+    fixture.admits(Load, 7);
+    let mut ends_after = |millis, fetching: &[SegmentId]| {
+        fixture.cluster.nodes.get_mut(&NodeId(1)).unwrap().fetching = fetching.to_vec();
+        fixture.dispatch(1, millis);
+        fixture.ends().len()
+    };
+    let ends = [ends_after(0, &[]), ends_after(99, &[SegmentId(7)]), ends_after(119, &[]), ends_after(120, &[])];
+    assert_eq!(ends, [0, 0, 0, 1]);
+}
+
+#[test]
 fn an_unanswered_drop_times_out_only_where_timeouts_are_enforced() {
     for (profile, times_out) in [(Profile::Upstream, true), (Profile::Proposed, false)] {
         let mut fixture = fixture(profile);

@@ -71,6 +71,14 @@ fn capacity_deadlock_needs_retained_data() {
 }
 
 #[test]
+fn an_input_that_next_itself_names_waits_for_no_promotion() {
+    tells_apart([Cause::CapacityDeadlock, Cause::InsufficientCapacity], |s, bad| {
+        compacted(s).when(!bad, |s| s.next(NEXT + 2, Stale, &[S1, S2]));
+        refused(fill_node_1(s), 600, 3)
+    });
+}
+
+#[test]
 fn insufficient_capacity_if_freeing_would_not_be_enough() {
     tells_apart([Cause::InsufficientCapacity, Cause::CapacityDeadlock], |s, bad| {
         refused(fill_node_1(compacted(s)), if bad { 901 } else { 900 }, 3)

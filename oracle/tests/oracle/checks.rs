@@ -85,8 +85,31 @@ fn releasing_the_collection_is_no_release_in_use() {
 #[test]
 fn progressing_target_replaced_with_one_pass_of_slack() {
     fires("progressing-target-replaced", |s, bad| {
+        s.change(DataChange::Import, S2, &[]);
         s.next(NEXT + 1, Stale, &[S1, S2]).report_copies(2, &[S1, S2]);
         s.wait(if bad { 289 } else { 290 }).next(NEXT + 2, Expired, &[S1, S2])
+    });
+}
+
+#[test]
+fn progress_counts_through_a_partial_refresh_until_its_shard_is_promoted() {
+    fires("progressing-target-replaced", |s, bad| {
+        s.change(DataChange::Import, S2, &[]);
+        s.next(NEXT + 1, Stale, &[S1, S2]).report_copies(2, &[S1, S2]).check(NEXT + 1);
+        s.when(!bad, |s| s.coord(shard_promoted(NEXT + 1)));
+        s.next(NEXT + 2, RefreshReason::ShardsPromoted, &[S1, S2]).next(NEXT + 3, Expired, &[S1, S2])
+    });
+}
+
+fn shard_promoted(version: u64) -> CoordEvent {
+    CoordEvent::ShardsPromoted { collection: DOCS, version: Version(version), channels: vec![CH1] }
+}
+
+#[test]
+fn bad_promotion_of_one_shard() {
+    fires("bad-promotion/known-unloadable", |s, bad| {
+        let seen = CoordEvent::SegmentNotFoundSeen { collection: DOCS, segment: S1 };
+        s.when(bad, |s| s.coord(seen)).check(NEXT).coord(shard_promoted(NEXT))
     });
 }
 
@@ -194,9 +217,17 @@ fn memory_leak() {
 
 #[test]
 fn oom_kill() {
-    fires("oom-kill", |s, bad| {
+    fires("oom-kill/outgrown", |s, bad| {
         s.exit(Host::QueryNode(2), if bad { Exit::OutOfMemory } else { Exit::Killed })
     });
+    for (faulty, signature) in [(2, "oom-kill/injected"), (1, "oom-kill/outgrown")] {
+        let found = findings(|s| {
+            s.fault(FaultKind::MemoryLimit);
+            s.emit(Host::QueryNode(faulty), RigEvent::StepTookEffect { step: StepId(1) });
+            s.exit(Host::QueryNode(2), Exit::OutOfMemory)
+        });
+        assert_eq!(found, [signature]);
+    }
 }
 
 #[test]

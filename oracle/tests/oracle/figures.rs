@@ -38,6 +38,17 @@ fn a_descendant_in_the_view_stands_for_an_output_that_never_loaded() {
 }
 
 #[test]
+fn a_younger_segment_in_the_view_does_not_close_compactions_that_were_put_off() {
+    let (output, imported) = (SegmentId(3), SegmentId(4));
+    let figures = verdict(|s| {
+        s.change(DataChange::Compaction, S2, &[S1]).change(DataChange::Compaction, output, &[S2]);
+        s.change(DataChange::Import, imported, &[]).load(1, imported).sync(NEXT, &[S1, imported]).wait(1)
+    })
+    .figures;
+    assert_eq!(shape(&figures.convergence_ms), (3, 2, None));
+}
+
+#[test]
 fn a_change_that_never_converges_is_censored() {
     let figures = verdict(|s| s.change(DataChange::Import, S2, &[]).wait(9)).figures;
     assert_eq!(shape(&figures.convergence_ms), (1, 1, None));

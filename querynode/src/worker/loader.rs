@@ -59,6 +59,7 @@ impl Node {
         self.transfer(channel, segment, bytes).await;
         self.update(|state| {
             state.loading.remove(&segment);
+            state.fetching.remove(&segment);
             state.ledger.memory.reserved -= need;
             state.events.push(NodeEvent::Unreserved { segment });
             let State { segments, ledger, events, .. } = state;
@@ -103,6 +104,7 @@ impl Node {
 
     async fn transfer(&self, channel: ChannelId, segment: SegmentId, bytes: Bytes) {
         self.platform.emit(NodeEvent::TransferBegan { segment });
+        self.state.lock().fetching.insert(segment, channel);
         let slowdown = || self.platform.failpoints().load_slowdown(channel);
         self.spend(self.config.load_overhead.as_secs_f64(), slowdown).await;
         let stored_until = self.ask_storage(bytes).await;
