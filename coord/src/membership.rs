@@ -5,7 +5,9 @@ use std::sync::Arc;
 use shardstorm_platform::grpc::NodeClient;
 use shardstorm_platform::{TaskHandle, Ticker, within};
 use shardstorm_proto::event::CoordEvent;
-use shardstorm_proto::{Address, Bug, ChannelId, ErrorCode, NodeId, Result, SegmentId, Version, pb};
+use shardstorm_proto::{
+    Address, Bug, ChannelId, ErrorCode, NodeId, Result, SegmentId, Version, pb,
+};
 
 use crate::cluster::{InOrder, Node, NodeDist};
 use crate::coord::{Coord, State};

@@ -66,7 +66,10 @@ impl Node {
             status: None,
             last_modify_ts: state.stamp.0,
             distribution,
-            fetches: Vec::from_iter(state.fetching.iter().map(|(segment, channel)| pb::Fetch { segment_id: segment.0, channel: channel.to_wire() })),
+            fetches: Vec::from_iter(state.fetching.iter().map(|(segment, channel)| pb::Fetch {
+                segment_id: segment.0,
+                channel: channel.to_wire(),
+            })),
             headroom: Some(pb::Headroom {
                 free_bytes: state.ledger.headroom().0,
                 load_peak: self.config.load_peak,

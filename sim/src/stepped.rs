@@ -45,7 +45,8 @@ pub(crate) fn run<T: 'static>(
         .tcp_capacity(TCP_CAPACITY)
         .enable_random_order()
         .build();
-    let interfaces = world.hosts.iter().map(|&host| (host, Interface::add(&mut sim, host))).collect();
+    let interfaces =
+        world.hosts.iter().map(|&host| (host, Interface::add(&mut sim, host))).collect();
     let ground = Arc::new(Stepped {
         now: AtomicU64::new(0),
         interfaces,

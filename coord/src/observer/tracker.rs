@@ -252,9 +252,8 @@ mod tests {
     fn on_stall_goes_by_the_shards_that_still_wait() {
         let [ch1, ch2] = [1, 2].map(|shard| ChannelId::new(crate::fixture::DOCS, shard));
         let tracker = &mut pulled(progress(0, 0));
-        let ask = |tracker: &mut _, second| {
-            ask(tracker, Refresh::OnStall, V100, progress(0, 0), second)
-        };
+        let ask =
+            |tracker: &mut _, second| ask(tracker, Refresh::OnStall, V100, progress(0, 0), second);
         tracker.note_fresh([ch1, ch2].into_iter(), Timestamp(0));
         tracker.note_progress(ch1, Timestamp(200_000));
         assert_eq!(ask(tracker, 301), None);

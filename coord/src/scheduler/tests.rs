@@ -123,7 +123,12 @@ fn on_stall_a_load_times_out_only_once_it_has_stopped_fetching() {
         fixture.dispatch(1, millis);
         fixture.ends().len()
     };
-    let ends = [ends_after(0, &[]), ends_after(99, &[SegmentId(7)]), ends_after(119, &[]), ends_after(120, &[])];
+    let ends = [
+        ends_after(0, &[]),
+        ends_after(99, &[SegmentId(7)]),
+        ends_after(119, &[]),
+        ends_after(120, &[]),
+    ];
     assert_eq!(ends, [0, 0, 0, 1]);
 }
 

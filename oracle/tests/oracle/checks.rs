@@ -97,7 +97,11 @@ fn progress_counts_through_a_partial_refresh_until_its_shard_is_promoted() {
         s.change(DataChange::Import, S2, &[]);
         s.next(NEXT + 1, Stale, &[S1, S2]).report_copies(2, &[S1, S2]).check(NEXT + 1);
         s.when(!bad, |s| s.coord(shard_promoted(NEXT + 1)));
-        s.next(NEXT + 2, RefreshReason::ShardsPromoted, &[S1, S2]).next(NEXT + 3, Expired, &[S1, S2])
+        s.next(NEXT + 2, RefreshReason::ShardsPromoted, &[S1, S2]).next(
+            NEXT + 3,
+            Expired,
+            &[S1, S2],
+        )
     });
 }
 

@@ -42,7 +42,10 @@ fn a_younger_segment_in_the_view_does_not_close_compactions_that_were_put_off() 
     let (output, imported) = (SegmentId(3), SegmentId(4));
     let figures = verdict(|s| {
         s.change(DataChange::Compaction, S2, &[S1]).change(DataChange::Compaction, output, &[S2]);
-        s.change(DataChange::Import, imported, &[]).load(1, imported).sync(NEXT, &[S1, imported]).wait(1)
+        s.change(DataChange::Import, imported, &[])
+            .load(1, imported)
+            .sync(NEXT, &[S1, imported])
+            .wait(1)
     })
     .figures;
     assert_eq!(shape(&figures.convergence_ms), (3, 2, None));
