@@ -130,6 +130,7 @@ switches! {
     channel_move: ChannelMove {
         /// The new one is the shard leader, which it also is while neither is serviceable.
         Leader,
+        /// The new one is serviceable. Until the move ends, its source supersedes no other.
         Serviceable,
     }
     /// What is promoted together.

@@ -1,7 +1,7 @@
 //! The channel checker: it keeps one delegator for each channel in each replica.
 
 use shardstorm_proto::event::{TaskFacts, TaskKey, TaskKind};
-use shardstorm_proto::{ChannelId, SegmentId, StuckReplica};
+use shardstorm_proto::{ChannelId, ChannelMove, SegmentId, StuckReplica};
 
 use super::Round;
 use super::balance::Scores;
@@ -12,7 +12,7 @@ pub(super) fn check(round: &mut Round<'_>) -> Vec<TaskFacts> {
     let mut tasks = Vec::new();
     for replica in round.cluster.replicas() {
         tasks.extend(lacks(&replica, round));
-        tasks.extend(superseded(&replica));
+        tasks.extend(superseded(&replica, round));
         if round.behavior.stuck_replica == StuckReplica::Reload {
             tasks.extend(stuck(&replica));
         }
@@ -46,11 +46,16 @@ fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
 }
 
 /// An older delegator goes once a newer one is serviceable.
-fn superseded(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
+fn superseded(replica: &ReplicaDist<'_>, round: &Round<'_>) -> Vec<TaskFacts> {
+    // A drain can move a channel back to the older delegator, and then both would go.
+    let is_leaving = |node, channel| {
+        round.behavior.channel_move == ChannelMove::Serviceable
+            && round.scheduler.move_source(replica.replica.id, channel) == Some(node)
+    };
     let old = replica.all_delegators().filter(|&(_, channel, old)| {
-        replica
-            .delegators(channel)
-            .any(|(_, new)| new.serviceable && new.watch_version > old.watch_version)
+        replica.delegators(channel).any(|(node, new)| {
+            new.serviceable && new.watch_version > old.watch_version && !is_leaving(node, channel)
+        })
     });
     old.map(|(node, channel, _)| replica.channel_task(TaskKind::Unsubscribe, channel, node))
         .collect()
@@ -93,8 +98,10 @@ fn stuck(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
 
 #[cfg(test)]
 mod tests {
+    use shardstorm_proto::{NodeId, ReplicaId};
+
     use super::*;
-    use crate::fixture::{Fixture, summary};
+    use crate::fixture::{CH1, Fixture, summary};
 
     #[test]
     fn a_channel_of_next_is_watched_once() {
@@ -127,5 +134,22 @@ mod tests {
         assert_eq!(check(&mut fixture.round()), []);
         fixture.delegator(2, 1, &[]);
         assert_eq!(summary(&check(&mut fixture.round())), ["unsubscribe on node 1"]);
+    }
+
+    #[test]
+    fn a_delegator_that_is_being_moved_away_supersedes_none() {
+        let tasks = |rule| {
+            let mut fixture = Fixture::new(&[&[1, 2]]);
+            fixture.behavior.channel_move = rule;
+            fixture.next(1, &[]).delegator(1, 1, &[]);
+            fixture.delegator(2, 1, &[]);
+            let key = TaskKey::Channel(Some(ReplicaId(1)), CH1);
+            let back = TaskFacts::new(key, CH1, TaskKind::MoveChannel, NodeId(1));
+            let back = TaskFacts { source: Some(NodeId(2)), ..back };
+            fixture.scheduler.add(back, &fixture.cluster).unwrap();
+            summary(&check(&mut fixture.round()))
+        };
+        assert_eq!(tasks(ChannelMove::Leader), ["unsubscribe on node 1"]);
+        assert!(tasks(ChannelMove::Serviceable).is_empty());
     }
 }

@@ -40,7 +40,7 @@ fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
         let is_lacking = |segment: &SegmentId| all_lacking.binary_search(segment).is_ok();
         let mut lacking = Vec::from_iter(wanted.sealed.iter().copied().filter(is_lacking));
         let is_skipped = round.behavior.bugs.has(Bug::NoLoadsDuringMove)
-            && round.scheduler.is_moving(replica.replica.id, channel);
+            && round.scheduler.move_source(replica.replica.id, channel).is_some();
         if lacking.is_empty() || replica.delegators(channel).next().is_none() || is_skipped {
             continue;
         }

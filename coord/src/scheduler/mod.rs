@@ -122,9 +122,9 @@ impl Scheduler {
         self.running.remove(&node);
     }
 
-    pub(crate) fn is_moving(&self, replica: ReplicaId, channel: ChannelId) -> bool {
-        let holder = self.keys.get(&TaskKey::Channel(Some(replica), channel));
-        holder.is_some_and(|id| self.tasks[id].facts.kind == TaskKind::MoveChannel)
+    /// The node that an open move is taking the channel from.
+    pub(crate) fn move_source(&self, replica: ReplicaId, channel: ChannelId) -> Option<NodeId> {
+        self.tasks[self.keys.get(&TaskKey::Channel(Some(replica), channel))?].facts.source
     }
 
     /// Whether a dispatch for this node would find nothing to do.

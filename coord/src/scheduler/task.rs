@@ -117,8 +117,10 @@ fn has_taken_over(task: &TaskFacts, cluster: &Cluster, behavior: Behavior) -> bo
     if behavior.bugs.has(Bug::EarlyUnsubscribe) {
         return true;
     }
-    let may_be_unserviceable =
-        behavior.channel_move == ChannelMove::Leader && !behavior.bugs.has(Bug::NoLoadsDuringMove);
+    if behavior.channel_move == ChannelMove::Serviceable {
+        return cluster.delegator(task.node, task.channel).is_some_and(|view| view.serviceable);
+    }
+    let may_be_unserviceable = !behavior.bugs.has(Bug::NoLoadsDuringMove);
     let leader = replica_of(task, cluster).and_then(|r| cluster.leader(r, task.channel));
     leader
         .is_some_and(|(node, view)| node == task.node && (view.serviceable || may_be_unserviceable))

@@ -189,6 +189,19 @@ fn a_channel_move_repeats_its_watch_until_the_new_delegator_leads() {
 }
 
 #[test]
+fn a_channel_can_move_back_to_an_older_delegator_once_that_is_serviceable() {
+    let mut fixture = fixture(Profile::Hardened);
+    fixture.delegator(1, 1, &[]).serviceable = false;
+    fixture.delegator(2, 1, &[]);
+    let moving =
+        TaskFacts::new(TaskKey::Channel(Some(ReplicaId(1)), CH1), CH1, MoveChannel, NodeId(1));
+    fixture.add(TaskFacts { source: Some(NodeId(2)), ..moving }).unwrap();
+    assert_eq!(fixture.execute(2, None), []);
+    fixture.delegator(1, 1, &[]);
+    assert_eq!(fixture.execute(2, None), [Action::Unsubscribe]);
+}
+
+#[test]
 fn a_load_goes_stale_on_a_draining_node_or_if_it_is_needless_and_a_release_does_not() {
     let mut fixture = fixture(Profile::Milvus26);
     for offered in [task(Load, 7, 1), task(Load, 8, 2), task(Release, 9, 1)] {
