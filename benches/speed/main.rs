@@ -163,7 +163,13 @@ fn scale() {
     println!(
         "`steady` with 8 nodes and 1,000 segments for 10 minutes, and with ten times one of those:"
     );
-    let base = ["cluster.nodes=8", "cluster.memory=1TiB", "collection.docs.segments=1000"];
+    let base = [
+        "cluster.nodes=8",
+        "cluster.memory=1TiB",
+        "collection.docs.segments=1000",
+        // A first load that outlasts next's five minutes would be a finding.
+        "cluster.load_speed=10GB/s",
+    ];
     let with = |change| cost("steady", &[&base[..], &[change]].concat());
     let changes = [
         "run.duration=10m",
