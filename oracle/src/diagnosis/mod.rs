@@ -44,8 +44,9 @@ impl Stall<'_> {
     pub(crate) fn diagnose(&self) -> Diagnosis {
         let causes = [
             Self::unreachable,
-            Self::unloadable_target,
+            // A target that waits for room is likely to outlive some of its segments.
             Self::out_of_room,
+            Self::unloadable_target,
             Self::index_starvation,
             Self::stuck_task,
             Self::failing_task,

@@ -71,6 +71,15 @@ fn capacity_deadlock_needs_retained_data() {
 }
 
 #[test]
+fn an_erasure_does_not_hide_refusals_that_go_on() {
+    tells_apart([Cause::CapacityDeadlock, Cause::UnloadableTarget], |s, bad| {
+        refused(fill_node_1(compacted(s)), 600, 3)
+            .meta(MetaEvent::SegmentsErased { segments: vec![S2] })
+            .when(!bad, |s| s.wait(61))
+    });
+}
+
+#[test]
 fn an_input_that_next_itself_names_waits_for_no_promotion() {
     tells_apart([Cause::CapacityDeadlock, Cause::InsufficientCapacity], |s, bad| {
         compacted(s).when(!bad, |s| s.next(NEXT + 2, Stale, &[S1, S2]));
