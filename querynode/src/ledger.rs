@@ -3,7 +3,7 @@
 //! Models the resource checks of `querynodev2/segments/segment_loader.go`.
 
 use shardstorm_types::event::Memory;
-use shardstorm_types::{Bytes, ErrorCode, OomKill, Result};
+use shardstorm_types::{Bytes, ErrorCode, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Ledger {
@@ -56,11 +56,9 @@ impl Ledger {
         line.saturating_sub(self.memory.overhead + self.memory.data)
     }
 
-    pub(crate) fn is_overdrawn(&self, rule: OomKill) -> bool {
-        match rule {
-            OomKill::Resident => self.memory.resident() > self.memory.capacity,
-            OomKill::Reserved => self.memory.total() > self.memory.capacity,
-        }
+    /// A reservation is only a number in the loader, so the kernel does not count it.
+    pub(crate) fn is_overdrawn(&self) -> bool {
+        self.memory.resident() > self.memory.capacity
     }
 
     /// The share of the capacity that is really in use.
@@ -120,8 +118,8 @@ mod tests {
         let mut ledger = Ledger::new(Bytes(1000), Bytes(1000), 0.9);
         assert_eq!(refusal(&mut ledger, 1), Some(ErrorCode::ServiceMemoryLimitExceeded));
         ledger.memory.reserved = Bytes(1);
-        assert!(!ledger.is_overdrawn(OomKill::Resident) && ledger.is_overdrawn(OomKill::Reserved));
+        assert!(!ledger.is_overdrawn());
         ledger.memory.data = Bytes(1);
-        assert!(ledger.is_overdrawn(OomKill::Resident));
+        assert!(ledger.is_overdrawn());
     }
 }

@@ -142,7 +142,7 @@ impl Node {
             if self.limits_writes(&state.ledger) {
                 self.nearly_full.notify_waiters();
             }
-            if state.ledger.is_overdrawn(self.behavior.oom_kill) {
+            if state.ledger.is_overdrawn() {
                 self.platform.exit(Exit::OutOfMemory);
             } else {
                 invariants::check_alive(state.ledger.memory);
