@@ -20,13 +20,13 @@ jobs:
       first-seed: ${{ steps.seeds.outputs.first }}
     steps:
       - uses: actions/checkout@v4
-      - run: rustup update stable && cargo +stable build --release --locked
+      - run: rustup update stable && cargo +stable build --profile dist --locked
       - id: seeds
         run: echo "first=$(date -u +%Y%m%d)000000" >> "$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v4
         with:
           name: binary
-          path: target/release/shardstorm
+          path: target/dist/shardstorm
           # A re-run uploads the same names again, which is an error without this.
           overwrite: true
 
