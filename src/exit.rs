@@ -83,7 +83,9 @@ impl From<FileError> for Failure {
 impl From<CaseError> for Failure {
     fn from(error: CaseError) -> Self {
         match error {
-            CaseError::NotShown { .. } | CaseError::NoCure => Self::new(Exit::Finding, error),
+            CaseError::NotShown { .. } | CaseError::NoCure | CaseError::Stale => {
+                Self::new(Exit::Finding, error)
+            }
             CaseError::Interrupted(interrupted) => interrupted.into(),
             CaseError::NothingToFix => Self::new(Exit::BadInput, error),
         }

@@ -10,7 +10,7 @@ use shardstorm_chaos::summary::{Part, Seeds};
 use shardstorm_chaos::sweep::Scope;
 use shardstorm_chaos::{Runner, ThreadPool};
 use shardstorm_reports::{Guard, OutputFolder};
-use shardstorm_scenarios::{CaseFile, Override, Scenario, quoted, suggestion};
+use shardstorm_scenarios::{CaseFile, Dropped, Override, Scenario, printable, quoted, suggestion};
 use shardstorm_types::{EngineKind, Probe, Seed};
 use strum::VariantNames;
 
@@ -56,7 +56,7 @@ pub(crate) struct RunOptions {
 impl RunOptions {
     pub(crate) fn scenario(&self, path: &Path, changes: &[Override]) -> Result<Scenario, Failure> {
         let scenario = Scenario::open(path)?.with(changes)?;
-        note_added_streaming_nodes(&scenario);
+        note_changes_to(&scenario);
         for name in scenario.mapped_in_vain() {
             console::note(&format!(
                 "warning: `mmap` changes nothing for {}; add `resident_fraction`, or describe its vectors",
@@ -69,12 +69,21 @@ impl RunOptions {
     /// For a command that runs the case many times, and relies on the same run each time.
     pub(crate) fn repeatable_case(&self, path: &Path) -> Result<CaseFile, Failure> {
         let file = CaseFile::open(path)?.on(self.engine)?;
+        note_upgrade(file.name(), file.dropped());
         require_repeatable(Some(file.case().schedule.engine))?;
         Ok(file)
     }
 }
 
-pub(crate) fn note_added_streaming_nodes(scenario: &Scenario) {
+pub(crate) fn note_upgrade(name: &str, dropped: &[Dropped]) {
+    if let Some(notice) = Dropped::notice(dropped) {
+        console::note(&format!("note: {}: {notice}", printable(name)));
+    }
+}
+
+/// Says how the scenario that runs differs from the one that the user asked for.
+pub(crate) fn note_changes_to(scenario: &Scenario) {
+    note_upgrade(scenario.path(), scenario.dropped());
     if let added @ 1.. = scenario.added_streaming_nodes() {
         console::note(&format!(
             "note: each replica needs a streaming node, so --set gives {} {added} more of them",

@@ -78,6 +78,24 @@ impl Node {
         entries.iter().find(|entry| entry.key == key).map(|entry| &entry.node)
     }
 
+    pub(crate) fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        let Value::Table(entries) = &mut self.value else { return None };
+        entries.iter_mut().find(|entry| entry.key == key).map(|entry| &mut entry.node)
+    }
+
+    /// Removes a key from a table, and returns its value.
+    pub(crate) fn take(&mut self, key: &str) -> Option<Self> {
+        let Value::Table(entries) = &mut self.value else { return None };
+        Some(entries.remove(entries.iter().position(|entry| entry.key == key)?).node)
+    }
+
+    /// Adds a key to a table. It has no place in the file, so errors point at the table.
+    pub(crate) fn push(&mut self, key: &str, value: Value) {
+        let Value::Table(entries) = &mut self.value else { return };
+        let node = Self { origin: self.origin.clone(), value };
+        entries.push(Entry { key: key.to_owned(), key_origin: self.origin.clone(), node });
+    }
+
     pub(crate) fn expected(&self, what: &str) -> Problem {
         let found = match &self.value {
             Value::List(_) => "a list".to_owned(),

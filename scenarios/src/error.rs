@@ -4,10 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Padding, Renderer, Snippet};
-
-use crate::excerpt::Excerpt;
-use crate::source::Source;
+use annotate_snippets::{Group, Level, Renderer};
 
 /// Bad input. It displays as a whole diagnostic that begins with `error:`.
 #[derive(Clone, PartialEq, Eq)]
@@ -21,13 +18,13 @@ impl Error {
         Self::render(titled(message), help)
     }
 
-    fn render(group: Group<'_>, help: Option<&str>) -> Self {
+    pub(crate) fn render(group: Group<'_>, help: Option<&str>) -> Self {
         let group = group.elements(help.map(|help| Level::HELP.message(printable(help))));
         Self { diagnostic: Renderer::plain().render(&[group]) }
     }
 }
 
-fn titled(message: &str) -> Group<'static> {
+pub(crate) fn titled(message: &str) -> Group<'static> {
     Group::with_title(Level::ERROR.primary_title(printable(message)))
 }
 
@@ -66,7 +63,7 @@ impl Origin {
     }
 }
 
-/// An error with its origin. [`Problem::in_file`] renders it with the text of the file.
+/// An error with its origin. `Problem::in_file` renders it with the text of the file.
 #[derive(Debug)]
 pub(crate) struct Problem {
     pub(crate) origin: Origin,
@@ -83,33 +80,6 @@ impl Problem {
 
     pub(crate) fn suggest<S: AsRef<str>>(self, given: &str, valid: &[S]) -> Self {
         self.help(suggestion(given, valid))
-    }
-
-    pub(crate) fn in_file(self, source: &Source) -> Error {
-        let help = self.help.as_deref();
-        match &self.origin {
-            Origin::Option(option) => {
-                Error::new(&format!("in {}: {}", quoted(option), self.message), help)
-            }
-            Origin::File(span) => {
-                let (path, line) = (printable(&source.path), source.line_of(span.start));
-                let title = titled(&self.message);
-                let group = match Excerpt::of(&source.text, span) {
-                    Some(excerpt) => {
-                        let mark = AnnotationKind::Primary.span(excerpt.marked);
-                        let snippet = Snippet::source(excerpt.line).line_start(line);
-                        title.element(snippet.path(path).annotation(mark))
-                    }
-                    None => {
-                        let place = annotate_snippets::Origin::path(path).line(line);
-                        title
-                            .element(place.char_column(source.column_of(span.start)))
-                            .elements(help.map(|_| Padding))
-                    }
-                };
-                Error::render(group, help)
-            }
-        }
     }
 }
 

@@ -7,7 +7,9 @@ use std::path::Path;
 
 use crate::error::{Error, quoted};
 use crate::keys::{Format, KeyList};
-use crate::{case, schema};
+use crate::read::schema;
+
+pub(crate) const CASE_HEADING: &str = "# A shardstorm case. `shardstorm replay FILE` runs it.";
 
 /// Enough to hold the start of the first table, after any comments.
 const BYTES_LOOKED_AT: usize = 64 << 10;
@@ -67,7 +69,7 @@ impl FileKind {
             () if keys.iter().copied().filter(is_telling).any(|key| of_scenario.contains(&key)) => {
                 Self::Scenario
             }
-            () if keys.contains(&"format") || head.contains(case::HEADING) => return None,
+            () if keys.contains(&"format") || head.contains(CASE_HEADING) => return None,
             () if first.starts_with('<') => Self::Page,
             () if is_dated => Self::Log,
             () if toml_key(first.trim_start_matches("export ")).is_some() => Self::OtherSettings,

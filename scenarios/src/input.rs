@@ -4,23 +4,26 @@ use std::path::Path;
 
 use crate::document::Node;
 use crate::source::Source;
-use crate::{CaseFile, Error, FileKind, Known, Override, Scenario, library};
+use crate::{CaseFile, Dropped, Error, FileKind, Known, Override, Scenario, library};
 
-/// Takes a built-in name or a path, and reads a file only once, since it may be a pipe.
-pub fn validate(name_or_path: &Path, changes: &[Override]) -> Result<(), Error> {
+/// Takes a built-in name or a path, and reads a file only once, since it may be a pipe. Returns what
+/// its upgrade dropped.
+pub fn validate(name_or_path: &Path, changes: &[Override]) -> Result<Vec<Dropped>, Error> {
     let name = name_or_path.to_string_lossy();
+    let case = |file: CaseFile| file.varied(None, changes).map(|_| file.dropped().to_vec());
+    let scenario = |scenario: Scenario| Ok(scenario.with(changes)?.dropped().to_vec());
     // A name that is both means the scenario, which takes every override that its case does.
     if CaseFile::is_built_in(&name) && library::text_of(&name).is_none() {
-        return CaseFile::open(name_or_path)?.varied(None, changes).map(drop);
+        return case(CaseFile::open(name_or_path)?);
     }
     if Scenario::is_name(name_or_path) {
-        return Scenario::built_in(&name)?.with(changes).map(drop);
+        return scenario(Scenario::built_in(&name)?);
     }
     let source = Source::read(name_or_path, FileKind::Scenario)?;
     match meant_as(&source.text) {
-        Some(FileKind::Case) => CaseFile::read(source, None)?.varied(None, changes).map(drop),
-        Some(FileKind::Known) => Known::read(&source).map(drop),
-        _ => Scenario::read(source)?.with(changes).map(drop),
+        Some(FileKind::Case) => case(CaseFile::read(source, None)?),
+        Some(FileKind::Known) => Known::read(&source).map(|_| Vec::new()),
+        _ => scenario(Scenario::read(source)?),
     }
 }
 

@@ -5,7 +5,7 @@
 //! `expand` draws those for one seed, and cannot fail: whatever could go wrong for any seed has
 //! been refused by then, with its line.
 //!
-//! A `case` is one schedule, saved with what its run showed.
+//! A `case` is one schedule, saved with what its run showed. `format1` upgrades older files.
 //!
 //! Each key is defined once, in `tables` or `steps`, in the notation of `keys`. Reading, drawing,
 //! writing a case and the JSON Schema all follow from those definitions.
@@ -23,6 +23,7 @@ mod excerpt;
 mod expand;
 mod expect;
 mod file_kind;
+mod format1;
 mod input;
 mod keys;
 mod known;
@@ -35,7 +36,6 @@ mod provenance;
 mod read;
 mod scenario;
 pub mod schedule;
-mod schema;
 mod shape;
 mod source;
 mod steps;
@@ -47,13 +47,15 @@ pub use error::{Error, controls_terminal, printable, quoted, suggestion};
 pub use expand::Expansion;
 pub use expect::{Expect, Expectation};
 pub use file_kind::FileKind;
+pub use format1::Dropped;
 pub use input::validate;
 pub use known::{Date, Known};
 pub use library::{built_in_names, everyday_names};
 pub use overrides::Override;
+pub use plan::TableId;
 pub use provenance::{Basis, Input};
-pub use scenario::{Scenario, StepTable, TableId, WrittenTable};
+pub use read::schema::schema;
+pub use scenario::{Scenario, StepTable, WrittenTable};
 pub use schedule::Schedule;
-pub use schema::schema;
 pub use shape::Shape;
 pub use source::read_text;

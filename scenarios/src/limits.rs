@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use shardstorm_types::{Bytes, ROW_BYTES};
 
-/// The newest `format` that this build reads.
-pub const FORMAT: u32 = 1;
-/// How many switches every case of format 1 knows of. Later ones may be absent from a file.
-pub(crate) const FIRST_SWITCHES: usize = 8;
+/// The `format` in which cases are written, and the newest that this build reads.
+pub const FORMAT: u32 = 2;
 pub(crate) const FILE_SIZE: Bytes = Bytes::mib(128);
 /// The characters in the name of a collection, a pool or a field.
 pub(crate) const NAME_LENGTH: usize = 255;

@@ -9,6 +9,7 @@ use strum::VariantNames;
 
 use crate::document::{Entry, Node, Value};
 use crate::error::{Origin, Result, quoted};
+use crate::format1;
 use crate::keys::Form;
 use crate::keys::forms::flag;
 use crate::tables::collection::split_member_name;
@@ -85,6 +86,9 @@ const SECTIONS: &[&str] =
 
 /// Puts the entry's value at the path that its key spells. Reading the document checks it.
 pub(crate) fn apply(document: &mut Node, entry: &Entry) -> Result<()> {
+    if format1::is_needless(entry)? {
+        return Ok(());
+    }
     let (path, origin) = (full_path(&entry.key), &entry.key_origin);
     let (section, rest) = path.split_once('.').unwrap_or((&path, ""));
     let incomplete = |shape: &str| {

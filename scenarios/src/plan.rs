@@ -70,7 +70,7 @@ pub(crate) struct StepPlan {
     /// Names the table's random streams.
     pub(crate) label: String,
     pub(crate) run_share: Drawn<f64>,
-    pub(crate) timing: Timing,
+    pub(crate) timing: StepTimes,
     pub(crate) when: Option<Drawn<Probe>>,
     pub(crate) collection: Option<Drawn<CollectionRef>>,
     pub(crate) shard: Option<Drawn<u32>>,
@@ -93,9 +93,20 @@ impl StepPlan {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Timing {
+pub(crate) struct StepTimes {
     /// `at` for a step that happens once, and `from` for one that repeats.
     pub(crate) start: Drawn<Duration>,
     pub(crate) every: Option<Drawn<Duration>>,
     pub(crate) until: Option<Drawn<Duration>>,
+}
+
+/// One of a scenario's `[[workload]]` and `[[fault]]` tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TableId(pub(crate) usize);
+
+impl TableId {
+    /// Its place in `Scenario::tables`, from 0.
+    pub fn index(self) -> usize {
+        self.0
+    }
 }

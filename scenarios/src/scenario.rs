@@ -10,7 +10,8 @@ use shardstorm_types::{Behavior, EngineKind, Seed, StepKind};
 use crate::behaviors::Behaviors;
 use crate::document::{Entry, Node};
 use crate::error::{Origin, Problem, quoted, suggestion};
-use crate::plan::Plan;
+use crate::format1::{self, Dropped};
+use crate::plan::{Plan, TableId};
 use crate::provenance::ListedInputs;
 use crate::source::Source;
 use crate::{
@@ -37,6 +38,7 @@ struct File {
     description: String,
     expects: Vec<Expect>,
     listed: ListedInputs,
+    dropped: Vec<Dropped>,
 }
 
 impl Scenario {
@@ -70,7 +72,8 @@ impl Scenario {
 
     pub(crate) fn read(source: Source) -> Result<Self, Error> {
         let locate = |problem: Problem| source.refusal(problem, FileKind::Scenario);
-        let document = Node::parse_file(&source.text).map_err(locate)?;
+        let mut document = Node::parse_file(&source.text).map_err(locate)?;
+        let dropped = format1::upgrade_scenario(&mut document);
         let (name, description) = read::heading(&document).map_err(locate)?;
         let plan = Arc::new(read::plan(&document).map_err(locate)?);
         let behaviors = read::behaviors(&document).map_err(locate)?;
@@ -79,7 +82,7 @@ impl Scenario {
         let name = name.unwrap_or_else(|| {
             Path::new(&source.path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
         });
-        let file = Arc::new(File { source, document, name, description, expects, listed });
+        let file = Arc::new(File { source, document, name, description, expects, listed, dropped });
         let (overrides, engine) = (Vec::new(), EngineKind::DEFAULT);
         Ok(Self { file, overrides, plan, behaviors, engine, added_streaming_nodes: 0 })
     }
@@ -158,6 +161,10 @@ impl Scenario {
 
     pub fn name(&self) -> &str {
         &self.file.name
+    }
+
+    pub fn dropped(&self) -> &[Dropped] {
+        &self.file.dropped
     }
 
     pub fn description(&self) -> &str {
@@ -296,17 +303,6 @@ pub type WrittenTable = Vec<(String, String)>;
 
 fn written(entries: &[Entry]) -> WrittenTable {
     entries.iter().map(|entry| (entry.key.clone(), entry.node.to_string())).collect()
-}
-
-/// One of a scenario's `[[workload]]` and `[[fault]]` tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TableId(pub(crate) usize);
-
-impl TableId {
-    /// Its place in [`Scenario::tables`], from 0.
-    pub fn index(self) -> usize {
-        self.0
-    }
 }
 
 /// How to find a table in its file.

@@ -11,13 +11,14 @@ use shardstorm_types::{Behavior, CollectionId, EngineKind, MilvusSettings, Seed}
 use strum::{Display, EnumString, VariantNames};
 
 pub use crate::steps::faults::{Fault, NotFoundMode};
-pub use crate::steps::hosts::{Link, Target};
+pub use crate::steps::hosts::Link;
+pub use crate::steps::target::Target;
 pub use crate::steps::workloads::{Compaction, Pick, Tier, Workload};
 pub use crate::steps::{Action, Lasts, Step};
 pub use crate::tables::cluster::{Cluster, Machine, Pool};
 pub use crate::tables::collection::{Collection, Index};
 pub use crate::tables::run::{Phases, Start};
-pub use crate::tables::segments::Place;
+pub use crate::tables::segments::{Place, segment_list};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
@@ -26,7 +27,6 @@ pub struct Schedule {
     /// It is part of what fixes a run's events, and so of a saved case.
     pub engine: EngineKind,
     pub warm_up: WarmUp,
-    pub timing: Timing,
     pub cluster: Cluster,
     /// The first has the id 1, and so on.
     pub collections: Vec<Collection>,
@@ -64,16 +64,6 @@ impl Schedule {
 pub enum WarmUp {
     /// Quick for any size of cluster. Every scenario expands to this.
     Quick,
-    /// At the cluster's own pace. A case that names no warm-up was recorded with this one.
+    /// At the cluster's own pace, which is the only one that real Milvus has.
     Paced,
-}
-
-/// Whether a simulated engine disturbs the services' timing, to reach more interleavings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Timing {
-    /// Every scenario expands to this.
-    Varied,
-    /// A case that names no timing was recorded with this one.
-    Plain,
 }

@@ -5,9 +5,11 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use annotate_snippets::{AnnotationKind, Padding, Snippet};
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::error::{Error, Origin, Problem, quoted};
+use crate::error::{Error, Origin, Problem, printable, quoted, titled};
+use crate::excerpt::Excerpt;
 use crate::{FileKind, limits};
 
 #[derive(Debug)]
@@ -69,7 +71,7 @@ impl Source {
     }
 
     /// Counts from 1, in characters.
-    pub(crate) fn column_of(&self, offset: usize) -> usize {
+    fn column_of(&self, offset: usize) -> usize {
         let before = &self.text[..self.text.floor_char_boundary(offset)];
         before.chars().rev().take_while(|&letter| letter != '\n').count() + 1
     }
@@ -78,5 +80,34 @@ impl Source {
     pub(crate) fn line_of(&self, offset: usize) -> usize {
         let find_ends = || self.text.match_indices('\n').map(|(at, _)| at).collect();
         self.line_ends.get_or_init(find_ends).partition_point(|&end| end < offset) + 1
+    }
+}
+
+impl Problem {
+    pub(crate) fn in_file(self, source: &Source) -> Error {
+        let help = self.help.as_deref();
+        match &self.origin {
+            Origin::Option(option) => {
+                Error::new(&format!("in {}: {}", quoted(option), self.message), help)
+            }
+            Origin::File(span) => {
+                let (path, line) = (printable(&source.path), source.line_of(span.start));
+                let title = titled(&self.message);
+                let group = match Excerpt::of(&source.text, span) {
+                    Some(excerpt) => {
+                        let mark = AnnotationKind::Primary.span(excerpt.marked);
+                        let snippet = Snippet::source(excerpt.line).line_start(line);
+                        title.element(snippet.path(path).annotation(mark))
+                    }
+                    None => {
+                        let place = annotate_snippets::Origin::path(path).line(line);
+                        title
+                            .element(place.char_column(source.column_of(span.start)))
+                            .elements(help.map(|_| Padding))
+                    }
+                };
+                Error::render(group, help)
+            }
+        }
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use shardstorm_types::Bytes;
 
 use crate::error::controls_terminal;
-use crate::schedule::Place;
 
 /// A TOML string on one line, with escapes for the characters that could control a terminal.
 pub fn text(text: &str) -> String {
@@ -60,14 +59,4 @@ fn in_whole_units(Bytes(bytes): Bytes) -> String {
     let fitting = UNITS.into_iter().find(|&(unit, _)| bytes > 0 && bytes.is_multiple_of(unit));
     let (unit, name) = fitting.unwrap_or((1, "B"));
     format!("{}{name}", bytes / unit)
-}
-
-/// The value of `segment_list`, with one segment on each line.
-pub fn segment_list<'a>(segments: impl Iterator<Item = (Bytes, &'a Place)>) -> String {
-    let lines = segments.map(|(bytes, Place { shard, nodes })| {
-        let shard = shard.map(|shard| format!(", shard = {shard}")).unwrap_or_default();
-        let nodes = if nodes.is_empty() { String::new() } else { format!(", nodes = {nodes:?}") };
-        format!("  {{ size = {}{shard}{nodes} }},\n", size(bytes))
-    });
-    format!("[\n{}]", lines.collect::<String>())
 }

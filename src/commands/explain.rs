@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use shardstorm_chaos::Runner;
-use shardstorm_chaos::cases::Investigation;
+use shardstorm_chaos::cases::{CaseError, Investigation, is_stale};
 use shardstorm_reports::{
     Content, Explanation, Guard, Invocation, MOST_CASE_BYTES, NamedFile, comment, conclusion_text,
     json, story_text,
@@ -69,6 +69,9 @@ impl Explain {
             self.output.as_deref().map(|path| claim(path, self.format.content())).transpose()?;
         let image = image.as_deref().map(|path| claim(path, Content::Timeline)).transpose()?;
         let mut found = Investigation::begin(&runner, file.case(), &case)?;
+        if found.failing.is_none() && is_stale(&runner, &file)? {
+            return Err(CaseError::Stale.into());
+        }
         let exit = if found.cured.is_some() { Exit::Finding } else { Exit::Success };
         let mut text = String::new();
         if self.format == Format::Text {

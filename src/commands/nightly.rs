@@ -12,9 +12,7 @@ use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, everyday_names};
 use shardstorm_types::Seed;
 
 use crate::exit::{Exit, Failure};
-use crate::options::{
-    NightOptions, SweepOptions, note_added_streaming_nodes, require_repeatable, time,
-};
+use crate::options::{NightOptions, SweepOptions, note_changes_to, require_repeatable, time};
 use crate::real_milvus;
 use crate::sweeping::SweepFolder;
 use crate::{console, sweeping};
@@ -137,7 +135,7 @@ impl Nightly {
             }
             // A refusal is left to the night, which puts the overrides on each expectation.
             if let Ok(changed) = scenario.with(&self.options.set) {
-                note_added_streaming_nodes(&changed);
+                note_changes_to(&changed);
             }
             scenarios.push(scenario);
         }

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use shardstorm_chaos::Progress;
-use shardstorm_chaos::cases::promote;
+use shardstorm_chaos::cases::{CaseError, is_stale, promote};
 use shardstorm_reports::{Content, Guard, NamedFile, prepare_folder, without_seal};
 use shardstorm_scenarios::{CaseFile, CaseStatus, has_comments};
 
@@ -36,6 +36,9 @@ impl Promote {
         let file = self.run.repeatable_case(&self.case)?;
         prepare_folder(&self.to)?;
         let runner = self.run.jobs.start_runner()?;
+        if is_stale(&runner, &file)? {
+            return Err(CaseError::Stale.into());
+        }
         let bar = Bar::start(None);
         let watch = |progress| bar.show(Progress::Shrinking(file.case().claim, progress));
         let filed = promote(&runner, file.case(), self.status, watch)?;

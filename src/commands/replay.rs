@@ -12,7 +12,7 @@ use shardstorm_scenarios::{CaseFile, Override};
 use shardstorm_types::EngineKind;
 
 use crate::exit::{Exit, Failure};
-use crate::options::RunOptions;
+use crate::options::{RunOptions, note_upgrade};
 use crate::real_milvus::MilvusOption;
 use crate::{console, sweeping};
 
@@ -72,6 +72,7 @@ impl<W: Write> Write for UntilInterrupted<'_, W> {
 impl Replay {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         let file = CaseFile::open(&self.case)?;
+        note_upgrade(file.name(), file.dropped());
         let moved = CaseFile::open(&self.case)?.on(self.run.engine)?;
         let case = moved.varied(self.profile.as_deref(), &self.set)?;
         let runner = if case.schedule.engine == EngineKind::Milvus {
@@ -120,6 +121,6 @@ impl Replay {
             folder.save(&replay.output)?;
             console::wrote(&folder.render(&replay.output, &runner)?);
         }
-        Ok(sweeping::exit_of(summary))
+        Ok(if replay.recurs_in_stale_case() { Exit::Finding } else { sweeping::exit_of(summary) })
     }
 }

@@ -5,6 +5,7 @@ use shardstorm_scenarios::{Override, printable, validate};
 
 use crate::console;
 use crate::exit::{Exit, Failure};
+use crate::options::note_upgrade;
 
 /// Check scenarios, cases and lists of known findings without running them; exit 2 if one is refused
 #[derive(Args)]
@@ -23,7 +24,8 @@ impl Validate {
         let mut exit = Exit::Success;
         for file in &self.files {
             match validate(file, &self.set) {
-                Ok(()) => {
+                Ok(dropped) => {
+                    note_upgrade(&file.to_string_lossy(), &dropped);
                     console::print(&format!("{}: valid\n", printable(&file.to_string_lossy())))?
                 }
                 Err(error) => exit = Failure::from(error).report(),

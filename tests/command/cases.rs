@@ -126,7 +126,7 @@ fn a_broken_case_exits_2_and_names_the_cause() {
     let text = dir.read("found.toml");
     for (broken, message) in [
         (text[..text.len() / 2].to_owned(), "cut short"),
-        (text.replace("format = 1", "format = 2"), "newer than this build"),
+        (text.replace("format = 2", "format = 3"), "newer than this build"),
         (text.replace("replace-index", "replace-everything"), "replace-everything"),
     ] {
         dir.write("broken.toml", &broken);

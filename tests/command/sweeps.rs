@@ -202,7 +202,7 @@ fn list_names_each_kind_of_thing() {
 fn a_shown_scenario_is_valid_and_validate_goes_on_past_a_bad_file() {
     let dir = TestDir::new();
     dir.write("copy.toml", &dir.run("show steady", 0).stdout);
-    dir.write("newer.toml", "format = 2");
+    dir.write("newer.toml", "format = 3");
     assert_eq!(dir.run("validate copy.toml small.toml", 0).stdout.lines().count(), 2);
     let Printed { stdout, stderr } = dir.run("validate newer.toml copy.toml", 2);
     assert_eq!(stdout, "copy.toml: valid\n");

@@ -5,13 +5,35 @@ use strum::{
     Display, EnumIter, EnumMessage, EnumString, IntoEnumIterator, IntoStaticStr, VariantNames,
 };
 
-use crate::settings::{Balancer, Key, KeyValues};
+use crate::settings::{Key, KeyValues};
 use crate::{Bug, Bugs};
+
+/// Where a piece of behaviour comes from. A cure ranks by this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// A defect that was planted, or that Milvus has mended. Taking one out is the best cure, and
+    /// putting one in is none.
+    Defect,
+    /// A change that somebody proposes.
+    Patch(Proposer),
+    /// What some release of Milvus does.
+    Version,
+}
+
+/// Milvus's own proposals rank before ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Proposer {
+    /// One of the two Milvus reports, by its number, with the number that it gives the fix.
+    Report(u32, Option<u8>),
+    PullRequest,
+    Master,
+    Hardened,
+}
 
 macro_rules! switches {
     ($(
         #[doc = $about:literal]
-        $field:ident: $switch:ident { $($(#[$doc:meta])* $value:ident,)+ }
+        $field:ident: $switch:ident { $($(#[$doc:meta])* $value:ident => $origin:expr,)+ }
     )+) => {
         $(
             #[doc = $about]
@@ -46,6 +68,16 @@ macro_rules! switches {
             pub fn meaning_of(self, value: &str) -> Option<&'static str> {
                 match self { $(Self::$switch => value.parse::<$switch>().ok()?.get_documentation(),)+ }
             }
+
+            /// `value` is one of [`Self::values`].
+            pub fn origin_of(self, value: &str) -> Origin {
+                use {Origin::*, Proposer::*};
+                match self {$(
+                    Self::$switch => match value.parse().expect("the value is the switch's own") {
+                        $($switch::$value => $origin,)+
+                    },
+                )+}
+            }
         }
 
         impl Behavior {
@@ -66,380 +98,206 @@ switches! {
     /// Which delegators keep a segment that is in neither target from being released.
     release: Release {
         /// Those behind current.
-        BehindCurrent,
+        BehindCurrent => Version,
         /// Those at any version but current's.
-        AnyDifference,
+        AnyDifference => Patch(Report(51564, Some(1))),
         /// Those at any version but current's and 0.
-        AnySyncedDifference,
+        AnySyncedDifference => Patch(PullRequest),
         /// Those that report it in their readable view. One that serves it also refuses.
-        ServingSet,
+        ServingSet => Patch(Hardened),
     }
     /// When the timer replaces a next target that has not been promoted.
     refresh: Refresh {
         /// At every expiry.
-        Periodic,
+        Periodic => Version,
         /// After a whole period with no segment loaded, and never once a delegator is synced.
-        OnProgress,
+        OnProgress => Patch(Report(51564, Some(2))),
         /// At an expiry that finds neither loaded segments nor ready channels at a new high.
-        HighWater,
+        HighWater => Patch(PullRequest),
         /// After a whole period in which none of its segments was being fetched or reached dist.
-        OnStall,
+        OnStall => Patch(Hardened),
     }
     /// What follows a load that fails with ErrSegmentNotFound.
     not_found: NotFound {
         /// The scheduler pulls a new next target itself.
-        SchedulerRefreshes,
+        SchedulerRefreshes => Version,
         /// The scheduler marks next stale, and the observer replaces it.
-        MarkStale,
+        MarkStale => Patch(Report(51564, Some(3))),
         /// Nothing. The load is tried again until the timer replaces next.
-        Ignored,
+        Ignored => Defect,
     }
     /// How the index checker replaces an index.
     index_order: IndexOrder {
         /// It offers the load and then the drop.
-        LoadFirst,
+        LoadFirst => Version,
         /// It offers only the drop until the old index is gone.
-        DropFirst,
+        DropFirst => Patch(Report(53536, None)),
         /// One task swaps the old index for the new.
-        Reopen,
+        Reopen => Patch(Master),
     }
     /// Whether a DropIndex task holds its conflict key.
     drop_registration: DropRegistration {
-        Unregistered,
-        Registered,
+        Unregistered => Version,
+        Registered => Patch(Report(53536, None)),
     }
     /// Where a DropIndex request goes.
     drop_routing: DropRouting {
         /// To the shard leader, which tries every worker that its node has cached.
-        CachedWorkers,
+        CachedWorkers => Version,
         /// To the node that reports the index.
-        Holder,
+        Holder => Patch(Report(53536, None)),
     }
     /// Whether a node tells its caller that a drop failed.
     drop_errors: DropErrors {
-        Ignored,
-        Reported,
+        Ignored => Version,
+        Reported => Patch(Report(53536, None)),
     }
     /// Whether segmentTaskTimeout and channelTaskTimeout have any effect.
     task_timeouts: TaskTimeouts {
-        Off,
-        Enforced,
+        Off => Version,
+        Enforced => Version,
         /// A load's time counts only while its worker does not report that it is fetching.
-        OnStall,
+        OnStall => Patch(Hardened),
     }
     /// Who must let go of a copy before its worker frees it.
     release_fence: ReleaseFence {
         /// The shard leader, through which the release comes.
-        Leader,
+        Leader => Version,
         /// Every delegator that has routed to the copy. The worker asks each, and any may refuse.
-        AllRoutes,
+        AllRoutes => Patch(Hardened),
     }
     /// Whether a delegator takes any view that it is sent.
     view_sync: ViewSync {
-        Unchecked,
+        Unchecked => Version,
         /// It refuses an older view, and one that would make it unserviceable.
-        Checked,
+        Checked => Patch(Hardened),
     }
     /// What a channel move waits for before it removes the old delegator.
     channel_move: ChannelMove {
         /// The new one is the shard leader, which it also is while neither is serviceable.
-        Leader,
+        Leader => Version,
         /// The new one is serviceable. Until the move ends, its source supersedes no other.
-        Serviceable,
+        Serviceable => Patch(Hardened),
     }
     /// What is promoted together.
     promotion: Promotion {
-        Collection,
-        Shard,
+        Collection => Version,
+        Shard => Patch(Hardened),
     }
     /// How many compactions a next target takes.
     next_target: NextTarget {
-        Whole,
+        Whole => Version,
         /// Those whose outputs fit in free memory. The inputs of the others stay.
-        Stepwise,
+        Stepwise => Patch(Hardened),
     }
     /// What becomes of a replica that is behind current and has no room. `reload` needs `release=serving-set`.
     stuck_replica: StuckReplica {
-        Wait,
+        Wait => Version,
         /// While another serves the shard, it gives up its old view, and loads next from there.
-        Reload,
+        Reload => Patch(Hardened),
     }
     /// Where a missing segment is loaded.
     placement: Placement {
-        RoundRobin,
+        RoundRobin => Version,
         /// In turn too, but passing over the nodes that have no room for it.
-        FreeMemory,
+        FreeMemory => Patch(Hardened),
     }
     /// When the current target is written to the metadata service.
     save_current: SaveCurrent {
-        OnStop,
-        OnPromotion,
-        Never,
+        OnStop => Version,
+        OnPromotion => Patch(Hardened),
+        Never => Defect,
     }
     /// Which routes a delegator takes offline when a read finds that a worker is gone.
     offline_routes: OfflineRoutes {
         /// Those of the segments that the read asked it for, wherever they point by now.
-        Asked,
+        Asked => Version,
         /// Of those, the ones that still point to that worker.
-        SameWorker,
+        SameWorker => Patch(Hardened),
     }
     /// Whether normal balancing passes over a collection that has an unserviceable delegator.
     balance_gate: BalanceGate {
-        On,
-        Off,
+        On => Version,
+        Off => Version,
     }
     /// After which normal rounds the balancer rests for autoBalanceInterval.
     balance_rest: BalanceRest {
-        EveryRound,
-        AfterMoves,
+        EveryRound => Version,
+        AfterMoves => Version,
     }
     /// When a round of the balancer hands its moves to the scheduler.
     balance_offer: BalanceOffer {
         /// Before it looks at the next collection, whose scores then count them.
-        EachCollection,
+        EachCollection => Version,
         /// At its end, so several collections may close the same gap, and overshoot.
-        EachRound,
+        EachRound => Version,
     }
     /// Which gap between two nodes is too small to be worth a move.
     balance_tolerance: BalanceTolerance {
         /// One under scoreUnbalanceTolerationFactor times the emptier node's share.
-        OfShare,
+        OfShare => Version,
         /// None. The factor is applied to that node's score less its share, which is negative.
-        Void,
+        Void => Version,
     }
     /// How many of a shard's missing segments one round of the segment checker takes.
     load_batch: LoadBatch {
         /// As many as balanceSegmentBatchSize.
-        Limited,
-        Unlimited,
+        Limited => Version,
+        Unlimited => Version,
     }
     /// What a node does with a load or a watch whose caller has given up.
     abandoned_loads: AbandonedLoads {
-        Cancelled,
-        Finished,
+        Cancelled => Version,
+        Finished => Version,
     }
     /// How the read client retries.
     client: Client {
         /// As Milvus's proxy does, for about six seconds.
-        Proxy,
+        Proxy => Version,
         /// The cached leaders, and then fresh ones, with no pause.
-        TwoRounds,
-    }
-    /// Which memory gets a node killed when it passes the capacity.
-    oom_kill: OomKill {
-        Resident,
-        /// The reservations of loads in flight too.
-        Reserved,
+        TwoRounds => Version,
     }
     /// Which delegators the observer syncs to next.
     sync_gate: SyncGate {
         /// Each one that is ready.
-        EachReady,
+        EachReady => Version,
         /// None, until every replica is ready on every shard.
-        AllReady,
+        AllReady => Version,
     }
     /// What a delegator does with a read while it lacks segments, or has never been synced.
     partial_reads: PartialReads {
-        Refused,
+        Refused => Version,
         /// It answers with the segments that it can read, and is offered to clients before its first sync.
         /// A channel move waits only until it has routes for the current target.
-        Answered,
+        Answered => Version,
     }
     /// When a coordinator that restarts at the same address may register.
     coord_takeover: CoordTakeover {
         /// Once its predecessor's lease has ended.
-        AfterLease,
-        AtOnce,
+        AfterLease => Version,
+        AtOnce => Version,
     }
     /// How much memory a load reserves.
     load_reserve: LoadReserve {
         /// The segment's size times the node's `load_peak`.
-        Peak,
-        Size,
+        Peak => Version,
+        Size => Version,
     }
     /// What becomes of the task to load a segment that has left both targets.
     stale_loads: StaleLoads {
-        Kept,
-        Cancelled,
+        Kept => Version,
+        Cancelled => Version,
     }
 }
 
 impl Switch {
-    /// The switches in which versions of Milvus, or of this model, differ. They are nobody's fix.
-    pub const OF_VERSIONS: [Self; 13] = [
-        Self::BalanceGate,
-        Self::BalanceRest,
-        Self::BalanceOffer,
-        Self::BalanceTolerance,
-        Self::LoadBatch,
-        Self::AbandonedLoads,
-        Self::Client,
-        Self::OomKill,
-        Self::SyncGate,
-        Self::PartialReads,
-        Self::CoordTakeover,
-        Self::LoadReserve,
-        Self::StaleLoads,
-    ];
-}
-
-/// A built-in set of switches and settings. It follows the model when that is corrected.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Display,
-    EnumIter,
-    EnumMessage,
-    EnumString,
-    VariantNames,
-)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Profile {
-    /// The head of Milvus's 2.6 branch, which has the defects of both bug reports.
-    #[default]
-    #[strum(serialize = "milvus-2.6")]
-    Milvus26,
-    /// The fixes as the two reports describe them.
-    Proposed,
-    /// The fixes as the pull requests make them.
-    Upstream,
-    /// The reports' fixes, and this project's answers to what they leave open.
-    Hardened,
-    /// Milvus's master branch.
-    MilvusMaster,
-    /// Milvus 2.3.5, which is also the version that `--engine milvus` runs.
-    #[strum(serialize = "milvus-2.3")]
-    Milvus23,
-}
-
-impl Profile {
-    pub fn behavior(self) -> Behavior {
-        match self {
-            Self::Milvus26 => Behavior {
-                release: Release::BehindCurrent,
-                refresh: Refresh::Periodic,
-                not_found: NotFound::SchedulerRefreshes,
-                index_order: IndexOrder::LoadFirst,
-                drop_registration: DropRegistration::Unregistered,
-                drop_routing: DropRouting::CachedWorkers,
-                drop_errors: DropErrors::Ignored,
-                task_timeouts: TaskTimeouts::Enforced,
-                release_fence: ReleaseFence::Leader,
-                view_sync: ViewSync::Unchecked,
-                channel_move: ChannelMove::Leader,
-                promotion: Promotion::Collection,
-                next_target: NextTarget::Whole,
-                stuck_replica: StuckReplica::Wait,
-                placement: Placement::RoundRobin,
-                save_current: SaveCurrent::OnStop,
-                offline_routes: OfflineRoutes::Asked,
-                balance_gate: BalanceGate::On,
-                balance_rest: BalanceRest::EveryRound,
-                balance_offer: BalanceOffer::EachCollection,
-                balance_tolerance: BalanceTolerance::OfShare,
-                load_batch: LoadBatch::Limited,
-                abandoned_loads: AbandonedLoads::Cancelled,
-                client: Client::Proxy,
-                oom_kill: OomKill::Resident,
-                sync_gate: SyncGate::EachReady,
-                partial_reads: PartialReads::Refused,
-                coord_takeover: CoordTakeover::AfterLease,
-                load_reserve: LoadReserve::Peak,
-                stale_loads: StaleLoads::Kept,
-                bugs: Bugs::default(),
-                milvus: KeyValues::default(),
-            },
-            Self::Proposed => Behavior {
-                release: Release::AnyDifference,
-                refresh: Refresh::OnProgress,
-                not_found: NotFound::MarkStale,
-                index_order: IndexOrder::DropFirst,
-                drop_registration: DropRegistration::Registered,
-                drop_routing: DropRouting::Holder,
-                drop_errors: DropErrors::Reported,
-                ..Self::Milvus26.behavior()
-            },
-            Self::Upstream => Behavior {
-                release: Release::AnySyncedDifference,
-                refresh: Refresh::HighWater,
-                ..Self::Proposed.behavior()
-            },
-            Self::Hardened => Behavior {
-                release: Release::ServingSet,
-                refresh: Refresh::OnStall,
-                task_timeouts: TaskTimeouts::OnStall,
-                release_fence: ReleaseFence::AllRoutes,
-                view_sync: ViewSync::Checked,
-                channel_move: ChannelMove::Serviceable,
-                promotion: Promotion::Shard,
-                next_target: NextTarget::Stepwise,
-                stuck_replica: StuckReplica::Reload,
-                placement: Placement::FreeMemory,
-                save_current: SaveCurrent::OnPromotion,
-                offline_routes: OfflineRoutes::SameWorker,
-                // Stepwise targets and placement by free memory take a replica's room as one pool.
-                milvus: KeyValues::default()
-                    .with("queryCoord.balancer", f64::from(Balancer::ScoreBased as u8)),
-                ..Self::Proposed.behavior()
-            },
-            Self::MilvusMaster => Behavior {
-                index_order: IndexOrder::Reopen,
-                load_batch: LoadBatch::Unlimited,
-                ..Self::Milvus26.behavior()
-            },
-            Self::Milvus23 => Self::milvus_2_3(),
-        }
+    /// Whether anybody proposes to change it. Otherwise it only tells Milvus's releases apart.
+    pub fn has_patch(self) -> bool {
+        self.values().iter().any(|value| self.is_patch(value))
     }
 
-    fn milvus_2_3() -> Behavior {
-        Behavior {
-            release: Release::AnyDifference,
-            not_found: NotFound::Ignored,
-            save_current: SaveCurrent::Never,
-            balance_gate: BalanceGate::Off,
-            balance_rest: BalanceRest::AfterMoves,
-            load_batch: LoadBatch::Unlimited,
-            abandoned_loads: AbandonedLoads::Finished,
-            client: Client::TwoRounds,
-            sync_gate: SyncGate::AllReady,
-            partial_reads: PartialReads::Answered,
-            coord_takeover: CoordTakeover::AtOnce,
-            load_reserve: LoadReserve::Size,
-            stale_loads: StaleLoads::Cancelled,
-            bugs: [Bug::NoLoadsDuringMove, Bug::LeaderChangeMidMove].into_iter().collect(),
-            milvus: KeyValues::of_milvus_2_3(),
-            ..Self::Milvus26.behavior()
-        }
-    }
-
-    pub fn is_first_released(self) -> bool {
-        !matches!(self, Self::MilvusMaster | Self::Milvus23)
-    }
-
-    /// What the name meant in the first release, which its cases go on running with.
-    pub fn as_first_released(self) -> Behavior {
-        let today = self.behavior();
-        Behavior {
-            task_timeouts: match self {
-                Self::Upstream | Self::Hardened => today.task_timeouts,
-                _ => TaskTimeouts::Off,
-            },
-            offline_routes: OfflineRoutes::Asked,
-            balance_gate: BalanceGate::Off,
-            balance_rest: BalanceRest::AfterMoves,
-            balance_offer: BalanceOffer::EachRound,
-            balance_tolerance: BalanceTolerance::Void,
-            load_batch: LoadBatch::Unlimited,
-            abandoned_loads: AbandonedLoads::Finished,
-            client: Client::TwoRounds,
-            oom_kill: OomKill::Reserved,
-            milvus: KeyValues::of_first_release(),
-            ..today
-        }
+    pub fn is_patch(self, value: &str) -> bool {
+        matches!(self.origin_of(value), Origin::Patch(_))
     }
 }
 
@@ -488,49 +346,5 @@ impl Behavior {
     pub fn settings_from(&self, base: &Self) -> impl Iterator<Item = (String, String)> + use<> {
         let changed = self.milvus.changes_from(&base.milvus);
         changed.map(|(key, value)| (format!("milvus.{}", key.name), key.spell(value)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_switch_changes_alone() {
-        let base = Profile::Milvus26.behavior();
-        for switch in Switch::iter() {
-            for &value in switch.values().iter().filter(|&&value| value != base.get(switch)) {
-                let mut changed = base;
-                changed.set(switch, value).unwrap();
-                assert_eq!(changed.changes_from(&base), [(switch, value)]);
-            }
-        }
-    }
-
-    #[test]
-    fn the_options_between_two_profiles_turn_one_into_the_other() {
-        for (from, to) in Profile::iter().flat_map(|a| Profile::iter().map(move |b| (a, b))) {
-            let options = to.behavior().options_from(&from.behavior());
-            let changed = options.iter().try_fold(from.behavior(), |behavior, option| {
-                let (name, value) = option.split_once('=')?;
-                behavior.with_option(name, value)
-            });
-            assert_eq!(changed, Some(to.behavior()));
-        }
-    }
-
-    #[test]
-    fn reloading_a_stuck_replica_needs_the_serving_set_rule() {
-        assert!(Profile::iter().all(|profile| profile.behavior().unmet_need().is_none()));
-        let behavior = Behavior { release: Release::AnyDifference, ..Profile::Hardened.behavior() };
-        assert!(behavior.unmet_need().unwrap().contains("release=serving-set"));
-    }
-
-    #[test]
-    fn upstream_differs_from_proposed_in_two_switches() {
-        let changes = Profile::Upstream.behavior().changes_from(&Profile::Proposed.behavior());
-        let expected =
-            [(Switch::Release, "any-synced-difference"), (Switch::Refresh, "high-water")];
-        assert_eq!(changes, expected);
     }
 }

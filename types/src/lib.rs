@@ -13,19 +13,14 @@ mod host;
 mod ids;
 mod kinds;
 mod names;
+mod profile;
 mod random;
 mod rows;
 pub mod settings;
 mod units;
 
 pub use audit::AuditBudget;
-pub use behavior::{
-    AbandonedLoads, BalanceGate, BalanceOffer, BalanceRest, BalanceTolerance, Behavior,
-    ChannelMove, Client, CoordTakeover, DropErrors, DropRegistration, DropRouting, IndexOrder,
-    LoadBatch, LoadReserve, NextTarget, NotFound, OfflineRoutes, OomKill, PartialReads, Placement,
-    Profile, Promotion, Refresh, Release, ReleaseFence, SaveCurrent, StaleLoads, StuckReplica,
-    Switch, SyncGate, TaskTimeouts, ViewSync,
-};
+pub use behavior::*;
 pub use bugs::{Bug, Bugs};
 pub use error::{Error, ErrorCode, Reply, Result};
 pub use event::{Event, Record};
@@ -37,6 +32,7 @@ pub use ids::{
     TaskId, Version,
 };
 pub use kinds::{EngineKind, FaultKind, StepKind, WorkloadKind};
+pub use profile::Profile;
 pub use random::{Random, Seed};
 pub use rows::{DELETE_BYTES, Position, ROW_BYTES, RowDigest, RowSource};
 pub use settings::MilvusSettings;

@@ -1,5 +1,7 @@
 //! The Milvus configuration keys that the services read, with Milvus's names and units.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use strum::{Display, EnumString, FromRepr, VariantNames};
@@ -48,8 +50,6 @@ pub struct Key {
     pub unit: Unit,
     /// From the `milvus.yaml` at the head of 2.6, else from the code.
     pub default: f64,
-    /// What the first release ran with, and so what a case means by leaving the key out.
-    first: f64,
     pub min: f64,
     pub max: f64,
     set: fn(&mut MilvusSettings, f64),
@@ -58,8 +58,9 @@ pub struct Key {
 impl Key {
     /// Looks a key up as Milvus does, ignoring case, dots, underscores and slashes.
     pub fn find(name: &str) -> Option<&'static Self> {
-        let wanted = Self::plain(name);
-        KEYS.iter().find(|key| Self::plain(key.name) == wanted)
+        static BY_PLAIN_NAME: LazyLock<BTreeMap<String, &Key>> =
+            LazyLock::new(|| KEYS.iter().map(|key| (Key::plain(key.name), key)).collect());
+        BY_PLAIN_NAME.get(&Self::plain(name)).copied()
     }
 
     /// What is left of a name when Milvus compares it.
@@ -106,10 +107,6 @@ impl Default for KeyValues {
 }
 
 impl KeyValues {
-    pub fn of_first_release() -> Self {
-        Self(std::array::from_fn(|place| KEYS[place].first))
-    }
-
     /// The defaults of 2.3.5. For a key that it lacks, the value that comes closest to what it does.
     pub(crate) fn of_milvus_2_3() -> Self {
         Self::default()
@@ -132,10 +129,18 @@ impl KeyValues {
     }
 
     /// `name` is a [`Key::name`].
+    pub fn get(&self, name: &str) -> f64 {
+        self.0[Self::place_of(name)]
+    }
+
+    /// `name` is a [`Key::name`].
     pub fn with(mut self, name: &str, value: f64) -> Self {
-        let place = KEYS.iter().position(|key| key.name == name);
-        self.0[place.expect("the name is that of a key")] = value;
+        self.0[Self::place_of(name)] = value;
         self
+    }
+
+    fn place_of(name: &str) -> usize {
+        KEYS.iter().position(|key| key.name == name).expect("the name is that of a key")
     }
 
     pub fn changes_from(&self, base: &Self) -> impl Iterator<Item = (&'static Key, f64)> + use<> {
@@ -199,8 +204,7 @@ macro_rules! field_type {
 }
 
 macro_rules! settings {
-    ($($field:ident: $name:literal, $unit:ident, $default:literal, $min:literal..=$max:expr
-        $(, first $first:literal)?;)+) => {
+    ($($field:ident: $name:literal, $unit:ident, $default:literal, $min:literal..=$max:expr;)+) => {
         /// A value for every modelled key. Percentages are held as fractions.
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
         pub struct MilvusSettings { $(pub $field: field_type!($unit),)+ }
@@ -215,7 +219,6 @@ macro_rules! settings {
             name: $name,
             unit: Unit::$unit,
             default: $default,
-            first: [$($first,)? $default][0],
             min: $min,
             max: $max,
             set: |settings, value| settings.$field = convert!($unit, value),
@@ -240,10 +243,10 @@ settings! {
     dispatch_interval: "queryCoord.dispatchInterval", Milliseconds, 500.0, 10.0..=MONTH_MS;
     dist_request_timeout: "queryCoord.distRequestTimeout", Milliseconds, 5000.0, 10.0..=MONTH_MS;
     broker_timeout: "queryCoord.brokerTimeout", Milliseconds, 5000.0, 10.0..=MONTH_MS;
-    segment_task_timeout: "queryCoord.segmentTaskTimeout", Milliseconds, 300000.0, 10.0..=MONTH_MS, first 120000.0;
-    channel_task_timeout: "queryCoord.channelTaskTimeout", Milliseconds, 120000.0, 10.0..=MONTH_MS, first 60000.0;
-    task_execution_cap: "queryCoord.taskExecutionCap", Count, 360.0, 1.0..=1e6, first 256.0;
-    task_parallelism_factor: "queryCoord.queryNodeTaskParallelismFactor", Factor, 20.0, 0.01..=1000.0, first 1.0;
+    segment_task_timeout: "queryCoord.segmentTaskTimeout", Milliseconds, 300000.0, 10.0..=MONTH_MS;
+    channel_task_timeout: "queryCoord.channelTaskTimeout", Milliseconds, 120000.0, 10.0..=MONTH_MS;
+    task_execution_cap: "queryCoord.taskExecutionCap", Count, 360.0, 1.0..=1e6;
+    task_parallelism_factor: "queryCoord.queryNodeTaskParallelismFactor", Factor, 20.0, 0.01..=1000.0;
     channel_task_cap_fraction: "queryCoord.channelTaskCapFraction", Factor, 0.3, 0.0..=1.0;
     exhaustion_penalty: "queryCoord.resourceExhaustionPenaltyDuration", Seconds, 30.0, 0.0..=MONTH_S;
     overloaded_memory_threshold: "queryCoord.overloadedMemoryThresholdPercentage", Percent, 90.0, 1.0..=100.0;
@@ -257,12 +260,12 @@ settings! {
     collection_channel_factor: "queryCoord.collectionChannelCountFactor", Factor, 10.0, 1.0..=1e6;
     balance_segment_batch_size: "queryCoord.balanceSegmentBatchSize", Count, 5.0, 1.0..=1e6;
     balance_channel_batch_size: "queryCoord.balanceChannelBatchSize", Count, 1.0, 1.0..=1e6;
-    balance_collections_per_round: "queryCoord.balanceCheckCollectionMaxCount", Count, 100.0, 1.0..=1e6, first 1e6;
-    balancer: "queryCoord.balancer", Balancer, 1.0, 0.0..=1.0, first 0.0;
+    balance_collections_per_round: "queryCoord.balanceCheckCollectionMaxCount", Count, 100.0, 1.0..=1e6;
+    balancer: "queryCoord.balancer", Balancer, 1.0, 0.0..=1.0;
     channel_exclusive_factor: "queryCoord.channelExclusiveNodeFactor", Count, 3.0, 1.0..=1e6;
-    check_replica_interval: "queryCoord.checkNodeInReplicaInterval", Seconds, 60.0, 0.01..=MONTH_S, first 1.0;
+    check_replica_interval: "queryCoord.checkNodeInReplicaInterval", Seconds, 60.0, 0.01..=MONTH_S;
     retries_on_replica: "proxy.retryTimesOnReplica", Count, 5.0, 0.0..=100.0;
-    protects_memory: "quotaAndLimits.limitWriting.memProtection.enabled", Flag, 1.0, 0.0..=1.0, first 0.0;
+    protects_memory: "quotaAndLimits.limitWriting.memProtection.enabled", Flag, 1.0, 0.0..=1.0;
     low_water_level: "quotaAndLimits.limitWriting.memProtection.queryNodeMemoryLowWaterLevel", Factor, 0.85, 0.01..=1.0;
     high_water_level: "quotaAndLimits.limitWriting.memProtection.queryNodeMemoryHighWaterLevel", Factor, 0.95, 0.01..=1.0;
     quota_interval: "quotaAndLimits.quotaCenterCollectInterval", Seconds, 3.0, 0.05..=65536.0;
@@ -343,8 +346,7 @@ mod tests {
     #[test]
     fn defaults_are_within_their_bounds() {
         for key in KEYS {
-            let bounds = key.min..=key.max;
-            assert!(bounds.contains(&key.default) && bounds.contains(&key.first), "{}", key.name);
+            assert!((key.min..=key.max).contains(&key.default), "{}", key.name);
         }
     }
 
@@ -354,6 +356,7 @@ mod tests {
             [0.85, 0.9, 0.95].map(|level| (values.settings().write_share(level) * 100.0).round())
         };
         assert_eq!(shares(KeyValues::default()), [100.0, 50.0, 0.0]);
-        assert_eq!(shares(KeyValues::of_first_release()), [100.0; 3]);
+        let protects = "quotaAndLimits.limitWriting.memProtection.enabled";
+        assert_eq!(shares(KeyValues::default().with(protects, 0.0)), [100.0; 3]);
     }
 }

@@ -1,9 +1,9 @@
-//! The changes of behaviour that may cure a failure, and who has proposed each.
+//! The changes of behaviour that may cure a failure.
 
 use std::fmt;
 
 use shardstorm_scenarios::{Case, Claim, Setup};
-use shardstorm_types::{Bug, Cause, Check, Profile, Signature, Switch};
+use shardstorm_types::{Bug, Cause, Check, Origin, Profile, Proposer, Signature, Switch};
 use strum::IntoEnumIterator;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,19 +11,6 @@ pub enum Fix {
     Without(Bug),
     Switch(Switch, &'static str),
     Profile(Profile),
-}
-
-/// In the order in which fixes rank. The later ones may only work around a defect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Proposer {
-    /// Taking out a defect that was put in.
-    History,
-    /// One of the two Milvus reports, by its number, with the number that it gives the fix.
-    Report(u32, Option<u8>),
-    PullRequest,
-    Master,
-    Hardened,
-    Nobody,
 }
 
 impl fmt::Display for Fix {
@@ -40,19 +27,13 @@ impl Fix {
     /// Each bug and each switch alone, the case's own fix first, and then whole profiles.
     pub(super) fn all(case: &Case) -> Vec<Self> {
         let from = &case.setup.behavior;
-        let fixes = Switch::iter().filter(|switch| !Switch::OF_VERSIONS.contains(switch));
-        let switches = fixes.flat_map(|switch| {
-            let is_fix = move |&&value: &&&str| {
-                // A value that only 2.3 has is a step back.
-                let has = |profile: Profile| profile.behavior().get(switch) == value;
-                value != from.get(switch)
-                    && (!has(Profile::Milvus23) || has(Profile::Milvus26) || has(Profile::Proposed))
-            };
-            let others = switch.values().iter().filter(is_fix);
+        let switches = Switch::iter().filter(|switch| switch.has_patch()).flat_map(|switch| {
+            let others = switch.values().iter().filter(move |&&value| value != from.get(switch));
             others.map(move |&value| Self::Switch(switch, value))
         });
+        let switches = switches.filter(|fix| fix.origin() != Origin::Defect);
         let mut singles: Vec<_> = from.bugs.iter().map(Self::Without).chain(switches).collect();
-        singles.sort_by_key(|fix| (!fix.is_meant_for(case.claim), fix.proposer()));
+        singles.sort_by_key(|fix| (!fix.is_meant_for(case.claim), fix.origin()));
         let distance = |profile: &Profile| profile.behavior().options_from(from).len();
         let mut profiles = Profile::iter()
             .filter(|&profile| profile != Profile::Milvus23 && distance(&profile) > 1)
@@ -73,33 +54,23 @@ impl Fix {
         setup
     }
 
-    pub fn proposer(self) -> Proposer {
-        let (switch, value) = match self {
-            Self::Without(_) => return Proposer::History,
-            Self::Profile(_) => return Proposer::Nobody,
-            Self::Switch(switch, value) => (switch, value),
-        };
-        let has = |profile: Profile| profile.behavior().get(switch) == value;
-        match switch {
-            _ if has(Profile::Milvus26) => Proposer::Nobody,
-            Switch::Release if has(Profile::Proposed) => Proposer::Report(51564, Some(1)),
-            Switch::Refresh if has(Profile::Proposed) => Proposer::Report(51564, Some(2)),
-            Switch::NotFound if has(Profile::Proposed) => Proposer::Report(51564, Some(3)),
-            _ if has(Profile::Proposed) => Proposer::Report(53536, None),
-            _ if has(Profile::Upstream) => Proposer::PullRequest,
-            _ if has(Profile::MilvusMaster) => Proposer::Master,
-            _ if has(Profile::Hardened) => Proposer::Hardened,
-            _ => Proposer::Nobody,
+    /// The origin of what it puts in, or of the bug that it takes out.
+    pub fn origin(self) -> Origin {
+        match self {
+            Self::Without(_) => Origin::Defect,
+            Self::Switch(switch, value) => switch.origin_of(value),
+            Self::Profile(_) => Origin::Version,
         }
     }
 
     /// Whether it takes out a defect that was put in, or is what a report proposes for this finding.
     pub fn is_meant_for(self, claim: Claim) -> bool {
-        match (self, self.proposer()) {
-            (Self::Switch(switch, _), Proposer::Report(..)) => {
+        match (self, self.origin()) {
+            (Self::Without(_), _) => true,
+            (Self::Switch(switch, _), Origin::Patch(Proposer::Report(..))) => {
                 claim.finding().and_then(reported_switch) == Some(switch)
             }
-            (_, proposer) => proposer == Proposer::History,
+            _ => false,
         }
     }
 }

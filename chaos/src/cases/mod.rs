@@ -7,7 +7,6 @@ mod controls;
 mod cure;
 mod fix;
 mod investigation;
-mod older;
 mod promote;
 mod recorded;
 mod regress;
@@ -18,14 +17,14 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use shardstorm_scenarios::{Case, Claim, Schedule, Setup};
+use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Claim, Schedule, Setup};
 use shardstorm_types::{Finding, Seed, Signature};
 
 use crate::summary::Unreached;
-use crate::{Interrupted, Outcome};
+use crate::{Interrupted, Outcome, Runner};
 pub use controls::Controls;
 pub use cure::{Effect, FixTrials, try_fixes};
-pub use fix::{Fix, Proposer};
+pub use fix::Fix;
 pub use investigation::{CuredRun, FailingRun, Investigation};
 pub use promote::promote;
 pub use recorded::{Moment, RecordedFailure, record};
@@ -42,6 +41,10 @@ pub enum CaseError {
     NoCure,
     #[error("the case has a probe and no finding, so it cannot be filed as fixed")]
     NothingToFix,
+    #[error(
+        "the upgraded case does not fail, so it is stale and not cured; mend it with `regress --refresh`"
+    )]
+    Stale,
     #[error(transparent)]
     Interrupted(#[from] Interrupted),
 }
@@ -67,6 +70,15 @@ fn finding_of(claim: Claim, outcome: &Outcome) -> Option<&Finding> {
 pub fn shows(claim: Claim, outcome: &Outcome) -> bool {
     (claim.finding().is_none() || finding_of(claim, outcome).is_some())
         && claim.probe().is_none_or(|probe| outcome.verdict.probes.contains(&probe))
+}
+
+/// Whether an open case has lost its finding to an upgrade. One run in real time cannot show that.
+pub fn is_stale(runner: &Runner, file: &CaseFile) -> Result<bool, Interrupted> {
+    let Case { status, claim, schedule, setup, .. } = file.case();
+    Ok(!file.dropped().is_empty()
+        && *status == CaseStatus::Open
+        && schedule.engine.is_deterministic()
+        && !shows(claim.main(), &runner.run(schedule.clone(), setup)?))
 }
 
 /// What the case's finding needs and a clean run never reached. Without a `failing` run to check

@@ -4,10 +4,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Schedule, Setup};
+use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Dropped, Schedule, Setup};
 use shardstorm_types::{EngineKind, Signature};
 
-use super::older::{corrected_cause, unjudged_drain};
 use super::{describe_run, is_clean, retimed, shows, signatures, unreached};
 use crate::summary::{CaseReport, CaseResult};
 use crate::{Interrupted, Outcome, Runner, StepFate};
@@ -24,14 +23,24 @@ pub fn regress(
 ) -> Vec<CaseReport> {
     let done = AtomicUsize::new(0);
     let check_file = |file: &CaseFile| match check(runner, file.name(), file.case()) {
-        Ok(report) => {
-            let report = CaseReport { built_in: file.path().is_none(), ..report };
+        Ok(mut report) => {
+            report.built_in = file.path().is_none();
+            allow_for_upgrade(&mut report, file.dropped());
             (Some(report), on_case(done.fetch_add(1, Ordering::Relaxed) + 1))
         }
         Err(Interrupted) => (None, ControlFlow::Break(())),
     };
     let checked = runner.pool().map_until(files, check_file, |(_, flow)| flow.is_break());
     checked.into_iter().filter_map(|(report, _)| report).collect()
+}
+
+/// A case that cannot run as it was saved does not show that the services got worse.
+fn allow_for_upgrade(report: &mut CaseReport, dropped: &[Dropped]) {
+    let Some(notice) = Dropped::notice(dropped) else { return };
+    report.warnings.insert(0, notice);
+    if report.result == CaseResult::Regressed {
+        report.result = CaseResult::Stale;
+    }
 }
 
 /// Looks for a seed on which a stale case holds again, and records the result in `report`.
@@ -45,8 +54,12 @@ pub fn refresh(
     report: &mut CaseReport,
 ) -> Result<Option<Case>, Interrupted> {
     let engine = stale.schedule.engine;
-    if own_engine != engine && !is_stale_on(own_engine, runner, stale)? {
+    if own_engine != engine && !is_gone_on(own_engine, runner, stale)? {
         report.detail += &format!("; it is a case for {own_engine}, and is left as it is");
+        return Ok(None);
+    }
+    if stale.status == CaseStatus::Fixed && !is_gone_on(engine, runner, stale)? {
+        report.detail += "; its own finding is back, and a seed that passes would only hide that";
         return Ok(None);
     }
     let (old, distances) = (stale.schedule.seed, (1..=NEARBY_SEEDS).collect::<Vec<_>>());
@@ -54,7 +67,7 @@ pub fn refresh(
         let mut case = stale.clone();
         case.schedule = retimed(case.schedule, distance);
         let outcome = runner.run(case.schedule.clone(), &case.setup)?;
-        if !shows(case.claim, &outcome) {
+        if case.status == CaseStatus::Open && !shows(case.claim, &outcome) {
             return Ok(None);
         }
         let checked = check(runner, &report.case, &case)?;
@@ -73,7 +86,7 @@ pub fn refresh(
 }
 
 /// One run in real time that lacks the finding proves nothing.
-fn is_stale_on(engine: EngineKind, runner: &Runner, case: &Case) -> Result<bool, Interrupted> {
+fn is_gone_on(engine: EngineKind, runner: &Runner, case: &Case) -> Result<bool, Interrupted> {
     let schedule = Schedule { engine, ..case.schedule.clone() };
     Ok(engine.is_deterministic() && !shows(case.claim, &runner.run(schedule, &case.setup)?))
 }
@@ -88,9 +101,6 @@ pub(super) fn check(runner: &Runner, name: &str, case: &Case) -> Result<CaseRepo
         (CaseStatus::Open, cure) => {
             if shows(*claim, &own) {
                 parts.push(format!("still shows {claim} under {setup}"));
-            } else if let Some(cause) = corrected_cause(case, &own) {
-                parts.push(format!("still does not converge under {setup}"));
-                warnings.push(format!("it was saved as {claim}, and is now diagnosed as {cause}"));
             } else {
                 result = CaseResult::Stale;
                 parts.push(format!(
@@ -106,13 +116,8 @@ pub(super) fn check(runner: &Runner, name: &str, case: &Case) -> Result<CaseRepo
         }
     };
     match must_pass {
-        Some((setup, outcome))
-            if is_clean(&outcome) || unjudged_drain(case, &outcome).is_some() =>
-        {
+        Some((setup, outcome)) if is_clean(&outcome) => {
             parts.push(format!("passes under {setup}"));
-            warnings.extend(unjudged_drain(case, &outcome).map(|found| {
-                format!("the pass under {setup} has {found}, a check that is newer than the case")
-            }));
             warnings.extend(idle_steps(schedule, setup, &outcome));
             warnings.extend(unreached(case, Some(&own), (setup, &outcome)).map(|missed| {
                 format!("the pass under {setup} never reached {}", missed.describe())

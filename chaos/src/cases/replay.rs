@@ -7,7 +7,7 @@ use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Claim, Expectation, Overr
 use shardstorm_types::EngineKind;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Controls, is_clean, shows, unreached};
+use super::{Controls, is_clean, is_stale, shows, unreached};
 use crate::summary::{
     CASES_FOLDER, CleanRun, CureCheck, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary,
     SweepOutput, SweepResult, Timing,
@@ -40,7 +40,17 @@ pub enum ReplayOutcome {
     /// The saved finding is gone, and the run still fails.
     OtherFindings,
     NoLongerFailing,
+    /// The case lost its finding when it was upgraded, so the run says nothing of a cure.
+    Stale,
     ProbeNotReached,
+}
+
+impl Replay {
+    /// Whether the finding of a stale case, which this run lacks, is there with another timing.
+    pub fn recurs_in_stale_case(&self) -> bool {
+        let check = self.output.summary.clean_run.as_ref().and_then(|run| run.cure);
+        self.comparison.outcome == ReplayOutcome::Stale && check.is_some_and(|check| check.recurs)
+    }
 }
 
 /// `case` is the file's, with `changes` and any other profile applied.
@@ -56,14 +66,15 @@ pub fn replay(
     let outcome = runner.record(case.schedule.clone(), &case.setup, recording)?;
     let same_events = outcome.digest == saved.digest;
     let claim = case.claim.main();
+    let varied = case.setup.behavior != saved.setup.behavior || case.schedule != saved.schedule;
     let replayed = match (shows(claim, &outcome), claim) {
         (true, _) if same_events => ReplayOutcome::Identical,
         (true, _) => ReplayOutcome::AnotherPath,
         (false, Claim::Probe(_)) => ReplayOutcome::ProbeNotReached,
+        (false, _) if is_stale(runner, file)? => ReplayOutcome::Stale,
         (false, _) if is_clean(&outcome) => ReplayOutcome::NoLongerFailing,
         (false, _) => ReplayOutcome::OtherFindings,
     };
-    let varied = case.setup.behavior != saved.setup.behavior || case.schedule != saved.schedule;
     let mut missed = unreached(saved, None, (&case.setup, &outcome));
     // The saved run is repeated only when there is a doubt that it can clear up.
     if varied && missed.is_some() && saved.schedule.engine != EngineKind::Milvus {

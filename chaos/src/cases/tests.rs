@@ -4,11 +4,10 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use shardstorm_scenarios::schedule::Timing;
 use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Schedule};
 use shardstorm_types::{
-    Behavior, Cause, Check, FaultKind, IndexOrder, Mechanism, Profile, Release, Seed, StepKind,
-    Switch, TaskTimeouts, Timestamp,
+    Behavior, Cause, Check, FaultKind, IndexOrder, Profile, Release, Seed, StepKind, Switch,
+    TaskTimeouts, Timestamp,
 };
 
 use super::cure::find_cure;
@@ -114,24 +113,38 @@ fn an_open_case_is_held_to_its_failure_and_to_its_cure() {
     assert!(warnings[0].contains("(loss) never fired"), "{warnings:?}");
 }
 
+/// As a file of format 1 that names no timing, which its upgrade has to drop.
+fn upgraded(case: &Case) -> CaseFile {
+    let text = case.to_string().replace("format = 2", "format = 1");
+    CaseFile::parse("case", text).unwrap()
+}
+
 #[test]
-fn only_a_case_from_before_the_check_of_drains_may_pass_with_a_slow_one() {
-    let runner = sweeps::runner(1, |schedule, behavior, recording| {
-        let mut outcome = made_up(schedule, behavior, recording);
-        let mechanism = if schedule.seed == Seed(0) { Mechanism::Slow } else { Mechanism::Stuck };
-        outcome.verdict.findings[0].signature = Signature::by(Check::DrainTimeout, mechanism);
-        outcome
-    });
-    let report = |seed, timing| {
-        let mut case = Case { status: CaseStatus::Fixed, ..large(seed) };
-        case.schedule.timing = timing;
-        check(&runner, "case", &case).unwrap()
+fn an_upgraded_case_that_does_not_hold_is_stale_and_never_regressed() {
+    let cured_by_nothing = Case { passes_with: Some(Profile::Milvus26.into()), ..large(0) };
+    let fixed = Case { status: CaseStatus::Fixed, ..large(0) };
+    let files = [&large(0), &large(1), &cured_by_nothing, &fixed].map(upgraded);
+    let mut reports = regress(&runner(2), &files, |_| ControlFlow::Continue(()));
+    let results: Vec<_> = reports.iter().map(|report| report.result).collect();
+    assert_eq!(results, [CaseResult::Ok, CaseResult::Stale, CaseResult::Stale, CaseResult::Stale]);
+    assert!(reports.iter().all(|report| report.warnings[0].contains("dropped plain timing")));
+
+    // The next seed is clean, and must not be taken for a fix.
+    let fresh = refresh(&runner(2), &fixed, fixed.schedule.engine, &mut reports[3]);
+    assert_eq!((fresh, reports[3].result), (Ok(None), CaseResult::Stale));
+}
+
+#[test]
+fn an_upgraded_case_that_lost_its_finding_is_not_cured_by_any_option() {
+    let replayed = |seed, profile| {
+        let file = upgraded(&large(seed));
+        let case = file.varied(profile, &[]).unwrap();
+        let replay = replay(&runner(1), &file, &case, &[], Recording::Off, Origin::default());
+        replay.map(|replay| (replay.comparison.outcome, replay.recurs_in_stale_case())).unwrap()
     };
-    let older = report(0, Timing::Plain);
-    assert_eq!(older.result, CaseResult::Ok);
-    assert!(older.warnings[0].contains("drain-timeout/slow"), "{:?}", older.warnings);
-    assert_eq!(report(0, Timing::Varied).result, CaseResult::Regressed);
-    assert_eq!(report(2, Timing::Plain).result, CaseResult::Regressed);
+    assert_eq!(replayed(1, None), (ReplayOutcome::Stale, true));
+    assert_eq!(replayed(1, Some("proposed")), (ReplayOutcome::Stale, false));
+    assert_eq!(replayed(0, Some("proposed")), (ReplayOutcome::NoLongerFailing, false));
 }
 
 #[test]

@@ -21,7 +21,7 @@ use std::time::Duration;
 use shardstorm_live::{Cluster, Failure, Installation, OBSERVER_LATENCY, can_check};
 use shardstorm_oracle::Oracle;
 use shardstorm_platform::Latch;
-use shardstorm_scenarios::schedule::{Schedule, Timing};
+use shardstorm_scenarios::Schedule;
 use shardstorm_sim::{Engine, EngineConfig};
 use shardstorm_types::{Behavior, Record};
 
@@ -100,7 +100,7 @@ fn prepare(
         }),
         keeps_calls: recording == Recording::WithCalls,
         parks_idle_loops: true,
-        varies_timing: schedule.timing == Timing::Varied,
+        varies_timing: true,
     };
     let drive = async move |engine: Arc<dyn Engine>, milvus| {
         let context = Arc::new(Context {

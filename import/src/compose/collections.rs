@@ -1,6 +1,7 @@
 //! Writes each `[[collection]]`.
 
-use shardstorm_scenarios::syntax::{segment_list, size, text};
+use shardstorm_scenarios::schedule::segment_list;
+use shardstorm_scenarios::syntax::{size, text};
 use shardstorm_types::Bytes;
 
 use super::Composer;

@@ -1,10 +1,10 @@
 //! Cures in words, with how far each can be trusted.
 
 use serde::Serialize;
-use shardstorm_chaos::cases::{Effect, Fix, Proposer};
+use shardstorm_chaos::cases::{Effect, Fix};
 use shardstorm_chaos::summary::{Confidence, CureCheck};
 use shardstorm_scenarios::Case;
-use shardstorm_types::{Probe, Signature};
+use shardstorm_types::{Origin, Probe, Proposer, Signature};
 use strum::EnumMessage;
 
 use crate::wording::{joined, plural};
@@ -82,17 +82,19 @@ pub(crate) fn avoidance(probes: &[Probe], name: fn(String) -> String) -> Option<
 
 fn origin(fix: Fix) -> (Option<String>, Option<String>) {
     let words = |words: &str| Some(words.to_owned());
-    match (fix, fix.proposer()) {
+    match (fix, fix.origin()) {
         (Fix::Without(bug), _) => (bug.source().and(words("fixed in Milvus")), bug.source()),
-        (_, Proposer::Report(report, number)) => {
+        (_, Origin::Patch(Proposer::Report(report, number))) => {
             let which = number.map_or("a fix".to_owned(), |number| format!("Fix {number}"));
             let link = format!("https://github.com/milvus-io/milvus/issues/{report}");
             (Some(format!("{which} of report {report}")), Some(link))
         }
-        (_, Proposer::PullRequest) => (words("after the pull request for report 51564"), None),
-        (_, Proposer::Master) => (words("what Milvus's master does"), None),
-        (_, Proposer::Hardened) => (words("shardstorm's own proposal"), None),
-        (_, Proposer::History | Proposer::Nobody) => (None, None),
+        (_, Origin::Patch(Proposer::PullRequest)) => {
+            (words("after the pull request for report 51564"), None)
+        }
+        (_, Origin::Patch(Proposer::Master)) => (words("what Milvus's master does"), None),
+        (_, Origin::Patch(Proposer::Hardened)) => (words("shardstorm's own proposal"), None),
+        (_, Origin::Defect | Origin::Version) => (None, None),
     }
 }
 

@@ -48,6 +48,14 @@ pub fn replay(case: &Case, replay: &Replay, folder: Option<&Path>) -> String {
         ReplayOutcome::NoLongerFailing => {
             (Tone::Good, "NO LONGER FAILING", format!("{claim} is gone, and the run is clean."))
         }
+        ReplayOutcome::Stale => {
+            let elsewhere =
+                if replay.recurs_in_stale_case() { ", but a retimed run has it" } else { "" };
+            let sentence = format!(
+                "the upgraded case does not show {claim}{elsewhere}. That is no cure: mend it with `regress --refresh`."
+            );
+            (Tone::Doubtful, "STALE", sentence)
+        }
         ReplayOutcome::ProbeNotReached => {
             (Tone::Doubtful, "NOT REACHED", format!("the run does not reach {claim}: {why}."))
         }

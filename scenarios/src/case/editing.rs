@@ -2,53 +2,65 @@
 
 use std::collections::BTreeMap;
 
-use shardstorm_types::EngineKind;
 use toml_edit::{DocumentMut, Item, Table, Value};
 use toml_parser::lexer::TokenKind;
 
 use super::Case;
-use super::text::HEADING;
+use crate::file_kind::CASE_HEADING;
+use crate::limits;
 
 /// The keys of `[case]` that tell one run of a schedule from another.
 const KEYS_OF_THE_RUN: [&str; 4] = ["seed", "engine", "digest", "version"];
 
 impl Case {
-    /// `text` is the file of this case with another seed or engine. The rest of it stays as it is.
+    /// `text` is the file of this case with another seed or engine. The rest of it stays as it is,
+    /// unless its format is older. Then it keeps only its comments.
     pub fn written_into(&self, text: &str) -> String {
-        let (mut document, fresh) = (parse(text), parse(&self.to_string()));
-        let header = document["case"].as_table_like_mut().expect("a case has this table");
+        let (mut old, mut new) = (parse(text), parse(&self.to_string()));
+        if old["format"].as_integer() != Some(limits::FORMAT.into()) {
+            move_comments_of_steps(&mut old, &mut new);
+            return with_comments(old, new);
+        }
         for key in KEYS_OF_THE_RUN {
-            let written = fresh["case"].get(key).and_then(Item::as_str);
-            match (header.get_mut(key).and_then(Item::as_value_mut), written) {
-                (Some(old), _) => {
-                    // A case leaves out only the default engine.
-                    let new = written.map_or(EngineKind::DEFAULT.to_string(), str::to_owned);
-                    if old.as_str() != Some(&new) {
-                        let decor = old.decor().clone();
-                        *old = Value::from(new);
-                        *old.decor_mut() = decor;
-                    }
-                }
-                (None, Some(new)) => drop(header.insert(key, new.into())),
-                (None, None) => {}
+            let own = old["case"][key].as_value_mut().expect("a case has the key");
+            let fresh = new["case"][key].as_str().expect("the key takes text");
+            if own.as_str() != Some(fresh) {
+                let decor = own.decor().clone();
+                *own = Value::from(fresh);
+                *own.decor_mut() = decor;
             }
         }
-        document.to_string()
+        old.to_string()
     }
 
     /// The text of this case, with the comments of the file that it was made from. Each stays with
     /// its key or table. Those of a step or of something that is gone move to the top.
     pub fn with_comments_of(&self, text: &str) -> String {
-        let (mut old, mut new) = (parse(text), parse(&self.to_string()));
-        move_comments(old.as_table_mut(), new.as_table_mut());
-        let unplaced: String = comments(&old.to_string()).map(|own| format!("{own}\n")).collect();
-        unplaced + &new.to_string()
+        with_comments(parse(text), parse(&self.to_string()))
     }
+}
+
+fn with_comments(mut old: DocumentMut, mut new: DocumentMut) -> String {
+    move_comments(old.as_table_mut(), new.as_table_mut());
+    let unplaced: String = comments(&old.to_string()).map(|own| format!("{own}\n")).collect();
+    unplaced + &new.to_string()
+}
+
+/// The two have the same steps.
+fn move_comments_of_steps(old: &mut DocumentMut, new: &mut DocumentMut) {
+    let steps = [old, new].map(|document| document["schedule"]["steps"].as_array_mut());
+    let [Some(old), Some(new)] = steps else { return };
+    for (old, new) in old.iter_mut().zip(new.iter_mut()) {
+        *new.decor_mut() = std::mem::take(old.decor_mut());
+    }
+    new.set_trailing_comma(old.trailing_comma());
+    new.set_trailing(old.trailing().clone());
+    old.set_trailing("");
 }
 
 /// Whether a case's file has a comment that shardstorm does not write.
 pub fn has_comments(text: &str) -> bool {
-    comments(text).any(|comment| comment != HEADING)
+    comments(text).any(|comment| comment != CASE_HEADING)
 }
 
 fn parse(text: &str) -> DocumentMut {

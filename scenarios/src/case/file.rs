@@ -6,10 +6,10 @@ use std::{fs, io};
 use shardstorm_types::{Behavior, EngineKind, Profile};
 use strum::VariantNames;
 
-use super::{Case, Setup};
+use super::{Case, Setup, read};
 use crate::error::{Problem, quoted, suggestion};
 use crate::source::Source;
-use crate::{Error, FileKind, Override, engine, library, overrides, read};
+use crate::{Dropped, Error, FileKind, Override, engine, library, overrides};
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 
@@ -19,6 +19,7 @@ pub struct CaseFile {
     source: Source,
     path: Option<PathBuf>,
     case: Case,
+    dropped: Vec<Dropped>,
 }
 
 impl CaseFile {
@@ -71,14 +72,20 @@ impl CaseFile {
     }
 
     pub(crate) fn read(source: Source, path: Option<PathBuf>) -> Result<Self, Error> {
-        let case = read::case_document(&source.text).and_then(|document| read::case(&document));
-        let case = case.map_err(|problem| source.refusal(problem, FileKind::Case))?;
+        let locate = |problem| source.refusal(problem, FileKind::Case);
+        let (document, dropped) = read::document(&source.text).map_err(locate)?;
+        let case = read::case(&document).map_err(locate)?;
         engine::check_schedule(&case.schedule, &source.path)?;
-        Ok(Self { case, source, path })
+        Ok(Self { source, path, case, dropped })
     }
 
     pub fn case(&self) -> &Case {
         &self.case
+    }
+
+    /// With any of these, the case runs otherwise than it did when it was saved.
+    pub fn dropped(&self) -> &[Dropped] {
+        &self.dropped
     }
 
     /// The built-in name or the path that opens this case again.
@@ -122,7 +129,7 @@ impl CaseFile {
             }
         }
         let reread = || {
-            let mut document = read::case_document(&self.source.text)?;
+            let (mut document, _) = read::document(&self.source.text)?;
             // The profile's settings are set below, since the case's own `[milvus]` goes on top of them.
             let saved = Behavior { milvus: setup.behavior.milvus, ..self.case.setup.behavior };
             let switches = setup.behavior.options_from(&saved);
@@ -145,7 +152,9 @@ impl CaseFile {
         };
         let mut case = reread().map_err(|problem: Problem| problem.in_file(&self.source))?;
         case.setup.behavior.milvus = setup.behavior.milvus;
-        (case.setup.profile, case.schedule.engine) = (setup.profile, self.case.schedule.engine);
+        case.setup.profile = setup.profile;
+        case.schedule.engine = self.case.schedule.engine;
+        case.passes_with = self.case.passes_with.clone();
         Ok(case)
     }
 }

@@ -6,7 +6,7 @@ use super::CaseStatus;
 use crate::document::{Node, Value};
 use crate::keys::forms::{form, label, name, signature, text};
 use crate::keys::{Form, keys};
-use crate::schedule::{Timing, WarmUp};
+use crate::schedule::WarmUp;
 use crate::syntax::word;
 
 keys! {
@@ -17,11 +17,8 @@ keys! {
         status: CaseStatus = name::<CaseStatus>("status").required(),
         seed: Seed = seed().required(),
         digest: u64 = digest().required(),
-        engine: EngineKind = name::<EngineKind>("engine")
-            .or(EngineKind::DEFAULT)
-            .or_in_case(EngineKind::DEFAULT),
-        warm_up: WarmUp = name::<WarmUp>("warm-up").or(WarmUp::Quick).or_in_case(WarmUp::Paced),
-        timing: Timing = name::<Timing>("timing").or(Timing::Varied).or_in_case(Timing::Plain),
+        engine: EngineKind = name::<EngineKind>("engine").required(),
+        warm_up: WarmUp = name::<WarmUp>("warm-up").required(),
         version: String = label().required(),
     }
 }

@@ -2,18 +2,20 @@
 
 mod editing;
 mod file;
-pub(crate) mod header;
+mod header;
+mod read;
+mod setup;
 mod text;
 
 use std::fmt;
 
-use shardstorm_types::{Behavior, Probe, Profile, Signature};
-use strum::{Display, EnumString, IntoEnumIterator, VariantNames};
+use shardstorm_types::{Probe, Signature};
+use strum::{Display, EnumString, VariantNames};
 
 use crate::Schedule;
 pub use editing::has_comments;
 pub use file::CaseFile;
-pub(crate) use text::HEADING;
+pub use setup::Setup;
 pub use text::step_in_brief;
 
 /// It displays as the text of its file.
@@ -124,47 +126,6 @@ impl fmt::Display for Claim {
             Self::Finding(signature) => signature.fmt(f),
             Self::Probe(probe) => write!(f, "the probe {probe}"),
             Self::Both(signature, probe) => write!(f, "{signature} with the probe {probe}"),
-        }
-    }
-}
-
-/// A behaviour, and the name of the profile that it started from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Setup {
-    /// Built in, or one that the scenario defined.
-    pub profile: String,
-    pub behavior: Behavior,
-}
-
-impl From<Profile> for Setup {
-    fn from(profile: Profile) -> Self {
-        Self { profile: profile.to_string(), behavior: profile.behavior() }
-    }
-}
-
-/// As in `milvus-2.6 with release=any-difference`.
-impl fmt::Display for Setup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // A scenario's own profile means nothing without its file, so its switches are spelled out.
-        let built_in = self.profile.parse::<Profile>().ok();
-        let bases = Profile::iter().filter(|&base| built_in.is_none_or(|own| own == base));
-        let bases = bases.flat_map(|base| {
-            let first = (format!("{base} of the first release"), base.as_first_released());
-            [(base.to_string(), base.behavior())]
-                .into_iter()
-                .chain(base.is_first_released().then_some(first))
-        });
-        let (base, changes) = bases
-            .map(|(name, base)| (name, self.behavior.options_from(&base)))
-            .min_by_key(|(_, changes)| changes.len())
-            .expect("there are profiles");
-        let spelled = match changes.join(", ") {
-            changes if changes.is_empty() => base,
-            changes => format!("{base} with {changes}"),
-        };
-        match built_in {
-            Some(_) => f.write_str(&spelled),
-            None => write!(f, "{} ({spelled})", self.profile),
         }
     }
 }

@@ -1,26 +1,24 @@
-//! Writes a case as format 1. Every value reads back exactly.
+//! Writes a case in today's format. Every value reads back exactly.
 //!
 //! The list of steps comes last and ends in a bracket, so a truncated file is either not TOML or
 //! lacks that list. Each step is one line, which a user can delete.
 
 use std::fmt::{self, Formatter};
 
-use shardstorm_types::settings::KeyValues;
-use shardstorm_types::{Bugs, ShardFilter, Switch};
+use shardstorm_types::{Behavior, Bugs, ShardFilter, Switch};
 use strum::IntoEnumIterator;
 
 use super::header::Header;
 use super::{Case, Setup};
 use crate::drawn::Draw;
+use crate::file_kind::CASE_HEADING;
 use crate::keys::{Form, Keys, Pairs};
 use crate::read::milvus;
 use crate::schedule::{Action, Lasts, Schedule, Step};
-use crate::steps;
 use crate::syntax::{list, text, time, word};
 use crate::tables::cluster::ClusterPlan;
 use crate::tables::run::PhasesPlan;
-
-pub(crate) const HEADING: &str = "# A shardstorm case. `shardstorm replay FILE` runs it.";
+use crate::{limits, steps};
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -34,14 +32,14 @@ impl fmt::Display for Case {
             digest: self.digest,
             engine: schedule.engine,
             warm_up: schedule.warm_up,
-            timing: schedule.timing,
             version: self.version.clone(),
         };
-        writeln!(f, "{HEADING}\nformat = 1")?;
+        writeln!(f, "{CASE_HEADING}\nformat = {}", limits::FORMAT)?;
         write!(f, "\n[case]\n{}", header.pairs())?;
-        write_setup(f, "behavior", &self.setup)?;
-        if let Some(passes_with) = &self.passes_with {
-            write_setup(f, "passes_with", passes_with)?;
+        writeln!(f, "\n[behavior]\nprofile = {}", text(&self.setup.profile))?;
+        write_behavior(f, "behavior", &self.setup.behavior, &[])?;
+        if let Some(cure) = &self.passes_with {
+            write_cure(f, cure, &self.setup)?;
         }
         write!(f, "\n[cluster]\n{}", ClusterPlan::exactly(&schedule.cluster).pairs())?;
         for collection in &schedule.collections {
@@ -65,12 +63,36 @@ impl fmt::Display for Case {
     }
 }
 
-fn write_setup(f: &mut Formatter<'_>, table: &str, setup: &Setup) -> fmt::Result {
-    writeln!(f, "\n[{table}]\nprofile = {}", text(&setup.profile))?;
-    Switch::iter().try_for_each(|name| writeln!(f, "{name} = \"{}\"", setup.behavior.get(name)))?;
-    writeln!(f, "{} = {}", Bugs::KEY, list(setup.behavior.bugs.iter().map(word)))?;
-    let mut settings =
-        setup.behavior.milvus.changes_from(&KeyValues::of_first_release()).peekable();
+fn write_cure(f: &mut Formatter<'_>, cure: &Setup, own: &Setup) -> fmt::Result {
+    writeln!(f, "\n[passes_with]")?;
+    if cure.profile != own.profile {
+        writeln!(f, "profile = {}", text(&cure.profile))?;
+    }
+    let bases = own.under(&cure.profile).map_or(Vec::new(), |base| vec![own.behavior, base]);
+    write_behavior(f, "passes_with", &cure.behavior, &bases)
+}
+
+/// Writes the values in which `own` differs from any of the `bases`, or with no base all of them.
+fn write_behavior(
+    f: &mut Formatter<'_>,
+    table: &str,
+    own: &Behavior,
+    bases: &[Behavior],
+) -> fmt::Result {
+    let is_listed =
+        |differs: &dyn Fn(&Behavior) -> bool| bases.is_empty() || bases.iter().any(differs);
+    for switch in Switch::iter() {
+        if is_listed(&|base| base.get(switch) != own.get(switch)) {
+            writeln!(f, "{switch} = {}", word(own.get(switch)))?;
+        }
+    }
+    if is_listed(&|base| base.bugs != own.bugs) {
+        writeln!(f, "{} = {}", Bugs::KEY, list(own.bugs.iter().map(word)))?;
+    }
+    let settings = own.milvus.iter();
+    let mut settings = settings
+        .filter(|&(key, value)| is_listed(&|base| base.milvus.get(key.name) != value))
+        .peekable();
     if settings.peek().is_some() {
         writeln!(f, "\n[{table}.milvus]")?;
     }
@@ -87,9 +109,8 @@ pub fn step_in_brief(step: &Step, schedule: &Schedule) -> String {
         let value = value.replace('"', "");
         match (key, value.as_str()) {
             ("collection", _) if schedule.collections.len() == 1 => None,
-            ("probability", "1") | ("one_way", "false") | ("build_time" | "flush_lag", "0s") => {
-                None
-            }
+            ("probability", "1") | ("one_way", "false") | ("target", "all") => None,
+            ("build_time" | "flush_lag", "0s") => None,
             ("sizes", _) => Some(format!(" segments={}", value.split(',').count())),
             _ => Some(format!(" {key}={value}")),
         }

@@ -8,10 +8,9 @@ mod steps;
 
 use shardstorm_types::{CollectionId, EngineKind, Seed};
 
-use crate::TableId;
 use crate::drawn::Draws;
-use crate::plan::Plan;
-use crate::schedule::{Cluster, Collection, Phases, Schedule, Timing, WarmUp};
+use crate::plan::{Plan, TableId};
+use crate::schedule::{Cluster, Collection, Phases, Schedule, WarmUp};
 use crate::tables::collection::CollectionPlan;
 
 /// A schedule, and where in the scenario its steps come from.
@@ -52,7 +51,6 @@ pub(crate) fn expand(plan: &Plan, seed: Seed, engine: EngineKind) -> Expansion {
         seed,
         engine,
         warm_up: WarmUp::Quick,
-        timing: Timing::Varied,
         cluster: layout.cluster,
         collections: layout.members.into_iter().map(|member| member.drawn).collect(),
         milvus: milvus.collect(),

@@ -7,9 +7,8 @@ use rand::RngCore;
 use shardstorm_types::{CollectionRange, ShardFilter, whole_millis};
 
 use super::{Layout, Member, fit};
-use crate::TableId;
 use crate::drawn::Draws;
-use crate::plan::{CollectionRef, Plan, StepPlan};
+use crate::plan::{CollectionRef, Plan, StepPlan, TableId};
 use crate::schedule::{Action, Lasts, Phases, Step, Workload};
 use crate::steps::Occurrence;
 use crate::steps::workloads::{Spread, WorkloadPlan};

@@ -8,7 +8,6 @@ use serde_json::{Value as Json, json};
 use shardstorm_types::{Bytes, Signature};
 use strum::VariantNames;
 
-pub(crate) use super::ranges::{check_one_value, choice_schema, drawn, range};
 use super::{Optional, Required, WithDefault};
 use crate::document::{Node, Value};
 use crate::error::{Problem, Result, quoted};
@@ -40,7 +39,7 @@ pub(crate) trait Form: Copy {
     }
 
     fn or<D: Into<Self::Value>>(self, default: D) -> WithDefault<Self, D> {
-        WithDefault { form: self, default, in_case: None }
+        WithDefault { form: self, default }
     }
 }
 

@@ -11,7 +11,7 @@
 pub(crate) mod fields;
 pub(crate) mod forms;
 mod macros;
-mod ranges;
+pub(crate) mod ranges;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -20,7 +20,7 @@ use serde_json::{Map, Value as Json, json};
 
 pub(crate) use self::fields::{Fields, Format};
 pub(crate) use self::forms::Form;
-pub(crate) use self::macros::{key_name, keys, plan_type, steps, table};
+pub(crate) use self::macros::{key_name, keys, plan_type, table};
 use crate::error::Result;
 
 /// How one field of a definition appears in a file. Most fields are one key, with the field's name.
@@ -84,22 +84,14 @@ impl<F: Form> Key for Optional<F> {
 }
 
 /// A key that a scenario may leave out. A case must give it, since a later release could change
-/// the default and with it what the case means.
+/// the default and with it what the case means. So a new key needs a new format, whose upgrade gives
+/// older cases the value that they ran with.
 pub(crate) struct WithDefault<F, D> {
     form: F,
     default: D,
-    in_case: Option<D>,
 }
 
-impl<F, D> WithDefault<F, D> {
-    /// Lets a case leave the key out, which then means `value`. Cases that were saved before a key
-    /// existed lack it, so every new key needs this, with the value that those cases ran with.
-    pub(crate) fn or_in_case(self, value: D) -> Self {
-        Self { in_case: Some(value), ..self }
-    }
-}
-
-impl<F: Form<Value: PartialEq>, D: Clone + Into<F::Value>> Key for WithDefault<F, D> {
+impl<F: Form, D: Clone + Into<F::Value>> Key for WithDefault<F, D> {
     type Plan = F::Value;
 
     fn describe(&self, name: &'static str, list: &mut KeyList) {
@@ -112,15 +104,12 @@ impl<F: Form<Value: PartialEq>, D: Clone + Into<F::Value>> Key for WithDefault<F
     }
 
     fn read(&self, name: &'static str, fields: Fields<'_>) -> Result<F::Value> {
-        let default = if fields.is_case() { self.in_case.as_ref() } else { Some(&self.default) };
-        let value = fields.value(name, self.form)?;
-        value.or_else(|| default.cloned().map(D::into)).ok_or_else(|| fields.lacks(name))
+        let default = (!fields.is_case()).then(|| self.default.clone().into());
+        fields.value(name, self.form)?.or(default).ok_or_else(|| fields.lacks(name))
     }
 
     fn write(&self, name: &'static str, plan: &F::Value, out: &mut Pairs) {
-        if self.in_case.clone().map(D::into).as_ref() != Some(plan) {
-            out.put(name, self.form.write(plan));
-        }
+        out.put(name, self.form.write(plan));
     }
 }
 

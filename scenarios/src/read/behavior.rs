@@ -10,6 +10,7 @@ use super::milvus;
 use crate::behaviors::{Behaviors, Switches};
 use crate::document::{Entry, Node};
 use crate::error::{Result, quoted};
+use crate::format1;
 use crate::keys::forms::{list, name, text, unknown};
 use crate::keys::{Fields, Form, Format, KeyList};
 
@@ -56,8 +57,7 @@ fn custom_profile(
     Entry { key, key_origin, node }: &Entry,
     earlier: &Behaviors,
 ) -> Result<Behavior> {
-    // A file may have taken the name of a later profile before that was built in.
-    if key.parse().is_ok_and(Profile::is_first_released) {
+    if format1::is_always_built_in(key) {
         let problem = key_origin.problem(format!("{} is a built-in profile's name", quoted(key)));
         return Err(problem.help("give yours another name"));
     }
@@ -81,7 +81,7 @@ pub(super) fn profile_name(node: &Node, behaviors: &Behaviors) -> Result<String>
     }
 }
 
-pub(super) fn switches(fields: Fields<'_>) -> Result<Switches> {
+pub(crate) fn switches(fields: Fields<'_>) -> Result<Switches> {
     let given = Switch::iter().filter_map(|switch| Some((switch, fields.get(switch.into())?)));
     let read = |(switch, node): (Switch, &Node)| {
         let text = node.text()?;

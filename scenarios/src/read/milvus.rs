@@ -7,9 +7,8 @@ use shardstorm_types::settings::{Balancer, KEYS, Key, UNMODELLED_KEYS, Unit};
 use crate::document::{Entry, Node};
 use crate::drawn::{Drawn, Setting};
 use crate::error::{Problem, Result, quoted};
-use crate::keys::forms::{
-    check_no_thousands_mark, check_one_value, count, drawn, flag, form, name, number_of,
-};
+use crate::keys::forms::{check_no_thousands_mark, count, flag, form, name, number_of};
+use crate::keys::ranges::{check_one_value, drawn};
 use crate::keys::{Form, Key as _, KeyList};
 use crate::syntax::word;
 
@@ -29,7 +28,7 @@ pub(super) fn settings(document: &Node) -> Result<BTreeMap<&'static str, Drawn<S
 }
 
 /// The `milvus` table of a case or of a profile, in which nothing is drawn.
-pub(super) fn fixed_settings(owner: &Node) -> Result<BTreeMap<&'static str, f64>> {
+pub(crate) fn fixed_settings(owner: &Node) -> Result<BTreeMap<&'static str, f64>> {
     for entry in owner.get("milvus").map_or(Ok(Vec::new()), Node::flattened)? {
         Key::find(&entry.key).ok_or_else(|| unknown(&entry))?;
         check_one_value(&entry.node)?;

@@ -12,10 +12,12 @@ use crate::document::Node;
 use crate::drawn::Drawn;
 use crate::error::Result;
 use crate::keys::fields::tables;
-use crate::keys::forms::{drawn, name};
+use crate::keys::forms::name;
+use crate::keys::ranges::drawn;
 use crate::keys::{Fields, Form, Format};
-use crate::plan::{Plan, StepPlan, Timing};
-use crate::steps::hosts::{NodeLimits, names_delegator};
+use crate::plan::{Plan, StepPlan, StepTimes};
+use crate::steps::hosts::names_delegator;
+use crate::steps::target::NodeLimits;
 use crate::steps::workloads::Spread;
 use crate::steps::{self, ActionPlan, CommonKeys, StepFields};
 use crate::syntax::exact_time;
@@ -122,7 +124,12 @@ fn label(kind: StepKind, fields: Fields<'_>) -> String {
     format!("{kind}{}", parts.collect::<String>().replace(['"', '\''], ""))
 }
 
-fn timing(fields: Fields<'_>, common: &CommonKeys, kind: StepKind, plan: &Plan) -> Result<Timing> {
+fn timing(
+    fields: Fields<'_>,
+    common: &CommonKeys,
+    kind: StepKind,
+    plan: &Plan,
+) -> Result<StepTimes> {
     let goes_on =
         matches!(kind, StepKind::Workload(WorkloadKind::Insert | WorkloadKind::AutoCompact));
     if fields.has("at") && (fields.has("every") || fields.has("from")) {
@@ -136,8 +143,11 @@ fn timing(fields: Fields<'_>, common: &CommonKeys, kind: StepKind, plan: &Plan) 
     }
     let (start_key, start) =
         if fields.has("at") { ("at", &common.at) } else { ("from", &common.from) };
-    let timing =
-        Timing { start: start.clone(), every: common.every.clone(), until: common.until.clone() };
+    let timing = StepTimes {
+        start: start.clone(),
+        every: common.every.clone(),
+        until: common.until.clone(),
+    };
     let (start, until) = (timing.start.most(), timing.until.as_ref().map(Drawn::most));
     if let Some(until) = until.filter(|&until| until <= start) {
         let message =

@@ -14,7 +14,7 @@ use crate::schedule::Lasts;
 use crate::steps::workloads::{CompactionPlan, ImportPlan, Spread, WorkloadPlan};
 use crate::tables::collection::CollectionPlan;
 
-pub(super) fn check(document: &Node, plan: &Plan) -> Result<()> {
+pub(crate) fn check(document: &Node, plan: &Plan) -> Result<()> {
     let (mut totals, mut sizes) = (Totals::default(), Vec::new());
     for (collection, table) in plan.collections.iter().zip(tables(document, "collection")?) {
         check_replicas(&collection.keys.replicas, plan.cluster.nodes.most(), plan, table)?;
@@ -121,10 +121,10 @@ fn index_bytes(collection: &CollectionPlan) -> f64 {
 
 /// Upper bounds, as floats so that no product overflows.
 #[derive(Default)]
-pub(super) struct Totals {
+pub(crate) struct Totals {
     steps: f64,
-    pub(super) segments: f64,
-    pub(super) bytes: f64,
+    pub(crate) segments: f64,
+    pub(crate) bytes: f64,
 }
 
 impl Totals {
@@ -177,7 +177,7 @@ impl Totals {
     }
 
     /// `origin` is the table that was added last.
-    pub(super) fn check(&self, origin: &Origin) -> Result<()> {
+    pub(crate) fn check(&self, origin: &Origin) -> Result<()> {
         let past = |total: f64, what: &str, limit: u32| {
             format!("this can bring a run to {total:.0} {what}, past the limit of {limit}")
         };

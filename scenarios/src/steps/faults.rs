@@ -7,13 +7,16 @@ use strum::{Display, EnumString, VariantNames};
 
 use super::hosts::{
     ALL_NODES, ALL_WATCHERS, Link, LinkKeys, ONE_NODE, ONE_PROCESS, RpcServers, RpcServersPlan,
-    Target, rpc_method,
+    rpc_method,
 };
 use super::key::{Computed, FromFilter, Occurrence};
+use super::macros::steps;
+use super::target::Target;
 use crate::drawn::{Drawn, Sample};
 use crate::error::Result;
-use crate::keys::forms::{count, drawn, name, number, range, share, size, time};
-use crate::keys::{Fields, Form, Key, steps};
+use crate::keys::forms::{count, name, number, share, size, time};
+use crate::keys::ranges::{drawn, range};
+use crate::keys::{Fields, Form, Key};
 use crate::limits;
 
 steps! {

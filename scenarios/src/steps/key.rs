@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use shardstorm_types::{Bytes, CollectionId, ShardFilter, StepKind};
 
-use super::hosts::{NodeLimits, Target};
+use super::target::{NodeLimits, Target};
 use crate::drawn::{Draw, Drawn, Draws, Sample};
 use crate::error::Result;
-use crate::keys::forms::drawn;
+use crate::keys::ranges::drawn;
 use crate::keys::{Fields, Form, Key, KeyList, Pairs};
-use crate::schedule::{Cluster, Collection};
+use crate::tables::cluster::Cluster;
+use crate::tables::collection::Collection;
 
 /// A step's table, with what its keys are checked against.
 pub(crate) struct StepFields<'a> {

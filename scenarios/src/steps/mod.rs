@@ -7,6 +7,8 @@
 pub(crate) mod faults;
 pub(crate) mod hosts;
 mod key;
+mod macros;
+pub(crate) mod target;
 mod workload_keys;
 pub(crate) mod workloads;
 
@@ -15,15 +17,14 @@ use std::time::Duration;
 use shardstorm_types::{CollectionId, CollectionRange, Probe, ShardFilter, StepKind};
 
 use self::faults::{Fault, FaultPlan};
-use self::hosts::Target;
 pub(crate) use self::key::{Occurrence, Reference, StepFields, StepKey};
+use self::target::Target;
 use self::workloads::{Workload, WorkloadPlan};
 use crate::document::Node;
 use crate::drawn::{Drawn, Sample};
 use crate::error::{Problem, Result};
-use crate::keys::forms::{
-    TICK, choice_schema, count, drawn, duration, form, name, share, text, time,
-};
+use crate::keys::forms::{TICK, count, duration, form, name, share, text, time};
+use crate::keys::ranges::{choice_schema, drawn};
 use crate::keys::{Fields, Form, Format, KeyList, Keys, keys};
 use crate::{limits, syntax};
 

@@ -5,10 +5,11 @@ use shardstorm_types::{Bytes, FieldId};
 use super::{Occurrence, Reference, StepFields, StepKey, describe_shard};
 use crate::drawn::{Drawn, Sample};
 use crate::error::{Problem, Result};
-use crate::keys::forms::{checked, count, drawn, list, positive_share, size, text, unknown};
+use crate::keys::forms::{checked, count, list, positive_share, size, text, unknown};
+use crate::keys::ranges::drawn;
 use crate::keys::{Fields, Form, Format, KeyList, Keys, Pairs, keys};
 use crate::limits::{self, SMALLEST_SEGMENT};
-use crate::schedule::Collection;
+use crate::tables::collection::Collection;
 use crate::tables::segments::sizes;
 
 fn empty_list(fields: Fields<'_>, key: &str) -> Problem {

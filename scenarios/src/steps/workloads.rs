@@ -6,14 +6,16 @@ use shardstorm_types::{Bytes, CollectionId, FieldId, Host, StepKind, WorkloadKin
 use strum::{Display, EnumString, VariantNames};
 
 use super::key::{Computed, FromFilter};
+use super::macros::steps;
 pub use super::workload_keys::Compaction;
 use super::workload_keys::{CompactionKeys, ImportKeys, IndexedFields};
 pub(crate) use super::workload_keys::{CompactionPlan, ImportPlan};
 use super::{Lasts, acts_on_collections, lasts};
 use crate::drawn::{Drawn, Sample};
 use crate::error::Result;
-use crate::keys::forms::{TICK, count, drawn, duration, name, positive_share, rate, size, time};
-use crate::keys::{Fields, Form, Key, steps};
+use crate::keys::forms::{TICK, count, duration, name, positive_share, rate, size, time};
+use crate::keys::ranges::drawn;
+use crate::keys::{Fields, Form, Key};
 use crate::limits::{self, SMALLEST_SEGMENT};
 
 steps! {
@@ -89,9 +91,9 @@ steps! {
             /// How long a node may drain before it is killed. `gracefulStopTimeout` also applies.
             grace: Option<Duration> = drawn(time()).optional(),
             /// How many new nodes start before their predecessors stop. With 0, each stops first.
-            surge: u32 = drawn(count(0, limits::NODES)).or(1).or_in_case(0),
+            surge: u32 = drawn(count(0, limits::NODES)).or(1),
             /// Which nodes are replaced.
-            target: Tier = drawn(name::<Tier>("target")).or(Tier::All).or_in_case(Tier::All),
+            target: Tier = drawn(name::<Tier>("target")).or(Tier::All),
         },
         Delete {
             collection: CollectionId as () = FromFilter,
@@ -152,7 +154,7 @@ fn flush_at() -> impl Key<Plan = Drawn<Bytes>> {
 }
 
 fn flush_lag() -> impl Key<Plan = Drawn<Duration>> {
-    drawn(time()).or(Duration::ZERO).or_in_case(Duration::ZERO)
+    drawn(time()).or(Duration::ZERO)
 }
 
 fn rest_of_its_time() -> Computed<impl Form<Value = Duration>> {

@@ -8,9 +8,8 @@ use crate::document::Node;
 use crate::drawn::{Draw, Drawn, Draws};
 use crate::error::{Result, quoted};
 use crate::keys::fields::{at_most, tables};
-use crate::keys::forms::{
-    check_one_value, count, drawn, flag, list_schema, number, range, rate, size, time,
-};
+use crate::keys::forms::{count, flag, list_schema, number, rate, size, time};
+use crate::keys::ranges::{check_one_value, drawn, range};
 use crate::keys::{Fields, Form, Format, Key, KeyList, Keys, Numbered, Pairs, inline, table};
 use crate::limits;
 
@@ -40,9 +39,9 @@ table! {
         /// What a node uses with nothing loaded.
         base_memory: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::mib(512)),
         /// What its searches use on top of that.
-        search_memory: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::ZERO).or_in_case(Bytes::ZERO),
+        search_memory: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::ZERO),
         /// What it uses for each collection of which it holds something.
-        collection_overhead: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::ZERO).or_in_case(Bytes::ZERO),
+        collection_overhead: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::ZERO),
         cpus: u32 = drawn(count(1, 4096)).or(8),
         /// A node's bytes a second, split among its loads.
         load_speed: Bytes = drawn(rate(Bytes(1000))).or(Bytes(300_000_000)),

@@ -9,7 +9,8 @@ use crate::document::Node;
 use crate::drawn::{Draw, Drawn, Draws};
 use crate::error::{Result, quoted};
 use crate::keys::fields::at_most;
-use crate::keys::forms::{checked, count, drawn, flag, list, list_schema, share, size};
+use crate::keys::forms::{checked, count, flag, list, list_schema, share, size};
+use crate::keys::ranges::drawn;
 use crate::keys::{Fields, Form, Format, Key, KeyList, Keys, Numbered, Pairs, keys, table};
 use crate::{limits, syntax};
 
@@ -21,11 +22,9 @@ table! {
         /// Whether it is loaded from the start, or waits for a `load` step.
         loaded: bool = drawn(flag()).or(true),
         /// The share of a segment that takes memory. The rest is mapped from disk.
-        resident_fraction: f64 = drawn(share()).or(1.0).or_in_case(1.0),
+        resident_fraction: f64 = drawn(share()).or(1.0),
         /// The QueryNodes with which each replica begins. If empty, the coordinator chooses.
-        replica_nodes: Vec<Vec<u32>> as Vec<Vec<u32>> = replica_nodes()
-            .or(Vec::new())
-            .or_in_case(Vec::new()),
+        replica_nodes: Vec<Vec<u32>> as Vec<Vec<u32>> = replica_nodes().or(Vec::new()),
         /// Scalar indexes. The first is on the field with the id 1, and so on.
         indexes: Vec<Index> as Vec<IndexPlan> = Indexes,
     }

@@ -8,7 +8,8 @@ use strum::{Display, EnumString, VariantNames};
 use crate::document::Node;
 use crate::drawn::Sample;
 use crate::error::Result;
-use crate::keys::forms::{drawn, duration, name, time};
+use crate::keys::forms::{duration, name, time};
+use crate::keys::ranges::drawn;
 use crate::keys::{Fields, Form, Format, Keys, table};
 use crate::limits;
 

@@ -9,7 +9,8 @@ use super::vectors::{Shares, VectorKeys};
 use crate::drawn::{Drawn, Draws};
 use crate::error::Result;
 use crate::keys::fields::at_most;
-use crate::keys::forms::{count, drawn, list, list_schema, size};
+use crate::keys::forms::{count, list, list_schema, size};
+use crate::keys::ranges::drawn;
 use crate::keys::{Fields, Form, Format, KeyList, Keys, Pairs, keys};
 use crate::limits::{self, SMALLEST_SEGMENT};
 use crate::syntax;
@@ -139,7 +140,7 @@ pub(super) fn read_from_case(fields: Fields<'_>, shards: u32) -> Result<Segments
 
 pub(super) fn write(segments: &[Bytes], places: &[Place], out: &mut Pairs) {
     if !places.is_empty() {
-        return out.put(LIST, syntax::segment_list(segments.iter().copied().zip(places)));
+        return out.put(LIST, segment_list(segments.iter().copied().zip(places)));
     }
     let written: Vec<_> = segments.iter().copied().map(syntax::size).collect();
     if written.len() <= SIZES_PER_LINE {
@@ -147,4 +148,14 @@ pub(super) fn write(segments: &[Bytes], places: &[Place], out: &mut Pairs) {
     }
     let lines = written.chunks(SIZES_PER_LINE).map(|line| format!("  {},\n", line.join(", ")));
     out.put(SIZES, format!("[\n{}]", lines.collect::<String>()));
+}
+
+/// The value of `segment_list`, with one segment on each line.
+pub fn segment_list<'a>(segments: impl Iterator<Item = (Bytes, &'a Place)>) -> String {
+    let lines = segments.map(|(bytes, Place { shard, nodes })| {
+        let shard = shard.map(|shard| format!(", shard = {shard}")).unwrap_or_default();
+        let nodes = if nodes.is_empty() { String::new() } else { format!(", nodes = {nodes:?}") };
+        format!("  {{ size = {}{shard}{nodes} }},\n", syntax::size(bytes))
+    });
+    format!("[\n{}]", lines.collect::<String>())
 }

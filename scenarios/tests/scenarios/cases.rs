@@ -4,8 +4,10 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use shardstorm_scenarios::schedule::WarmUp;
-use shardstorm_scenarios::{Case, CaseFile, Claim, Scenario};
-use shardstorm_types::{Probe, Profile, Seed, Signature};
+use shardstorm_scenarios::{Case, CaseFile, Claim, Scenario, Setup};
+use shardstorm_types::settings::KEYS;
+use shardstorm_types::{Behavior, Probe, Profile, Release, Seed, Signature, Switch};
+use strum::IntoEnumIterator;
 
 use crate::SWARM;
 use crate::properties::VALUES;
@@ -67,10 +69,12 @@ fn a_case_that_is_cut_anywhere_is_refused() {
 #[test]
 fn nonsense_is_refused_with_its_cause_and_line() {
     for (old, new, message) in [
-        ("format = 1", "format = 2", "format 2 is newer"),
+        ("format = 2", "format = 3", "format 3 is newer"),
         ("panic/spin", "panic/spun", "did you mean `panic/spin`"),
         ("nodes = 4", "nodes = [2, 4]", "no ranges"),
         ("cpus = 8", "", "has no `cpus`"),
+        ("warm_up = \"quick\"", "", "has no `warm_up`"),
+        ("\"proposed\"", "\"propsed\"", "did you mean `proposed`"),
         ("\"partition\"", "\"partitoin\"", "did you mean `partition`"),
         ("collection = \"docs\"", "collection = \"logs\"", "logs"),
     ] {
@@ -81,34 +85,71 @@ fn nonsense_is_refused_with_its_cause_and_line() {
     }
 }
 
-#[test]
-fn a_case_that_names_no_warm_up_is_paced_and_stays_so() {
-    let read = |text: &str| CaseFile::parse("case.toml", text).unwrap().case().clone();
-    let older = small().replace("warm_up = \"quick\"\n", "");
-    assert_eq!(read(&small()).schedule.warm_up, WarmUp::Quick);
-    assert_eq!(read(&older).schedule.warm_up, WarmUp::Paced);
-    assert_eq!(read(&older).to_string(), older);
+fn read(text: &str) -> Case {
+    CaseFile::parse("case.toml", text).unwrap().case().clone()
 }
 
 #[test]
-fn a_switch_that_is_newer_than_a_case_has_the_value_that_the_case_ran_with() {
-    let mut case = case_of(&Scenario::built_in("drop-conflict").unwrap(), 0);
-    case.passes_with = Some(Profile::Hardened.into());
-    let older = case.to_string().replace("offline_routes = \"same-worker\"\n", "");
-    let read = CaseFile::parse("case.toml", older).unwrap().case().passes_with.clone().unwrap();
-    let changes = read.behavior.options_from(&Profile::Hardened.behavior());
-    assert_eq!(changes, ["offline_routes=asked"]);
+fn a_case_lists_every_switch_and_key_and_its_cure_only_what_differs() {
+    let file: toml::Table = small().parse().unwrap();
+    assert!(Switch::iter().all(|switch| file["behavior"].get(switch.to_string()).is_some()));
+    assert!(KEYS.iter().all(|key| file["behavior"]["milvus"].get(key.name).is_some()));
+    let cure = "profile = 'proposed'\nrelease = 'any-difference'\nrefresh = 'on-progress'";
+    assert_eq!(file["passes_with"], toml::Value::Table(cure.parse().unwrap()));
 }
 
 #[test]
-fn a_case_without_settings_of_its_profile_has_those_of_the_first_release() {
-    let factor = |text: &str| {
-        let case = CaseFile::parse("case.toml", text).unwrap().case().clone();
-        case.schedule.settings(&case.setup.behavior).task_parallelism_factor
-    };
-    let saved = case_of(&Scenario::built_in("drop-conflict").unwrap(), 0).to_string();
-    let older = saved.replace("\"queryCoord.queryNodeTaskParallelismFactor\" = 20\n", "");
-    assert_eq!([factor(&saved), factor(&older)], [20.0, 1.0]);
+fn any_cure_of_any_behaviour_reads_back_exactly() {
+    let setups = Profile::iter().flat_map(|profile| {
+        let names = [profile.to_string(), "milvus-2.6".to_owned(), format!("my-{profile}")];
+        names.map(|name| Setup { profile: name, behavior: profile.behavior() })
+    });
+    let (setups, base): (Vec<_>, _) = (setups.collect(), read(&small()));
+    for (own, cure) in setups.iter().flat_map(|own| setups.iter().map(move |cure| (own, cure))) {
+        let case = Case { setup: own.clone(), passes_with: Some(cure.clone()), ..base.clone() };
+        assert_eq!(read(&case.to_string()), case);
+    }
+}
+
+#[test]
+fn what_a_case_leaves_out_follows_its_profile() {
+    let text = small().replace("release = \"any-synced-difference\"\n", "");
+    let text = text.replace("release = \"any-difference\"\nrefresh = \"on-progress\"\n", "");
+    assert!(!text.contains("\nrelease = "));
+    assert_eq!(read(&text), read(&small()));
+}
+
+#[test]
+fn an_option_changes_a_case_and_not_its_cure() {
+    let file = CaseFile::parse("case.toml", small()).unwrap();
+    let changes = ["release=serving-set".parse().unwrap(), "promotion=shard".parse().unwrap()];
+    let case = file.varied(None, &changes).unwrap();
+    assert_eq!(case.setup.behavior.release, Release::ServingSet);
+    assert_eq!(case.passes_with, Some(Profile::Proposed.into()));
+}
+
+/// A case may only add bugs and patches to a profile, or take them out.
+#[test]
+fn every_built_in_case_runs_on_a_profile_of_today() {
+    let files = CaseFile::built_in().unwrap();
+    assert!(files.len() > 40);
+    for file in files {
+        let (case, name) = (file.case(), file.name());
+        assert!(file.text().contains("\nformat = 2\n"), "{name}");
+        assert_eq!(case.schedule.warm_up, WarmUp::Quick, "{name}");
+        for Setup { profile, behavior } in [&case.setup].into_iter().chain(&case.passes_with) {
+            let of_scenario = |_| Scenario::built_in(&case.scenario)?.behavior(profile);
+            let today = profile.parse().map(Profile::behavior).or_else(of_scenario).unwrap();
+            let mut patched = Behavior { bugs: behavior.bugs, ..today };
+            for switch in Switch::iter() {
+                let value = behavior.get(switch);
+                if switch.is_patch(value) || switch.is_patch(today.get(switch)) {
+                    patched.set(switch, value).unwrap();
+                }
+            }
+            assert_eq!(behavior.options_from(&patched), [""; 0], "{name}");
+        }
+    }
 }
 
 #[test]

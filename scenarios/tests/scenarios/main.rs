@@ -3,6 +3,7 @@
 mod cases;
 mod counts;
 mod expansion;
+mod format1;
 mod properties;
 mod reading;
 mod refusals;

@@ -130,7 +130,7 @@ fn broken_files() {
     let files: [&[u8]; 6] = [
         b"",
         b"format = 1",
-        b"format = 2\nnovelty = true",
+        b"format = 3\nnovelty = true",
         b"format = 1\n[run]\nduration = 20m",
         b"format = 1\nname = \"caf\xe9\"",
         b"format = 1\n\"\\u001b[2J\" = 1 # \xc2\x9b",

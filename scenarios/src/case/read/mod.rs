@@ -11,16 +11,17 @@ use std::collections::BTreeSet;
 use shardstorm_types::Profile;
 use strum::VariantNames;
 
-use super::{behavior, check_format, milvus};
-use crate::case::header::Header;
-use crate::case::{Case, Claim, Setup};
+use super::header::Header;
+use super::{Case, Claim, Setup};
 use crate::document::Node;
 use crate::drawn::Draws;
 use crate::error::{Origin, Result, quoted};
 use crate::expand::fit;
+use crate::format1::{self, Dropped};
 use crate::keys::fields::{at_most, blame, tables};
 use crate::keys::forms::text;
 use crate::keys::{Fields, Format, KeyList, Keys};
+use crate::read::{behavior, check_format, milvus};
 use crate::schedule::{Collection, Schedule};
 use crate::tables::cluster::ClusterPlan;
 use crate::tables::run::PhasesPlan;
@@ -38,8 +39,8 @@ const KEYS: &[&str] = &[
     "schedule",
 ];
 
-/// Parses the text, and makes sure that it is a whole case of a format that this build reads.
-pub(crate) fn case_document(text: &str) -> Result<Node> {
+/// Parses the text, makes sure that it is a whole case, and upgrades it to today's format.
+pub(super) fn document(text: &str) -> Result<(Node, Vec<Dropped>)> {
     let end = text.trim_end().len();
     let cut_short = || {
         Origin::at(end)
@@ -47,7 +48,7 @@ pub(crate) fn case_document(text: &str) -> Result<Node> {
             .help("a whole case ends with `[schedule]`, `steps = [`, its steps and a closing `]`")
     };
     let last_line = text[..end].rfind('\n').map_or(0, |at| at + 1);
-    let document = Node::parse_file(text).map_err(|problem| match &problem.origin {
+    let mut document = Node::parse_file(text).map_err(|problem| match &problem.origin {
         Origin::File(span) if span.end >= last_line && text[last_line..end].trim() != "]" => {
             cut_short()
         }
@@ -59,21 +60,22 @@ pub(crate) fn case_document(text: &str) -> Result<Node> {
         }
         _ => problem,
     })?;
-    let has_format = check_format(&document)?;
+    let format = check_format(&document)?;
     Fields::with_keys(&document, "a case", Format::Case, KEYS)?;
     let describe = |list: &mut KeyList| list.add("steps", Default::default);
     if !Fields::section(&document, "schedule", Format::Case, describe)?.has("steps") {
         return Err(cut_short());
     }
-    if !has_format {
+    let Some(format) = format else {
         let problem = document.origin.problem("the case has no `format`");
-        return Err(problem.help("begin the file with `format = 1`"));
-    }
-    Ok(document)
+        return Err(problem.help(format!("begin the file with `format = {}`", limits::FORMAT)));
+    };
+    let dropped = if format == 1 { format1::upgrade_case(&mut document)? } else { Vec::new() };
+    Ok((document, dropped))
 }
 
-/// `document` is from [`case_document`].
-pub(crate) fn case(document: &Node) -> Result<Case> {
+/// `document` is from [`document`].
+pub(super) fn case(document: &Node) -> Result<Case> {
     let fields = Fields::new(table(document, "case")?, "[case]", Format::Case, Header::describe)?;
     let header: Header = fields.read()?;
     let claim = match (header.finding, header.probe) {
@@ -82,10 +84,11 @@ pub(crate) fn case(document: &Node) -> Result<Case> {
         (None, Some(probe)) => Claim::Probe(probe),
         (None, None) => return Err(fields.problem(&[], "a case needs a `finding` or a `probe`")),
     };
-    let passes_with = document.get("passes_with").map(|table| setup(table, "[passes_with]"));
+    let own = setup(table(document, "behavior")?, None)?;
+    let passes_with = document.get("passes_with").map(|table| setup(table, Some(&own)));
     Ok(Case {
-        setup: setup(table(document, "behavior")?, "[behavior]")?,
         passes_with: passes_with.transpose()?,
+        setup: own,
         schedule: schedule(document, &header)?,
         scenario: header.scenario,
         version: header.version,
@@ -100,24 +103,25 @@ fn table<'a>(document: &'a Node, name: &str) -> Result<&'a Node> {
     document.get(name).ok_or_else(absent)
 }
 
-/// A saved case lists every switch of its time. So a switch or a setting that it leaves out has
-/// the value with which the first release ran.
-fn setup(table: &Node, owner: &str) -> Result<Setup> {
+/// Reads `[behavior]`, or else `[passes_with]` as the changes to the case's `own` setup.
+///
+/// A switch or a setting that is newer than the file is absent from it, and so follows the profile.
+fn setup(table: &Node, own: Option<&Setup>) -> Result<Setup> {
+    let owner = if own.is_some() { "[passes_with]" } else { "[behavior]" };
     let fields = Fields::new(table, owner, Format::Case, behavior::describe_whole("profile"))?;
-    let profile = fields.required("profile", text())?;
-    let switches = behavior::switches(fields)?;
-    let lists_all = switches.values.len() >= limits::FIRST_SWITCHES;
-    let base = match profile.parse::<Profile>() {
-        Ok(built_in) if built_in.is_first_released() => built_in.as_first_released(),
-        // A scenario's own profile is not defined here, so the case must list every switch.
-        _ if lists_all => Profile::default().as_first_released(),
-        Ok(newer) => newer.behavior(),
-        Err(_) => {
-            let message = format!("unknown profile {}", quoted(&profile));
-            return Err(fields.problem(&["profile"], message).suggest(&profile, Profile::VARIANTS));
-        }
+    let profile = fields.value("profile", text())?.or(own.map(|own| own.profile.clone()));
+    let profile = profile.ok_or_else(|| fields.lacks("profile"))?;
+    let base = match own {
+        Some(own) => own.under(&profile),
+        None => profile.parse().ok().map(Profile::behavior),
     };
-    Ok(Setup { profile, behavior: switches.on_top_of(base) })
+    // A scenario's own profile is not defined here, so the table must spell it out.
+    let spelled_out = fields.has("milvus").then(|| Profile::default().behavior());
+    let Some(base) = base.or(spelled_out) else {
+        let message = format!("unknown profile {}", quoted(&profile));
+        return Err(fields.problem(&["profile"], message).suggest(&profile, Profile::VARIANTS));
+    };
+    Ok(Setup { profile, behavior: behavior::switches(fields)?.on_top_of(base) })
 }
 
 fn schedule(document: &Node, header: &Header) -> Result<Schedule> {
@@ -129,7 +133,6 @@ fn schedule(document: &Node, header: &Header) -> Result<Schedule> {
         seed: header.seed,
         engine: header.engine,
         warm_up: header.warm_up,
-        timing: header.timing,
         collections: collections(document, cluster.nodes)?,
         cluster,
         milvus,

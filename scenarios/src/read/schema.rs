@@ -10,10 +10,10 @@ use serde_json::{Value as Json, json};
 use shardstorm_types::StepKind;
 use strum::{EnumMessage, IntoEnumIterator, VariantNames};
 
+use super::{behavior, expect, milvus};
 use crate::keys::forms::{count, label, list_schema, name, text};
 use crate::keys::{Form, KeyList, Keys};
 use crate::provenance::ListedInputs;
-use crate::read::{behavior, expect, milvus};
 use crate::tables::cluster::ClusterPlan;
 use crate::tables::collection;
 use crate::tables::run::PhasesPlan;

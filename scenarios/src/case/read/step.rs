@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::keys::forms::unknown;
 use crate::keys::{Fields, Format};
 use crate::schedule::{Schedule, Step};
-use crate::steps::hosts::NodeLimits;
+use crate::steps::target::NodeLimits;
 use crate::steps::{self, ActionPlan, CaseStepKeys, Occurrence, StepFields};
 use crate::syntax::exact_time;
 
