@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod description;
 mod exit;
+mod help;
 mod logging;
 mod numbers;
 mod options;
@@ -31,17 +32,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A deterministic chaos rig for Milvus-style query clusters
 #[derive(Parser)]
-#[command(version, after_help = AFTER_HELP)]
+#[command(version, help_template = help::template(), after_help = help::FOOTER)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
 }
-
-const AFTER_HELP: &str = "\
-Example:
-  shardstorm compare 51564 --runs 20
-
-Exit codes: 0 success, 1 a finding, 2 bad input, 3 the rig itself failed, 130 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {
