@@ -54,10 +54,9 @@ impl TestDir {
     /// Every command that `--help` lists.
     pub(crate) fn command_names(&self) -> Vec<String> {
         let help = self.run("--help", 0).stdout;
-        let listed =
-            help.split_once("Commands:\n").unwrap().1.lines().take_while(|l| !l.is_empty());
-        let names = listed.filter_map(|line| line.split_whitespace().next());
-        names.filter(|&name| name != "help").map(str::to_owned).collect()
+        let groups = help.split_once("\nOptions:\n").unwrap().0;
+        let listed = groups.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        listed.map(str::to_owned).collect()
     }
 
     pub(crate) fn summary(&self, folder: &str) -> Value {
