@@ -7,6 +7,7 @@ mod engines;
 mod expectations;
 mod explanations;
 mod lost_files;
+mod manual;
 mod nights;
 mod plans;
 mod readers;
