@@ -222,8 +222,9 @@ fn the_examples_of_the_reference_make_one_valid_file() {
 
 #[test]
 fn the_reference_lists_every_milvus_key_and_method() {
+    let reference = include_str!("../../../docs/reference/keys.md");
     let keys = shardstorm_types::settings::KEYS.iter().map(|key| &key.name);
     for name in keys.chain(<shardstorm_types::RpcMethod as strum::VariantNames>::VARIANTS) {
-        assert!(REFERENCE.contains(&format!("`{name}`")), "docs/scenarios.md lacks {name}");
+        assert!(reference.contains(&format!("`{name}`")), "the reference lacks {name}");
     }
 }

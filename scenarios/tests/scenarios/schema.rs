@@ -67,11 +67,11 @@ fn the_reader_refuses_what_is_just_past_a_bound_of_the_schema() {
 
 #[test]
 fn the_reference_names_every_key_and_every_kind() {
-    let reference = include_str!("../../../docs/scenarios.md");
+    let reference = include_str!("../../../docs/reference/keys.md");
     for (opening, keys) in tables() {
         let kind = opening.split('"').nth(1);
         for name in keys.keys().map(String::as_str).chain(kind).filter(|&name| name != "pool") {
-            assert!(reference.contains(&format!("`{name}`")), "docs/scenarios.md lacks {name}");
+            assert!(reference.contains(&format!("`{name}`")), "the reference lacks {name}");
         }
     }
 }
