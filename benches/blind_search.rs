@@ -1,6 +1,11 @@
 //! How many seeds of `chaos` it takes to find each known defect, with no hint of where it is.
 //!
-//! `cargo bench --bench blind-search -- [NAME...]` prints the table of `docs/detection.md`.
+//! `cargo bench --bench blind-search -- [NAME...]` gives the figures in `docs/findings.md`.
+//!
+//! Each defect is put back alone into `proposed`. Two are missed. `shared-task-slots` needs enough
+//! hung watches to fill one node's slots, and a `run.within`, which `chaos` does not set.
+//! `leader-change-mid-move` needs a channel move to cross a segment move, which streaming nodes and
+//! the balance gate probably make too rare.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,7 +1,7 @@
 //! How much memory a real QueryNode needs for each index, beside the size that a scenario gives it.
 //!
-//! `SHARDSTORM_MILVUS=DIR cargo bench --bench resident-memory -- [NAME...]` prints the table of
-//! `docs/real-milvus.md`. Each row has a cluster of its own, with one node.
+//! `SHARDSTORM_MILVUS=DIR cargo bench --bench resident-memory -- [NAME...]` gives the figures in
+//! `docs/findings.md`. Each row has a cluster of its own, with one node.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};

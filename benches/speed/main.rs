@@ -1,4 +1,4 @@
-//! The figures of `docs/performance.md`: `cargo bench --profile dist --bench speed [PART...]`.
+//! The figures of `docs/design.md`: `cargo bench --profile dist --bench speed [PART...]`.
 //!
 //! What is compared runs in turn, several times over, so that a change in the machine's pace
 //! affects all alike.

@@ -8,6 +8,43 @@
 //! Each module names the Go file that it models, relative to `internal/` in Milvus.
 //!
 //! This crate is internal to shardstorm and has no stable API.
+//!
+//! # Differences from Milvus 2.6
+//!
+//! Simplified:
+//!
+//! - One task does all the observer's work for a collection. During the first load it makes an
+//!   extra pass each `distPullInterval`, once dist has all segments.
+//! - `mark-stale` follows the first revision of pull request 51565, in which a good pull clears the
+//!   mark. A mark that arrives during the syncs also stops that pass's promotion.
+//! - A request to load a collection is refused until dist has stopped showing it, and the driver
+//!   repeats the request.
+//! - A node reports only what has changed since the report that the coordinator last took. Dist is
+//!   always what a full report would give.
+//! - The nodes of a removed replica join the others at once, with what they hold. In Milvus its
+//!   streaming nodes follow up to 60 s later.
+//! - Streaming nodes are shared out and balanced by channel score. Milvus prefers the node that has
+//!   the channel's write-ahead log.
+//! - A checker's round skips the collections that have not changed.
+//! - A segment's rows are its bytes divided by 1,024.
+//! - Go's map order is a shuffle for syncs, missing segments and watches, and the order of ids
+//!   elsewhere.
+//! - Only a conflict key's owner frees it. Before pull request 53537 any task could, but no task is
+//!   removed twice here.
+//! - The deadline that 53537 puts on a drop's RPC is the step's deadline under `task_timeouts`.
+//!
+//! Inferred, or read only in another version:
+//!
+//! - A coordinator's successor waits for its lease to end.
+//! - The channel checker removes an older delegator once a newer one is the leader.
+//! - An unregistered drop stays open when its node is lost.
+//! - `balanceCheckCollectionMaxCount` defaults to 100.
+//! - The bugs from Milvus's history follow the descriptions in their threads, and not the diffs.
+//!
+//! Absent: partitions, manifests, refresh requests, `loadTimeoutSeconds` and JSON statistics.
+//!
+//! Added: the first load request can carry an imported placement as a hint, which the balancer is
+//! free to undo. If its shards share a node, they get no nodes of their own.
 
 mod checkers;
 mod cluster;

@@ -6,6 +6,44 @@
 //! exits, and the kernel ends every process and frees every file in the namespaces.
 //!
 //! This crate is internal to shardstorm and has no stable API.
+//!
+//! # The steps that it can make
+//!
+//! - `insert` and `import` insert random vectors and flush them. The index is IVF_FLAT. The mock
+//!   broker keeps 5 MiB of each shard, so a scenario must flush before that.
+//! - `compact`, with `fraction = 1.0`, is a manual compaction.
+//! - `load`, `release`, `scale` and `rolling-restart` use Milvus's API, and start and stop
+//!   processes.
+//! - `crash`, `stop`, `pause` and `stale-worker` are signals.
+//! - `slow-load` and `hang-load` hold a node's requests at a gate before the object store.
+//! - `memory-limit` and `memory-pressure` change the sizes that a node is shown. They decide
+//!   admission, and kill nothing.
+//! - `segment-not-found` holds the segment at the gate, compacts the collection, and lets Milvus's
+//!   garbage collector erase all its old segments. The model erases only one.
+//!
+//! A read that runs into a release is not judged, since 2.3.5 can answer it with no rows and no
+//! error. A run does not repeat, so only its first report has a timeline.
+//!
+//! # What 2.3.5 does that the profile `milvus-2.3` does not
+//!
+//! - A sync has no deadline, so a frozen delegator holds up the observer for some 80 s.
+//! - A restarted coordinator has no next target for 10 s, and moves nothing off a draining node
+//!   until then.
+//! - A new node joins no replica while another node does not answer.
+//! - With two replicas, a read sometimes fails although one is healthy. The cause is not known.
+//!
+//! # Simulated cases that were replayed here
+//!
+//! `scripts/figures real` replays each up to five times. The number says how many of 20 retimed
+//! simulations have the finding, and so how wide its race is.
+//!
+//! - Confirmed: `drain-timeout/no-room` 20, `needless-outage/unserviceable` 20,
+//!   `not-converged:insufficient-capacity` 20, `wrong-read` 16, `not-converged:unloadable-target`
+//!   13 and `drain-timeout/injected` 4.
+//! - Not confirmed: `slow-recovery` 14, `progressing-target-replaced` 5, `drain-timeout/stuck` 3,
+//!   `not-converged:failing-task` 3, `drain-timeout/slow` 2, `needless-outage/read-failed` 1,
+//!   `not-converged:stuck-task` 1 and `not-converged:target-churn` 0. The first probably differs
+//!   because of `segment-not-found`.
 
 mod agent;
 mod cluster;

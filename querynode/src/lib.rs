@@ -6,6 +6,26 @@
 //! Each module names the Go file that it models, relative to `internal/` in Milvus.
 //!
 //! This crate is internal to shardstorm and has no stable API.
+//!
+//! # Differences from Milvus 2.6
+//!
+//! - A route goes offline only when a read fails. Milvus also does that when it cannot forward a
+//!   delete.
+//! - A growing segment is redundant once it starts before the view's checkpoint. That equals
+//!   Milvus's lists of sealed and dropped ids, unless a segment is erased before it is in any
+//!   target.
+//! - Unsubscribing takes no time, and does not wait for reads.
+//! - A load whose caller has given up is cancelled at any point. Milvus has to finish one that is
+//!   decoding its vector index.
+//! - Only scalar indexes exist. A vector index is part of its segment's size.
+//! - A load reserves its size times `load_peak`, once. Milvus counts part of a load in flight
+//!   twice, and so refuses more.
+//! - Searches and collections take only the fixed `search_memory` and `collection_overhead`.
+//! - With mmap, a fixed share of each segment is in memory. There is no page cache.
+//! - A delete takes 16 bytes on the delegator until an L0 compaction. Without streaming nodes, new
+//!   L0 segments are loaded with a view, and pass admission.
+//! - Handlers take no CPU time, and a worker takes 10 ms over a read.
+//! - Lazy loading, interim indexes, bloom filters and BM25 statistics are absent.
 
 mod delegator;
 mod hardened;

@@ -48,12 +48,13 @@ keys! {
         /// The shares of a `rare` table. They stand apart so that `rare` is always a list in JSON.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         rare_caps("rare"): BTreeMap<Signature, f64> = rare_caps().or(BTreeMap::new()),
+        /// The largest share of runs for each finding in the list `rare`.
         at_most: f64 = share().or(0.05),
         /// Probes that some run must reach.
         probes: Vec<Probe> = list(name::<Probe>("probe")).or(Vec::new()),
         /// A lower bound on the median of `peak_retained_bytes`.
         min_peak_retained: Option<Bytes> = size(Bytes::ZERO).optional(),
-        /// An upper bound on that median.
+        /// An upper bound on the median of `peak_retained_bytes`.
         max_peak_retained: Option<Bytes> = size(Bytes::ZERO).optional(),
     }
 }

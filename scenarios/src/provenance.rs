@@ -43,8 +43,12 @@ pub enum Basis {
 keys! {
     /// `[inputs]`. It changes no run.
     pub(crate) struct ListedInputs {
+        /// The values that come from a real cluster. `import` writes these lists, and `plan` prints
+        /// them.
         measured: Vec<String> = list(text()).or(Vec::new()),
+        /// The values that had to be assumed.
         assumed: Vec<String> = list(text()).or(Vec::new()),
+        /// What the real cluster has and the model leaves out.
         not_modelled: Vec<String> = list(text()).or(Vec::new()),
     }
 }

@@ -1,4 +1,10 @@
 //! Follows each change until it has converged, and each run until it has recovered.
+//!
+//! - An import, a flush or a compaction has converged when each replica's serving view has its
+//!   outputs or their descendants, and what they replace is freed everywhere.
+//! - A load, or the loss of a node, has converged when each replica can read each shard from live
+//!   nodes.
+//! - An index replacement has converged when each copy has the new index or a later one.
 
 mod change;
 

@@ -1,4 +1,37 @@
 //! The safety checks. Each sees an event together with the model from just before it.
+//!
+//! [`shardstorm_types::Check`] says what each one is for. These are their margins, in the times of
+//! `timers`:
+//!
+//! - `released-in-use` protects a replica's serving delegator, which is its newest serviceable one.
+//! - `progressing-target-replaced` fires if the number of next's segments in dist reached a new
+//!   high less than `NextTargetSurviveTime`, minus one pass of the observer, before the timer
+//!   replaced it.
+//! - `report-stale` allows three successful pulls that began after the copy's last change.
+//! - `stale-read` allows the staleness time. That counts from the delegator's start, or from the
+//!   end of a fault between it and the stream, if either is later.
+//! - `slow-recovery` allows the recovery time, and `late-detection` the detection time.
+//! - `drain-timeout` is `stuck` if for longer than the reaction time nothing kept the data from
+//!   moving.
+//! - `panic/spin` is a service whose tasks are polled some four million times while the clock
+//!   stands still, or a run that emits no event for two minutes of real time.
+//!
+//! These excuse a replica's outage. Slow or hung loads, slow reads, drains and moves do not.
+//!
+//! - A repair: the replica is new, or has lost a node that held some of the shard, or the
+//!   coordinator has started with no current target. It ends when the shard serves again, or after
+//!   the recovery time. Its clock stands still while the collection loads or the nodes are too few.
+//!   It starts again after a refused load, a change of nodes, or a fault in the coordinator's way.
+//! - `loss`, `reset` or `rpc-error` on a call that its reads make, until two pulls of dist after
+//!   the fault.
+//! - `partition` or `pause`, likewise. On a connection that has just carried a read, the excuse
+//!   begins only at the keep-alive timeout.
+//! - `delay`, likewise, but only if a round trip outlasts the dial timeout, or on such a connection
+//!   the keep-alive timeout.
+//! - A coordinator that cannot name leaders, if the client has not cached the replica's working
+//!   delegator.
+//! - The handover of a channel, for the reads in flight, if a fault held them up or the old node
+//!   died.
 
 mod drains;
 mod leases;

@@ -1,4 +1,35 @@
 //! Finds the cause of a failure to converge.
+//!
+//! The first cause that has its evidence is reported. Patience is three rounds of the slowest
+//! checker or of the observer, plus the exhaustion penalty: a minute by default.
+//!
+//! 1. `unreachable`: the coordinator or the metadata service is down, no next target can be pulled,
+//!    or a registered node has been silent for longer than patience.
+//! 2. `missing-replica`: the coordinator keeps fewer replicas than it has accepted.
+//! 3. `bad-placement`: a needed load has been refused three times, and another of the replica's
+//!    nodes has room for it.
+//! 4. `capacity-deadlock`: it would fit once a node freed data that waits for a promotion.
+//! 5. `insufficient-capacity`: it would not fit even then, a node was just killed for memory, or
+//!    the nodes are fewer than the replicas.
+//! 6. `unloadable-target`: next has an erased segment that a replica lacks.
+//! 7. `index-starvation`: an index load has kept a drop out three times in a row.
+//! 8. `stuck-task`: a task is older than patience, and no load that is fetching data explains that.
+//!    A task is also stuck if it got no slot although its nodes were idle.
+//! 9. `failing-task`: the last two tasks for one key failed, and not for lack of memory.
+//! 10. `promotion-blocked`: each shard has had next's segments in some replica for two passes.
+//! 11. `too-slow`: loads that are fetching data have twice been cut by their timeout.
+//! 12. `target-churn`: next has been replaced twice since the last promotion.
+//! 13. `lagging-replica`: promotions go on, and one replica has had no sync for longer than
+//!     patience.
+//! 14. `release-starved`: an unread copy stays, because current changes faster than the delegators'
+//!     reports can follow.
+//! 15. `flapping`: only moves keep the cluster from rest, and the same data has moved four times.
+//!     In mid-run it takes 30 moves.
+//! 16. `too-slow` again: the collection waits for loads that are fetching data, or within the
+//!     reaction time it advanced, a fault ended, or a node came or went.
+//!
+//! With none of these, one old task or one failure is enough for `stuck-task` or `failing-task`.
+//! Otherwise the cause is `unknown`, which is a gap in the oracle.
 
 mod capacity;
 mod history;

@@ -1,6 +1,11 @@
 //! How long a load takes to fetch its data. Milvus has no such file: it really fetches.
 //!
 //! With `load_contention`, this is the model that Milvus's engineers fitted to production clusters.
+//!
+//! A node fetches five segments for each core at a time, and the others wait with their memory
+//! reserved. With n running, each gets `load_speed / (1 + load_contention * (n - 1) / cpus) / n`.
+//! The engineers fitted an overhead of 0.3 s and 45 MiB/s for each core. The contention was 0 for
+//! most clusters, and 1.5 to 3 for two.
 
 use std::time::Duration;
 

@@ -72,7 +72,10 @@ keys! {
         at: Drawn<Duration> = drawn(time()).or(Duration::ZERO),
         /// Makes the step repeat. It first comes one `every` after `from`.
         every: Option<Drawn<Duration>> = drawn(duration(TICK)).optional(),
+        /// When a repeating step's time begins.
         from: Drawn<Duration> = drawn(time()).or(Duration::ZERO),
+        /// When a repeating step's time ends: by default with `settle` for a workload, and with
+        /// `duration` for a fault.
         until: Option<Drawn<Duration>> = drawn(time()).optional(),
         /// Each occurrence waits from its time until this probe next fires.
         when: Option<Drawn<Probe>> = drawn(name::<Probe>("probe")).optional(),

@@ -35,6 +35,7 @@ table! {
     /// The keys that describe one node. A pool inherits them from `[cluster]`.
     #[derive(Copy)]
     pub struct Machine from MachinePlan {
+        /// Each node's memory.
         memory: Bytes = drawn(size(Bytes::mib(1))).or(Bytes::gib(16)),
         /// What a node uses with nothing loaded.
         base_memory: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::mib(512)),

@@ -16,8 +16,11 @@ use crate::{limits, syntax};
 
 table! {
     pub struct Collection from CollectionKeys {
+        /// `collection-1` and so on, if not given.
         name: String as String = Numbered("collection"),
+        /// Each is one channel, with a delegator in each replica.
         shards: u32 = drawn(count(1, limits::SHARDS)).or(2),
+        /// At most `nodes`, and at most `streaming_nodes` if there are any.
         replicas: u32 = drawn(count(1, limits::NODES)).or(1),
         /// Whether it is loaded from the start, or waits for a `load` step.
         loaded: bool = drawn(flag()).or(true),

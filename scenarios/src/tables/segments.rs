@@ -33,6 +33,7 @@ keys! {
 keys! {
     struct ListedSegment {
         size: Bytes = size(SMALLEST_SEGMENT).required(),
+        /// The shard that has it, counted from 1.
         shard: Option<u32> = count(1, limits::SHARDS).optional(),
         /// The QueryNodes on which the first load puts its copies.
         nodes: Vec<u32> = list(count(1, limits::NODES)).or(Vec::new()),

@@ -15,7 +15,8 @@ const MOST_DIMENSIONS: u32 = 32_768;
 /// Of what is mapped from disk and yet searched, the sizing tool counts this share as memory.
 const MAPPED_SHARE: f64 = 0.1;
 /// Each row's key, timestamp and ids, and the index of the keys. The sizing tool leaves them out.
-/// This and the next are fitted to the nodes that `docs/real-milvus.md` measures.
+/// This and the next are fitted to the nodes that `benches/resident_memory.rs` measures.
+/// Without them, the tool's formulas are 55% too low for IVF_PQ.
 const ROW_OVERHEAD: f64 = 72.0;
 const COLLECTION_OVERHEAD: f64 = 1_048_576.0;
 /// DiskANN reads whole sectors, and lays no vector across two.
@@ -25,13 +26,14 @@ keys! {
     pub(super) struct VectorKeys {
         /// The number of vectors. It goes with `dim` and `vector_index`.
         rows: Option<f64> = whole_number_of("a number of rows", 1.0, 1e15).optional(),
-        /// Up to 32,768, or for binary vectors a multiple of 8 up to 262,144.
+        /// The vectors' dimensions: up to 32,768, or for binary vectors a multiple of 8 up to 262,144.
         dim: Option<u32> = count(1, MOST_DIMENSIONS * 8).optional(),
         vector_type: VectorType = name::<VectorType>("vector type").or(VectorType::Float32),
         index("vector_index"): Option<VectorIndex> = vector_index().optional(),
         /// HNSW's links from each vector.
         links("M"): u32 = count(2, 2048).or(16_u32),
-        /// The one-byte codes of each vector in IVF_PQ and HNSW_PQ. For HNSW, another spelling of `M`.
+        /// The one-byte codes of each vector in IVF_PQ and HNSW_PQ, by default half of `dim` and 32.
+        /// For HNSW, another spelling of `M`.
         links_in_lower_case("m"): Option<u32> = count(2, 2048).optional(),
         /// The clusters of an IVF index.
         nlist: u32 = count(1, 65_536).or(128_u32),

@@ -1,4 +1,7 @@
 //! Makes one step shorter. [`Action::weaken`] makes it milder.
+//!
+//! Faults are halved, and not cut to the least that still fails. A case that only just fails would
+//! go stale with the next change to the services.
 
 use std::time::Duration;
 
