@@ -39,9 +39,9 @@ table! {
         memory: Bytes = drawn(size(Bytes::mib(1))).or(Bytes::gib(16)),
         /// What a node uses with nothing loaded.
         base_memory: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::mib(512)),
-        /// What its searches use on top of that.
+        /// What a node's searches use, on top of `base_memory`.
         search_memory: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::ZERO),
-        /// What it uses for each collection of which it holds something.
+        /// What a node uses for each collection of which it holds something.
         collection_overhead: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::ZERO),
         cpus: u32 = drawn(count(1, 4096)).or(8),
         /// A node's bytes a second, split among its loads.
