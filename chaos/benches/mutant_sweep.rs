@@ -8,9 +8,9 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use shardstorm_chaos::Runner;
-use shardstorm_chaos::summary::{Kind, Origin, Seeds, judge};
 use shardstorm_chaos::sweep::Sweep;
 use shardstorm_scenarios::Scenario;
+use shardstorm_summary::{Kind, Origin, Seeds, judge};
 use shardstorm_types::{EngineKind, Profile, Seed};
 
 #[global_allocator]

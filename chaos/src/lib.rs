@@ -4,7 +4,6 @@
 //!
 //! - `driver` takes one cluster through one schedule.
 //! - `runner` gives each run a thread, spreads runs over cores, and abandons them on an interrupt.
-//! - [`summary`] is the contents of `summary.json`, and all that is computed from it alone.
 //! - [`sweep`] runs seeds, and [`cases`] replays, shrinks and checks saved runs.
 //! - [`night`] spends a time budget on both, and [`calibration`] holds the model against real Milvus.
 //!
@@ -18,13 +17,13 @@ mod outcome;
 mod progress;
 mod runner;
 mod service;
-mod statistics;
 mod stopwatch;
-pub mod summary;
 pub mod sweep;
 
-pub use outcome::{Outcome, Recording, StepFate};
+pub use outcome::{Outcome, Recording};
 pub use progress::{Progress, ProgressListener, ShrinkProgress};
 pub use runner::{Interrupt, Interrupted, Runner, Simulator, ThreadPool, run};
 pub use service::{FOR_RIG, Service};
+pub use shardstorm_summary as summary;
+pub use shardstorm_summary::StepFate;
 pub use stopwatch::Stopwatch;

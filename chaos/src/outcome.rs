@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use shardstorm_live::Failure;
+use shardstorm_live::{Failure, UNMADE_CHECKS};
 use shardstorm_oracle::Verdict;
-use shardstorm_types::{Call, Record, Timestamp};
+use shardstorm_summary::{Run, StepFate};
+use shardstorm_types::{Call, EngineKind, Record, Signature, Timestamp};
 
 /// Whether a run keeps its events. A sweep does not, since any seed can be run again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,11 +38,22 @@ pub struct Outcome {
     pub rig_failure: Option<Failure>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StepFate {
-    /// The run had converged and ended before the step's time.
-    NotDue,
-    /// Its probe never fired, or it found nothing to act on.
-    NoEffect,
-    TookEffect,
+impl Outcome {
+    /// The part of it that a summary counts.
+    pub(crate) fn as_run(&self) -> Run<'_> {
+        Run {
+            verdict: &self.verdict,
+            digest: self.digest,
+            simulated: self.simulated,
+            rpcs: self.rpcs,
+            time_zero: self.time_zero,
+            steps: &self.steps,
+            milvus_version: self.milvus_version.as_deref(),
+        }
+    }
+}
+
+/// The findings that no run on this engine can have.
+pub(crate) fn unchecked_on(engine: EngineKind) -> &'static [Signature] {
+    if engine == EngineKind::Milvus { &UNMADE_CHECKS } else { &[] }
 }

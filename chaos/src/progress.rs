@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 
 use shardstorm_scenarios::Claim;
-
-use crate::summary::SweepOutput;
+use shardstorm_summary::SweepOutput;
 
 /// Its methods are called from many threads.
 pub trait ProgressListener: Sync {

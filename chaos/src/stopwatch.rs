@@ -3,9 +3,8 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use cpu_time::ProcessTime;
+use shardstorm_summary::Timing;
 use shardstorm_types::whole_millis;
-
-use crate::summary::Timing;
 
 pub struct Stopwatch {
     before: Timing,

@@ -117,12 +117,10 @@ fn delegators_and_growing_rows_stay_on_streaming_nodes_and_sealed_segments_off_t
     let outcome =
         clean(&["cluster.streaming_nodes=2"], "[[workload]]; kind = 'insert'; rate = '8MB/s'");
     let is_streaming = |record: &&Record| matches!(record.host, Host::StreamingNode(_));
-    assert!(
-        matching!(outcome, Event::Node(NodeEvent::GrowingChanged { .. })).iter().all(is_streaming)
-    );
-    assert!(
-        !matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { .. })).iter().any(is_streaming)
-    );
+    let growing = matching!(outcome, Event::Node(NodeEvent::GrowingChanged { .. }));
+    assert!(!growing.is_empty() && growing.iter().all(is_streaming));
+    let sealed = matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { .. }));
+    assert!(!sealed.is_empty() && !sealed.iter().any(is_streaming));
     assert!(outcome.verdict.probes.contains(&Probe::Handoff));
 }
 

@@ -90,7 +90,11 @@ impl SearchAxis {
         let (mut missed, mut passed) = (None::<u64>, None::<u64>);
         let mut amount = guess.min(ceiling).max(floor);
         while !range.is_empty() {
-            *(if passes(amount)? { &mut passed } else { &mut missed }) = Some(amount);
+            if passes(amount)? {
+                passed = Some(amount);
+            } else {
+                missed = Some(amount);
+            }
             amount = match (missed, passed) {
                 (Some(low), Some(high))
                     if high <= low + 1 || high as f64 <= low as f64 * precision =>

@@ -3,27 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use shardstorm_chaos::Interrupted;
 use shardstorm_oracle::Oracle;
+use shardstorm_summary::plan::Breakdown;
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{Bytes, Event, Host, Record, Seed};
 
 use crate::sizing::Sizing;
 use crate::trials::TrialSeries;
-
-/// The parts add up to the node's memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Breakdown {
-    pub data: Bytes,
-    pub base: Bytes,
-    pub retained: Bytes,
-    pub reserved: Bytes,
-    /// Unused, and below the level at which loads are refused.
-    pub free: Bytes,
-    /// Above that level.
-    pub admission_margin: Bytes,
-}
 
 /// Looks for the load that sets the size. Loads reserve whatever is free, and those that must wait
 /// for others lose only time, so it is the one that would need the most even if it were alone.
@@ -59,45 +46,41 @@ impl FullestMoment {
     }
 }
 
-impl Breakdown {
-    /// It runs the seed twice, to find the moment and then to stop an oracle there. A large cluster
-    /// has too many events to keep.
-    pub(crate) fn of(
-        series: &TrialSeries,
-        sizing: Sizing,
-        seed: Seed,
-    ) -> Result<Option<Self>, Interrupted> {
-        let (runner, setup) = (series.cache.runner, series.setup());
-        let schedule = Arc::new(series.schedule(sizing, seed));
-        let search = runner.fold_events(
-            schedule.clone(),
-            setup,
-            FullestMoment::default(),
-            FullestMoment::observe,
-        )?;
-        let Some(fullest) = search.best else { return Ok(None) };
-        let settings = Arc::new(schedule.settings(&setup.behavior));
-        let start = (Oracle::new(settings.clone(), schedule.cluster.latency.1), fullest.events);
-        let (oracle, _) =
-            runner.fold_events(schedule, setup, start, |(oracle, left), record| {
-                if *left > 0 {
-                    *left -= 1;
-                    oracle.observe(record);
-                }
-            })?;
-        let Some(node) = oracle.node_memory().into_iter().find(|node| node.host == fullest.host)
-        else {
-            return Ok(None);
-        };
-        let memory = node.memory;
-        let line = memory.capacity.scaled(settings.overloaded_memory_threshold).max(memory.total());
-        Ok(Some(Self {
-            data: memory.data.saturating_sub(node.retained),
-            base: memory.overhead,
-            retained: node.retained,
-            reserved: memory.reserved,
-            free: line - memory.total(),
-            admission_margin: memory.capacity.saturating_sub(line),
-        }))
-    }
+/// It runs the seed twice, to find the moment and then to stop an oracle there. A large cluster
+/// has too many events to keep.
+pub(crate) fn fullest_node(
+    series: &TrialSeries,
+    sizing: Sizing,
+    seed: Seed,
+) -> Result<Option<Breakdown>, Interrupted> {
+    let (runner, setup) = (series.cache.runner, series.setup());
+    let schedule = Arc::new(series.schedule(sizing, seed));
+    let search = runner.fold_events(
+        schedule.clone(),
+        setup,
+        FullestMoment::default(),
+        FullestMoment::observe,
+    )?;
+    let Some(fullest) = search.best else { return Ok(None) };
+    let settings = Arc::new(schedule.settings(&setup.behavior));
+    let start = (Oracle::new(settings.clone(), schedule.cluster.latency.1), fullest.events);
+    let (oracle, _) = runner.fold_events(schedule, setup, start, |(oracle, left), record| {
+        if *left > 0 {
+            *left -= 1;
+            oracle.observe(record);
+        }
+    })?;
+    let Some(node) = oracle.node_memory().into_iter().find(|node| node.host == fullest.host) else {
+        return Ok(None);
+    };
+    let memory = node.memory;
+    let line = memory.capacity.scaled(settings.overloaded_memory_threshold).max(memory.total());
+    Ok(Some(Breakdown {
+        data: memory.data.saturating_sub(node.retained),
+        base: memory.overhead,
+        retained: node.retained,
+        reserved: memory.reserved,
+        free: line - memory.total(),
+        admission_margin: memory.capacity.saturating_sub(line),
+    }))
 }

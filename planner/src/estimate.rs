@@ -2,48 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use shardstorm_scenarios::Schedule;
 use shardstorm_scenarios::schedule::{Action, Compaction, Machine, Workload};
+use shardstorm_summary::plan::{Estimate, Event, Need};
 use shardstorm_types::settings::Balancer;
 use shardstorm_types::{Bytes, CollectionId, Host, MilvusSettings};
 
-use crate::Event;
 use crate::sizing::{self, Sizing};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Estimate {
-    /// What one replica of every loaded collection takes in memory at the start.
-    pub data_bytes: Bytes,
-    pub disk_bytes: Bytes,
-    /// The most that any collection has.
-    pub replicas: u32,
-    pub events: Vec<Need>,
-}
-
-/// What one event needs.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Need {
-    pub event: Event,
-    /// Of today's size. `None` if no number is enough.
-    pub nodes: Option<u32>,
-    /// The same if no node may have to change shard, where that takes more. See [`Arithmetic::safe_nodes`].
-    #[serde(default)]
-    pub safe_nodes: Option<u32>,
-    /// For each of today's nodes. `None` if they are too few for the replicas.
-    pub memory_bytes: Option<Bytes>,
-    /// What each of today's nodes lacks.
-    pub short_bytes: Bytes,
-    pub disk_short_bytes: Bytes,
-    /// How much more data today's nodes have room for, where 0.3 is 30%. Below 0 if they have too much.
-    pub headroom: Option<f64>,
-}
-
-impl Estimate {
-    pub fn of(&self, event: Event) -> Option<&Need> {
-        self.events.iter().find(|need| need.event == event)
-    }
-}
 
 /// One replica of the collections that have the same numbers of replicas and of shards, in bytes.
 #[derive(Clone, Copy, Default)]

@@ -1,37 +1,17 @@
 //! The cheapest fleet, among machines of several shapes.
 
-use serde::{Deserialize, Serialize};
 use shardstorm_scenarios::Shape;
-use shardstorm_types::Bytes;
+use shardstorm_summary::plan::{Answer, Fleet, PlanOutput};
 
 use crate::axis::{Dimension, SearchAxis};
 use crate::request::NEARBY_SEEDS;
 use crate::sizing::Sizing;
 use crate::trials::TrialCache;
-use crate::{Answer, PlanError, PlanOutput, search};
+use crate::{PlanError, search};
 
 /// A shape is passed over if it costs too much even with room for only this share of the data.
 /// On small nodes the arithmetic asks for somewhat more than runs do.
 const ARITHMETIC_TRUSTED: f64 = 0.8;
-
-/// What one shape comes to, for the first profile and all the events.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fleet {
-    pub name: String,
-    pub cpus: u32,
-    pub memory_bytes: Bytes,
-    pub price_each: f64,
-    /// `None` if no number of them is enough.
-    pub nodes: Option<u32>,
-    /// If not, `nodes` is an estimate, and this shape is not the cheapest.
-    pub was_searched: bool,
-}
-
-impl Fleet {
-    pub fn price(&self) -> Option<f64> {
-        self.nodes.map(|nodes| f64::from(nodes) * self.price_each)
-    }
-}
 
 fn sizing_of(shape: &Shape) -> Sizing {
     Sizing {

@@ -4,6 +4,7 @@
 
 mod axis;
 mod breakdown;
+mod error;
 mod estimate;
 mod fleet;
 mod formula;
@@ -12,63 +13,28 @@ mod search;
 mod sensitivity;
 mod sizing;
 mod streaming;
-mod summary;
 #[cfg(test)]
 mod tests;
 mod trials;
 mod tuning;
+mod tweaks;
 mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shardstorm_chaos::summary::{FORMAT, Origin, SweepVerdict, Timing};
-use shardstorm_chaos::{Interrupted, ProgressListener, Runner, Stopwatch};
-use shardstorm_scenarios::{Case, limits};
-use shardstorm_types::{EngineKind, Seed, whole_millis};
+use shardstorm_chaos::{Runner, Stopwatch};
+use shardstorm_summary::{Origin, SweepVerdict, Timing};
+use shardstorm_types::{EngineKind, whole_millis};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::axis::{Dimension, SearchAxis};
 use self::estimate::Arithmetic;
 use self::sizing::Sizing;
 use self::trials::TrialCache;
-pub use breakdown::Breakdown;
-pub use estimate::{Estimate, Need};
-pub use fleet::Fleet;
-pub use formula::Formula;
-pub use request::{Event, PlanRequest, Vary};
-pub use sensitivity::{InputChange, Sensitivity};
-pub use streaming::Streaming;
-pub use summary::{Answer, EventCheck, PlanSummary, Sample, Size};
-pub use trials::{SavedTrials, Trials};
-pub use tuning::{Change, Figures, Tuning};
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum PlanError {
-    #[error("{0} never took effect, so a plan would leave out what it costs; fix it or remove it")]
-    IdleWorkload(String),
-    #[error("the scenario has no pool `{0}`")]
-    NoSuchPool(String),
-    #[error("--growth takes the data past the limit of {} segments, or of 1 PiB", limits::SEGMENTS)]
-    TooMuchGrowth,
-    #[error("the rig itself failed; `run --engine {engine} --seed {seed}` may show how")]
-    Rig { seed: Seed, engine: EngineKind },
-    #[error(transparent)]
-    Interrupted(#[from] Interrupted),
-}
-
-/// A plan with its witnesses: everything from which its output folder is made.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PlanOutput {
-    pub summary: PlanSummary,
-    pub cases: BTreeMap<String, Case>,
-}
-
-pub trait PlanListener: ProgressListener {
-    /// The summary's last check has just ended.
-    fn checked(&self, _: &PlanSummary) {}
-}
-
-impl PlanListener for () {}
+pub use error::PlanError;
+pub use request::PlanRequest;
+pub use shardstorm_summary::plan::*;
+pub use trials::{PlanListener, SavedTrials, Trials};
 
 fn arithmetic(request: &PlanRequest) -> Arithmetic {
     let today = request.schedule(request.first_seed);
@@ -83,7 +49,6 @@ pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
     let PlanRequest { scenario, setups, growth, within, pool, .. } = request;
     let asked = (scenario.text(), scenario.overrides(), setups, growth, within, pool, today.engine);
     let summary = PlanSummary {
-        format: FORMAT,
         version: env!("CARGO_PKG_VERSION").to_owned(),
         verdict: SweepVerdict::Pass,
         partial: false,
@@ -96,7 +61,7 @@ pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
         pool: pool.clone(),
         within_ms: whole_millis(*within),
         today: sizing::size_of(&today, pool.as_deref()),
-        streaming: Streaming::of(&today, estimate.replicas),
+        streaming: streaming::unmeasured(&today, estimate.replicas),
         estimate: Some(estimate),
         checks: Vec::new(),
         not_run: events,
@@ -108,7 +73,7 @@ pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
         plans: Vec::new(),
         recommended: None,
         sensitivity: None,
-        formula: Formula::of(scenario, &today),
+        formula: formula::formula(scenario, &today),
         inputs: scenario.inputs(),
         timing: Timing::default(),
     };
@@ -125,8 +90,8 @@ pub fn plan(
     listener: &dyn PlanListener,
 ) -> Result<PlanOutput, PlanError> {
     let stopwatch = Stopwatch::starting_at(Timing::default());
-    let (arithmetic, plans_done) = (arithmetic(request), Default::default());
-    let cache = TrialCache { request, runner, listener, arithmetic, trials, plans_done };
+    let arithmetic = arithmetic(request);
+    let cache = TrialCache { request, runner, listener, arithmetic, trials, plans_done: 0.into() };
     match check_today(&cache, &mut output.summary).and_then(|()| find_answers(&cache, &mut output))
     {
         Ok(()) => {}
@@ -158,7 +123,7 @@ fn check_today(cache: &TrialCache, summary: &mut PlanSummary) -> Result<(), Plan
         }
     }
     if let Some(streaming) = &mut summary.streaming {
-        streaming.measure(&cache.series(0, Event::Scenario))?;
+        streaming::measure(streaming, &cache.series(0, Event::Scenario))?;
     }
     summary.tuning = request.tunes.then(|| tuning::tune(cache)).transpose()?;
     Ok(())
@@ -183,10 +148,11 @@ fn find_answers(cache: &TrialCache, output: &mut PlanOutput) -> Result<(), PlanE
         }
         return Ok(());
     };
-    (summary.shape, summary.price, summary.growth) =
-        (answer.shape.clone(), answer.price, answer.growth);
+    summary.shape = answer.shape.clone();
+    summary.price = answer.price;
+    summary.growth = answer.growth;
     let hardest = answer.hardest_seed.unwrap_or(request.first_seed);
-    summary.sensitivity = Sensitivity::of(&cache.series(0, answer.event), &answer, hardest)?;
+    summary.sensitivity = sensitivity::around(&cache.series(0, answer.event), &answer, hardest)?;
     Ok(())
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use shardstorm_chaos::{Runner, StepFate};
 use shardstorm_scenarios::{Expansion, Scenario, Schedule, Setup, Shape};
+use shardstorm_summary::plan::{Event, Vary};
 use shardstorm_types::{Seed, StepKind};
-use strum::{Display, EnumString, VariantArray, VariantNames};
+use strum::VariantArray;
 
 use crate::{PlanError, sizing};
 
@@ -16,51 +16,6 @@ use crate::{PlanError, sizing};
 pub(crate) const SEARCH_SEEDS: u64 = 4;
 /// How many of them are also run at the sizes around an answer.
 pub(crate) const NEARBY_SEEDS: u64 = 2;
-
-#[derive(
-    Clone, Copy, Debug, Display, EnumString, VariantNames, PartialEq, Eq, Serialize, Deserialize,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Vary {
-    Memory,
-    Nodes,
-    Both,
-    /// How much more data today's cluster can take.
-    Data,
-    /// The cheapest fleet of one of the request's shapes.
-    Shape,
-}
-
-/// What a cluster must get through. Each but the first is added to the scenario.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Display,
-    EnumString,
-    VariantArray,
-    VariantNames,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Event {
-    Scenario,
-    NodeLoss,
-    RollingRestart,
-    #[serde(rename = "compact-10")]
-    #[strum(serialize = "compact-10")]
-    Compact10,
-    CompactAll,
-    ReplaceIndex,
-    ColdStart,
-}
 
 #[derive(Clone, Debug)]
 pub struct PlanRequest {
@@ -89,7 +44,9 @@ impl PlanRequest {
     /// The seed's schedule, with the data grown.
     pub(crate) fn schedule(&self, seed: Seed) -> Schedule {
         let mut schedule = self.scenario.schedule(seed);
-        self.growth.into_iter().for_each(|growth| sizing::grow(&mut schedule, growth));
+        if let Some(growth) = self.growth {
+            sizing::grow(&mut schedule, growth);
+        }
         schedule
     }
 

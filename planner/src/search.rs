@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use shardstorm_chaos::summary::{CASES_FOLDER, ConfirmedOn};
+use shardstorm_summary::plan::{Answer, PlanOutput};
+use shardstorm_summary::{CASES_FOLDER, ConfirmedOn};
 use shardstorm_types::{Seed, Signature};
 use statrs::distribution::{Beta, ContinuousCDF};
 
@@ -11,7 +12,7 @@ use crate::request::{NEARBY_SEEDS, SEARCH_SEEDS};
 use crate::sizing::Sizing;
 use crate::trials::{TrialResult, TrialSeries};
 use crate::witness::witness;
-use crate::{Answer, Breakdown, PlanError, PlanOutput};
+use crate::{PlanError, breakdown};
 
 /// The frontier is found at these multiples of today's number of nodes.
 const FRONTIER: [f64; 5] = [0.5, 0.75, 1.0, 1.5, 2.0];
@@ -33,8 +34,8 @@ struct Found {
 
 fn search(series: &TrialSeries, axis: SearchAxis) -> Result<Found, PlanError> {
     let request = series.cache.request;
-    let ((mut range, mut guess), mut seeds) =
-        (axis.range_and_estimate(series), request.search_seeds());
+    let (mut range, mut guess) = axis.range_and_estimate(series);
+    let mut seeds = request.search_seeds();
     let (mut step, mut found) = (FIRST_STEP, Found::default());
     for round in 0.. {
         let mut passes = |amount, tried: &[Seed], seeds: &mut Vec<Seed>| {
@@ -71,7 +72,8 @@ fn search(series: &TrialSeries, axis: SearchAxis) -> Result<Found, PlanError> {
                 guess = (missed as f64 * step) as u64;
             }
             _ => {
-                (found.amount, found.fresh_seeds) = (Some(amount), fresh);
+                found.amount = Some(amount);
+                found.fresh_seeds = fresh;
                 break;
             }
         }
@@ -82,8 +84,8 @@ fn search(series: &TrialSeries, axis: SearchAxis) -> Result<Found, PlanError> {
 /// The 95% upper bound on the share of runs that miss.
 ///
 /// A search tries larger sizes until one passes, and each try is another chance to be lucky. So the
-/// nth try may use only 1/(n(n + 1)) of the 5%; those shares add up to 1 however many there are. A
-/// run that was inconclusive might have missed, and counts as if it had.
+/// tries share the 5%: the first gets a half of it, the second a sixth, the third a twelfth, and so
+/// on. A run that was inconclusive might have missed, and counts as if it had.
 fn failure_bound(passed: u64, runs: u64, attempt: u32) -> f64 {
     let risk = 0.05 / f64::from(attempt) / f64::from(attempt + 1);
     let inconclusive = runs - passed;
@@ -118,7 +120,8 @@ pub(crate) fn answer(
         let case = witness(series, axis.at(amount), seed, signature)?;
         let name =
             format!("{CASES_FOLDER}/witness-{}-{}.toml", output.cases.len() + 1, series.event);
-        (path, confirmed_on) = (Some(name.clone()), ConfirmedOn::seen_on(case.schedule.engine));
+        path = Some(name.clone());
+        confirmed_on = ConfirmedOn::seen_on(case.schedule.engine);
         output.cases.insert(name, case);
     }
     let sizing = amount.map_or(axis.base, |amount| axis.at(amount));
@@ -156,7 +159,11 @@ pub(crate) fn answer(
         limit_growth: miss.and_then(|(amount, ..)| axis.at(amount).growth()),
         other_findings: other_findings.into_iter().collect(),
         today,
-        fullest_node: if amount.is_some() { Breakdown::of(series, sizing, hardest)? } else { None },
+        fullest_node: if amount.is_some() {
+            breakdown::fullest_node(series, sizing, hardest)?
+        } else {
+            None
+        },
     })
 }
 

@@ -3,107 +3,84 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use shardstorm_summary::plan::{Answer, InputChange, Sensitivity, Vary};
 use shardstorm_types::{Bytes, Seed};
 
+use crate::PlanError;
 use crate::axis::{Dimension, SearchAxis, larger_than};
 use crate::request::NEARBY_SEEDS;
 use crate::sizing::Sizing;
 use crate::trials::TrialSeries;
-use crate::{Answer, PlanError, Sample, Size, Vary};
 
 const SMALLER: [f64; 2] = [0.8, 0.95];
 const MAP: [f64; 3] = [0.75, 1.0, 1.5];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sensitivity {
-    /// Along the dimension that was varied, on the search's first seeds.
-    pub curve: Vec<Sample>,
-    /// Nodes by memory, for `seed` alone, the hardest one known.
-    pub map: Vec<Sample>,
-    /// The size needed if one input changes, for that seed and the search's first ones.
-    #[serde(rename = "sensitivity")]
-    pub input_changes: Vec<InputChange>,
-    pub seed: Seed,
-}
+pub(crate) fn around(
+    series: &TrialSeries,
+    answer: &Answer,
+    seed: Seed,
+) -> Result<Option<Sensitivity>, PlanError> {
+    let (request, pool) = (series.cache.request, series.cache.runner.pool());
+    let Some(size) = answer.size().filter(|_| !request.is_large) else { return Ok(None) };
+    let dimension = match request.vary {
+        Some(Vary::Nodes) => Dimension::Nodes,
+        Some(Vary::Memory | Vary::Both) => Dimension::Memory,
+        _ => return Ok(None),
+    };
+    let base = Sizing {
+        nodes: (request.vary == Some(Vary::Both)).then_some(size.nodes),
+        ..Sizing::default()
+    };
+    let (axis, mib) = (SearchAxis { base, dimension }, size.memory.0 >> 20);
+    let amount = if dimension == Dimension::Nodes { size.nodes.into() } else { mib };
+    let (range, _) = axis.range_and_estimate(series);
+    let times = |amount: u64, factors: &[f64], range: &std::ops::RangeInclusive<u64>| {
+        let amounts = factors.iter().map(|factor| (amount as f64 * factor) as u64);
+        amounts.filter(|amount| range.contains(amount)).collect::<BTreeSet<_>>()
+    };
+    let along = times(amount, &SMALLER, &range)
+        .into_iter()
+        .chain([amount])
+        .chain(larger_than(amount, &range));
+    let curve = along.map(|amount| series.sample(axis.at(amount), &request.seeds(0, NEARBY_SEEDS)));
+    let curve = curve.collect::<Result<_, _>>()?;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct InputChange {
-    pub change: String,
-    /// `None` if no size passes.
-    pub size: Option<Size>,
-}
+    let [counts, sizes] = [(Dimension::Nodes, size.nodes.into()), (Dimension::Memory, mib)].map(
+        |(dimension, amount)| {
+            times(amount, &MAP, &SearchAxis { base, dimension }.range_and_estimate(series).0)
+        },
+    );
+    let cells = counts.iter().flat_map(|&nodes| sizes.iter().map(move |&mib| (nodes, mib)));
+    let cells = cells
+        .map(|(nodes, mib)| Sizing {
+            nodes: Some(nodes as u32),
+            memory: Some(Bytes::mib(mib)),
+            ..base
+        })
+        .collect::<Vec<_>>();
+    let map = pool.try_map(&cells, |&cell| series.sample(cell, &[seed]))?;
 
-impl Sensitivity {
-    pub(crate) fn of(
-        series: &TrialSeries,
-        answer: &Answer,
-        seed: Seed,
-    ) -> Result<Option<Self>, PlanError> {
-        let (request, pool) = (series.cache.request, series.cache.runner.pool());
-        let Some(size) = answer.size().filter(|_| !request.is_large) else { return Ok(None) };
-        let dimension = match request.vary {
-            Some(Vary::Nodes) => Dimension::Nodes,
-            Some(Vary::Memory | Vary::Both) => Dimension::Memory,
-            _ => return Ok(None),
-        };
-        let base = Sizing {
-            nodes: (request.vary == Some(Vary::Both)).then_some(size.nodes),
-            ..Sizing::default()
-        };
-        let (axis, mib) = (SearchAxis { base, dimension }, size.memory.0 >> 20);
-        let (amount, (range, _)) = (
-            if dimension == Dimension::Nodes { size.nodes.into() } else { mib },
-            axis.range_and_estimate(series),
-        );
-        let times = |amount: u64, factors: &[f64], range: &std::ops::RangeInclusive<u64>| {
-            let amounts = factors.iter().map(|factor| (amount as f64 * factor) as u64);
-            amounts.filter(|amount| range.contains(amount)).collect::<BTreeSet<_>>()
-        };
-        let along = times(amount, &SMALLER, &range)
-            .into_iter()
-            .chain([amount])
-            .chain(larger_than(amount, &range));
-        let curve =
-            along.map(|amount| series.sample(axis.at(amount), &request.seeds(0, NEARBY_SEEDS)));
-        let curve = curve.collect::<Result<_, _>>()?;
-
-        let [counts, sizes] = [(Dimension::Nodes, size.nodes.into()), (Dimension::Memory, mib)]
-            .map(|(dimension, amount)| {
-                times(amount, &MAP, &SearchAxis { base, dimension }.range_and_estimate(series).0)
-            });
-        let cells = counts.iter().flat_map(|&nodes| sizes.iter().map(move |&mib| (nodes, mib)));
-        let cells = cells
-            .map(|(nodes, mib)| Sizing {
-                nodes: Some(nodes as u32),
-                memory: Some(Bytes::mib(mib)),
-                ..base
-            })
-            .collect::<Vec<_>>();
-        let map = pool.try_map(&cells, |&cell| series.sample(cell, &[seed]))?;
-
-        let changes = [
-            ("as given", base),
-            ("load speed halved", Sizing { speed: -1, ..base }),
-            ("load speed doubled", Sizing { speed: 1, ..base }),
-            ("churn halved", Sizing { churn: -1, ..base }),
-            ("churn doubled", Sizing { churn: 1, ..base }),
-        ];
-        let input_changes = pool.try_map(&changes, |&(change, base)| -> Result<_, PlanError> {
-            let axis = SearchAxis { base, dimension };
-            let passes = |amount, seed| Ok(series.result(axis.at(amount), seed)?.miss().is_none());
-            let mut least = axis.least(&range, amount, 1.019, |amount| passes(amount, seed))?;
-            // The change can make another seed the hardest, and one seed's luck is no trend.
-            for other in request.seeds(0, NEARBY_SEEDS) {
-                let Some(floor) = least else { break };
-                let above = floor..=*range.end();
-                least = axis.least(&above, floor, 1.019, |amount| passes(amount, other))?;
-            }
-            Ok(InputChange {
-                change: change.to_owned(),
-                size: least.map(|amount| series.size(axis.at(amount))),
-            })
-        })?;
-        Ok(Some(Self { curve, map, input_changes, seed }))
-    }
+    let changes = [
+        ("as given", base),
+        ("load speed halved", Sizing { speed: -1, ..base }),
+        ("load speed doubled", Sizing { speed: 1, ..base }),
+        ("churn halved", Sizing { churn: -1, ..base }),
+        ("churn doubled", Sizing { churn: 1, ..base }),
+    ];
+    let input_changes = pool.try_map(&changes, |&(change, base)| -> Result<_, PlanError> {
+        let axis = SearchAxis { base, dimension };
+        let passes = |amount, seed| Ok(series.result(axis.at(amount), seed)?.miss().is_none());
+        let mut least = axis.least(&range, amount, 1.019, |amount| passes(amount, seed))?;
+        // The change can make another seed the hardest, and one seed's luck is no trend.
+        for other in request.seeds(0, NEARBY_SEEDS) {
+            let Some(floor) = least else { break };
+            let above = floor..=*range.end();
+            least = axis.least(&above, floor, 1.019, |amount| passes(amount, other))?;
+        }
+        Ok(InputChange {
+            change: change.to_owned(),
+            size: least.map(|amount| series.size(axis.at(amount))),
+        })
+    })?;
+    Ok(Some(Sensitivity { curve, map, input_changes, seed }))
 }

@@ -7,10 +7,10 @@ use shardstorm_scenarios::schedule::{
     Action, Compaction, Fault, Lasts, Machine, Pick, Place, Start, Step, Target, Tier, Workload,
 };
 use shardstorm_scenarios::{Schedule, limits};
+use shardstorm_summary::plan::{Event, Size};
 use shardstorm_types::{Bytes, FieldId, Host};
 
-use crate::tuning::Tweaks;
-use crate::{Event, Size};
+use crate::tweaks::Tweaks;
 
 /// More than any run can fill on one node.
 pub(crate) const HUGE_MEMORY: Bytes = Bytes::gib(1 << 18);

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use shardstorm_chaos::summary::ConfirmedOn;
 use shardstorm_chaos::{Outcome, Simulator};
-use shardstorm_scenarios::{Scenario, Schedule};
-use shardstorm_types::{Bytes, Cause, Finding, Profile, Signature};
+use shardstorm_scenarios::{Case, Scenario, Schedule};
+use shardstorm_summary::ConfirmedOn;
+use shardstorm_types::{Bytes, Cause, Finding, Profile, Seed, Signature};
 
 use super::*;
 
@@ -15,13 +15,15 @@ fn made_up(schedule: &Schedule, failing_seed: u64) -> Outcome {
     let fails = schedule.cluster.machine.memory < Bytes::gib(1)
         && (is_direct || schedule.seed == Seed(failing_seed));
     let mut outcome = Outcome { digest: if is_direct { 1 } else { 2 }, ..Outcome::default() };
-    outcome.verdict.findings.extend(fails.then(|| Finding {
-        signature: Signature::not_converged(Cause::InsufficientCapacity),
-        at: Default::default(),
-        subject: Default::default(),
-        detail: String::new(),
-        waits: Vec::new(),
-    }));
+    if fails {
+        outcome.verdict.findings.push(Finding {
+            signature: Signature::not_converged(Cause::InsufficientCapacity),
+            at: Default::default(),
+            subject: Default::default(),
+            detail: String::new(),
+            waits: Vec::new(),
+        });
+    }
     outcome
 }
 

@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use shardstorm_chaos::{Interrupted, Outcome, Progress, Runner};
+use shardstorm_chaos::{Interrupted, Outcome, Progress, ProgressListener, Runner};
 use shardstorm_oracle::Metric;
 use shardstorm_scenarios::schedule::{Action, Step, Workload};
 use shardstorm_scenarios::{Schedule, Setup};
+use shardstorm_summary::plan::{Event, PlanSummary, Sample, Size};
 use shardstorm_types::{Bytes, Check, Seed, Signature};
 
 use crate::estimate::Arithmetic;
 use crate::sizing::{self, Sizing};
-use crate::{Event, PlanError, PlanListener, PlanRequest, Sample, Size};
+use crate::{PlanError, PlanRequest};
 
 /// The number is the profile's place in the request.
 type TrialKey = (usize, Event, Sizing, Seed);
@@ -115,6 +116,13 @@ impl TrialResult {
         if let Self::Inconclusive(found) = self { Some(found) } else { None }
     }
 }
+
+pub trait PlanListener: ProgressListener {
+    /// The summary's last check has just ended.
+    fn checked(&self, _: &PlanSummary) {}
+}
+
+impl PlanListener for () {}
 
 /// What the trials of one plan share.
 pub(crate) struct TrialCache<'a> {

@@ -1,31 +1,13 @@
 //! Tries Milvus settings at today's size, each on the same seeds as the cluster without it.
 
-use serde::{Deserialize, Serialize};
-use shardstorm_scenarios::Schedule;
-use shardstorm_scenarios::schedule::Collection;
-use shardstorm_types::settings::Key;
-use shardstorm_types::{Behavior, Bytes, Seed};
+use shardstorm_summary::plan::{Change, Figures, Tuning};
+use shardstorm_types::{Bytes, Seed};
 use statrs::statistics::{Data, Median};
 
 use crate::PlanError;
 use crate::sizing::Sizing;
 use crate::trials::{TrialCache, TrialResult};
-
-const SEGMENT_SIZE: &str = "dataCoord.segment.maxSize";
-
-/// Each key, with its new value as a function of today's.
-type Candidate = (&'static str, fn(f64) -> f64);
-const CANDIDATES: [Candidate; 9] = [
-    ("queryCoord.queryNodeTaskParallelismFactor", |_| 1.0),
-    ("queryCoord.queryNodeTaskParallelismFactor", |_| 4.0),
-    ("queryCoord.queryNodeTaskParallelismFactor", |_| 20.0),
-    ("queryCoord.segmentTaskTimeout", |today| today * 3.0),
-    ("queryCoord.channelTaskTimeout", |today| today * 3.0),
-    ("queryCoord.NextTargetSurviveTime", |today| today * 4.0),
-    (SEGMENT_SIZE, |today| (today / 2.0).ceil()),
-    (SEGMENT_SIZE, |today| today * 2.0),
-    ("queryCoord.balancer", |today| 1.0 - today),
-];
+use crate::tweaks::{CANDIDATES, Tweaks, values};
 
 /// A candidate must look good on these before it is given others.
 const SCREENING_SEEDS: u64 = 2;
@@ -34,77 +16,6 @@ const PAIRED_SEEDS: u64 = 8;
 /// A smaller gain is not worth a change of settings.
 const LEAST_TIME_SAVED: f64 = 0.2;
 const LEAST_MEMORY_SAVED: f64 = 0.05;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tuning {
-    /// The keys that were tried.
-    pub tried: Vec<String>,
-    /// Each was tried on top of those before it.
-    pub changes: Vec<Change>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Change {
-    pub key: String,
-    pub from: String,
-    pub to: String,
-    pub before: Figures,
-    pub after: Figures,
-}
-
-/// Medians over the paired seeds, each of which has a run for every event.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Figures {
-    pub runs: u64,
-    pub passed: u64,
-    /// Of each run's slowest change, added up. A run that misses counts as the whole goal.
-    pub convergence_ms: u64,
-    pub peak_resident_bytes: Bytes,
-    pub outage_s: u64,
-}
-
-/// A set of candidates, one bit for each.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Tweaks(u16);
-
-/// The key, today's value and the candidate's.
-fn values(place: usize, schedule: &Schedule, behavior: &Behavior) -> (&'static Key, f64, f64) {
-    let (name, new) = CANDIDATES[place];
-    let (key, usual) =
-        behavior.milvus.iter().find(|(key, _)| key.name == name).expect("each is a modelled key");
-    let today = schedule.milvus.get(name).copied().unwrap_or(usual);
-    (key, today, new(today).clamp(key.min, key.max))
-}
-
-impl Tweaks {
-    fn with(self, place: usize) -> Self {
-        Self(self.0 | 1 << place)
-    }
-
-    pub(crate) fn apply(self, schedule: &mut Schedule, behavior: &Behavior) {
-        for place in (0..CANDIDATES.len()).filter(|&place| self.with(place) == self) {
-            let (key, today, new) = values(place, schedule, behavior);
-            schedule.milvus.insert(key.name, new);
-            if key.name == SEGMENT_SIZE {
-                let cap = Bytes::mib(today as u64);
-                schedule.collections.iter_mut().for_each(|own| recut(own, cap, new / today));
-            }
-        }
-    }
-}
-
-/// The segments as compaction would leave them once the cap has been multiplied. Small ones stay.
-fn recut(collection: &mut Collection, cap: Bytes, factor: f64) {
-    let is_capped = |size: &Bytes| size.0 > cap.0 / 2;
-    let (capped, small): (Vec<_>, Vec<_>) =
-        collection.segments.iter().copied().partition(is_capped);
-    if !capped.is_empty() {
-        let count = (capped.len() as f64 / factor).ceil();
-        let size = capped.into_iter().sum::<Bytes>().scaled(1.0 / count);
-        collection.segments = [vec![size; count as usize], small].concat();
-        collection.places.clear();
-    }
-}
 
 /// One seed's runs, over all the events.
 #[derive(Clone, Copy, Default)]
@@ -185,8 +96,10 @@ pub(crate) fn tune(cache: &TrialCache) -> Result<Tuning, PlanError> {
             let on = |seeds| -> Result<_, PlanError> {
                 Ok(gain(&scores(cache, taken, seeds)?, &scores(cache, taken.with(place), seeds)?))
             };
-            if on(&screening)?.is_some() {
-                helpful.extend(on(&paired)?.map(|gain| (gain, place)));
+            if on(&screening)?.is_some()
+                && let Some(gain) = on(&paired)?
+            {
+                helpful.push((gain, place));
             }
         }
         let Some(&(_, best)) = helpful.iter().max_by(|a, b| a.0.total_cmp(&b.0)) else {

@@ -1,8 +1,8 @@
 //! The case that shows why a smaller cluster will not do.
 
 use shardstorm_chaos::cases::retimed;
-use shardstorm_chaos::summary::{CONFIRMING_ENGINE, MOST_TRIES};
 use shardstorm_scenarios::{Case, Claim, Schedule};
+use shardstorm_summary::{CONFIRMING_ENGINE, MOST_TRIES};
 use shardstorm_types::{Seed, Signature};
 
 use crate::PlanError;

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 use shardstorm_scenarios::{Scenario, Schedule, Setup};
+use shardstorm_summary::FORMAT;
 use shardstorm_types::{EngineKind, Profile, Seed, whole_millis};
 use statrs::statistics::{Data, Max, Median, Min};
 use strum::IntoEnumIterator;
 
 pub use self::figures::Figure;
-use crate::summary::FORMAT;
 use crate::sweep::{Breakdown, RigFailure};
 use crate::{Interrupted, Progress, ProgressListener, Recording, Runner};
 

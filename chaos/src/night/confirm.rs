@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use shardstorm_summary::{CONFIRMING_ENGINE, Confirmation, Status, Summary, SweepOutput};
 use shardstorm_types::{Seed, Signature};
 
 use crate::cases::{retimed, signatures};
-use crate::summary::{CONFIRMING_ENGINE, Confirmation, Status, Summary, SweepOutput};
 use crate::sweep::Search;
 use crate::{Interrupted, Progress, ProgressListener};
 
@@ -82,7 +82,9 @@ pub(super) fn confirm_findings(
         };
         let made = search.runner.pool().map_until(&round, make, |(_, flow)| flow.is_break());
         for (&attempt, (tried, _)) in round.iter().zip(&made) {
-            tried.iter().for_each(|tried| record(&mut output.summary, attempt, tried));
+            if let Some(tried) = tried {
+                record(&mut output.summary, attempt, tried);
+            }
         }
         output.summary.timing = search.stopwatch.read();
         search.sweep.conclude(output);

@@ -7,11 +7,11 @@ mod stages;
 mod tests;
 
 use shardstorm_scenarios::{CaseFile, Error, Expectation, Override, Scenario, Setup};
+use shardstorm_summary::night::{Night, NightRules, rejudge};
+use shardstorm_summary::{Kind, Origin, Summary, SweepOutput};
 use shardstorm_types::EngineKind;
 
 use self::stages::Stages;
-use crate::summary::night::{Night, NightRules, rejudge};
-use crate::summary::{Kind, Origin, Summary, SweepOutput};
 use crate::sweep::{RigFailure, Scope, Search, Sweep, Variant};
 use crate::{ProgressListener, Runner, Stopwatch};
 
@@ -81,7 +81,8 @@ impl Nightly {
     pub fn begin(&self, origin: Origin) -> SweepOutput {
         let mut output = self.sweep.begin(origin);
         let summary = &mut output.summary;
-        (summary.request.rules, summary.night) = (Some(self.rules.clone()), Some(Night::default()));
+        summary.request.rules = Some(self.rules.clone());
+        summary.night = Some(Night::default());
         for result in &mut summary.results {
             result.turmoil_net_runs = (self.engines == Engines::Mixed).then_some(0);
         }
@@ -101,7 +102,8 @@ impl Nightly {
         let stopwatch = &Stopwatch::starting_at(output.summary.timing);
         let search = Search { sweep: &self.sweep, runner, stopwatch, listener };
         let flow = Stages { search, budget_s: self.rules.budget_s }.run(output, cases)?;
-        (output.summary.partial, output.summary.timing) = (flow.is_break(), stopwatch.read());
+        output.summary.partial = flow.is_break();
+        output.summary.timing = stopwatch.read();
         rejudge(output, baseline);
         Ok(())
     }

@@ -4,12 +4,12 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use shardstorm_scenarios::CaseFile;
+use shardstorm_summary::night::{Group, Night, Shrunk};
+use shardstorm_summary::{Summary, SweepOutput};
 use shardstorm_types::{EngineKind, Signature};
 
 use super::confirm::{confirm_findings, untried_runs};
 use crate::cases::{CaseError, regress, shrink};
-use crate::summary::night::{Group, Night, Shrunk};
-use crate::summary::{Summary, SweepOutput};
 use crate::sweep::{RigFailure, Search};
 use crate::{Progress, ProgressListener};
 

@@ -99,7 +99,9 @@ impl Runner {
         let state = Arc::new(Mutex::new(Some(state)));
         let shared = state.clone();
         self.supervised(schedule.into(), setup.behavior, Recording::Off, move |record| {
-            shared.lock().iter_mut().for_each(|state| fold(state, record));
+            if let Some(state) = &mut *shared.lock() {
+                fold(state, record);
+            }
         })?;
         Ok(state.lock().take().expect("nothing else takes the state"))
     }

@@ -1,11 +1,11 @@
 //! Takes the difference between a comparison's first and last profile apart.
 
 use shardstorm_scenarios::Setup;
+use shardstorm_summary::EachFix;
 use shardstorm_types::{Behavior, Bug, Bugs};
 use strum::IntoEnumIterator;
 
 use super::{Sweep, Variant};
-use crate::summary::EachFix;
 
 /// One thing in which two behaviours differ.
 struct Difference {

@@ -14,13 +14,14 @@ pub(crate) mod tests;
 use std::collections::BTreeMap;
 
 use shardstorm_scenarios::{Case, Error, Expectation, Scenario, Schedule, Setup};
-use shardstorm_types::{EngineKind, Probe, Seed};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
-
-use crate::summary::{
+use shardstorm_summary::{
     EachFix, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary, SweepOutput, SweepResult,
     Until,
 };
+use shardstorm_types::{EngineKind, Probe, Seed};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::outcome::unchecked_on;
 use crate::{ProgressListener, Runner, Stopwatch};
 pub use recheck::{Breakdown, Difference, RigFailure};
 pub(crate) use search::Search;
@@ -114,7 +115,8 @@ impl Sweep {
             rules: None,
         };
         let results = self.variants.iter().map(|variant| {
-            let mut result = SweepResult::empty(&variant.scenario, &variant.setup);
+            let unchecked = unchecked_on(variant.scenario.engine());
+            let mut result = SweepResult::empty(&variant.scenario, &variant.setup, unchecked);
             result.until = until.map(|probe| Until { probe, reached: None });
             result.overrides.extend(variant.change.clone());
             result

@@ -5,10 +5,10 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use shardstorm_scenarios::{Schedule, TableId};
+use shardstorm_summary::{ENOUGH_RUNS, Kind, Seeds, Summary, SweepResult};
 use shardstorm_types::{EngineKind, Seed};
 
 use super::Sweep;
-use crate::summary::{ENOUGH_RUNS, Kind, Seeds, Summary, SweepResult};
 use crate::{Outcome, Progress};
 
 pub(super) struct SeedQueue {
@@ -130,7 +130,7 @@ impl WorkGroup {
     fn fold(&self, summary: &mut Summary, finished: &Finished) {
         let Finished { schedule, tables, outcomes, rechecked } = finished;
         for (result, outcome) in summary.results[self.variants.clone()].iter_mut().zip(outcomes) {
-            result.add(schedule, tables, outcome, *rechecked);
+            result.add(schedule, tables, outcome.as_run(), *rechecked);
         }
         for paired in &mut summary.differences {
             paired.add(&outcomes[0].verdict, &outcomes[paired.result].verdict);

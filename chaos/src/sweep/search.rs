@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use shardstorm_scenarios::{Expansion, Schedule};
+use shardstorm_summary::{Summary, SweepOutput};
 
 use super::queue::{Finished, Job, SeedQueue};
 use super::recheck::{RunError, run_variant};
 use super::{RigFailure, Sweep};
-use crate::summary::{Summary, SweepOutput};
 use crate::{ProgressListener, Runner, Stopwatch};
 
 /// Checkpoints are at least this far apart, and take at most this share of the time.

@@ -12,9 +12,9 @@ mod seal;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use shardstorm_chaos::Interrupted;
+pub use shardstorm_summary::Stored;
 
-pub use self::folder::{OutputFolder, Stored, json, read_folder, read_summary, summary_path};
+pub use self::folder::{OutputFolder, json, read_folder, read_summary, summary_path};
 pub use self::guard::{Guard, prepare_folder};
 pub use self::named::{NamedFile, rewrite_case};
 pub use self::seal::{Content, without_seal};
@@ -45,8 +45,6 @@ pub enum FileError {
     Unreadable { file: PathBuf, why: String },
     #[error(transparent)]
     BadFile(#[from] shardstorm_scenarios::Error),
-    #[error(transparent)]
-    Interrupted(#[from] Interrupted),
 }
 
 impl FileError {

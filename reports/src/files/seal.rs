@@ -37,7 +37,7 @@ enum Place {
     LastField,
 }
 
-/// The first release's `import` wrote this one.
+/// The `import` of 88b215a wrote this one.
 const FIRST_SEAL_OF_A_SCENARIO: Seal = Seal {
     place: Place::FirstLine,
     before: "# Written by `shardstorm import`, which replaces it only while it is unedited: ",

@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow;
 
+use shardstorm_summary::{Confirmation, ConfirmedOn, MOST_TRIES, Mismatch};
 use shardstorm_types::EngineKind::{Direct, TurmoilNet};
 use shardstorm_types::Seed;
 
 use super::*;
 use crate::Progress;
-use crate::summary::{Confirmation, ConfirmedOn, MOST_TRIES, Mismatch};
 
 /// On `direct`, seeds 3, 7, 11... have both findings. On `turmoil-net`, no seed has the second, and
 /// only the seeds in `fails` have the first.
@@ -124,5 +124,7 @@ fn a_night_on_turmoil_net_is_a_baseline_for_one_on_direct() {
     let Baseline { new, gone, drift, unmatched, figures, .. } =
         compared.summary.night.unwrap().baseline.unwrap();
     assert_eq!([new.len(), gone.len(), drift.len(), unmatched.len()], [0; 4]);
-    assert!(figures.unwrap().iter().all(|figure| figure.compared.before == figure.compared.now));
+    let figures = figures.unwrap();
+    assert!(!figures.is_empty());
+    assert!(figures.iter().all(|figure| figure.compared.before == figure.compared.now));
 }

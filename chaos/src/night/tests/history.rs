@@ -1,8 +1,9 @@
 //! What a night makes of the nights before it.
 
+use shardstorm_summary::Movement;
+use shardstorm_summary::trend::Trend;
+
 use super::*;
-use crate::summary::Movement;
-use crate::summary::trend::Trend;
 
 fn clean(schedule: &Schedule, behavior: Behavior, recording: Recording) -> Outcome {
     let mut outcome = made_up(schedule, behavior, recording);
@@ -17,7 +18,7 @@ fn on_day(day: u64, runs: u64, simulator: Simulator, baseline: Option<&Summary>)
 
 /// The state of the first signature, the day on which it was first seen, and whether it may be chance.
 fn first_state(summary: &Summary) -> Option<(State, u64, bool)> {
-    let first = summary.night.as_ref()?.states.as_ref()?.first()?;
+    let first = summary.night.as_ref()?.states.first()?;
     Some((first.state, first.first_seen.as_ref()?.number() % 100, first.may_be_chance))
 }
 
@@ -36,7 +37,7 @@ fn a_finding_is_remembered_until_a_night_lacks_it_beyond_chance() {
         let tonight = on_day(day, runs, simulator, last.as_ref());
         assert_eq!(first_state(&tonight), Some(expected), "day {day}");
         assert_eq!(tonight.verdict == SweepVerdict::Fail, expected.0 != State::Gone);
-        assert_eq!(tonight.night.as_ref().unwrap().too_short, Some(runs < 20));
+        assert_eq!(tonight.night.as_ref().unwrap().too_short, runs < 20);
         last = Some(tonight);
     }
 }

@@ -1,11 +1,11 @@
 //! Nights over made-up runs, of which every fourth has two kinds of `released-in-use`.
 
 use shardstorm_scenarios::{Date, Known, Schedule};
+use shardstorm_summary::night::*;
+use shardstorm_summary::{Part, Status, SweepVerdict, merge};
 use shardstorm_types::{Behavior, Cause, Signature};
 
 use super::*;
-use crate::summary::night::*;
-use crate::summary::{Part, Status, SweepVerdict, merge};
 use crate::sweep::tests::{StopAt, made_up, runner, scenario, scope, stored};
 use crate::{Outcome, Recording, Simulator};
 

@@ -1,10 +1,10 @@
-//! The figures that the summaries of earlier releases lack.
+//! The figures that a summary may lack.
 
 use serde_json::{Value, json};
 
 use super::*;
 
-const LATER_FIELDS: [&str; 7] = [
+const OPTIONAL_FIELDS: [&str; 7] = [
     "peak_resident_bytes",
     "outage_ms",
     "drain_ms",
@@ -18,10 +18,10 @@ fn first_result(output: &SweepOutput) -> Value {
     serde_json::to_value(&output.summary.results[0]).unwrap()
 }
 
-fn as_of_an_earlier_release(mut output: SweepOutput) -> SweepOutput {
+fn unmeasured(mut output: SweepOutput) -> SweepOutput {
     for result in &mut output.summary.results {
         let mut json = serde_json::to_value(&*result).unwrap();
-        json.as_object_mut().unwrap().retain(|field, _| !LATER_FIELDS.contains(&field.as_str()));
+        json.as_object_mut().unwrap().retain(|field, _| !OPTIONAL_FIELDS.contains(&field.as_str()));
         *result = serde_json::from_value(json).unwrap();
     }
     output
@@ -30,7 +30,8 @@ fn as_of_an_earlier_release(mut output: SweepOutput) -> SweepOutput {
 #[test]
 fn each_figure_reaches_the_json_under_its_own_name() {
     let json = first_result(&output(&sweep("", 4)));
-    let figures = LATER_FIELDS[..4].iter().map(|&name| [&json[name]["count"], &json[name]["max"]]);
+    let figures =
+        OPTIONAL_FIELDS[..4].iter().map(|&name| [&json[name]["count"], &json[name]["max"]]);
     assert_eq!(figures.collect::<Vec<_>>(), [[4, 2000], [2, 100], [8, 200], [12, 300]]);
     let tasks = json!({ "load": 16, "release": 12, "move_segment": 8, "move_channel": 4 });
     assert_eq!(json["tasks"], tasks);
@@ -49,18 +50,18 @@ fn what_some_runs_did_not_measure_stays_out_of_a_merge_and_of_resumed_work() {
     let assert_left_out = |output: &SweepOutput| {
         let json = first_result(output);
         assert_eq!(json["runs"], 20);
-        assert!(LATER_FIELDS.iter().all(|&field| json.get(field).is_none()), "{json}");
+        assert!(OPTIONAL_FIELDS.iter().all(|&field| json.get(field).is_none()), "{json}");
     };
-    for earlier in 0..2 {
+    for lacking in 0..2 {
         let mut parts = ["1/2", "2/2"].map(|name| part(name, 20));
-        parts[earlier].1 = as_of_an_earlier_release(parts[earlier].1.clone());
+        parts[lacking].1 = unmeasured(parts[lacking].1.clone());
         assert_left_out(&merge(parts.into()).unwrap().output);
     }
     let (sweep, runner) = (sweep("", 20), runner(1, made_up));
     let mut broken = sweep.begin(Origin::default());
     sweep.run(&runner, &mut broken, &StopAt(10)).unwrap();
     let fresh = sweep.begin(Origin::default());
-    let mut resumed = as_of_an_earlier_release(broken).resume(fresh).unwrap();
+    let mut resumed = unmeasured(broken).resume(fresh).unwrap();
     sweep.run(&runner, &mut resumed, &()).unwrap();
     assert_left_out(&resumed);
 }

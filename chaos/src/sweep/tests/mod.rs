@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use shardstorm_oracle::{Metrics, Reads, ShardTime, Tasks, Verdict, Writes};
+use shardstorm_summary::*;
 use shardstorm_types::event::RigEvent;
 use shardstorm_types::{
     Behavior, Check, FaultKind, Finding, Host, Mechanism, Probe, Profile, Record, Seed, Signature,
@@ -21,7 +22,6 @@ use shardstorm_types::{
 use shardstorm_scenarios::Claim;
 
 use super::*;
-use crate::summary::*;
 use crate::{Interrupt, Outcome, Progress, Recording, Simulator, StepFate};
 
 const FILE: &str =
@@ -129,10 +129,9 @@ fn result(sweep: &Sweep) -> SweepResult {
 /// As it is after a trip through a file, without what depends on the machine.
 pub(crate) fn stored(mut output: SweepOutput) -> SweepOutput {
     output.summary.timing = Timing::default();
-    output.summary =
-        serde_json::from_str(&serde_json::to_string(&output.summary).unwrap()).unwrap();
-    assert_eq!(output.summary.inconsistency(), None);
-    output
+    let text = serde_json::to_string(&output.summary.tagged()).unwrap();
+    let Stored::Sweep(summary) = read(&text).unwrap() else { panic!("{text}") };
+    SweepOutput { summary, ..output }
 }
 
 pub(crate) struct StopAt(pub(crate) u64);
@@ -163,7 +162,7 @@ fn runs_are_counted_and_a_finding_keeps_its_lowest_seed() {
 #[test]
 fn the_order_of_runs_and_the_number_of_threads_change_nothing() {
     let Variant { scenario, setup, .. } = sweep("", 100).variants.remove(0);
-    let mut shuffled = SweepResult::empty(&scenario, &setup);
+    let mut shuffled = SweepResult::empty(&scenario, &setup, &[]);
     let mut seeds = (0..100).map(Seed).collect::<Vec<_>>();
     Seed(1).stream("order").shuffle(&mut seeds);
     for seed in seeds {
@@ -171,7 +170,7 @@ fn the_order_of_runs_and_the_number_of_threads_change_nothing() {
         shuffled.add(
             &expansion.schedule,
             &expansion.tables,
-            &made_up(&expansion.schedule, setup.behavior, Recording::Off),
+            made_up(&expansion.schedule, setup.behavior, Recording::Off).as_run(),
             false,
         );
     }
@@ -242,7 +241,9 @@ fn until_stops_at_the_lowest_seed_that_reaches_the_probe() {
     let scope = Scope { until: Some(Probe::Handoff), ..scope(10, 1000) };
     let late: Simulator = |schedule, behavior, recording| {
         let mut outcome = made_up(schedule, behavior, recording);
-        outcome.verdict.probes.extend((schedule.seed.0 >= 30).then_some(Probe::Handoff));
+        if schedule.seed.0 >= 30 {
+            outcome.verdict.probes.insert(Probe::Handoff);
+        }
         outcome
     };
     let summary = run(&sweep_of(Kind::Run, "", &[], scope), late).unwrap();

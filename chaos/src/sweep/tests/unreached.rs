@@ -13,7 +13,9 @@ fn avoiding(schedule: &Schedule, behavior: Behavior, recording: Recording) -> Ou
         probes.extend([Probe::DelegatorAhead, Probe::ReadFailed]);
     } else {
         findings.clear();
-        probes.extend((schedule.seed == Seed(9)).then_some(Probe::DelegatorAhead));
+        if schedule.seed == Seed(9) {
+            probes.insert(Probe::DelegatorAhead);
+        }
     }
     outcome
 }

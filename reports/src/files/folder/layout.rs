@@ -6,9 +6,9 @@ use std::{fs, io};
 
 use serde::Serialize;
 use shardstorm_chaos::Runner;
-use shardstorm_chaos::summary::{CASES_FOLDER, Regression, SweepOutput};
-use shardstorm_planner::PlanSummary;
 use shardstorm_scenarios::controls_terminal;
+use shardstorm_summary::plan::PlanSummary;
+use shardstorm_summary::{CASES_FOLDER, Regression, SweepOutput};
 
 use crate::{hlog, html, junit, markdown, plan};
 

@@ -13,16 +13,19 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use shardstorm_chaos::Runner;
-use shardstorm_chaos::summary::trend::Trend;
-use shardstorm_chaos::summary::{CASES_FOLDER, Regression, Summary, SweepOutput, is_case_path};
-use shardstorm_planner::{PlanOutput, Trials};
+use shardstorm_planner::Trials;
 use shardstorm_scenarios::Case;
+use shardstorm_summary::plan::PlanOutput;
+use shardstorm_summary::trend::Trend;
+use shardstorm_summary::{
+    CASES_FOLDER, Regression, Stored, StoredOutput, SweepOutput, is_case_path,
+};
 
 use self::checksums::Checksums;
 pub use self::layout::json;
 use self::layout::{CHECKSUMS, Files, JUNIT, RENDERED, REPORT, SUCCESSOR, SUMMARY};
 use self::layout::{TREND_TABLE, TRIALS};
-pub use self::read::{Stored, read_folder, read_summary, summary_path};
+pub use self::read::{read_folder, read_summary, summary_path};
 use super::guard::{Ownership, Permit, prepare_folder};
 use super::{FileError, Guard};
 use crate::html;
@@ -43,8 +46,8 @@ impl OutputFolder {
     ///
     /// That result is removed now. If it stayed and this command died, a script would take the
     /// old verdict for the new one.
-    pub fn claim(path: &Path, guard: Guard, runner: &Runner) -> Result<Self, FileError> {
-        let mut folder = Self::open(path, guard, runner)?;
+    pub fn claim(path: &Path, guard: Guard) -> Result<Self, FileError> {
+        let mut folder = Self::open(path, guard)?;
         if path.join(SUCCESSOR).join(SUMMARY).exists() {
             return Err(FileError::Unfinished(path.join(SUCCESSOR)));
         }
@@ -55,8 +58,8 @@ impl OutputFolder {
 
     /// Takes a folder whose result is this command's baseline, and so stays until
     /// [`Self::replace_by`] has a whole one for its place.
-    pub fn claim_later(path: &Path, guard: Guard, runner: &Runner) -> Result<Self, FileError> {
-        let folder = Self::open(path, guard, runner)?;
+    pub fn claim_later(path: &Path, guard: Guard) -> Result<Self, FileError> {
+        let folder = Self::open(path, guard)?;
         folder.check_whole()?;
         Ok(folder)
     }
@@ -67,15 +70,11 @@ impl OutputFolder {
     }
 
     /// Takes a folder to go on with the result that is in it, if there is one.
-    pub fn resume(
-        path: &Path,
-        guard: Guard,
-        runner: &Runner,
-    ) -> Result<(Self, Option<Stored<SweepOutput>>), FileError> {
+    pub fn resume(path: &Path, guard: Guard) -> Result<(Self, Option<StoredOutput>), FileError> {
         if !path.join(SUMMARY).exists() {
-            return Ok((Self::claim(path, guard, runner)?, None));
+            return Ok((Self::claim(path, guard)?, None));
         }
-        let mut folder = Self::open(path, guard, runner)?;
+        let mut folder = Self::open(path, guard)?;
         let stored = read_folder(path)?;
         // The work may replace any of these, and should not fail for that only at its end.
         for name in folder.checksums.names().chain([SUMMARY]) {
@@ -88,7 +87,7 @@ impl OutputFolder {
     /// Writes again what is made from a folder's summary and cases, which it only reads. Returns the
     /// path of the main file, unless the result has none that can be made again.
     pub fn render_again(path: &Path, runner: &Runner) -> Result<Option<PathBuf>, FileError> {
-        let mut folder = Self::open(path, Guard::reading([summary_path(path)]), runner)?;
+        let mut folder = Self::open(path, Guard::reading([summary_path(path)]))?;
         let (files, main) = match read_folder(path)? {
             Stored::Sweep(output) => (layout::rendered_sweep(&output, runner), REPORT),
             Stored::Plan(output) => (layout::rendered_plan(&output.summary), REPORT),
@@ -100,7 +99,7 @@ impl OutputFolder {
     }
 
     /// Makes `parent/0001`, or the number after the highest that is there.
-    pub fn create_under(parent: &Path, guard: Guard, runner: &Runner) -> Result<Self, FileError> {
+    pub fn create_under(parent: &Path, guard: Guard) -> Result<Self, FileError> {
         let unwritable = |source| FileError::unwritable(parent, source);
         fs::create_dir_all(parent).map_err(unwritable)?;
         let mut number = highest_number(parent).unwrap_or(0);
@@ -108,7 +107,7 @@ impl OutputFolder {
             number += 1;
             let path = parent.join(format!("{number:04}"));
             match fs::create_dir(&path) {
-                Ok(()) => return Self::claim(&path, guard, runner),
+                Ok(()) => return Self::claim(&path, guard),
                 // Another command took this number just now.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(unwritable(error)),
@@ -121,15 +120,15 @@ impl OutputFolder {
         Some(parent.join(format!("{:04}", highest_number(parent)?)))
     }
 
-    fn open(path: &Path, guard: Guard, runner: &Runner) -> Result<Self, FileError> {
+    fn open(path: &Path, guard: Guard) -> Result<Self, FileError> {
         prepare_folder(path)?;
         // If the system cannot lock a folder, the work goes on without the lock.
         let lock = File::open(path).ok();
         if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
             return Err(FileError::InUse(path.to_owned()));
         }
-        let (checksums, written) = (Checksums::of(path, runner)?, BTreeMap::new());
-        Ok(Self { path: path.to_owned(), guard, checksums, written, _lock: lock })
+        let checksums = Checksums::of(path)?;
+        Ok(Self { path: path.to_owned(), guard, checksums, written: BTreeMap::new(), _lock: lock })
     }
 
     pub fn path(&self) -> &Path {
@@ -140,7 +139,7 @@ impl OutputFolder {
     pub fn save(&mut self, output: &SweepOutput) -> Result<(), FileError> {
         // They were made from an earlier summary, and would now be wrong.
         self.remove(&RENDERED)?;
-        self.save_result(&output.cases, json(&output.summary))
+        self.save_result(&output.cases, json(&output.summary.tagged()))
     }
 
     /// Returns the path of the report. `runner` runs each case again for its timeline.
@@ -166,7 +165,7 @@ impl OutputFolder {
 
     /// Returns the path of the report.
     pub fn save_plan(&mut self, output: &PlanOutput) -> Result<PathBuf, FileError> {
-        self.save_result(&output.cases, json(&output.summary))?;
+        self.save_result(&output.cases, json(&output.summary.tagged()))?;
         self.write(layout::rendered_plan(&output.summary))?;
         if !output.summary.partial {
             self.remove(&[TRIALS])?;
@@ -187,7 +186,7 @@ impl OutputFolder {
     /// Returns the path of the report.
     pub fn save_trend(&mut self, trend: &Trend) -> Result<PathBuf, FileError> {
         self.write(vec![
-            (SUMMARY.to_owned(), json(&trend.summary).into()),
+            (SUMMARY.to_owned(), json(&trend.summary.tagged()).into()),
             (TREND_TABLE.to_owned(), crate::trend::csv(trend)),
             (REPORT.to_owned(), html::trend::report(trend).into()),
         ])?;
@@ -196,7 +195,7 @@ impl OutputFolder {
 
     /// Returns the path of the JUnit file.
     pub fn save_regression(&mut self, regression: &Regression) -> Result<PathBuf, FileError> {
-        let summary = vec![(SUMMARY.to_owned(), json(regression).into())];
+        let summary = vec![(SUMMARY.to_owned(), json(&regression.tagged()).into())];
         self.write([summary, layout::rendered_regression(regression)].concat())?;
         Ok(self.path.join(JUNIT))
     }
@@ -298,7 +297,7 @@ impl OutputFolder {
 }
 
 /// The output folder whose result has this case, the case's name in it, and that result.
-fn result_with(case: &Path) -> Option<(PathBuf, String, Stored<Summary>)> {
+fn result_with(case: &Path) -> Option<(PathBuf, String, Stored)> {
     let case = case.canonicalize().ok()?;
     let folder = case.parent()?.parent()?;
     let name = case.strip_prefix(folder).ok()?.to_str().filter(|name| is_case_path(name))?;
@@ -311,12 +310,12 @@ pub(super) fn holds_unfinished_case(path: &Path) -> bool {
 }
 
 /// `None` for a file that is not one of a result's cases.
-pub(super) fn ownership_of_case(path: &Path, runner: &Runner) -> Option<Ownership> {
+pub(super) fn ownership_of_case(path: &Path) -> Option<Ownership> {
     let (folder, name, stored) = result_with(path)?;
     if stored.is_partial() {
         return Some(Ownership::Unfinished);
     }
-    Checksums::of(&folder, runner).ok()?.ownership(&folder, &name).ok()
+    Checksums::of(&folder).ok()?.ownership(&folder, &name).ok()
 }
 
 fn highest_number(parent: &Path) -> Option<u64> {

@@ -4,7 +4,7 @@ use super::*;
 use crate::fixture::{clean, summary};
 
 fn claim(path: &Path) -> Result<OutputFolder, FileError> {
-    OutputFolder::claim(path, Guard::default(), &Runner::new(None))
+    OutputFolder::claim(path, Guard::default())
 }
 
 fn output(partial: bool) -> SweepOutput {
@@ -32,7 +32,7 @@ fn a_finished_result_gives_way_before_the_work_starts() {
 fn unfinished_work_can_only_be_resumed() {
     let place = with_result(true);
     assert!(matches!(claim(place.path()), Err(FileError::Unfinished(_))));
-    let resumed = OutputFolder::resume(place.path(), Guard::default(), &Runner::new(None));
+    let resumed = OutputFolder::resume(place.path(), Guard::default());
     assert!(resumed.unwrap().1.is_some());
 }
 
@@ -88,7 +88,7 @@ fn json_spells_out_what_could_steer_a_terminal_and_reads_back_the_same() {
 fn new_folders_count_on_from_the_highest() {
     let parent = tempfile::tempdir().unwrap();
     fs::create_dir(parent.path().join("0041")).unwrap();
-    let folder = OutputFolder::create_under(parent.path(), Guard::default(), &Runner::new(None));
+    let folder = OutputFolder::create_under(parent.path(), Guard::default());
     let path = folder.unwrap().path;
     assert_eq!(path, parent.path().join("0042"));
     assert_eq!(OutputFolder::newest_under(parent.path()), Some(path));

@@ -1,0 +1,142 @@
+//! Where each finding of a night stands, given the nights before it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use shardstorm_scenarios::Date;
+use shardstorm_types::Signature;
+use strum::{Display, EnumIter};
+
+use crate::{ENOUGH_RUNS, Status, Summary, SweepResult};
+
+/// An expected finding has none of these.
+#[derive(
+    Clone, Copy, Debug, Display, EnumIter, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    #[strum(serialize = "first seen tonight")]
+    FirstSeen,
+    #[strum(serialize = "still failing")]
+    StillFailing,
+    #[strum(serialize = "known")]
+    Known,
+    #[strum(serialize = "gone")]
+    Gone,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FindingState {
+    pub signature: Signature,
+    pub state: State,
+    /// Tonight's runs that have it.
+    pub runs: u64,
+    /// `None` if the date is not known.
+    pub first_seen: Option<Date>,
+    /// Whether a finding that is gone was rare enough to be absent by chance.
+    pub may_be_chance: bool,
+}
+
+/// A finding of an earlier night.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Earlier {
+    pub signature: Signature,
+    pub first_seen: Option<Date>,
+    /// Tonight's results whose counterparts had it. There are none if the baseline only remembered it.
+    pub results: Vec<usize>,
+}
+
+/// What tonight inherits from the baseline. A rare finding skips nights, so it is remembered until
+/// one lacks it beyond chance. `pairs` has each of tonight's results, by index, with its counterpart.
+pub(super) fn remembered(baseline: &Summary, pairs: &[(usize, &SweepResult)]) -> Vec<Earlier> {
+    let states = baseline.finding_states();
+    let is_cured = |signature| {
+        states
+            .iter()
+            .any(|s| s.signature == signature && s.state == State::Gone && !s.may_be_chance)
+    };
+    let older =
+        baseline.night.iter().flat_map(|night| &night.baseline).flat_map(|own| &own.earlier);
+    let mut first_seen: BTreeMap<_, _> = older
+        .filter(|seen| !is_cured(seen.signature))
+        .map(|seen| (seen.signature, seen.first_seen.clone()))
+        .collect();
+    let findings = baseline.results.iter().flat_map(|result| &result.findings);
+    for finding in findings.filter(|finding| finding.status != Status::Expected) {
+        first_seen.entry(finding.signature).or_insert_with(|| baseline.date().cloned());
+    }
+    let all = first_seen.into_iter().map(|(signature, first_seen)| {
+        let had = pairs.iter().filter(|(_, before)| {
+            before.finding(signature).is_some_and(|found| found.status != Status::Expected)
+        });
+        Earlier { signature, first_seen, results: had.map(|&(index, _)| index).collect() }
+    });
+    all.collect()
+}
+
+impl Summary {
+    /// Only a night has one.
+    pub fn date(&self) -> Option<&Date> {
+        self.request.rules.as_ref().map(|rules| &rules.date)
+    }
+
+    /// In the order of the states. Only a night has any.
+    pub fn finding_states(&self) -> Vec<FindingState> {
+        let Some(night) = &self.night else { return Vec::new() };
+        let earlier =
+            night.baseline.as_ref().map(|baseline| baseline.earlier.clone()).unwrap_or_default();
+        let present = night.groups.iter().filter(|group| group.status != Status::Expected);
+        let mut states: Vec<_> = present
+            .map(|group| {
+                let before = earlier.iter().find(|seen| seen.signature == group.signature);
+                let state = match (group.status, before) {
+                    (Status::Known, _) => State::Known,
+                    (_, Some(_)) => State::StillFailing,
+                    (_, None) => State::FirstSeen,
+                };
+                let first_seen =
+                    before.map_or(self.date().cloned(), |seen| seen.first_seen.clone());
+                FindingState {
+                    signature: group.signature,
+                    state,
+                    runs: group.runs,
+                    first_seen,
+                    may_be_chance: false,
+                }
+            })
+            .collect();
+        for Earlier { signature, first_seen, results } in earlier {
+            let gone = night.baseline.iter().flat_map(|baseline| &baseline.gone);
+            let gone: Vec<_> =
+                gone.filter(|c| c.signature == signature && results.contains(&c.result)).collect();
+            if !gone.is_empty() && !states.iter().any(|state| state.signature == signature) {
+                let may_be_chance = !gone.iter().any(|change| change.beyond_chance);
+                states.push(FindingState {
+                    signature,
+                    state: State::Gone,
+                    runs: 0,
+                    first_seen,
+                    may_be_chance,
+                });
+            }
+        }
+        states.sort_by_key(|finding| finding.state);
+        states
+    }
+
+    /// Fills in the night's `states` and `too_short`.
+    pub(crate) fn derive_states(&mut self) {
+        let states = self.finding_states();
+        let too_short = !self.short_results().is_empty();
+        if let Some(night) = &mut self.night {
+            night.states = states;
+            night.too_short = too_short;
+        }
+    }
+
+    /// The indexes of a night's results that have too few runs to prove anything.
+    pub fn short_results(&self) -> Vec<usize> {
+        let all = self.results.iter().enumerate().filter(|_| self.night.is_some());
+        all.filter(|(_, result)| result.runs < ENOUGH_RUNS).map(|(index, _)| index).collect()
+    }
+}
