@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
@@ -42,6 +42,15 @@ fn with_edit(dir: &TestDir, file: &str, check: impl FnOnce()) {
     dir.write(file, &format!("{text}# Keep this.\n"));
     check();
     dir.write(file, &text);
+}
+
+/// Runs `check` while the file has the time of an edit that was made ten minutes later.
+fn with_later_time(dir: &TestDir, file: &str, check: impl FnOnce()) {
+    let file = File::options().write(true).open(dir.path().join(file)).unwrap();
+    let written = file.metadata().unwrap().modified().unwrap();
+    file.set_modified(written + Duration::from_secs(600)).unwrap();
+    check();
+    file.set_modified(written).unwrap();
 }
 
 #[test]
@@ -204,19 +213,48 @@ fn a_result_with_any_edited_file_stays_whole() {
     assert!(!dir.path().join(case).exists());
 }
 
+/// Checks each file of these folders, which have no checksums, and then replaces the folders.
+fn assert_give_way_unless_edited(release: &str, folders: &[&str]) {
+    for folder in folders {
+        let dir = TestDir::new();
+        dir.copy_fixtures(release);
+        let line = format!("{HEALTHY} --out {folder}");
+        let files: Vec<_> =
+            dir.files().into_keys().filter(|path| path.starts_with(folder)).collect();
+        assert!(files.len() > 1, "{folder}");
+        // On a busy machine, these checks could take long enough to look like an edit's delay.
+        let reset_times = || {
+            for file in &files {
+                let file = File::options().write(true).open(dir.path().join(file)).unwrap();
+                file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+            }
+        };
+        for file in files.iter().map(|path| path.to_str().unwrap()) {
+            // Its shape alone gives an added line away, and its time alone a changed value.
+            with_edit(&dir, file, || {
+                reset_times();
+                assert_refused(&dir, &line, file);
+            });
+            reset_times();
+            with_later_time(&dir, file, || assert_refused(&dir, &line, file));
+        }
+        let notes = format!("{folder}/notes.txt");
+        dir.write(&notes, "Mine.");
+        assert_refused(&dir, &line, &notes);
+        fs::remove_file(dir.path().join(notes)).unwrap();
+        dir.run(&line, 0);
+    }
+}
+
 #[test]
 fn the_last_releases_results_give_way_unless_they_are_edited() {
+    assert_give_way_unless_edited("78caeb3", &["sweep", "night", "plan", "regression", "trend"]);
     let dir = TestDir::new();
     dir.copy_fixtures("78caeb3");
+    let notes = "night/summary.md";
+    with_edit(&dir, notes, || assert_refused(&dir, "report night", notes));
     let case = first_case(&dir, "sweep");
-    for file in
-        [&case, "sweep/summary.md", "sweep/report.html", "plan/user.yaml", "regression/junit.xml"]
-    {
-        let line = format!("{HEALTHY} --out {}", file.split('/').next().unwrap());
-        with_edit(&dir, file, || assert_refused(&dir, &line, file));
-    }
     for (file, old, new) in [
-        (case.as_str(), "nodes = 2", "nodes = 3"),
         (case.as_str(), "\"open\"", "\"fixed\""),
         ("sweep/summary.json", "\"verdict\"", "\"ticket\": 7, \"verdict\""),
     ] {
@@ -225,27 +263,17 @@ fn the_last_releases_results_give_way_unless_they_are_edited() {
         assert_refused(&dir, &format!("{HEALTHY} --out sweep"), file);
         dir.write(file, &text);
     }
-    with_edit(&dir, &case, || {
-        let notes = "sweep/summary.md";
-        with_edit(&dir, notes, || assert_refused(&dir, "report sweep", notes));
-    });
-    for folder in ["sweep", "plan", "regression"] {
-        dir.run(&format!("{HEALTHY} --out {folder}"), 0);
-    }
 }
 
 #[test]
 fn the_first_releases_files_give_way_unless_they_are_edited() {
+    assert_give_way_unless_edited("format-1", &["next-night"]);
     let dir = TestDir::new();
     dir.copy_fixtures("format-1");
+    // These two folders have only their summaries and cases.
     let (case, line) = (first_case(&dir, "night"), format!("{HEALTHY} --out night"));
     with_edit(&dir, &case, || assert_refused(&dir, &line, &case));
-    // This build runs these cases differently, so only its time gives away an edited value.
-    let file = File::options().write(true).open(dir.path().join(&case)).unwrap();
-    let written = file.metadata().unwrap().modified().unwrap();
-    file.set_modified(written + Duration::from_secs(60)).unwrap();
-    assert_refused(&dir, &line, &case);
-    file.set_modified(written).unwrap();
+    with_later_time(&dir, &case, || assert_refused(&dir, &line, &case));
     dir.run(&line, 0);
     dir.run(&format!("{HEALTHY} --out plan"), 0);
     dir.run(&format!("{INIT} -o imported.toml"), 0);

@@ -6,7 +6,6 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use shardstorm_chaos::Runner;
 use shardstorm_scenarios::{Case, CaseFile, FileKind, read_text};
 
 use super::guard::{FileId, Ownership, Permit, prepare_folder};
@@ -17,18 +16,12 @@ pub struct NamedFile<'a> {
     path: &'a Path,
     content: Content,
     guard: &'a Guard,
-    runner: &'a Runner,
 }
 
 impl<'a> NamedFile<'a> {
     /// Call it before the work, so that a refusal comes at once.
-    pub fn claim(
-        path: &'a Path,
-        content: Content,
-        guard: &'a Guard,
-        runner: &'a Runner,
-    ) -> Result<Self, FileError> {
-        let file = Self { path, content, guard, runner };
+    pub fn claim(path: &'a Path, content: Content, guard: &'a Guard) -> Result<Self, FileError> {
+        let file = Self { path, content, guard };
         if !is_stream(path) {
             let _ = file.permit()?;
             // A missing folder is made only with the file, since the command may yet be refused.
@@ -70,8 +63,8 @@ impl<'a> NamedFile<'a> {
                 Ok(found) if found.len() == 0 => return Ok(Ownership::Ours),
                 Ok(_) => {}
             }
-            let in_a_result = (self.content == Content::Case)
-                .then(|| folder::ownership_of_case(self.path, self.runner));
+            let in_a_result =
+                (self.content == Content::Case).then(|| folder::ownership_of_case(self.path));
             in_a_result.flatten().map_or_else(|| self.content.ownership_of(self.path), Ok)
         })
     }

@@ -6,7 +6,6 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use shardstorm_chaos::Runner;
 
 use super::layout::CHECKSUMS;
 use super::unlisted;
@@ -26,7 +25,7 @@ pub(super) struct Checksums {
 
 impl Checksums {
     /// A folder without the list gets one of the files that can be shown to be unedited.
-    pub(super) fn of(folder: &Path, runner: &Runner) -> Result<Self, FileError> {
+    pub(super) fn of(folder: &Path) -> Result<Self, FileError> {
         let path = folder.join(CHECKSUMS);
         match fs::read(&path) {
             Ok(bytes) => match serde_json::from_slice::<Self>(&bytes) {
@@ -35,7 +34,7 @@ impl Checksums {
             },
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let mut list = Self { format: FORMAT, files: BTreeMap::new() };
-                for (name, is_unedited) in unlisted::files(folder, runner)? {
+                for (name, is_unedited) in unlisted::files(folder) {
                     let own = is_unedited.then(|| checksum(File::open(folder.join(&name))?));
                     list.files.insert(name, own.and_then(Result::ok).into_iter().collect());
                 }
