@@ -74,7 +74,6 @@ impl From<FileError> for Failure {
         match error {
             FileError::BadFile(error) => error.into(),
             FileError::Unwritable { .. } => Self::new(Exit::RigFailed, error),
-            FileError::Interrupted(interrupted) => interrupted.into(),
             _ => Self::new(Exit::BadInput, error),
         }
     }

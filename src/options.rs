@@ -115,10 +115,10 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub(crate) fn claim(&self, guard: Guard, runner: &Runner) -> Result<OutputFolder, Failure> {
+    pub(crate) fn claim(&self, guard: Guard) -> Result<OutputFolder, Failure> {
         Ok(match &self.out {
-            Some(path) => OutputFolder::claim(path, guard, runner)?,
-            None => OutputFolder::create_under(Path::new(DEFAULT_PARENT), guard, runner)?,
+            Some(path) => OutputFolder::claim(path, guard)?,
+            None => OutputFolder::create_under(Path::new(DEFAULT_PARENT), guard)?,
         })
     }
 

@@ -33,12 +33,11 @@ fn open(
     output: &Output,
     resumes: bool,
     guard: Guard,
-    runner: &Runner,
 ) -> Result<(OutputFolder, Trials), Failure> {
     let Some(path) = output.folder_to_resume().filter(|_| resumes) else {
-        return Ok((output.claim(guard, runner)?, Trials::default()));
+        return Ok((output.claim(guard)?, Trials::default()));
     };
-    match OutputFolder::resume(&path, guard, runner)? {
+    match OutputFolder::resume(&path, guard)? {
         (folder, None) => Ok((folder, Trials::default())),
         (folder, Some(Stored::Plan(stored))) if stored.summary.question == asked.question => {
             let trials = folder.saved_trials()?;
@@ -68,7 +67,7 @@ pub(crate) fn run(
         Ok(()) | Err(PlanError::Interrupted(_)) => {}
         Err(refusal) => return Err(refusal.into()),
     }
-    let (mut folder, trials) = open(&estimate.summary, output, resumes, guard, runner)?;
+    let (mut folder, trials) = open(&estimate.summary, output, resumes, guard)?;
     let mut unfinished = estimate.clone();
     unfinished.summary.partial = true;
     folder.save_plan(&unfinished)?;
@@ -90,7 +89,8 @@ pub(crate) fn deliver(
     output: &Output,
 ) -> Result<Exit, Failure> {
     let (saved, summary) = (folder.save_plan(planned), &planned.summary);
-    let text = if output.json { json(summary) } else { terminal::plan_conclusion(summary) };
+    let text =
+        if output.json { json(&summary.tagged()) } else { terminal::plan_conclusion(summary) };
     console::print_styled(&text)?;
     console::wrote(&saved?);
     Ok(unless_interrupted(summary.verdict.into()))

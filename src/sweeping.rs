@@ -44,27 +44,22 @@ impl SweepFolder {
         resumes: bool,
         guard: Guard,
         baseline: Option<&Path>,
-        runner: &Runner,
     ) -> Result<Self, Failure> {
         let path = if resumes { output.folder_to_resume() } else { output.out.clone() };
         let Some(mut path) = path else {
-            return Ok(Self {
-                folder: output.claim(guard, runner)?,
-                of_baseline: None,
-                stored: None,
-            });
+            return Ok(Self { folder: output.claim(guard)?, of_baseline: None, stored: None });
         };
         let (mut guard, mut of_baseline) = (guard, None);
         let successor = OutputFolder::successor_of(&path);
         if !baseline.is_some_and(|baseline| is_same_folder(baseline, &path)) {
             guard = guard.and(baseline.map(summary_path));
         } else if !resumes || successor.exists() {
-            of_baseline = Some(OutputFolder::claim_later(&path, guard.clone(), runner)?);
+            of_baseline = Some(OutputFolder::claim_later(&path, guard.clone())?);
             path = successor;
         }
         let (folder, stored) = match resumes {
-            true => OutputFolder::resume(&path, guard, runner)?,
-            false => (OutputFolder::claim(&path, guard, runner)?, None),
+            true => OutputFolder::resume(&path, guard)?,
+            false => (OutputFolder::claim(&path, guard)?, None),
         };
         let stored = stored.map(|stored| of_sweep(stored, &path)).transpose()?;
         Ok(Self { folder, of_baseline, stored })
@@ -144,7 +139,7 @@ pub(crate) fn run_sweep(
     runner: Runner,
 ) -> Result<Exit, Failure> {
     let guard = Guard::reading(scenario.file());
-    SweepFolder::open(&options.output, options.resume, guard, None, &runner)?.run(
+    SweepFolder::open(&options.output, options.resume, guard, None)?.run(
         sweep.begin(origin()),
         options,
         runner,
@@ -174,7 +169,7 @@ impl ProgressListener for Checkpointer {
 
 fn print(summary: &Summary, as_json: bool, folder: Option<&Path>) -> Result<(), Failure> {
     match as_json {
-        true => console::print(&json(summary)),
+        true => console::print(&json(&summary.tagged())),
         false => console::print_styled(&terminal::summary(summary, folder)),
     }
 }
@@ -187,7 +182,7 @@ pub(crate) fn exit_of(summary: &Summary) -> Exit {
     })
 }
 
-pub(crate) fn of_sweep<T>(stored: Stored<T>, path: &Path) -> Result<T, Failure> {
+pub(crate) fn of_sweep<S, P>(stored: Stored<S, P>, path: &Path) -> Result<S, Failure> {
     match stored {
         Stored::Sweep(sweep) => Ok(sweep),
         Stored::Regression(_) | Stored::Plan(_) | Stored::Trend(_) => {

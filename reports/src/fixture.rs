@@ -73,7 +73,6 @@ pub(crate) fn churning(profile: &str) -> SweepResult {
 pub(crate) fn summary(results: Vec<SweepResult>) -> Summary {
     let passed = results.last().unwrap().failed_runs == 0;
     Summary {
-        format: 1,
         version: "0.1.0".to_owned(),
         verdict: if passed { SweepVerdict::Pass } else { SweepVerdict::Fail },
         partial: false,

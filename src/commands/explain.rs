@@ -64,7 +64,7 @@ impl Explain {
             return Err(Failure::new(Exit::BadInput, format!("`{}` {why}", path.display())));
         }
         let (guard, runner) = (Guard::reading(file.path()), self.run.jobs.start_runner()?);
-        let claim = |path, content| NamedFile::claim(path, content, &guard, &runner);
+        let claim = |path, content| NamedFile::claim(path, content, &guard);
         let output =
             self.output.as_deref().map(|path| claim(path, self.format.content())).transpose()?;
         let image = image.as_deref().map(|path| claim(path, Content::Timeline)).transpose()?;

@@ -2,7 +2,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use shardstorm_chaos::Runner;
 use shardstorm_import::{Options, import};
 use shardstorm_reports::{Content, Guard, NamedFile};
 use shardstorm_scenarios::{Scenario, printable};
@@ -49,7 +48,7 @@ impl Import {
         let imported = import(&self.paths, &base, &options)?;
         let used = imported.files.iter().filter(|(_, kinds)| kinds.is_some());
         let guard = Guard::reading(used.map(|(file, _)| file)).and(base.file());
-        NamedFile::claim(&self.output, Content::Scenario, &guard, &Runner::new(None))?
+        NamedFile::claim(&self.output, Content::Scenario, &guard)?
             .write(|out| out.write_all(imported.text.as_bytes()))?;
         let files = imported.files.iter().map(|(file, kinds)| {
             let kinds = kinds.as_deref().unwrap_or("not recognised, and left out");

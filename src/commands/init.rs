@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use shardstorm_chaos::Runner;
 use shardstorm_import::init;
 use shardstorm_reports::{Content, Guard, NamedFile};
 use shardstorm_scenarios::printable;
@@ -32,7 +31,7 @@ impl Init {
         let ((data, nodes), memory) =
             data.zip(fleet.nodes).zip(fleet.memory).expect("these options are required");
         let text = init(&data, nodes, memory, fleet.cpus)?;
-        NamedFile::claim(&self.output, Content::Scenario, &Guard::default(), &Runner::new(None))?
+        NamedFile::claim(&self.output, Content::Scenario, &Guard::default())?
             .write(|out| out.write_all(text.as_bytes()))?;
         let next = format!(
             "Check what it marks as assumed, and then: shardstorm plan {}",

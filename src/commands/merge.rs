@@ -51,7 +51,7 @@ impl Merge {
             return Err(partial("the result would be partial, and the baseline stays"));
         }
         let runner = self.jobs.start_runner()?;
-        let folder = SweepFolder::open(&self.output, false, guard, baseline, &runner)?;
+        let folder = SweepFolder::open(&self.output, false, guard, baseline)?;
         match folder.deliver(&output, self.output.json, &runner)? {
             exit if gaps.is_empty() || exit == Exit::Interrupted => Ok(exit),
             _ => Err(partial("the result is partial")),

@@ -98,13 +98,8 @@ impl Nightly {
             .and(cases.iter().filter_map(CaseFile::path))
             .and(&night.known);
         let runner = options.run.jobs.start_runner()?;
-        let place = SweepFolder::open(
-            &options.output,
-            options.resume,
-            guard,
-            night.baseline.as_deref(),
-            &runner,
-        )?;
+        let place =
+            SweepFolder::open(&options.output, options.resume, guard, night.baseline.as_deref())?;
         let first =
             place.stored.as_ref().map_or(todays, |stored| stored.summary.request.seeds.first);
         let nightly = plan(first)?;

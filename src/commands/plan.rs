@@ -121,7 +121,7 @@ impl Plan {
         let (guard, output) =
             (Guard::reading(request.scenario.file()).and(&self.shapes), &self.output);
         match self.estimate {
-            true => planning::deliver(&mut output.claim(guard, &runner)?, &estimate, output),
+            true => planning::deliver(&mut output.claim(guard)?, &estimate, output),
             false => planning::run(&request, estimate, &runner, output, self.resume, guard),
         }
     }

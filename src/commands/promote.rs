@@ -62,7 +62,7 @@ impl Promote {
             );
         }
         let (guard, source) = (Guard::reading(file.path()), without_seal(file.text()));
-        let output = NamedFile::claim(&path, Content::Case, &guard, &runner)?;
+        let output = NamedFile::claim(&path, Content::Case, &guard)?;
         if has_comments(source) {
             output.write_as_the_users(&filed.case.with_comments_of(source))?;
         } else {

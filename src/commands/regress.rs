@@ -41,7 +41,7 @@ impl Regress {
         files.iter().try_for_each(|file| real_milvus::refuse(file.case().schedule.engine))?;
         let guard = Guard::reading(files.iter().filter_map(CaseFile::path));
         let runner = self.run.jobs.start_runner()?;
-        let mut folder = self.output.claim(guard, &runner)?;
+        let mut folder = self.output.claim(guard)?;
         let bar = Bar::start(None);
         let total = files.len();
         let mut reports =
@@ -62,8 +62,11 @@ impl Regress {
         drop(bar);
         let regression = Regression::of(reports, is_interrupted());
         let saved = folder.save_regression(&regression);
-        let text =
-            if self.output.json { json(&regression) } else { terminal::regression(&regression) };
+        let text = if self.output.json {
+            json(&regression.tagged())
+        } else {
+            terminal::regression(&regression)
+        };
         console::print_styled(&text)?;
         console::wrote(&saved?);
         Ok(match regression.verdict.into() {

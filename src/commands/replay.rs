@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 use shardstorm_chaos::cases::{Comparison, replay};
-use shardstorm_chaos::summary::Summary;
+use shardstorm_chaos::summary::Tagged;
 use shardstorm_chaos::sweep::{Breakdown, RigFailure};
 use shardstorm_chaos::{Interrupt, Recording};
 use shardstorm_reports::{Content, Guard, NamedFile, OutputFolder, TraceFormat, json, terminal};
@@ -46,9 +46,9 @@ pub(crate) struct Replay {
 }
 
 #[derive(Serialize)]
-struct Printed<'a> {
+struct Printed {
     #[serde(flatten)]
-    summary: &'a Summary,
+    summary: Tagged,
     replay: Comparison,
 }
 
@@ -85,10 +85,9 @@ impl Replay {
         let guard = Guard::reading(file.path());
         // The folder comes second, since claiming it removes what it holds.
         let trace = self.trace.as_deref();
-        let trace = trace.map(|path| NamedFile::claim(path, Content::Trace, &guard, &runner));
+        let trace = trace.map(|path| NamedFile::claim(path, Content::Trace, &guard));
         let trace = trace.transpose()?.map(|file| (TraceFormat::of(file.path()), file));
-        let folder =
-            self.out.as_deref().map(|out| OutputFolder::claim(out, guard.clone(), &runner));
+        let folder = self.out.as_deref().map(|out| OutputFolder::claim(out, guard.clone()));
         let mut folder = folder.transpose()?;
         let needs_events = folder.is_some() && !case.schedule.engine.is_deterministic();
         let plain = if needs_events { Recording::On } else { Recording::Off };
@@ -100,7 +99,10 @@ impl Replay {
         }
         let summary = &replay.output.summary;
         if self.json {
-            console::print(&json(&Printed { summary, replay: replay.comparison }))?;
+            console::print(&json(&Printed {
+                summary: summary.tagged(),
+                replay: replay.comparison,
+            }))?;
         } else {
             console::print_styled(&terminal::replay(&case, &replay, self.out.as_deref()))?;
         }

@@ -27,15 +27,15 @@ impl Report {
         // The result is printed first, since the folder may be one that cannot be written to.
         let stored = read_folder(&self.folder)?;
         console::print_styled(&match (&stored, self.json) {
-            (Stored::Sweep(output), true) => json(&output.summary),
+            (Stored::Sweep(output), true) => json(&output.summary.tagged()),
             (Stored::Sweep(output), false) => {
                 terminal::summary(&output.summary, Some(&self.folder))
             }
-            (Stored::Regression(regression), true) => json(regression),
+            (Stored::Regression(regression), true) => json(&regression.tagged()),
             (Stored::Regression(regression), false) => terminal::regression(regression),
-            (Stored::Plan(output), true) => json(&output.summary),
+            (Stored::Plan(output), true) => json(&output.summary.tagged()),
             (Stored::Plan(output), false) => terminal::plan(&output.summary),
-            (Stored::Trend(trend), true) => json(trend),
+            (Stored::Trend(trend), true) => json(&trend.tagged()),
             (Stored::Trend(trend), false) => terminal::trend(trend),
         })?;
         if matches!(stored, Stored::Trend(_)) {

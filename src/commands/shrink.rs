@@ -34,7 +34,7 @@ impl Shrink {
         case.claim = self.keep.map_or(case.claim, |probe| case.claim.keeping(probe));
         let path = self.output.unwrap_or_else(|| Path::new(file.name()).with_extension("min.toml"));
         let (guard, runner) = (Guard::reading(file.path()), self.run.jobs.start_runner()?);
-        let output = NamedFile::claim(&path, Content::Case, &guard, &runner)?;
+        let output = NamedFile::claim(&path, Content::Case, &guard)?;
         let bar = Bar::start(None);
         let watch = |progress| bar.show(Progress::Shrinking(case.claim, progress));
         let small = shrink(&runner, &case, watch)?;

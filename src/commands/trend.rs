@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use shardstorm_chaos::Runner;
 use shardstorm_chaos::summary::trend;
 use shardstorm_reports::{Guard, json, read_summary, summary_path, terminal};
 
@@ -45,9 +44,9 @@ impl Trend {
             Ok((date, summary))
         })?;
         let guard = Guard::reading(self.nights.iter().map(|night| summary_path(Path::new(night))));
-        let mut folder = self.output.claim(guard, &Runner::new(None))?;
+        let mut folder = self.output.claim(guard)?;
         match self.output.json {
-            true => console::print(&json(&trend.summary))?,
+            true => console::print(&json(&trend.summary.tagged()))?,
             false => console::print_styled(&terminal::trend(&trend.summary))?,
         }
         console::wrote(&folder.save_trend(&trend)?);

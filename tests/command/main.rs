@@ -6,6 +6,7 @@ mod empty_passes;
 mod engines;
 mod expectations;
 mod explanations;
+mod formats;
 mod lost_files;
 mod manual;
 mod nights;

@@ -88,7 +88,7 @@ fn a_night_checks_the_built_in_cases_unless_they_are_checked_already() {
     let mut summary = dir.json(&format!("{line} --skip-built-in-cases"), 0);
     assert_eq!(summary["night"]["cases"], json!([]));
     // A resumed night keeps stored reports only if they are of exactly its own cases.
-    let report = |file: &CaseFile| json!({"case": file.name(), "seed": 0, "result": "ok", "detail": "stored", "warnings": []});
+    let report = |file: &CaseFile| json!({"case": file.name(), "built_in": true, "seed": 0, "result": "ok", "detail": "stored", "warnings": []});
     summary["night"]["cases"] = CaseFile::built_in().unwrap().iter().map(report).collect();
     // It goes into a new folder, since one with an edited summary is not resumed.
     std::fs::remove_dir_all(dir.path().join("out")).unwrap();

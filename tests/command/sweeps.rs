@@ -290,7 +290,7 @@ fn a_report_is_rendered_again_from_the_summary_and_the_cases_alone() {
     assert_eq!(dir.read("out/report.html"), report);
     for (damaged, message) in [
         (summary[..summary.len() / 2].to_owned(), "is cut short"),
-        (summary.replace("\"format\": 1", "\"format\": 2"), "use a newer shardstorm"),
+        (summary.replace("\"format\": 2", "\"format\": 3"), "use a newer shardstorm"),
         (summary.replace("\"cases/", "\"cases/../"), "outside `cases/`"),
         (
             summary.replace("\"censored\": 0", &format!("\"censored\": {}", u64::MAX)),

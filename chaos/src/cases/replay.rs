@@ -8,6 +8,7 @@ use shardstorm_types::EngineKind;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Controls, is_clean, is_stale, shows, unreached};
+use crate::outcome::unchecked_on;
 use crate::summary::{
     CASES_FOLDER, CleanRun, CureCheck, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary,
     SweepOutput, SweepResult, Timing,
@@ -81,8 +82,10 @@ pub fn replay(
         let failing = runner.run(saved.schedule.clone(), &saved.setup)?;
         missed = unreached(saved, Some(&failing), (&case.setup, &outcome));
     }
-    let mut result = SweepResult::named(&case.scenario, case.schedule.engine, &case.setup, changes);
-    result.add_run(&case.schedule, &outcome);
+    let engine = case.schedule.engine;
+    let mut result =
+        SweepResult::named(&case.scenario, engine, &case.setup, changes, unchecked_on(engine));
+    result.add_run(&case.schedule, outcome.as_run());
     let sources = [(case.scenario.clone(), file.name().to_owned())].into();
     let summary = Summary::new(origin, sources, request_of(case), vec![result]);
     let unreached = Some(missed.into_iter().collect());

@@ -21,7 +21,6 @@ use crate::command::command_line;
 use crate::evidence;
 use crate::wording::{self, Headline, Tone, warnings};
 pub(crate) use chart::timeline_file;
-pub(crate) use story::{INTERRUPTED, NOT_REPEATABLE};
 
 /// Even if a user's text got through unescaped, it could not run or fetch anything.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
