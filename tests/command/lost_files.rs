@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
@@ -242,7 +243,15 @@ fn assert_give_way_unless_edited(release: &str, folders: &[&str]) {
         dir.write(&notes, "Mine.");
         assert_refused(&dir, &line, &notes);
         fs::remove_file(dir.path().join(notes)).unwrap();
+        // An edit that neither gives away is still not lost, even after a second result.
+        let before = dir.files();
         dir.run(&line, 0);
+        dir.run(&line, 0);
+        let (after, kept) = (dir.files(), Path::new(folder).join(".shardstorm-kept/1"));
+        for file in &files {
+            assert_eq!(after[&kept.join(file.strip_prefix(folder).unwrap())], before[file]);
+        }
+        assert_eq!(after.keys().filter(|path| path.starts_with(kept.with_file_name("2"))).count(), 0);
     }
 }
 
@@ -364,7 +373,7 @@ fn promote_keeps_the_comments_of_the_case_and_of_the_filed_one() {
     });
     let noted = dir
         .read("case.toml")
-        .replace("format = 1", "# Ticket 12.\nformat = 1")
+        .replace("format = 2", "# Ticket 12.\nformat = 2")
         .replace("\"open\"", "\"open\" # Until the fix ships.")
         .replace("steps = [\n", "steps = [\n  # The fault comes first.\n");
     dir.write("noted.toml", &noted);

@@ -25,6 +25,8 @@ pub(super) const TRIALS: &str = "trials.json";
 pub(super) const CHECKSUMS: &str = ".shardstorm-checksums";
 /// The folder for a result that is to replace its own baseline, until it is whole.
 pub(super) const SUCCESSOR: &str = "unfinished";
+/// Copies of the files that were replaced although they had no checksums.
+pub(super) const KEPT: &str = ".shardstorm-kept";
 /// What is made from a sweep's summary and cases, and can be made again.
 pub(super) const RENDERED: [&str; 4] = [JUNIT, HISTOGRAMS, MARKDOWN, REPORT];
 

@@ -24,7 +24,7 @@ use shardstorm_summary::{
 use self::checksums::Checksums;
 pub use self::layout::json;
 use self::layout::{CHECKSUMS, Files, JUNIT, RENDERED, REPORT, SUCCESSOR, SUMMARY};
-use self::layout::{TREND_TABLE, TRIALS};
+use self::layout::{KEPT, TREND_TABLE, TRIALS};
 pub use self::read::{read_folder, read_summary, summary_path};
 use super::guard::{Ownership, Permit, prepare_folder};
 use super::{FileError, Guard};
@@ -236,17 +236,14 @@ impl OutputFolder {
 
     fn names(&self) -> Result<Vec<String>, FileError> {
         let listed = layout::list(&self.path).map_err(|error| self.unwritable(error))?;
-        let is_successor = |name: &String| name == SUCCESSOR && self.path.join(name).is_dir();
-        Ok(listed.into_iter().filter(|name| !is_successor(name)).collect())
+        let is_apart = |name: &str| [SUCCESSOR, KEPT].contains(&name) && self.path.join(name).is_dir();
+        Ok(listed.into_iter().filter(|name| !is_apart(name)).collect())
     }
 
     /// The checksums go last, since they are what shows that the others are ours.
     fn clear(&mut self) -> Result<(), FileError> {
         let mut names = self.names()?;
         names.retain(|name| name != CHECKSUMS);
-        if !names.is_empty() {
-            self.save_checksums()?;
-        }
         self.remove(&names)?;
         self.remove(&[CHECKSUMS])
     }
@@ -269,11 +266,27 @@ impl OutputFolder {
         pending.into_iter().try_for_each(|(permit, contents)| self.put(permit, contents))
     }
 
+    /// Every change to the folder begins with this.
     fn save_checksums(&self) -> Result<(), FileError> {
+        if !self.path.join(CHECKSUMS).exists() {
+            self.keep_copies().map_err(|error| self.unwritable(error))?;
+        }
         self.put(
             self.permit(&self.path.join(CHECKSUMS), CHECKSUMS)?,
             json(&self.checksums).as_bytes(),
         )
+    }
+
+    /// Without checksums, a file only seems to be unedited. A copy makes sure that no edit is lost.
+    fn keep_copies(&self) -> io::Result<()> {
+        let parent = self.path.join(KEPT);
+        let kept = parent.join((highest_number(&parent).unwrap_or(0) + 1).to_string());
+        for name in self.checksums.names().filter(|name| self.path.join(name).is_file()) {
+            let copy = kept.join(name);
+            fs::create_dir_all(copy.parent().expect("it is in a folder"))?;
+            fs::copy(self.path.join(name), copy)?;
+        }
+        Ok(())
     }
 
     fn put(&self, permit: Permit<'_>, contents: &[u8]) -> Result<(), FileError> {
@@ -282,6 +295,9 @@ impl OutputFolder {
     }
 
     fn remove(&mut self, names: &[impl AsRef<str>]) -> Result<(), FileError> {
+        if !self.path.join(CHECKSUMS).exists() && self.checksums.names().next().is_some() {
+            self.save_checksums()?;
+        }
         for name in names.iter().map(AsRef::as_ref) {
             let path = self.path.join(name);
             self.permit(&path, name)?.remove().map_err(|error| self.unwritable(error))?;
