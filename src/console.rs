@@ -5,23 +5,21 @@ use std::path::Path;
 
 use shardstorm_scenarios::printable;
 
-use crate::exit::{Exit, Failure};
+pub(crate) struct StdoutError(pub(crate) io::Error);
 
 /// Drops the styles under `NO_COLOR`, and where standard output is not a terminal.
-pub(crate) fn print_styled(text: &str) -> Result<(), Failure> {
+pub(crate) fn print_styled(text: &str) -> Result<(), StdoutError> {
     write(anstream::stdout(), text)
 }
 
-pub(crate) fn print(text: &str) -> Result<(), Failure> {
+pub(crate) fn print(text: &str) -> Result<(), StdoutError> {
     write(io::stdout(), text)
 }
 
-fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
+fn write(mut stream: impl Write, text: &str) -> Result<(), StdoutError> {
     match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
         // A reader such as `head` has seen all that it wants, and the verdict still stands.
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::new(Exit::RigFailed, format!("cannot write to standard output: {error}")))
-        }
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(StdoutError(error)),
         _ => Ok(()),
     }
 }

@@ -9,7 +9,7 @@ use shardstorm_chaos::sweep::RigFailure;
 use shardstorm_reports::FileError;
 use shardstorm_scenarios::printable;
 
-use crate::console;
+use crate::console::{self, StdoutError};
 
 /// Scripts depend on these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +52,12 @@ impl Failure {
 impl From<shardstorm_scenarios::Error> for Failure {
     fn from(error: shardstorm_scenarios::Error) -> Self {
         Self { exit: Exit::BadInput, diagnostic: error.to_string() }
+    }
+}
+
+impl From<StdoutError> for Failure {
+    fn from(StdoutError(error): StdoutError) -> Self {
+        Self::new(Exit::RigFailed, format!("cannot write to standard output: {error}"))
     }
 }
 

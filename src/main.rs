@@ -11,6 +11,7 @@ mod options;
 mod planning;
 mod progress;
 mod real_milvus;
+mod reruns;
 mod shrinking;
 mod signals;
 mod sweeping;

@@ -10,7 +10,7 @@ use shardstorm_planner::{
 };
 use shardstorm_reports::{Guard, OutputFolder, Stored, json, terminal};
 
-use crate::console;
+use crate::console::{self, StdoutError};
 use crate::exit::{Exit, Failure};
 use crate::options::Output;
 use crate::progress::Bar;
@@ -19,7 +19,7 @@ use crate::signals::unless_interrupted;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Prints a part of the text. Beside JSON it is a note, so that the wait is not a silent one.
-pub(crate) fn tell(text: &str, output: &Output) -> Result<(), Failure> {
+pub(crate) fn tell(text: &str, output: &Output) -> Result<(), StdoutError> {
     if output.json {
         console::note_styled(text);
         return Ok(());
@@ -71,9 +71,13 @@ pub(crate) fn run(
     let mut unfinished = estimate.clone();
     unfinished.summary.partial = true;
     folder.save_plan(&unfinished)?;
-    let (bar, saved_at) = (Bar::start(None), Mutex::default());
-    let listener =
-        Listener { bar, saved_at, folder: Mutex::new(&mut folder), trials: &trials, output };
+    let listener = Listener {
+        bar: Bar::start(None),
+        saved_at: Mutex::default(),
+        folder: Mutex::new(&mut folder),
+        trials: &trials,
+        output,
+    };
     let planned = plan(request, estimate, &trials, runner, &listener);
     if !planned.as_ref().is_ok_and(|planned| !planned.summary.partial) {
         listener.save();

@@ -14,7 +14,8 @@ pub(crate) fn announce(
     last_line: String,
 ) -> Result<Exit, Failure> {
     let sizes = |case: &Case| {
-        let (schedule, collections) = (&case.schedule, &case.schedule.collections);
+        let schedule = &case.schedule;
+        let collections = &case.schedule.collections;
         [
             ("steps", schedule.steps.len() as u64),
             ("nodes", u64::from(schedule.cluster.nodes + schedule.cluster.streaming_nodes)),

@@ -14,11 +14,12 @@ use shardstorm_reports::{
 use shardstorm_scenarios::{Scenario, printable};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::console;
+use crate::console::StdoutError;
 use crate::exit::{Exit, Failure};
 use crate::options::{Output, SweepOptions};
 use crate::progress::Bar;
 use crate::signals::unless_interrupted;
+use crate::{console, reruns};
 
 pub(crate) fn origin() -> Origin {
     // Any change to the program may change its runs, so the program itself names the build.
@@ -42,14 +43,14 @@ impl SweepFolder {
     pub(crate) fn open(
         output: &Output,
         resumes: bool,
-        guard: Guard,
+        mut guard: Guard,
         baseline: Option<&Path>,
     ) -> Result<Self, Failure> {
         let path = if resumes { output.folder_to_resume() } else { output.out.clone() };
         let Some(mut path) = path else {
             return Ok(Self { folder: output.claim(guard)?, of_baseline: None, stored: None });
         };
-        let (mut guard, mut of_baseline) = (guard, None);
+        let mut of_baseline = None;
         let successor = OutputFolder::successor_of(&path);
         if !baseline.is_some_and(|baseline| is_same_folder(baseline, &path)) {
             guard = guard.and(baseline.map(summary_path));
@@ -109,7 +110,7 @@ impl SweepFolder {
         let saved = self.save(output);
         let printed = print(&output.summary, as_json, saved.is_ok().then(|| self.folder.path()));
         saved?;
-        console::wrote(&self.folder.render(output, runner)?);
+        console::wrote(&self.folder.render(output, &reruns::stories(output, runner))?);
         printed?;
         Ok(exit_of(&output.summary))
     }
@@ -167,7 +168,7 @@ impl ProgressListener for Checkpointer {
     }
 }
 
-fn print(summary: &Summary, as_json: bool, folder: Option<&Path>) -> Result<(), Failure> {
+fn print(summary: &Summary, as_json: bool, folder: Option<&Path>) -> Result<(), StdoutError> {
     match as_json {
         true => console::print(&json(&summary.tagged())),
         false => console::print_styled(&terminal::summary(summary, folder)),

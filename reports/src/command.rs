@@ -73,7 +73,8 @@ mod tests {
 
     #[test]
     fn a_seed_is_run_again_on_the_engine_that_ran_it() {
-        let (engine, turmoil_net_runs) = (Some(EngineKind::Direct), Some(1));
+        let engine = Some(EngineKind::Direct);
+        let turmoil_net_runs = Some(1);
         let result = SweepResult { engine, turmoil_net_runs, ..crate::fixture::clean("proposed") };
         let summary = crate::fixture::summary(vec![result.clone()]);
         assert!(rerun(&summary, &result, Seed(6)).ends_with(" --engine direct --seed 6"));

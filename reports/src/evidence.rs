@@ -6,7 +6,6 @@ use shardstorm_chaos::summary::{
     CONFIRMING_ENGINE, CaseReport, Confirmation, ConfirmedOn, FindingSummary, Summary,
 };
 use shardstorm_planner::PlanSummary;
-use shardstorm_scenarios::printable;
 use shardstorm_types::EngineKind;
 
 use crate::wording::{DISCLAIMER, plural, total};
@@ -39,10 +38,8 @@ pub(crate) fn limits(summary: &Summary) -> String {
     if result.main_engine() != EngineKind::Milvus {
         return DISCLAIMER.to_owned();
     }
-    let version = result
-        .milvus_version
-        .as_ref()
-        .map(|version| format!("It was Milvus {}. ", printable(version)));
+    let version =
+        result.milvus_version.as_ref().map(|version| format!("It was Milvus {version}. "));
     let unchecked: Vec<_> = result.unchecked.iter().map(ToString::to_string).collect();
     format!("{}Not checked on this engine: {}.", version.unwrap_or_default(), unchecked.join(", "))
 }
@@ -86,51 +83,4 @@ pub(crate) fn of_finding(finding: &FindingSummary) -> Option<String> {
         _ => String::new(),
     };
     Some(confirmed(finding.confirmed_on)? + &how)
-}
-
-#[cfg(test)]
-mod tests {
-    use shardstorm_chaos::Runner;
-    use shardstorm_chaos::summary::SweepOutput;
-    use shardstorm_types::Seed;
-
-    use super::*;
-    use crate::fixture::{churning, summary};
-    use crate::{html, junit, markdown, terminal};
-
-    #[test]
-    fn every_format_names_the_engine_and_says_whether_a_finding_was_confirmed() {
-        let retimed = Confirmation::Reproduced { seed: Seed(5), digest: 0 };
-        let missed = Confirmation::NotReproduced { tries: 16 };
-        for (confirmed_on, confirmation, words) in [
-            (
-                ConfirmedOn::TurmoilNet,
-                Some(retimed),
-                " confirmed on turmoil-net, retimed with seed 5",
-            ),
-            (ConfirmedOn::Unconfirmed, Some(missed), "not confirmed on turmoil-net in 16 runs"),
-            (
-                ConfirmedOn::Unconfirmed,
-                None,
-                "not confirmed on turmoil-net, where it was not tried",
-            ),
-        ] {
-            let mut result = churning("proposed");
-            (result.engine, result.turmoil_net_runs) = (Some(EngineKind::Direct), Some(1));
-            let finding = &mut result.findings[0];
-            (finding.confirmed_on, finding.confirmation) = (confirmed_on, confirmation);
-            let output = SweepOutput { summary: summary(vec![result]), cases: [].into() };
-            for text in [
-                terminal::summary(&output.summary, None),
-                markdown::markdown(&output.summary),
-                junit::of_summary(&output.summary),
-                html::report(&output, &Runner::new(None)),
-            ] {
-                for part in [words, "rests on the engine direct", "turmoil-net for 1 of the 4 runs"]
-                {
-                    assert!(text.contains(part), "no {part:?} in:\n{text}");
-                }
-            }
-        }
-    }
 }

@@ -100,7 +100,8 @@ pub(crate) fn summary(results: Vec<SweepResult>) -> Summary {
 /// With `text` in each place that a user's text can reach.
 pub(crate) fn named(text: &str) -> Summary {
     let mut result = churning(text);
-    (result.scenario, result.overrides) = (text.to_owned(), vec![text.to_owned()]);
+    result.scenario = text.to_owned();
+    result.overrides = vec![text.to_owned()];
     result.warnings = vec![text.to_owned()];
     result.findings[0].detail = text.to_owned();
     result.findings[0].waits = vec![text.to_owned()];

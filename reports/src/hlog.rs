@@ -12,7 +12,8 @@ use strum::IntoEnumIterator;
 const NEVER_MS: u64 = 365 * 86_400_000;
 
 pub(crate) fn hlog(summary: &Summary) -> Vec<u8> {
-    let (mut text, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
+    let mut text = Vec::new();
+    let mut serializer = V2DeflateSerializer::new();
     let mut log = IntervalLogWriterBuilder::new()
         .add_comment("[Histogram log format version 1.3]")
         .add_comment(&format!("A change that never converged is recorded as {NEVER_MS} ms."))

@@ -5,7 +5,8 @@ use shardstorm_chaos::summary::{CaseReport, FindingSummary, Regression, Summary,
 use shardstorm_scenarios::printable;
 use shardstorm_types::Signature;
 
-use crate::{evidence, wording};
+use crate::evidence;
+use crate::sweep::phrases;
 
 pub(crate) fn of_summary(summary: &Summary) -> String {
     let mut runs = TestSuite::new(summary.request.kind.to_string());
@@ -25,10 +26,10 @@ pub(crate) fn of_summary(summary: &Summary) -> String {
         };
         let details = result.findings.iter().flat_map(|finding| {
             let case = finding.case.iter().map(|case| format!("  shardstorm replay {case}"));
-            let sighting = format!("  {}", wording::first_sighting(finding, result));
+            let sighting = format!("  {}", phrases::first_sighting(finding, result));
             [brief(summary, finding, result), sighting].into_iter().chain(case)
         });
-        let doubt = wording::never_reached(summary).filter(|_| decides);
+        let doubt = phrases::never_reached(summary).filter(|_| decides);
         let is_short = short.contains(&index);
         let details: Vec<_> = details.chain(result.warnings.clone()).chain(doubt).collect();
         let mut test = test(&result.scenario, &result.setup(), &failures, &details);
@@ -50,8 +51,8 @@ fn brief(summary: &Summary, finding: &FindingSummary, result: &SweepResult) -> S
     format!(
         "{} in {}, {}",
         finding.signature,
-        wording::rate(finding, result),
-        wording::status(summary, finding)
+        phrases::rate(finding, result),
+        phrases::status(summary, finding).plain()
     )
 }
 

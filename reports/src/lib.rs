@@ -1,24 +1,30 @@
-//! Summaries, explanations and traces, as terminal text and as files.
+//! Results as documents, and those as terminal text, Markdown and HTML.
 //!
-//! Terminal text comes with ANSI styles, for a stream that strips them where they are unwanted.
-//! Whatever a user wrote is escaped for each format that it gets into.
+//! Each kind of result builds one document: in `sweep`, `cases`, `trend`, `plan`, `calibration` or
+//! `explain`. `document` renders it, and escapes whatever a user wrote. Nothing here runs a case:
+//! [`reruns`] says which runs a page needs, and the caller makes them.
 //!
 //! This crate is internal to shardstorm and has no stable API.
 
+mod calibration;
+mod cases;
 mod catalogue;
+mod chart;
 mod command;
+mod document;
+mod drift;
 mod evidence;
 mod explain;
 mod files;
 #[cfg(test)]
 mod fixture;
 mod hlog;
-mod html;
 mod junit;
-mod markdown;
 mod node_names;
 mod plan;
 mod spreadsheet;
+mod story;
+mod sweep;
 mod table;
 pub mod terminal;
 mod timeline;
@@ -28,10 +34,11 @@ mod wording;
 
 pub use catalogue::catalogue;
 pub use explain::{
-    Explanation, Invocation, MOST_CASE_BYTES, comment, conclusion_text, story_text, trust,
+    CaseStory, Explanation, Invocation, MOST_CASE_BYTES, RecordedRuns, timeline_svg, trust,
 };
 pub use files::{
     Content, FileError, Guard, NamedFile, OutputFolder, Stored, json, prepare_folder, read_folder,
     read_summary, rewrite_case, summary_path, without_seal,
 };
+pub use sweep::{Rerun, Stories, reruns};
 pub use trace::TraceFormat;

@@ -136,14 +136,16 @@ fn chrome(schedule: &Schedule, outcome: &Outcome, mut out: impl Write) -> io::Re
         }
     }
     for finding in &outcome.verdict.findings {
-        let (name, detail) = (finding.signature.to_string(), json!({"detail": finding.detail}));
+        let name = finding.signature.to_string();
+        let detail = json!({"detail": finding.detail});
         put(instant(Host::Driver, finding.at, "g", name, detail))?;
     }
     // Spans on one thread must nest, so those that overlap go on threads of their own.
     let mut lanes = BTreeMap::<(Host, &str), Lanes>::new();
     let mut last_tid = pids.len();
     for Span { host, kind, name, from, to, detail } in spans(schedule, outcome) {
-        let (pid, own) = (pids[&host], lanes.entry((host, kind)).or_default());
+        let pid = pids[&host];
+        let own = lanes.entry((host, kind)).or_default();
         let tid = match own.take_free(from) {
             Some(tid) => tid,
             None => {
@@ -173,7 +175,8 @@ fn name_and_fields(event: &Event) -> (String, Value) {
 /// In order of their start. What never ended lasts as long as its process, or the run.
 fn spans(schedule: &Schedule, outcome: &Outcome) -> Vec<Span> {
     let end = Timestamp::default() + outcome.simulated;
-    let (mut spans, mut open) = (Vec::<Span>::new(), BTreeMap::<(Host, &str, u64), usize>::new());
+    let mut spans = Vec::<Span>::new();
+    let mut open = BTreeMap::<(Host, &str, u64), usize>::new();
     let mut names = NodeNames::of_run(&outcome.events);
     for record @ &Record { at, host, ref event } in &outcome.events {
         names.observe(record);

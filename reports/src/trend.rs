@@ -1,15 +1,47 @@
-//! A trend in words and tables, and as CSV. Each table has its heading as its first row.
+//! The document of a trend, and its CSV file.
 
-use shardstorm_chaos::summary::Movement;
-use shardstorm_chaos::summary::trend::{Rate, SignatureTrend, Trend, TrendSummary};
+use std::collections::BTreeMap;
 
+use shardstorm_chaos::summary::trend::{Rate, Series, SignatureTrend, Trend, TrendSummary};
+use shardstorm_chaos::summary::{MetricName, Movement, Percentile, SweepVerdict};
+use strum::IntoEnumIterator;
+
+use crate::document::{
+    Block, Fold, Headline, Shape, Style, Table, Text, Tone, blocks, detail, folded, gist,
+    paragraph, row, section, text,
+};
 use crate::spreadsheet::{self, name};
-use crate::wording::{Headline, Tone, drift, percentage, plural, row};
+use crate::wording::{percentage, plural};
+use crate::{chart, drift};
 
 /// How many of the last nights have a column in the table of signatures.
 const RECENT: usize = 7;
+/// With more series than this, only the main figures and those that moved get a chart.
+const FEW_SERIES: usize = 12;
 
-pub(crate) fn headline(trend: &TrendSummary) -> Headline {
+/// A stored trend has no `series`, which only the charts need.
+pub(crate) fn document(trend: &TrendSummary, series: &[Series]) -> Block {
+    let figures = trend.figures.iter();
+    let figures =
+        figures.map(|own| (format!("{} under {}", own.scenario, own.setup), &own.compared));
+    let legend = chart::legend((0..).map(chart::colour).zip(Percentile::COMPARED));
+    let charts: Block = series.iter().map(|own| percentiles(trend, own, series.len())).collect();
+    let origin =
+        text!("trend.csv has every figure of every night. Made by shardstorm {}.", &trend.version);
+    blocks![
+        headline(trend),
+        section("Findings", findings(trend)),
+        section("Percentiles", blocks![drift::table(figures), detail(blocks![legend, charts])]),
+        detail(section("The nights", blocks![nights(trend), paragraph(Style::Faint.of(origin))])),
+    ]
+}
+
+pub(crate) fn page(trend: &Trend) -> String {
+    let title = format!("{}: shardstorm trend", headline(&trend.summary).word);
+    document(&trend.summary, &trend.series).page(&title)
+}
+
+fn headline(trend: &TrendSummary) -> Headline {
     let has = |movement| trend.figures.iter().any(|figure| figure.compared.movement == movement);
     let (word, tone) = match trend.has_drifted() {
         true => ("DRIFT", Tone::Bad),
@@ -23,77 +55,116 @@ pub(crate) fn headline(trend: &TrendSummary) -> Headline {
         ends => ends.map(|(night, _)| format!(", on {}", night.date)).unwrap_or_default(),
     };
     let mut more = vec![match trend.nights.len() {
-        ..2 => "It takes two nights to tell drift.".to_owned(),
-        _ => format!(
+        ..2 => text!("It takes two nights to tell drift."),
+        _ => text!(
             "The first third of the nights against the last: {}",
             drift::conclusion(trend.figures.iter().map(|figure| &figure.compared))
         ),
     }];
     let rising = trend.signatures.iter().filter(|signature| signature.rising).count() as u64;
-    more.extend(
-        (rising > 0)
-            .then(|| format!("{} became more common, beyond chance.", plural(rising, "finding"))),
-    );
-    let partial = trend.nights.iter().filter(|night| night.partial).count() as u64;
-    more.extend(
-        (partial > 0).then(|| format!("{} did not do all the work.", plural(partial, "night"))),
-    );
-    Headline {
-        word,
-        tone,
-        sentence: format!("{}{span}.", plural(trend.nights.len() as u64, "night")),
-        more,
+    if rising > 0 {
+        more.push(text!("{} became more common, beyond chance.", plural(rising, "finding")));
     }
+    let partial = trend.nights.iter().filter(|night| night.partial).count() as u64;
+    if partial > 0 {
+        more.push(text!("{} did not do all the work.", plural(partial, "night")));
+    }
+    let sentence = text!("{}{}.", plural(trend.nights.len() as u64, "night"), span);
+    Headline { word, tone, sentence, more }
 }
 
-pub(crate) fn status(signature: &SignatureTrend) -> String {
+fn status(signature: &SignatureTrend) -> String {
     let kind = if signature.expected { "expected" } else { "not expected" };
     format!("{kind}{}", if signature.rising { ", rising" } else { "" })
 }
 
-/// With the rates of the last nights. The first four columns are labels.
-pub(crate) fn signatures(
-    trend: &TrendSummary,
-    is_shown: fn(&SignatureTrend) -> bool,
-) -> Vec<Vec<String>> {
-    let first = trend.nights.len().saturating_sub(RECENT);
-    let days = trend.nights[first..]
-        .iter()
-        .map(|night| night.date.to_string().get(5..).unwrap_or_default().to_owned());
-    let heading =
-        [row(["Share of runs", "status", "first night", "last night"]), days.collect()].concat();
-    let rows = trend.signatures.iter().filter(|each| is_shown(each)).map(|each| {
-        let rates = each.rates.iter().skip(first).map(|&Rate { runs_with, runs }| match runs {
-            0 => "-".to_owned(),
-            _ => percentage(runs_with, runs),
+/// The page folds away the findings that are expected, and not rising.
+fn findings(trend: &TrendSummary) -> Block {
+    let all: Vec<_> = trend.signatures.iter().collect();
+    let (routine, news): (Vec<_>, Vec<_>) = all.iter().partition(|own| own.expected && !own.rising);
+    let drawn = |signatures: &[&SignatureTrend]| {
+        let charts = signatures.iter().map(|each| {
+            let caption = text!("{}, {}", each.signature, status(each));
+            (chart::rate_by_night(&trend.nights, &each.rates), caption)
         });
-        let labels = [
-            each.signature.to_string(),
-            status(each),
-            each.first_night.to_string(),
-            each.last_night.to_string(),
-        ];
-        labels.into_iter().chain(rates).collect()
-    });
-    [heading].into_iter().chain(rows).collect()
+        blocks![rates(trend, signatures), chart::gallery(charts)]
+    };
+    let none = "No night had a finding that its scenarios do not expect.";
+    let full = blocks![
+        if news.is_empty() { paragraph(none) } else { drawn(&news) },
+        folded(plural(routine.len() as u64, "expected finding"), drawn(&routine)),
+    ];
+    blocks![gist(rates(trend, &all).shaped(Shape::Long)), detail(full)]
 }
 
-/// The first three columns are labels.
-pub(crate) fn figures(trend: &TrendSummary) -> Vec<Vec<String>> {
-    let titled = trend
-        .figures
-        .iter()
-        .map(|each| (format!("{} under {}", each.scenario, each.setup), &each.compared));
-    drift::table(&titled.collect::<Vec<_>>())
+/// Those of the last nights.
+fn rates(trend: &TrendSummary, signatures: &[&SignatureTrend]) -> Table {
+    let first = trend.nights.len().saturating_sub(RECENT);
+    let mut heading = row!["Share of runs", "status", "first night", "last night"];
+    heading.extend(
+        trend.nights[first..]
+            .iter()
+            .map(|night| Style::Whole.of(night.date.to_string().get(5..).unwrap_or_default())),
+    );
+    let rows = signatures.iter().map(|each| {
+        let labels = row![each.signature, status(each), &each.first_night, &each.last_night];
+        let rates = each.rates.iter().skip(first).map(|&Rate { runs_with, runs }| match runs {
+            0 => "-".into(),
+            _ => percentage(runs_with, runs).into(),
+        });
+        labels.into_iter().map(|label| Style::Whole.of(label)).chain(rates).collect()
+    });
+    Table::new(heading, 4, rows)
+}
+
+/// The charts of one series, among `count` of them.
+fn percentiles(trend: &TrendSummary, series: &Series, count: usize) -> Block {
+    let has_moved = |name| {
+        trend.figures.iter().any(|each| {
+            (each.compared.figure, each.compared.movement) == (name, Movement::Moved)
+                && (&each.scenario, &each.setup) == (&series.scenario, &series.setup)
+        })
+    };
+    let mark = |moved| {
+        if moved { text!(" {}", Style::Badge(Tone::Bad).of("moved")) } else { Text::default() }
+    };
+    let sampled = MetricName::iter()
+        .filter(|name| series.points.values().any(|point| point.figures.contains_key(name)));
+    let any_moved = sampled.clone().any(has_moved);
+    let is_main = |name| matches!(name, MetricName::ConvergenceMs | MetricName::PeakRetainedBytes);
+    let shown = sampled.filter(|&name| has_moved(name) || is_main(name) || count <= FEW_SERIES);
+    let charts = shown.map(|name| {
+        let caption = text!("{}{}", name.title(), mark(has_moved(name)));
+        (chart::figure_by_night(&trend.nights, series, name), caption)
+    });
+    let title =
+        text!("{} under {}{}", Style::Strong.of(&series.scenario), &series.setup, mark(any_moved));
+    Block::Folded(Fold::new(title, chart::gallery(charts)).open_if(any_moved || count == 1))
+}
+
+/// The newest first.
+fn nights(trend: &TrendSummary) -> Table {
+    let rows = trend.nights.iter().rev().map(|night| {
+        let verdict = match night.verdict {
+            SweepVerdict::Fail => "failed",
+            SweepVerdict::Pass if night.partial => "partial",
+            SweepVerdict::Pass => "no alarm",
+        };
+        row![&night.date, &night.folder, verdict, &night.build, night.runs]
+    });
+    Table::new(row!["Night", "folder", "verdict", "build", "runs"], 4, rows).shaped(Shape::Long)
 }
 
 /// A row for each night of each series, and each finding that it has ever had or figure that it has.
 pub(crate) fn csv(trend: &Trend) -> Vec<u8> {
-    let (summary, mut rows) = (&trend.summary, Vec::new());
+    let summary = &trend.summary;
+    let mut rows = Vec::new();
     for series in &trend.series {
-        let mut firsts = std::collections::BTreeMap::new();
+        let mut firsts = BTreeMap::new();
         for (&night, point) in &series.points {
-            point.findings.iter().for_each(|found| _ = firsts.entry(found.0).or_insert(night));
+            for found in &point.findings {
+                firsts.entry(found.0).or_insert(night);
+            }
         }
         for (&night, point) in &series.points {
             let own = &summary.nights[night];
@@ -109,29 +180,23 @@ pub(crate) fn csv(trend: &Trend) -> Vec<u8> {
                 let found = point.findings.iter().find(|found| found.0 == signature);
                 let (status, runs) =
                     found.map_or((String::new(), 0), |found| (found.1.to_string(), found.2));
-                let (rate, first) = (
-                    runs as f64 / point.runs as f64,
-                    name(&summary.nights[first].date.to_string()),
-                );
-                let cells = row([
-                    "finding",
-                    &signature.to_string(),
-                    &status,
-                    &runs.to_string(),
-                    &format!("{rate:.6}"),
-                    &first,
-                    "",
-                    "",
-                    "",
-                ]);
-                rows.push([&start[..], &cells].concat());
+                let rate = format!("{:.6}", runs as f64 / point.runs as f64);
+                let first = name(&summary.nights[first].date.to_string());
+                let runs = runs.to_string();
+                let cells =
+                    ["finding", &signature.to_string(), &status, &runs, &rate, &first, "", "", ""];
+                rows.push([&start[..], &cells.map(str::to_owned)].concat());
             }
             for (figure, values) in &point.figures {
                 let values =
                     values.map(|value| value.map_or("never".to_owned(), |value| value.to_string()));
                 rows.push(
-                    [&start[..], &row(["figure", &figure.to_string(), "", "", "", ""]), &values]
-                        .concat(),
+                    [
+                        &start[..],
+                        &["figure", &figure.to_string(), "", "", "", ""].map(str::to_owned),
+                        &values,
+                    ]
+                    .concat(),
                 );
             }
         }

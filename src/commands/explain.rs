@@ -4,8 +4,7 @@ use clap::{Args, ValueEnum};
 use shardstorm_chaos::Runner;
 use shardstorm_chaos::cases::{CaseError, Investigation, is_stale};
 use shardstorm_reports::{
-    Content, Explanation, Guard, Invocation, MOST_CASE_BYTES, NamedFile, comment, conclusion_text,
-    json, story_text,
+    Content, Explanation, Guard, Invocation, MOST_CASE_BYTES, NamedFile, json, timeline_svg,
 };
 use shardstorm_scenarios::{Case, CaseFile, Override};
 
@@ -73,9 +72,12 @@ impl Explain {
             return Err(CaseError::Stale.into());
         }
         let exit = if found.cured.is_some() { Exit::Finding } else { Exit::Success };
+        let invocation = self.invocation(&file, &found);
+        let explain = move |found: &Investigation| Explanation::of(found, &invocation);
         let mut text = String::new();
         if self.format == Format::Text {
-            (found, text) = tell(&runner, found, story_text)?;
+            let explain = explain.clone();
+            (found, text) = tell(&runner, found, move |found| explain(found).story_text())?;
             // The search for cures is long, so the story does not wait for it.
             if self.output.is_none() {
                 console::print(&std::mem::take(&mut text))?;
@@ -84,12 +86,13 @@ impl Explain {
         found.finish(&runner).map_err(|_| {
             Failure::new(Exit::Interrupted, "interrupted before every switch had been tried")
         })?;
-        let invocation = self.invocation(&file, &found);
-        let explain = move |found: &Investigation| Explanation::of(found, &invocation);
+        let (found, explanation) = tell(&runner, found, explain)?;
         text += &match (image, self.format) {
-            (Some(image), _) => write_comment(&tell(&runner, found, explain)?.1, &image)?,
-            (None, Format::Json) => json(&tell(&runner, found, explain)?.1),
-            (None, _) => tell(&runner, found, conclusion_text)?.1,
+            (Some(image), _) => {
+                write_comment(&explanation, &tell(&runner, found, timeline_svg)?.1, &image)?
+            }
+            (None, Format::Json) => json(&explanation),
+            (None, _) => explanation.conclusion_text(),
         };
         match output {
             None => console::print(&text)?,
@@ -109,7 +112,8 @@ impl Explain {
     }
 
     fn invocation(&self, file: &CaseFile, found: &Investigation) -> Invocation {
-        let (own, saved) = (found.case(), file.case());
+        let own = found.case();
+        let saved = file.case();
         let is_as_saved = self.run.engine.is_none()
             && (&own.setup, &own.schedule) == (&saved.setup, &saved.schedule);
         let profile = self.profile.iter().flat_map(|name| ["--profile".to_owned(), name.clone()]);
@@ -134,8 +138,12 @@ fn tell<T: Send + 'static>(
 }
 
 /// Writes the timeline, and returns the comment.
-fn write_comment(explanation: &Explanation, image: &NamedFile<'_>) -> Result<String, Failure> {
-    image.write(|out| out.write_all(explanation.timeline_svg.as_bytes()))?;
+fn write_comment(
+    explanation: &Explanation,
+    timeline: &str,
+    image: &NamedFile<'_>,
+) -> Result<String, Failure> {
+    image.write(|out| out.write_all(timeline.as_bytes()))?;
     console::wrote(image.path());
     console::note(
         "After you paste the comment, drag that image onto its line that begins with `![`.",
@@ -145,5 +153,5 @@ fn write_comment(explanation: &Explanation, image: &NamedFile<'_>) -> Result<Str
             "warning: the case is too large for a comment; `shrink` it first, or attach it",
         );
     }
-    Ok(comment(explanation, &image.path().file_name().unwrap_or_default().to_string_lossy()))
+    Ok(explanation.comment(&image.path().file_name().unwrap_or_default().to_string_lossy()))
 }

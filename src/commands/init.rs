@@ -27,7 +27,8 @@ pub(crate) struct Init {
 
 impl Init {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
-        let (data, fleet) = (self.description.data(), self.description.fleet());
+        let data = self.description.data();
+        let fleet = self.description.fleet();
         let ((data, nodes), memory) =
             data.zip(fleet.nodes).zip(fleet.memory).expect("these options are required");
         let text = init(&data, nodes, memory, fleet.cpus)?;

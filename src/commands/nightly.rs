@@ -50,7 +50,8 @@ pub(crate) struct Nightly {
 
 impl Nightly {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
-        let (options, night) = (&self.options, &self.night);
+        let options = &self.options;
+        let night = &self.night;
         if options.part != Part::WHOLE && options.first_seed().is_none() {
             let message = "--part needs --first-seed, since parts may begin on different days";
             return Err(Failure::new(Exit::BadInput, message));
@@ -81,7 +82,8 @@ impl Nightly {
             baseline: night.baseline.as_ref().map(|path| path.to_string_lossy().into_owned()),
         };
         let plan = |first| {
-            let (scope, profile) = (options.scope_or(first, SEEDS_A_DAY)?, self.profile.as_deref());
+            let scope = options.scope_or(first, SEEDS_A_DAY)?;
+            let profile = self.profile.as_deref();
             let engines = options.run.engine.map_or(Engines::Mixed, Engines::Only);
             Ok::<_, Failure>(night::Nightly::new(
                 &scenarios,
@@ -124,7 +126,9 @@ impl Nightly {
         for path in if self.scenarios.is_empty() { &built_in } else { &self.scenarios } {
             let scenario = self.options.run.scenario(path, &[])?;
             if let Some(twin) = scenarios.iter().find(|other| other.name() == scenario.name()) {
-                let (one, other, name) = (twin.path(), scenario.path(), scenario.name());
+                let one = twin.path();
+                let other = scenario.path();
+                let name = scenario.name();
                 let message = format!("`{one}` and `{other}` are both called `{name}`; rename one");
                 return Err(Failure::new(Exit::BadInput, message));
             }

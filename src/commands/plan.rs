@@ -118,8 +118,8 @@ impl Plan {
         let runner = self.run.jobs.start_runner()?;
         let estimate = estimate(&request, sweeping::origin());
         planning::tell(&terminal::plan_estimate(&estimate.summary), &self.output)?;
-        let (guard, output) =
-            (Guard::reading(request.scenario.file()).and(&self.shapes), &self.output);
+        let guard = Guard::reading(request.scenario.file()).and(&self.shapes);
+        let output = &self.output;
         match self.estimate {
             true => planning::deliver(&mut output.claim(guard)?, &estimate, output),
             false => planning::run(&request, estimate, &runner, output, self.resume, guard),
@@ -144,7 +144,9 @@ impl Plan {
             if let Some(need) = setup.behavior.unmet_need() {
                 console::note(&format!("warning: {need}"));
             }
-            setups.extend((!setups.contains(&setup)).then_some(setup));
+            if !setups.contains(&setup) {
+                setups.push(setup);
+            }
         }
         let shapes = match (&self.shapes, self.vary == Some(Vary::Shape)) {
             (Some(path), true) => shardstorm_import::shapes(path)?,
@@ -175,14 +177,15 @@ impl Plan {
             runs: count(self.runs.unwrap_or(fresh_runs)),
             check_runs: count(self.runs.filter(|_| self.vary.is_none()).unwrap_or(CHECK_RUNS)),
         };
-        let (mut events, possible) = (BTreeSet::from([Event::Scenario]), request.possible_events());
+        let mut events = BTreeSet::from([Event::Scenario]);
+        let possible = request.possible_events();
         if self.stress.is_empty() && self.vary.is_none() && !self.tune {
             events.extend(&possible);
         }
         for stress in &self.stress {
             match stress {
                 Stress::All => events.extend(<Event as VariantArray>::VARIANTS),
-                Stress::One(event) => drop(events.insert(*event)),
+                Stress::One(event) => events.extend([event]),
             }
         }
         for event in events.extract_if(.., |event| !possible.contains(event)) {

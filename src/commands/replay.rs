@@ -14,7 +14,7 @@ use shardstorm_types::EngineKind;
 use crate::exit::{Exit, Failure};
 use crate::options::{RunOptions, note_upgrade};
 use crate::real_milvus::MilvusOption;
-use crate::{console, sweeping};
+use crate::{console, reruns, sweeping};
 
 /// Run a saved case again; exit 1 if the run has a finding
 #[derive(Args)]
@@ -121,7 +121,8 @@ impl Replay {
         }
         if let Some(folder) = &mut folder {
             folder.save(&replay.output)?;
-            console::wrote(&folder.render(&replay.output, &runner)?);
+            let stories = reruns::stories(&replay.output, &runner);
+            console::wrote(&folder.render(&replay.output, &stories)?);
         }
         Ok(if replay.recurs_in_stale_case() { Exit::Finding } else { sweeping::exit_of(summary) })
     }

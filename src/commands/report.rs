@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use clap::Args;
 use shardstorm_reports::{OutputFolder, Stored, json, read_folder, terminal};
 
-use crate::console;
 use crate::exit::{Exit, Failure};
 use crate::options::Jobs;
 use crate::signals::unless_interrupted;
+use crate::{console, reruns};
 
 /// Print a stored result, and write its report and its other files again
 #[derive(Args)]
@@ -45,7 +45,8 @@ impl Report {
             return Ok(Exit::Success);
         }
         let runner = self.jobs.start_runner()?;
-        let main_file = OutputFolder::render_again(&self.folder, &runner)?;
+        let stories = |output: &_| reruns::stories(output, &runner);
+        let main_file = OutputFolder::render_again(&self.folder, stories)?;
         let replaced = || Failure::new(Exit::BadInput, "the result was replaced just now");
         console::wrote(&main_file.ok_or_else(replaced)?);
         Ok(unless_interrupted(Exit::Success))

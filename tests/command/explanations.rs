@@ -71,6 +71,7 @@ fn a_replay_that_passes_has_both_timelines_and_keeps_them_in_a_new_report() {
     for part in ["Failing run", "Cured run", "The runs part at"] {
         assert_has(&report, part);
     }
+    std::fs::remove_file(dir.path().join("cured/report.html")).unwrap();
     dir.run("report cured", 0);
     assert_eq!(dir.read("cured/report.html"), report);
     dir.run("regress cured/cases", 0);
@@ -83,7 +84,7 @@ fn the_page_says_when_a_cure_only_keeps_the_run_from_the_dangerous_state() {
     let dir = TestDir::new();
     for (profile, only_avoids) in [("hardened", true), ("proposed", false)] {
         dir.run(&format!("replay 51564 --engine direct --profile {profile} --out out"), 0);
-        let caveat = "It only keeps the run from reaching delegator-ahead";
+        let caveat = "It only keeps the run from reaching <code>delegator-ahead</code>";
         assert_eq!(dir.read("out/report.html").contains(caveat), only_avoids, "{profile}");
     }
 }

@@ -251,7 +251,10 @@ fn assert_give_way_unless_edited(release: &str, folders: &[&str]) {
         for file in &files {
             assert_eq!(after[&kept.join(file.strip_prefix(folder).unwrap())], before[file]);
         }
-        assert_eq!(after.keys().filter(|path| path.starts_with(kept.with_file_name("2"))).count(), 0);
+        assert_eq!(
+            after.keys().filter(|path| path.starts_with(kept.with_file_name("2"))).count(),
+            0
+        );
     }
 }
 

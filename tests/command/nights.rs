@@ -138,9 +138,6 @@ fn one_seed_of_a_swarm_has_no_warning_of_the_steps_that_it_never_drew() {
     let summary = dir.json("run chaos --seed 1 --engine direct --profile hardened", 0);
     let result = &summary["results"][0];
     assert!(result["tables"].as_array().unwrap().iter().any(|table| table["scheduled"] == 0));
-    assert!(
-        !result["warnings"].to_string().contains("no seed scheduled"),
-        "{}",
-        result["warnings"]
-    );
+    let warnings = result["warnings"].as_array().unwrap();
+    assert!(!format!("{warnings:?}").contains("no seed scheduled"), "{warnings:?}");
 }

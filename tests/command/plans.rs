@@ -1,6 +1,6 @@
 //! `plan` against arithmetic, and `import` into a run.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::test_dir::{TestDir, assert_has};
 
@@ -48,6 +48,7 @@ fn one_node_holds_its_data_twice_in_a_full_compaction_and_has_a_witness() {
     assert_eq!(dir.read("out/plan.csv").lines().count(), 3);
     let report = dir.read("out/report.html");
     assert_has(&report, ", confirmed on turmoil-net: see cases/");
+    std::fs::remove_file(dir.path().join("out/report.html")).unwrap();
     assert_has(&dir.run("report out", 0).stdout, "sized needs 1 node of 5");
     assert_eq!(dir.read("out/report.html"), report);
 }
@@ -72,7 +73,7 @@ fn mapped_data_takes_disk_in_place_of_memory() {
     let dir = dir_with("nodes = 1; disk = '2GiB'", "segments = 8; resident_fraction = 0.25");
     assert_needs(&plan(&dir, "--vary memory", 0)["plans"][0], 512.0);
     let full = plan(&dir, "--vary memory --set cluster.disk=1.5GiB", 1);
-    assert!(full["plans"][0]["memory_bytes"].is_null());
+    assert_eq!(full["plans"][0].get("memory_bytes"), Some(&Value::Null));
     assert_eq!(plan(&dir, "--vary nodes --set cluster.disk=1.5GiB", 0)["plans"][0]["nodes"], 2);
 }
 
@@ -108,7 +109,7 @@ fn a_defect_that_no_capacity_cures_is_shown_apart() {
     let planned =
         plan(&dir_with("nodes = 1", starving), "--vary memory --profiles milvus-2.6,proposed", 0);
     assert_eq!(planned["plans"][0]["other_findings"][0], "not-converged:index-starvation");
-    assert!(planned["plans"][1]["other_findings"][0].is_null());
+    assert_eq!(planned["plans"][1]["other_findings"], json!([]));
     assert_needs(&planned["plans"][0], 1024.0);
 }
 
@@ -169,7 +170,7 @@ fn tuning_finds_the_cure_of_a_load_storm_and_nothing_for_a_healthy_cluster() {
     assert_eq!(tuned["tuning"]["changes"][0]["key"], "queryCoord.queryNodeTaskParallelismFactor");
     let imported = dir.run("import out/user.yaml -o tuned.toml", 0).stdout;
     assert!(dir.read("tuned.toml").contains("ParallelismFactor\" = 1"), "{imported}");
-    assert!(plan(&dir, "--tune", 0)["tuning"]["changes"][0].is_null());
+    assert_eq!(plan(&dir, "--tune", 0)["tuning"]["changes"], json!([]));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Cures in words, with how far each can be trusted.
 
+use std::fmt::Display;
+
 use serde::Serialize;
 use shardstorm_chaos::cases::{Effect, Fix};
 use shardstorm_chaos::summary::{Confidence, CureCheck};
@@ -7,7 +9,8 @@ use shardstorm_scenarios::Case;
 use shardstorm_types::{Origin, Probe, Proposer, Signature};
 use strum::EnumMessage;
 
-use crate::wording::{joined, plural};
+use crate::document::{Text, name, text};
+use crate::wording::plural;
 
 /// One change under which the run lacks the finding.
 #[derive(Clone, Debug, Serialize)]
@@ -59,25 +62,33 @@ impl Cure {
         self.confidence != Confidence::Luck && self.brings.is_empty()
     }
 
-    /// What it falls short in, as sentences. `name` sets a finding or a probe off from the text.
-    pub(super) fn caveats(&self, name: fn(String) -> String) -> Vec<String> {
-        let list = |all: &[Signature]| joined(all.iter().map(|each| name(each.to_string())));
-        let caveats = [
-            avoidance(&self.avoids, name),
-            (!self.brings.is_empty()).then(|| format!("It brings {}.", list(&self.brings))),
-            (!self.leaves.is_empty())
-                .then(|| format!("The run keeps its other findings: {}.", list(&self.leaves))),
+    /// `first`, and then what it falls short in.
+    pub(super) fn with_caveats(&self, first: impl Into<Text>) -> Text {
+        let list =
+            |all: &[Signature]| (!all.is_empty()).then(|| Text::listed(all.iter().map(name)));
+        let sentences = [
+            Some(first.into()),
+            avoidance(&self.avoids),
+            list(&self.brings).map(|all| text!("It brings {}.", all)),
+            list(&self.leaves).map(|all| text!("The run keeps its other findings: {}.", all)),
         ];
-        caveats.into_iter().flatten().collect()
+        Text::join(sentences.into_iter().flatten(), " ")
     }
 }
 
 /// What is wrong with a cure that keeps the run away from these states, if there are any.
-pub(crate) fn avoidance(probes: &[Probe], name: fn(String) -> String) -> Option<String> {
-    let states = joined(probes.iter().map(|probe| name(probe.to_string())));
+pub(super) fn avoidance(probes: &[Probe]) -> Option<Text> {
+    let states = Text::listed(probes.iter().map(name));
     (!probes.is_empty()).then(|| {
-        format!("It only keeps the run from reaching {states}, and does not show that this state is safe.")
+        text!(
+            "It only keeps the run from reaching {}, and does not show that this state is safe.",
+            states
+        )
     })
+}
+
+pub(super) fn issue_address(number: impl Display) -> String {
+    format!("https://github.com/milvus-io/milvus/issues/{number}")
 }
 
 fn origin(fix: Fix) -> (Option<String>, Option<String>) {
@@ -86,8 +97,7 @@ fn origin(fix: Fix) -> (Option<String>, Option<String>) {
         (Fix::Without(bug), _) => (bug.source().and(words("fixed in Milvus")), bug.source()),
         (_, Origin::Patch(Proposer::Report(report, number))) => {
             let which = number.map_or("a fix".to_owned(), |number| format!("Fix {number}"));
-            let link = format!("https://github.com/milvus-io/milvus/issues/{report}");
-            (Some(format!("{which} of report {report}")), Some(link))
+            (Some(format!("{which} of report {report}")), Some(issue_address(report)))
         }
         (_, Origin::Patch(Proposer::PullRequest)) => {
             (words("after the pull request for report 51564"), None)
@@ -121,12 +131,27 @@ fn rules(fix: Fix, case: &Case) -> Option<(String, String)> {
     Some((rule(case.setup.behavior.get(switch)), rule(value)))
 }
 
+/// What a cure is worth.
+pub(crate) struct Trust {
+    pub(crate) sentence: String,
+    pub(crate) holds: bool,
+}
+
+impl Trust {
+    /// `check` is on retimed runs.
+    pub(crate) fn of(check: Option<CureCheck>) -> Self {
+        let holds = check.is_some_and(|check| check.confidence() == Confidence::Holds);
+        Self { sentence: trust(check), holds }
+    }
+}
+
 /// Whether a cure holds on retimed runs, as a sentence. Every report of a cure has it.
 pub fn trust(check: Option<CureCheck>) -> String {
     let Some(check) = check else {
         return "It may be luck: it was not checked on runs with other timing.".to_owned();
     };
-    let (failing, runs) = (check.failing, plural(check.runs, "run"));
+    let failing = check.failing;
+    let runs = plural(check.runs, "run");
     match check.confidence() {
         Confidence::Holds => {
             format!("It holds on {runs} with other timing, of which {failing} fail without it.")

@@ -1,4 +1,4 @@
-//! All that an explanation says. The JSON is this, and the comment is made from it.
+//! All that an explanation says. The JSON is this, and the document is made from it.
 
 use std::collections::BTreeMap;
 
@@ -14,10 +14,9 @@ use strum::EnumMessage;
 
 use super::cures::Cure;
 use super::go::{self, GoFunction};
-use super::story::tidy;
-use super::{Account, Accounts, Told};
+use crate::chart;
 use crate::command::command_line;
-use crate::html::timeline_file;
+use crate::story::{Account, Accounts, StoryEvent, tidy};
 use crate::timeline::Timeline;
 use crate::wording::plural;
 
@@ -25,6 +24,7 @@ use crate::wording::plural;
 pub(super) const CASE_FILE: &str = "case.toml";
 
 /// How the user named the case. It has no path, since an explanation is read elsewhere.
+#[derive(Clone)]
 pub struct Invocation {
     /// The name, if the case is built in and its failing run is the saved one.
     pub built_in: Option<String>,
@@ -42,15 +42,16 @@ pub struct Explanation {
     pub(super) failing: Option<Run>,
     pub(super) rule: Option<Rule>,
     pub(super) cured: Option<Run>,
-    pub(super) parting: Option<Told>,
+    pub(super) parting: Option<StoryEvent>,
     /// The best first.
     pub(super) cures: Vec<Cure>,
     pub(super) changes_tried: usize,
     pub(super) go_functions: Vec<GoFunction>,
     pub(super) reproduce: Reproduction,
     pub(super) evidence: Evidence,
+    /// Whether the cures come from a search, and not from the user's options.
     #[serde(skip)]
-    pub timeline_svg: String,
+    pub(super) was_searched: bool,
 }
 
 #[derive(Serialize)]
@@ -76,10 +77,13 @@ pub(super) struct Step {
 #[derive(Serialize)]
 pub(super) struct Run {
     pub(super) behavior: String,
-    pub(super) story: Vec<Told>,
+    pub(super) story: Vec<StoryEvent>,
     pub(super) versions: Option<String>,
     pub(super) findings: Vec<Signature>,
     digest: String,
+    /// Which run it is, and on what cluster.
+    #[serde(skip)]
+    pub(super) heading: [String; 2],
 }
 
 /// The rule that was broken, or the state that a probe stands for.
@@ -90,6 +94,8 @@ pub(super) struct Rule {
     pub(super) at_ms: i64,
     pub(super) detail: String,
     pub(super) waits: Vec<String>,
+    #[serde(skip)]
+    pub(super) is_probe: bool,
 }
 
 #[derive(Serialize)]
@@ -122,7 +128,8 @@ pub(super) struct Retimed {
 
 impl Explanation {
     pub fn of(found: &Investigation, invocation: &Invocation) -> Self {
-        let (case, accounts) = (found.case(), Accounts::of_investigation(found));
+        let case = found.case();
+        let accounts = Accounts::of_investigation(found);
         let main = accounts.failing.as_ref().or(accounts.cured.as_ref()).expect("there is a run");
         let rule = found.failing.as_ref().map(|run| Rule::of(&run.recorded.moment, main));
         let cures = cures(found);
@@ -138,9 +145,9 @@ impl Explanation {
             finding: case.claim.finding(),
             probe: case.claim.probe(),
             setup: Conditions::of(main),
-            failing: accounts.failing.as_ref().map(Run::of),
+            failing: accounts.failing.as_ref().map(Run::failing),
             rule,
-            cured: accounts.cured.as_ref().map(Run::of),
+            cured: accounts.cured.as_ref().map(Run::cured),
             changes_tried: found.trials.as_ref().map_or(cures.len(), |trials| trials.tried),
             cures,
             go_functions: go_functions(found),
@@ -150,7 +157,7 @@ impl Explanation {
                 engine,
                 retimed: check.map(|CureCheck { runs, failing, .. }| Retimed { runs, failing }),
             },
-            timeline_svg: timeline_file(&Timeline::all(&accounts)),
+            was_searched: found.trials.is_some(),
             parting: accounts.parting,
         }
     }
@@ -161,7 +168,12 @@ impl Explanation {
     }
 }
 
-pub(super) fn cures(found: &Investigation) -> Vec<Cure> {
+/// The image that goes with the comment.
+pub fn timeline_svg(found: &Investigation) -> String {
+    chart::timeline_file(&Timeline::all(&Accounts::of_investigation(found)))
+}
+
+fn cures(found: &Investigation) -> Vec<Cure> {
     match (&found.trials, &found.cured) {
         (Some(trials), _) => trials
             .effects
@@ -265,8 +277,9 @@ fn steps<'a>(schedule: &'a Schedule, outcome: &'a Outcome) -> impl Iterator<Item
     })
 }
 
-pub(super) fn describe_cluster(schedule: &Schedule) -> String {
-    let (cluster, collections) = (&schedule.cluster, &schedule.collections);
+fn describe_cluster(schedule: &Schedule) -> String {
+    let cluster = &schedule.cluster;
+    let collections = &schedule.collections;
     let mut nodes = plural(cluster.nodes.into(), "QueryNode");
     let first = cluster.machine_of(Host::QueryNode(1)).memory;
     if cluster.pools_of(false).all(|pool| pool.machine.memory == first) {
@@ -293,8 +306,28 @@ pub(super) fn describe_cluster(schedule: &Schedule) -> String {
 }
 
 impl Run {
-    fn of(Account { case, outcome, story }: &Account) -> Self {
+    pub(super) fn failing(account: &Account) -> Self {
+        Self::of(account, &account.case.claim.to_string())
+    }
+
+    pub(super) fn cured(account: &Account) -> Self {
+        let claim = account.case.claim.main();
+        let word = if claim.finding().is_some() { "No" } else { "Without" };
+        Self::of(account, &format!("{word} {claim}"))
+    }
+
+    fn of(Account { case, outcome, story }: &Account, what: &str) -> Self {
+        let schedule = &case.schedule;
+        let steps = plural(schedule.steps.len() as u64, "step");
         Self {
+            heading: [
+                format!("{what} under {} ({}, seed {})", case.setup, case.scenario, schedule.seed),
+                format!(
+                    "{} It has {steps}, and runs on {}.",
+                    describe_cluster(schedule),
+                    schedule.engine
+                ),
+            ],
             behavior: case.setup.to_string(),
             story: story.events.clone(),
             versions: story.versions.clone(),
@@ -324,6 +357,7 @@ impl Rule {
         Self {
             name,
             text: text.unwrap_or_default(),
+            is_probe: matches!(moment, Moment::Probe(_)),
             at_ms: story.at_ms,
             detail: tidy(detail, &case.schedule),
             waits: waits.iter().map(|wait| tidy(wait, &case.schedule)).collect(),

@@ -3,9 +3,10 @@
 use shardstorm_planner::{Answer, Event, EventCheck, PlanSummary, Size, Streaming, Vary};
 use shardstorm_types::Bytes;
 
-use super::{memory, price, size};
+use super::units::{memory, price, size};
+use crate::document::{Text, Tone, text};
 use crate::evidence;
-use crate::wording::{Tone, plural, time};
+use crate::wording::{plural, time};
 
 /// Past this share of runs that could miss unnoticed, an answer is not to be trusted.
 const TRUSTED_BOUND: f64 = 0.25;
@@ -32,7 +33,7 @@ fn subject(summary: &PlanSummary) -> String {
 }
 
 /// What the arithmetic rests on.
-pub(crate) fn data(summary: &PlanSummary) -> Option<String> {
+pub(super) fn data(summary: &PlanSummary) -> Option<String> {
     let estimate = summary.estimate.as_ref()?;
     let disk = (estimate.disk_bytes > Bytes::ZERO)
         .then(|| format!(" and {} on disk", memory(estimate.disk_bytes)));
@@ -46,9 +47,10 @@ pub(crate) fn data(summary: &PlanSummary) -> Option<String> {
     ))
 }
 
-pub(crate) fn recommendation(summary: &PlanSummary) -> (String, Tone) {
+pub(super) fn recommendation(summary: &PlanSummary) -> (String, Tone) {
     let Some(vary) = summary.vary else { return of_checks(summary) };
-    let (scenario, within) = (subject(summary), time(summary.within_ms));
+    let scenario = subject(summary);
+    let within = time(summary.within_ms);
     if let Some(plan) = hopeless(summary) {
         return (no_answer(summary, vary, plan), Tone::Bad);
     }
@@ -88,7 +90,8 @@ pub(crate) fn recommendation(summary: &PlanSummary) -> (String, Tone) {
 }
 
 fn of_checks(summary: &PlanSummary) -> (String, Tone) {
-    let (scenario, today) = (subject(summary), size(summary.today));
+    let scenario = subject(summary);
+    let today = size(summary.today);
     let names = |wanted: fn(&EventCheck) -> bool| {
         let mut events: Vec<_> =
             summary.checks.iter().filter(|own| wanted(own)).map(|own| own.event).collect();
@@ -124,8 +127,10 @@ fn hopeless(summary: &PlanSummary) -> Option<&Answer> {
 }
 
 fn no_answer(summary: &PlanSummary, vary: Vary, plan: &Answer) -> String {
-    let (scenario, within) = (subject(summary), time(summary.within_ms));
-    let (profile, event) = (&plan.profile, through(plan.event));
+    let scenario = subject(summary);
+    let within = time(summary.within_ms);
+    let profile = &plan.profile;
+    let event = through(plan.event);
     if let Some(defect) = plan.ended_by {
         return format!(
             "The plan for {scenario}{event} under {profile} is inconclusive: {defect}, which no \
@@ -145,8 +150,9 @@ fn no_answer(summary: &PlanSummary, vary: Vary, plan: &Answer) -> String {
     format!("No {what} lets {scenario} converge within {within}{event} under {profile}{why}.")
 }
 
-fn confidence(plan: &Answer) -> Option<String> {
-    let (bound, runs) = (plan.failure_bound?, plural(plan.runs, "fresh run"));
+fn confidence(plan: &Answer) -> Option<Text> {
+    let bound = plan.failure_bound?;
+    let runs = plural(plan.runs, "fresh run");
     let percent = (bound * 1000.0).ceil() / 10.0;
     let mut notes = String::new();
     if plan.inconclusive > 0 {
@@ -160,70 +166,74 @@ fn confidence(plan: &Answer) -> Option<String> {
             &format!(" That allows for the {} sizes that were tried on fresh runs.", plan.attempts);
     }
     Some(match bound > TRUSTED_BOUND {
-        true => format!(
-            "This size passed only {runs}, which is too few to trust: up to {percent}% of runs may \
-             still miss.{notes} Use more `--runs`."
+        true => text!(
+            "This size passed only {}, which is too few to trust: up to {}% of runs may still \
+             miss.{} Use more `--runs`.",
+            runs,
+            percent,
+            notes
         ),
-        false => format!(
-            "This size passed {runs}, so with 95% confidence at most {percent}% of runs miss.{notes}"
+        false => text!(
+            "This size passed {}, so with 95% confidence at most {}% of runs miss.{}",
+            runs,
+            percent,
+            notes
         ),
     })
 }
 
-pub(crate) fn caveats(summary: &PlanSummary) -> Vec<String> {
+pub(super) fn caveats(summary: &PlanSummary) -> Vec<Text> {
     let mut lines = Vec::new();
     if summary.partial {
-        lines.push(
-            "It was interrupted, so answers are missing. `--resume` goes on with it.".to_owned(),
-        );
+        lines
+            .push(text!("It was interrupted, so answers are missing. `--resume` goes on with it."));
     }
     if let Some(plan) = summary.recommended.map(|index| &summary.plans[index]) {
         if summary.plans.iter().any(|other| other.event != plan.event) {
-            lines.push("No other event that was run needs more.".to_owned());
+            lines.push("No other event that was run needs more.".into());
         }
         lines.extend(confidence(plan));
         lines.extend(plan.limit.zip(plan.witness.as_ref()).map(|((at, found), case)| {
             let confirmed =
                 evidence::confirmed(plan.confirmed_on).map(|words| format!(", {words}"));
             let at = size_with(at, plan.limit_growth);
-            format!("With {at} a run has {found}{}: see {case}.", confirmed.unwrap_or_default())
+            text!("With {} a run has {}{}: see {}.", at, found, confirmed.unwrap_or_default(), case)
         }));
-        lines.push(
-            "It is at the edge of what passed, with no margin for wrong assumptions.".to_owned(),
-        );
+        lines
+            .push("It is at the edge of what passed, with no margin for wrong assumptions.".into());
     } else if let Some(check) = summary.checks.first().filter(|_| summary.vary.is_none()) {
         let runs = plural(check.today.runs, "run");
-        lines.push(format!(
-            "Each check is {runs}, so it can overlook a rare failure. `--runs` makes more."
+        lines.push(text!(
+            "Each check is {}, so it can overlook a rare failure. `--runs` makes more.",
+            runs
         ));
     }
     if !summary.not_run.is_empty() {
-        let events: Vec<_> = summary.not_run.iter().map(Event::to_string).collect();
-        lines.push(format!("Not run: {}.", events.join(", ")));
+        lines.push(text!("Not run: {}.", Text::join(&summary.not_run, ", ")));
     }
     if !summary.checks.is_empty() || !summary.plans.is_empty() {
-        lines.push(evidence::of_plan(summary));
+        lines.push(evidence::of_plan(summary).into());
     }
     for plan in summary.plans.iter().filter(|plan| !plan.other_findings.is_empty()) {
-        let found =
-            plan.other_findings.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        let line = format!("Not counted, for {} under {}: {found}.", plan.event, plan.profile);
-        lines.extend((!lines.contains(&line)).then_some(line));
+        let found = Text::join(&plan.other_findings, ", ");
+        let line = text!("Not counted, for {} under {}: {}.", plan.event, &plan.profile, found);
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
     }
     lines
 }
 
 /// `None` for a plan of the first release, which says nothing of them.
-pub(crate) fn streaming(summary: &PlanSummary) -> Option<String> {
+pub(super) fn streaming(summary: &PlanSummary) -> Option<Text> {
     summary.estimate.as_ref()?;
     let Some(Streaming { nodes, memory_bytes, least_nodes, peak_bytes, needed_bytes }) =
         summary.streaming
     else {
-        return Some(
+        return Some(text!(
             "The scenario has none, so its delegators are on the QueryNodes. Every Milvus 2.6 cluster \
              has them; add `streaming_nodes` to be like it."
-                .to_owned(),
-        );
+        ));
     };
     let loss = match nodes > least_nodes {
         true => "so one can be lost".to_owned(),
@@ -232,15 +242,18 @@ pub(crate) fn streaming(summary: &PlanSummary) -> Option<String> {
         }
     };
     let use_of_memory = peak_bytes.zip(needed_bytes).map(|(peak, needed)| {
-        let (peak, least) = (memory(peak), memory(needed));
+        let peak = memory(peak);
+        let least = memory(needed);
         match needed > memory_bytes {
             true => format!(" The fullest reached {peak}, where Milvus slows writes. Give each more than {least}."),
             false => format!(" The fullest reached {peak}, so {least} each is enough for these writes."),
         }
     });
-    Some(format!(
-        "Today it has {}. The replicas need {least_nodes}, {loss}.{}",
+    Some(text!(
+        "Today it has {}. The replicas need {}, {}.{}",
         size(Size { nodes, memory: memory_bytes }),
+        least_nodes,
+        loss,
         use_of_memory.unwrap_or_default()
     ))
 }

@@ -3,29 +3,30 @@
 use shardstorm_planner::{Event, EventCheck, Need, PlanSummary, Sample};
 use shardstorm_types::{Bytes, Cause, Check, Mechanism, Signature};
 
-use super::memory;
-use crate::wording::{Tone, plural, time};
+use super::units::memory;
+use crate::document::{Text, Tone, text};
+use crate::wording::{plural, time};
 
-pub(crate) struct Told {
-    pub(crate) word: &'static str,
-    pub(crate) tone: Tone,
+pub(super) struct CheckText {
+    pub(super) word: &'static str,
+    pub(super) tone: Tone,
     /// The event, and its profile if there are others.
-    pub(crate) title: String,
-    pub(crate) sentences: String,
+    pub(super) title: String,
+    pub(super) sentences: Text,
 }
 
 /// Every event, those that were not run too.
-pub(crate) fn all(summary: &PlanSummary) -> Vec<Told> {
-    let not_run = summary.not_run.iter().map(|event| Told {
+pub(super) fn all(summary: &PlanSummary) -> Vec<CheckText> {
+    let not_run = summary.not_run.iter().map(|event| CheckText {
         word: "NOT RUN",
         tone: Tone::Doubtful,
         title: event.to_string(),
-        sentences: String::new(),
+        sentences: Text::default(),
     });
     summary.checks.iter().map(|check| one(summary, check)).chain(not_run).collect()
 }
 
-pub(crate) fn one(summary: &PlanSummary, check: &EventCheck) -> Told {
+pub(super) fn one(summary: &PlanSummary, check: &EventCheck) -> CheckText {
     let today = &check.today;
     let estimate = summary.estimate.as_ref();
     let has_other_replica = estimate.is_some_and(|own| own.replicas > 1);
@@ -34,13 +35,14 @@ pub(crate) fn one(summary: &PlanSummary, check: &EventCheck) -> Told {
         None => {
             let slowest =
                 today.slowest_ms.map(|ms| format!(" Changes settle within {}.", time(ms)));
-            ("PASS", Tone::Good, format!("{reads}.{}", slowest.unwrap_or_default()))
+            ("PASS", Tone::Good, text!("{}.{}", reads, slowest.unwrap_or_default()))
         }
         Some(defect) if today.passed + today.inconclusive == today.runs => (
             "INCONCLUSIVE",
             Tone::Doubtful,
-            format!(
-                "A defect that no capacity cures, {defect}, ends the run before its later peaks."
+            text!(
+                "A defect that no capacity cures, {}, ends the run before its later peaks.",
+                defect
             ),
         ),
         Some(found) => {
@@ -50,13 +52,18 @@ pub(crate) fn one(summary: &PlanSummary, check: &EventCheck) -> Told {
             let joint = if today.longest_outage_ms.is_some() { ", but" } else { ":" };
             let some = (today.passed > 0)
                 .then(|| format!(" in {} of {} runs", today.runs - today.passed, today.runs));
-            let (some, remedy) = (some.unwrap_or_default(), remedy(summary, need, found));
-            ("FAIL", Tone::Bad, format!("{reads}{joint} {trouble}{some}. {remedy}"))
+            let trouble = format!("{reads}{joint} {trouble}{}", some.unwrap_or_default());
+            ("FAIL", Tone::Bad, text!("{}. {}", trouble, remedy(summary, need, found)))
         }
     };
     let is_of_another = summary.checks.first().is_some_and(|first| first.profile != check.profile);
     let profile = is_of_another.then(|| format!(" under {}", check.profile));
-    Told { word, tone, title: format!("{}{}", check.event, profile.unwrap_or_default()), sentences }
+    CheckText {
+        word,
+        tone,
+        title: format!("{}{}", check.event, profile.unwrap_or_default()),
+        sentences,
+    }
 }
 
 fn reads(event: Event, today: &Sample, has_other_replica: bool) -> String {
@@ -94,30 +101,31 @@ fn trouble(event: Event, found: Signature, fails_over: bool, within_ms: u64) -> 
 }
 
 /// What 2.6's default balancer can add to the arithmetic.
-pub(super) fn cost_of_own_nodes(need: &Need) -> Option<String> {
-    Some(format!(
+pub(super) fn cost_of_own_nodes(need: &Need) -> Option<Text> {
+    Some(text!(
         "While each shard has nodes of its own, as Milvus 2.6 arranges by default, a loss can take {} \
          nodes. `queryCoord.balancer: ScoreBasedBalancer` avoids that.",
         need.safe_nodes?
     ))
 }
 
-fn remedy(summary: &PlanSummary, need: Option<&Need>, found: Signature) -> String {
+fn remedy(summary: &PlanSummary, need: Option<&Need>, found: Signature) -> Text {
     let applies = |need: &&Need| need.safe_nodes > Some(summary.today.nodes);
     let more = need.filter(applies).and_then(cost_of_own_nodes);
-    [Some(first_remedy(summary, need, found)), more]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(" ")
+    Text::join([first_remedy(summary, need, found)].into_iter().chain(more), " ")
 }
 
-fn first_remedy(summary: &PlanSummary, need: Option<&Need>, found: Signature) -> String {
+fn first_remedy(summary: &PlanSummary, need: Option<&Need>, found: Signature) -> Text {
     let today = summary.today.nodes;
     let Some(need) = need.filter(|need| need.nodes.is_none_or(|nodes| nodes > today)) else {
         return match is_for_lack_of_time(found) {
-            true => "There is room enough. `--tune` tries Milvus's settings, and `--vary nodes` more nodes.".to_owned(),
-            false => format!("By arithmetic it fits, yet a run has {found}. `--vary nodes` finds the size."),
+            true => text!(
+                "There is room enough. `--tune` tries Milvus's settings, and `--vary nodes` more nodes."
+            ),
+            false => text!(
+                "By arithmetic it fits, yet a run has {}. `--vary nodes` finds the size.",
+                found
+            ),
         };
     };
     let lack = match (need.short_bytes, need.disk_short_bytes) {
@@ -126,8 +134,8 @@ fn first_remedy(summary: &PlanSummary, need: Option<&Need>, found: Signature) ->
         (short, _) => format!("It is {} short on each node.", memory(short)),
     };
     match need.nodes.map(|nodes| nodes - today) {
-        Some(1) => format!("{lack} Add one node."),
-        Some(more) => format!("{lack} Add {}.", plural(more.into(), "node")),
-        None => format!("{lack} No number of such nodes is enough; use larger ones."),
+        Some(1) => text!("{} Add one node.", lack),
+        Some(more) => text!("{} Add {}.", lack, plural(more.into(), "node")),
+        None => text!("{} No number of such nodes is enough; use larger ones.", lack),
     }
 }

@@ -4,34 +4,38 @@ use std::fmt::Write;
 
 use shardstorm_planner::{Change, Figures, Tuning};
 
-use super::{Table, memory, table};
+use super::units::memory;
+use crate::document::{Block, Table, blocks, listing, paragraph, row, text};
 use crate::wording::time;
 
-pub(crate) fn conclusion(tuning: &Tuning) -> String {
+pub(super) fn settings(tuning: &Tuning) -> Block {
     let tried = tuning.tried.join(", ");
-    match tuning.changes.is_empty() {
-        true => format!("No setting clearly helps. These were tried: {tried}."),
-        false => format!("These settings helped on every paired seed. Those tried were {tried}."),
-    }
+    let conclusion = match tuning.changes.is_empty() {
+        true => text!("No setting clearly helps. These were tried: {}.", tried),
+        false => text!("These settings helped on every paired seed. Those tried were {}.", tried),
+    };
+    let yaml = user_yaml(tuning)
+        .map(|own| listing("yaml", ["# user.yaml"].into_iter().chain(own.lines())));
+    blocks![paragraph(conclusion), changes(tuning), yaml]
 }
 
-pub(crate) fn changes(tuning: &Tuning) -> Table {
+fn changes(tuning: &Tuning) -> Table {
     let rows = tuning.changes.iter().map(|Change { key, from, to, before, after }| {
-        let both = |of: fn(&Figures) -> String| format!("{} -> {}", of(before), of(after));
-        vec![
-            key.clone(),
-            format!("{from} -> {to}"),
+        let both = |of: fn(&Figures) -> String| text!("{} -> {}", of(before), of(after));
+        row![
+            key,
+            text!("{} -> {}", from, to),
             both(|own| format!("{}/{}", own.passed, own.runs)),
             both(|own| time(own.convergence_ms)),
             both(|own| memory(own.peak_resident_bytes)),
             both(|own| format!("{}s", own.outage_s)),
         ]
     });
-    let note = (!tuning.changes.is_empty()).then_some(
-        "Each is on top of those above it. A run that misses is cut off, and so are its figures.",
-    );
-    let heading = ["Setting", "value", "runs that pass", "slowest change", "peak memory", "outage"];
-    table(&heading, 2, note.unwrap_or_default(), rows)
+    let heading =
+        row!["Setting", "value", "runs that pass", "slowest change", "peak memory", "outage"];
+    Table::new(heading, 2, rows).with_note(text!(
+        "Each is on top of those above it. A run that misses is cut off, and so are its figures."
+    ))
 }
 
 /// What a change costs that no run here shows.
@@ -53,7 +57,8 @@ fn cost(change: &Change) -> &'static str {
 pub(crate) fn user_yaml(tuning: &Tuning) -> Option<String> {
     let mut changes: Vec<_> = tuning.changes.iter().collect();
     changes.sort_by_key(|change| &change.key);
-    let (mut text, mut open) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut open = Vec::new();
     for change in changes {
         let path: Vec<_> = change.key.split('.').collect();
         let (name, sections) = path.split_last()?;

@@ -10,7 +10,7 @@ use shardstorm_types::event::RigEvent;
 use shardstorm_types::{Event, FaultKind, StepKind, Version};
 
 use super::samples::{COLUMNS, column_start, end_of};
-use crate::explain::{Account, Place, VersionNames, scenario_time};
+use crate::story::{Account, Place, VersionNames, scenario_time};
 use crate::wording::plural;
 
 const MOST_SHARDS: usize = 8;
@@ -149,8 +149,10 @@ fn join_close<T>(
 
 /// A lane for each kind of fault that took effect.
 fn faults(account: &Account, window: &Range<i64>) -> Vec<Lane> {
-    let (schedule, outcome) = (&account.case.schedule, account.outcome);
-    let (mut spans, end) = (BTreeMap::new(), window.end.min(end_of(account)));
+    let schedule = &account.case.schedule;
+    let outcome = account.outcome;
+    let mut spans = BTreeMap::new();
+    let end = window.end.min(end_of(account));
     let timed =
         outcome.events.iter().map(|record| (scenario_time(record.at, outcome), &record.event));
     for (at, event) in timed.take_while(|&(at, _)| at <= end) {
@@ -210,7 +212,9 @@ fn fault_labels(briefs: &[String], count: usize) -> Vec<String> {
 
 /// A band for each stretch in which some collection's reads keep failing.
 fn failed_reads(account: &Account, window: &Range<i64>) -> Vec<Band> {
-    let (outcome, mut last_failures, mut spans) = (account.outcome, BTreeMap::new(), Vec::new());
+    let outcome = account.outcome;
+    let mut last_failures = BTreeMap::new();
+    let mut spans = Vec::new();
     for record in &outcome.events {
         let at = scenario_time(record.at, outcome);
         let Event::Rig(RigEvent::ReadEnded { collection, shards, .. }) = &record.event else {

@@ -9,7 +9,8 @@ use std::ops::Range;
 use shardstorm_types::{Bytes, Host};
 
 use self::samples::Samples;
-use crate::explain::{Account, Accounts, clock};
+use crate::story::{Account, Accounts};
+use crate::wording::clock;
 pub(crate) use lanes::{Band, Lane, Shade};
 pub(crate) use samples::{COLUMNS, Usage};
 

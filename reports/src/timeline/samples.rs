@@ -7,7 +7,7 @@ use shardstorm_oracle::{Oracle, Versions};
 use shardstorm_types::event::{Memory, NodeEvent};
 use shardstorm_types::{Bytes, CollectionId, Event, Host, Timestamp};
 
-use crate::explain::{Account, fresh_oracle, scenario_time};
+use crate::story::{Account, fresh_oracle, scenario_time};
 
 pub(crate) const COLUMNS: usize = 480;
 
@@ -46,7 +46,8 @@ impl Samples {
     pub(super) fn of(account: &Account, window: &Range<i64>) -> Self {
         let Account { case, outcome, story } = account;
         let threshold = case.schedule.settings(&case.setup.behavior).overloaded_memory_threshold;
-        let (mut oracle, mut events) = (fresh_oracle(case), outcome.events.iter().peekable());
+        let mut oracle = fresh_oracle(case);
+        let mut events = outcome.events.iter().peekable();
         let mut samples = Self { versions: Vec::new(), nodes: BTreeMap::new(), at_fault: None };
         for column in
             (0..COLUMNS).take_while(|&column| column_start(window, column) < end_of(account))
@@ -94,7 +95,8 @@ fn usages(
         oracle.node_memory().into_iter().map(|node| (node.host, node.memory, node.retained));
     let dead = peaks.iter().map(|(&host, &peak)| (host, peak, Bytes::ZERO));
     let usages = dead.chain(alive).map(|(host, now, retained)| {
-        let (held, peak) = (now.resident(), peaks.get(&host).unwrap_or(&now));
+        let held = now.resident();
+        let peak = peaks.get(&host).unwrap_or(&now);
         let usage = Usage {
             needed: held.saturating_sub(retained),
             retained,

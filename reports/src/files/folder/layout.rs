@@ -5,12 +5,12 @@ use std::path::Path;
 use std::{fs, io};
 
 use serde::Serialize;
-use shardstorm_chaos::Runner;
 use shardstorm_scenarios::controls_terminal;
 use shardstorm_summary::plan::PlanSummary;
 use shardstorm_summary::{CASES_FOLDER, Regression, SweepOutput};
 
-use crate::{hlog, html, junit, markdown, plan};
+use crate::sweep::{self, Stories};
+use crate::{hlog, junit, plan};
 
 pub(super) const SUMMARY: &str = "summary.json";
 pub(super) const REPORT: &str = "report.html";
@@ -37,13 +37,13 @@ fn files<const N: usize>(named: [(&str, Option<Vec<u8>>); N]) -> Files {
     named.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text?))).collect()
 }
 
-/// `runner` runs each case again for its timeline.
-pub(super) fn rendered_sweep(output: &SweepOutput, runner: &Runner) -> Files {
+pub(super) fn rendered_sweep(output: &SweepOutput, stories: &Stories) -> Files {
+    let (markdown, page) = sweep::markdown_and_page(&output.summary, stories);
     files([
         (JUNIT, Some(junit::of_summary(&output.summary).into())),
         (HISTOGRAMS, Some(hlog::hlog(&output.summary))),
-        (MARKDOWN, Some(markdown::markdown(&output.summary).into())),
-        (REPORT, Some(html::report(output, runner).into())),
+        (MARKDOWN, Some(markdown.into())),
+        (REPORT, Some(page.into())),
     ])
 }
 
@@ -51,7 +51,7 @@ pub(super) fn rendered_plan(summary: &PlanSummary) -> Files {
     files([
         (PLAN_TABLE, Some(plan::csv(summary))),
         (SETTINGS, summary.tuning.as_ref().and_then(plan::tuning::user_yaml).map(Vec::from)),
-        (REPORT, Some(html::plan::report(summary).into())),
+        (REPORT, Some(plan::page(summary).into())),
     ])
 }
 

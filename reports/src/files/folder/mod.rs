@@ -12,7 +12,6 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use shardstorm_chaos::Runner;
 use shardstorm_planner::Trials;
 use shardstorm_scenarios::Case;
 use shardstorm_summary::plan::PlanOutput;
@@ -28,7 +27,7 @@ use self::layout::{KEPT, TREND_TABLE, TRIALS};
 pub use self::read::{read_folder, read_summary, summary_path};
 use super::guard::{Ownership, Permit, prepare_folder};
 use super::{FileError, Guard};
-use crate::html;
+use crate::sweep::Stories;
 
 /// A folder that has proved writable, and that no other command is writing to.
 #[derive(Debug)]
@@ -86,10 +85,13 @@ impl OutputFolder {
 
     /// Writes again what is made from a folder's summary and cases, which it only reads. Returns the
     /// path of the main file, unless the result has none that can be made again.
-    pub fn render_again(path: &Path, runner: &Runner) -> Result<Option<PathBuf>, FileError> {
+    pub fn render_again(
+        path: &Path,
+        stories: impl FnOnce(&SweepOutput) -> Stories,
+    ) -> Result<Option<PathBuf>, FileError> {
         let mut folder = Self::open(path, Guard::reading([summary_path(path)]))?;
         let (files, main) = match read_folder(path)? {
-            Stored::Sweep(output) => (layout::rendered_sweep(&output, runner), REPORT),
+            Stored::Sweep(output) => (layout::rendered_sweep(&output, &stories(&output)), REPORT),
             Stored::Plan(output) => (layout::rendered_plan(&output.summary), REPORT),
             Stored::Regression(regression) => (layout::rendered_regression(&regression), JUNIT),
             Stored::Trend(_) => return Ok(None),
@@ -142,9 +144,13 @@ impl OutputFolder {
         self.save_result(&output.cases, json(&output.summary.tagged()))
     }
 
-    /// Returns the path of the report. `runner` runs each case again for its timeline.
-    pub fn render(&mut self, output: &SweepOutput, runner: &Runner) -> Result<PathBuf, FileError> {
-        self.write(layout::rendered_sweep(output, runner))?;
+    /// Returns the path of the report.
+    pub fn render(
+        &mut self,
+        output: &SweepOutput,
+        stories: &Stories,
+    ) -> Result<PathBuf, FileError> {
+        self.write(layout::rendered_sweep(output, stories))?;
         Ok(self.path.join(REPORT))
     }
 
@@ -188,7 +194,7 @@ impl OutputFolder {
         self.write(vec![
             (SUMMARY.to_owned(), json(&trend.summary.tagged()).into()),
             (TREND_TABLE.to_owned(), crate::trend::csv(trend)),
-            (REPORT.to_owned(), html::trend::report(trend).into()),
+            (REPORT.to_owned(), crate::trend::page(trend).into()),
         ])?;
         Ok(self.path.join(REPORT))
     }
@@ -236,7 +242,8 @@ impl OutputFolder {
 
     fn names(&self) -> Result<Vec<String>, FileError> {
         let listed = layout::list(&self.path).map_err(|error| self.unwritable(error))?;
-        let is_apart = |name: &str| [SUCCESSOR, KEPT].contains(&name) && self.path.join(name).is_dir();
+        let is_apart =
+            |name: &str| [SUCCESSOR, KEPT].contains(&name) && self.path.join(name).is_dir();
         Ok(listed.into_iter().filter(|name| !is_apart(name)).collect())
     }
 

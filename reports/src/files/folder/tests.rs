@@ -17,7 +17,7 @@ fn with_result(partial: bool) -> TempDir {
     let place = tempfile::tempdir().unwrap();
     let mut folder = claim(place.path()).unwrap();
     folder.save(&output(partial)).unwrap();
-    folder.render(&output(partial), &Runner::new(None)).unwrap();
+    folder.render(&output(partial), &Stories::new()).unwrap();
     assert!(matches!(claim(place.path()), Err(FileError::InUse(_))));
     place
 }

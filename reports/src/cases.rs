@@ -1,0 +1,93 @@
+//! The documents of `replay` and `regress`.
+
+use std::path::Path;
+
+use shardstorm_chaos::cases::{Replay, ReplayOutcome};
+use shardstorm_chaos::summary::Regression;
+use shardstorm_scenarios::{Case, CaseStatus};
+
+use crate::document::{Block, Headline, Tone, blocks, lines, text, tight};
+use crate::evidence;
+use crate::explain::Trust;
+use crate::sweep::{self, Stories, phrases};
+use crate::wording::{plural, verdict_word, warning};
+
+/// `case` is the one that ran, and `folder` is where the run's own cases were saved.
+pub(crate) fn replay(case: &Case, replay: &Replay, folder: Option<&Path>) -> Block {
+    let claim = case.claim.main();
+    let comparison = replay.comparison;
+    let why = match comparison.varied {
+        true => "the options changed the run".to_owned(),
+        false if !case.schedule.engine.is_deterministic() => {
+            "no run in real time repeats".to_owned()
+        }
+        false => format!("this build runs it differently from {}, which saved it", case.version),
+    };
+    let doubt = phrases::never_reached(&replay.output.summary);
+    let (tone, word, sentence) = match comparison.outcome {
+        ReplayOutcome::Identical => {
+            (Tone::Bad, "IDENTICAL", format!("every event is as it was saved, and so is {claim}."))
+        }
+        ReplayOutcome::AnotherPath => {
+            (Tone::Bad, "SAME FINDING", format!("{claim} comes by another path: {why}."))
+        }
+        ReplayOutcome::OtherFindings => {
+            (Tone::Bad, "OTHER FINDINGS", format!("{claim} is gone, and the run still fails."))
+        }
+        ReplayOutcome::NoLongerFailing if doubt.is_some() => {
+            let sentence = format!("the run is clean, but {}.", doubt.unwrap_or_default());
+            (Tone::Doubtful, "NO LONGER FAILING", sentence)
+        }
+        ReplayOutcome::NoLongerFailing
+            if case.status == CaseStatus::Fixed && comparison.same_events =>
+        {
+            (
+                Tone::Good,
+                "NO LONGER FAILING",
+                format!("{claim} stays fixed, and every event is as it was saved."),
+            )
+        }
+        ReplayOutcome::NoLongerFailing => {
+            (Tone::Good, "NO LONGER FAILING", format!("{claim} is gone, and the run is clean."))
+        }
+        ReplayOutcome::Stale => {
+            let elsewhere =
+                if replay.recurs_in_stale_case() { ", but a retimed run has it" } else { "" };
+            let sentence = format!(
+                "the upgraded case does not show {claim}{elsewhere}. That is no cure: mend it with `regress --refresh`."
+            );
+            (Tone::Doubtful, "STALE", sentence)
+        }
+        ReplayOutcome::ProbeNotReached => {
+            (Tone::Doubtful, "NOT REACHED", format!("the run does not reach {claim}: {why}."))
+        }
+    };
+    let was_cured =
+        comparison.outcome == ReplayOutcome::NoLongerFailing && case.status == CaseStatus::Open;
+    let check = replay.output.summary.clean_run.as_ref().and_then(|run| run.cure);
+    let trust = was_cured.then(|| Trust::of(check));
+    let tone = if trust.as_ref().is_some_and(|trust| !trust.holds) { Tone::Doubtful } else { tone };
+    let mut more = Vec::from_iter(trust.map(|trust| trust.sentence.into()));
+    more.push(text!("Behaviour: {}", &case.setup));
+    // The PASS of a stale case's clean run would read as a cure.
+    let is_telling =
+        comparison.outcome != ReplayOutcome::Stale || !replay.outcome.verdict.findings.is_empty();
+    blocks![
+        Headline { word, tone, sentence: sentence.into(), more },
+        is_telling.then(|| sweep::document(&replay.output.summary, folder, &Stories::new())),
+    ]
+}
+
+pub(crate) fn regression(regression: &Regression) -> Block {
+    let cases = regression.cases.iter().flat_map(|case| {
+        let tone = if case.result.is_sound() { Tone::Good } else { Tone::Bad };
+        let result = tone.of(format!("{:<9}", case.result));
+        let warnings = case.warnings.iter().map(|own| text!("  {}", warning(own)));
+        [text!("{} {}: {}", result, &case.case, &case.detail)].into_iter().chain(warnings)
+    });
+    let (word, tone) = verdict_word(regression.verdict, regression.partial);
+    let sound = regression.cases.iter().filter(|case| case.result.is_sound()).count();
+    let sentence = text!("{} of {} hold.", sound, plural(regression.cases.len() as u64, "case"));
+    let verdict = Headline { word, tone, sentence, more: Vec::new() };
+    blocks![lines(cases), tight(blocks![lines(evidence::of_cases(&regression.cases)), verdict])]
+}

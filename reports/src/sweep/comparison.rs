@@ -1,0 +1,247 @@
+//! What a comparison says of its profiles: what is cured, what that costs, and what each fix does.
+
+use std::collections::BTreeSet;
+
+use shardstorm_chaos::summary::{
+    Confidence, CureCheck, EachFix, FixEffect, Measure, Paired, Summary, SweepResult,
+};
+use shardstorm_types::{Bytes, Signature};
+
+use super::phrases::by_result;
+use crate::document::{
+    Block, Card, Shape, Style, Table, Text, Tone, blocks, detail, paragraph, row, section, text,
+};
+use crate::explain::Trust;
+use crate::wording::{joined, plural, time};
+
+/// A difference under this share is not worth a line of the verdict.
+const NOTABLE_COST: f64 = 0.1;
+
+/// The findings on each side, each fix, and what the cure costs.
+pub(super) fn opening(summary: &Summary) -> Option<Block> {
+    let [first, .., last] = summary.results.as_slice() else { return None };
+    let method = "Each profile faced the same schedules. Before and after are means over the pairs \
+        of runs, and an interval that leaves out zero is beyond chance. A time leaves out the seeds \
+        on which it never ended under either.";
+    let costs = (!summary.differences.is_empty())
+        .then(|| blocks![differences(summary), paragraph(Style::Faint.of(method))]);
+    Some(blocks![
+        findings(summary),
+        section("Each fix", each_fix(summary, first, last)),
+        detail(section("What it costs, seed by seed", costs)),
+    ])
+}
+
+/// The findings of the first profile that the last one lacks, perhaps by luck; and whether that is all.
+pub(super) fn luck(summary: &Summary) -> (Option<String>, bool) {
+    let [first, .., last] = summary.results.as_slice() else { return (None, false) };
+    let gone = FixEffect::between(first, last).gone;
+    let rare: Vec<_> =
+        gone.iter().filter(|(_, check)| check.confidence() == Confidence::MayBeLuck).collect();
+    let list = joined(
+        rare.iter()
+            .map(|(signature, check)| format!("{signature} ({})", plural(check.failing, "run"))),
+    );
+    let line =
+        format!("It may be luck that {} lacks {list}: too few runs had it before.", last.profile);
+    ((!rare.is_empty()).then_some(line), !rare.is_empty() && rare.len() == gone.len())
+}
+
+/// What the absence of a finding under the last profile is worth.
+pub(super) fn trust(check: CureCheck) -> Trust {
+    let failing = check.failing;
+    let runs = plural(check.runs, "run");
+    let sentence = match check.confidence() {
+        Confidence::Holds => format!("It cures all {failing} of the {runs} that have the finding."),
+        Confidence::MayBeLuck => {
+            format!("It may be luck: only {failing} of {runs} had the finding.")
+        }
+        Confidence::Luck => {
+            "That is luck, and no cure: other seeds still have the finding.".to_owned()
+        }
+    };
+    Trust { sentence, holds: check.confidence() == Confidence::Holds }
+}
+
+/// In what the last profile is clearly worse than the first.
+pub(super) fn cost(summary: &Summary) -> Option<String> {
+    let last = summary.results.len() - 1;
+    let costs = costs(summary, last);
+    (!costs.is_empty()).then(|| {
+        format!(
+            "{} costs more, in the mean over the seeds: {costs}.",
+            summary.results[last].profile
+        )
+    })
+}
+
+fn costs(summary: &Summary, result: usize) -> String {
+    let own = summary
+        .differences
+        .iter()
+        .filter(|paired| paired.result == result && paired.measure != Measure::Failed);
+    let worse = own.filter(|paired| paired.is_beyond_chance()).filter_map(|paired| {
+        let (before, after) =
+            paired.means().filter(|(before, after)| *after > before * (1.0 + NOTABLE_COST))?;
+        let [before, after] = [before, after].map(|value| amount(paired.measure, value));
+        Some(format!("{} from {before} to {after}", title(paired.measure)))
+    });
+    worse.collect::<Vec<_>>().join("; ")
+}
+
+/// A row for each finding, and a column for each profile.
+fn findings(summary: &Summary) -> Table {
+    let results = summary.named_results();
+    let signatures: BTreeSet<_> =
+        results.iter().flat_map(|result| &result.findings).map(|f| f.signature).collect();
+    let rows = signatures.into_iter().map(|signature| {
+        by_result(Text::link("#findings", signature), &results, |result| {
+            match result.finding(signature) {
+                Some(own) => {
+                    Tone::Bad.of(Style::Strong.of(text!("{} of {}", own.runs, result.runs)))
+                }
+                None => text!("0 of {}", result.runs),
+            }
+        })
+    });
+    let heading = by_result("Runs with a finding", &results, |result| result.profile.clone());
+    Table::new(heading, 1, rows).shaped(Shape::Counts)
+}
+
+/// The paired differences.
+pub(super) fn differences(summary: &Summary) -> Table {
+    let shown = summary.differences.iter().filter(|paired| {
+        // Many scenarios have no fault, and so nothing to recover from.
+        summary.is_named(paired.result)
+            && (paired.pairs > 0 || paired.measure != Measure::RecoveryMs)
+    });
+    let mut shown: Vec<_> = shown.collect();
+    shown.sort_by_key(|paired| (paired.result, place(paired.measure)));
+    let rows = shown.into_iter().map(|paired| {
+        let Paired { measure, pairs, mean, interval, .. } = *paired;
+        let signed = |value: f64| {
+            format!("{}{}", if value < 0.0 { "-" } else { "+" }, amount(measure, value.abs()))
+        };
+        let (before, after) = paired
+            .means()
+            .map(|(one, other)| (amount(measure, one), amount(measure, other)))
+            .unzip();
+        let interval = interval.map(|(low, high)| format!("{} to {}", signed(low), signed(high)));
+        let mut row = row![title(measure), &summary.results[paired.result].profile, pairs];
+        let values = [before, after, mean.map(signed), interval];
+        row.extend(values.map(|cell| cell.map_or("-".into(), Text::from)));
+        row
+    });
+    let from = text!("Difference from {}", &summary.results[0].profile);
+    Table::new(row![from, "profile", "pairs", "before", "after", "mean", "95% interval"], 2, rows)
+}
+
+/// Findings, then times, and then memory.
+fn place(measure: Measure) -> u8 {
+    match measure {
+        Measure::Failed | Measure::Censored => 0,
+        Measure::MedianConvergenceMs => 1,
+        Measure::SlowestConvergenceMs | Measure::RecoveryMs | Measure::LongestOutageMs => 2,
+        Measure::PeakRetainedBytes | Measure::PeakNodeBytes => 3,
+    }
+}
+
+fn title(measure: Measure) -> &'static str {
+    match measure {
+        Measure::Failed => "runs with a finding",
+        Measure::Censored => "runs that never converged",
+        Measure::MedianConvergenceMs => "median convergence",
+        Measure::SlowestConvergenceMs => "slowest convergence",
+        Measure::RecoveryMs => "recovery",
+        Measure::LongestOutageMs => "longest outage",
+        Measure::PeakRetainedBytes => "peak retained",
+        Measure::PeakNodeBytes => "peak node",
+    }
+}
+
+fn amount(measure: Measure, value: f64) -> String {
+    match measure {
+        Measure::Failed | Measure::Censored => format!("{:.0}%", value * 100.0),
+        Measure::PeakRetainedBytes | Measure::PeakNodeBytes => {
+            Bytes(value.round() as u64).to_string()
+        }
+        _ => time(value.round() as u64),
+    }
+}
+
+/// What each fix does alone, and what is lost without it.
+fn each_fix(summary: &Summary, first: &SweepResult, last: &SweepResult) -> Block {
+    let line = |label: Text, words: String| text!("{} {}", Style::Faint.of(label), words);
+    let cards = summary.fixes.iter().map(|fix| Card {
+        tone: None,
+        title: Text::from(&fix.fix),
+        lines: vec![
+            line(text!("Alone, on {}:", &first.profile), effect_alone(summary, fix)),
+            line(text!("{} without it:", &last.profile), loss(summary, fix, last)),
+        ],
+    });
+    Block::Cards(cards.collect())
+}
+
+fn counted(findings: &[(Signature, u64)]) -> String {
+    joined(
+        findings.iter().map(|(signature, runs)| format!("{signature} ({})", plural(*runs, "run"))),
+    )
+}
+
+fn sentences(failed: &SweepResult, parts: &[(&str, String)], otherwise: &str) -> String {
+    let parts = parts
+        .iter()
+        .filter(|(_, list)| !list.is_empty())
+        .map(|(start, list)| format!("{start} {list}."));
+    let told = Some(parts.collect::<Vec<_>>().join(" ")).filter(|told| !told.is_empty());
+    format!(
+        "{} of {} fail. {}",
+        failed.failed_runs,
+        failed.runs,
+        told.as_deref().unwrap_or(otherwise)
+    )
+}
+
+fn effect_alone(summary: &Summary, fix: &EachFix) -> String {
+    let own = &summary.results[fix.alone];
+    let avoided = summary.avoided_by(fix.alone);
+    let FixEffect { gone, new, rarer, commoner } = FixEffect::between(&summary.results[0], own);
+    let cured = gone
+        .iter()
+        .filter(|(signature, _)| !avoided.iter().any(|each| each.signature == *signature));
+    let cured = joined(cured.map(|(signature, check)| match check.confidence() {
+        Confidence::Holds => signature.to_string(),
+        _ => format!("{signature} (may be luck)"),
+    }));
+    let avoided = joined(avoided.iter().map(|each| each.describe()));
+    let parts = [
+        ("Cures", cured),
+        ("Never reaches", avoided),
+        ("Has less of", counted(&rarer)),
+        ("Has more of", counted(&commoner)),
+        ("Brings", counted(&new)),
+        ("Costs", costs(summary, fix.alone)),
+    ];
+    sentences(own, &parts, "It cures nothing here.")
+}
+
+fn loss(summary: &Summary, fix: &EachFix, last: &SweepResult) -> String {
+    let own = &summary.results[fix.without];
+    let FixEffect { new, commoner, .. } = FixEffect::between(last, own);
+    // Only a fix that cures the finding by itself is left untested by the others' keeping away from it.
+    let avoided = summary
+        .avoided_by(fix.without)
+        .into_iter()
+        .filter(|each| summary.results[fix.alone].finding(each.signature).is_none());
+    let avoided = joined(avoided.map(|each| each.describe()));
+    sentences(
+        own,
+        &[
+            ("Has", counted(&new)),
+            ("Has more of", counted(&commoner)),
+            ("Not put to the test: it never reaches", avoided),
+        ],
+        "No finding comes back.",
+    )
+}

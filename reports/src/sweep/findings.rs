@@ -1,0 +1,240 @@
+//! Each finding: its rate, its story, and how to replay it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use shardstorm_chaos::summary::night::{Group, Night, Shrunk};
+use shardstorm_chaos::summary::{FindingSummary, Kind, Status, Summary, SweepOutput, SweepResult};
+use shardstorm_scenarios::{Case, Setup};
+
+use super::{comparison, night, phrases};
+use crate::command::{on_case, rerun};
+use crate::document::{
+    self, Block, Fold, Style, Text, Tone, blocks, chain, detail, gist, list, listing, name,
+    paragraph, text,
+};
+use crate::explain::{CaseStory, Trust};
+
+/// How many new findings are open when the page is.
+const MOST_OPEN: usize = 5;
+
+/// By the path of each [`Rerun`]. A case that is not here gets no story.
+pub type Stories = BTreeMap<String, CaseStory>;
+
+/// The runs that the page tells of for one case. It has at least one of the two.
+pub struct Rerun<'a> {
+    pub path: &'a str,
+    pub failing: Option<&'a Case>,
+    /// The same schedule under another behaviour, which is told of only if it lacks the finding.
+    pub cured: Option<Case>,
+}
+
+/// What the caller must run, to give the page its [`Stories`].
+pub fn reruns(output: &SweepOutput) -> Vec<Rerun<'_>> {
+    let summary = &output.summary;
+    let saved: Vec<(&str, Option<&SweepResult>)> = match &summary.night {
+        Some(night) => night.groups.iter().map(|group| (group.case.as_str(), None)).collect(),
+        None => {
+            let cases = summary.named_results().into_iter().flat_map(|result| {
+                let last = judge_of(summary, result);
+                let cases = result.saved_cases();
+                cases.map(move |saved| (saved.path, saved.claim.finding().and(last)))
+            });
+            cases.collect()
+        }
+    };
+    let of_findings = saved.into_iter().filter_map(|(path, last)| {
+        let case = output.cases.get(path)?;
+        let last =
+            last.map(|last| Setup { profile: last.profile.clone(), behavior: last.switches() });
+        let setup = last.or_else(|| case.passes_with.clone());
+        let cured = setup.map(|setup| Case { setup, ..case.clone() });
+        Some(Rerun { path, failing: Some(case), cured })
+    });
+    // A replay with no finding has its own run, and the one that fails without its options.
+    let of_clean_run = summary.clean_run.iter().filter_map(|run| {
+        let path = run.case.as_str();
+        let case = output.cases.get(path)?;
+        let original = run.original.as_ref().and_then(|path| output.cases.get(path));
+        Some(match case.claim.probe() {
+            Some(probe) if summary.results[0].probes.contains_key(&probe) => {
+                Rerun { path, failing: Some(case), cured: None }
+            }
+            _ => Rerun { path, failing: original, cured: Some(case.clone()) },
+        })
+    });
+    of_clean_run.chain(of_findings).collect()
+}
+
+/// The last profile of a comparison, which is to cure the findings of the others.
+fn judge_of<'a>(summary: &'a Summary, result: &SweepResult) -> Option<&'a SweepResult> {
+    summary.named_results().pop().filter(|&last| !std::ptr::eq(last, result))
+}
+
+pub(super) fn section(summary: &Summary, folder: Option<&Path>, stories: &Stories) -> Block {
+    let findings = Findings { summary, folder, stories };
+    let clean_run = summary
+        .clean_run
+        .as_ref()
+        .map(|run| findings.story(&run.case, run.cure.map(|check| Trust::of(Some(check)))));
+    let entries = match &summary.night {
+        Some(own) => findings.of_night(own),
+        None => findings.of_sweep(),
+    };
+    blocks![document::section("The run", clean_run), document::section("Findings", entries)]
+}
+
+struct Findings<'a> {
+    summary: &'a Summary,
+    folder: Option<&'a Path>,
+    stories: &'a Stories,
+}
+
+impl Findings<'_> {
+    fn of_sweep(&self) -> Block {
+        let results = self.summary.named_results();
+        let mut entries = Vec::new();
+        for (index, &result) in results.iter().enumerate() {
+            let mut findings: Vec<_> = result.findings.iter().collect();
+            findings.sort_by_key(|finding| (finding.status, Reverse(finding.runs)));
+            // The last profile decides the verdict, so its findings are the first to be open.
+            let later: usize = results[index + 1..].iter().map(|each| each.findings.len()).sum();
+            for (rank, finding) in (later..).zip(findings) {
+                let is_open = rank == 0 || finding.status == Status::New && rank < MOST_OPEN;
+                entries.push(Block::Entry(self.of_finding(result, finding).open_if(is_open)));
+            }
+            entries.extend(self.of_probe(result).map(Block::Entry));
+        }
+        Block::Many(entries)
+    }
+
+    fn of_finding(&self, result: &SweepResult, finding: &FindingSummary) -> Fold {
+        let case = finding.case.as_deref();
+        let trust = match judge_of(self.summary, result) {
+            Some(last) => comparison::trust(result.cure_by(last, finding)),
+            None => Trust::of(None),
+        };
+        let seed = (self.summary.request.kind != Kind::Replay)
+            .then(|| rerun(self.summary, result, finding.first_seed));
+        let body = blocks![
+            self.sighting(result, finding, case),
+            case.map(|case| self.saved_run(case, Shrunk::No, trust)),
+            self.commands(case, &["replay"], seed),
+        ];
+        Fold::new(self.title(result, finding, &result.profile), body)
+    }
+
+    /// The run that `--until` stopped at.
+    fn of_probe(&self, result: &SweepResult) -> Option<Fold> {
+        let (until, reached) = result.until.as_ref().zip(result.reached())?;
+        let case = reached.case.as_deref();
+        let title = text!("Seed {} is the first to reach {}.", reached.seed, name(until.probe));
+        let story = case.map(|case| self.saved_run(case, Shrunk::No, Trust::of(None)));
+        let body = blocks![story, self.commands(case, &["replay"], None)];
+        Some(Fold::new(title, body).open_if(result.findings.is_empty()))
+    }
+
+    fn of_night(&self, own: &Night) -> Block {
+        let entries = own.groups.iter().enumerate().filter_map(|(index, group)| {
+            let is_new = group.status == Status::New;
+            let entry = Block::Entry(self.of_group(group)?.open_if(is_new && index < MOST_OPEN));
+            Some(if is_new { entry } else { detail(entry) })
+        });
+        let accepting = own.groups.iter().filter_map(|group| self.summary.entry_accepting(group));
+        let accepting: Vec<_> = accepting.map(|entry| entry.to_string()).collect();
+        blocks![
+            night::states(self.summary, own),
+            entries.collect::<Block>(),
+            gist((!accepting.is_empty()).then(|| to_accept("these", &accepting.join("\n")))),
+            gist(night::expected(own)),
+            gist(night::every_finding(self.summary, own)),
+        ]
+    }
+
+    fn of_group(&self, group: &Group) -> Option<Fold> {
+        let result = &self.summary.results[group.from];
+        let finding = result.finding(group.signature)?;
+        let known = self.summary.entry_accepting(group);
+        let body = blocks![
+            self.sighting(result, finding, Some(&group.case)),
+            detail(self.sightings(group)),
+            self.saved_run(&group.case, group.shrunk, Trust::of(group.cure)),
+            self.commands(Some(&group.case), &["replay", "explain"], None),
+            detail(known.map(|known| to_accept("it", &known.to_string()))),
+        ];
+        let under = format!("{} in {}", result.setup(), result.scenario);
+        Some(Fold::new(self.title(result, finding, &under), body))
+    }
+
+    fn title(&self, result: &SweepResult, finding: &FindingSummary, under: &str) -> Text {
+        let signature = match finding.status {
+            Status::New => Tone::Bad.of(finding.signature),
+            Status::Known | Status::Expected => finding.signature.into(),
+        };
+        let rate = phrases::rate(finding, result);
+        let rest = text!("under {}: {}, {}", under, rate, phrases::status(self.summary, finding));
+        text!("{} {}", Style::Strong.of(signature), Style::Faint.of(rest))
+    }
+
+    fn sighting(
+        &self,
+        result: &SweepResult,
+        finding: &FindingSummary,
+        case: Option<&str>,
+    ) -> Block {
+        let waits = chain(&finding.waits);
+        let story = case.and_then(|case| self.stories.get(case));
+        let has_waits_too = matches!(story, Some(CaseStory::Ran(_)));
+        let waits = if has_waits_too { gist(waits) } else { waits };
+        blocks![paragraph(phrases::first_sighting(finding, result)), waits]
+    }
+
+    /// Each result that has the group's finding, if there are several.
+    fn sightings(&self, group: &Group) -> Option<Block> {
+        let results = group.results.iter().map(|&index| &self.summary.results[index]);
+        let all = results.filter_map(|result| Some((result, result.finding(group.signature)?)));
+        let all: Vec<_> = all.collect();
+        let runs = all.iter().map(|(_, finding)| finding.runs).fold(0, u64::saturating_add);
+        let items = all.iter().map(|&(result, finding)| {
+            let rate = Style::Strong.of(phrases::rate(finding, result));
+            let status = phrases::status(self.summary, finding);
+            let first =
+                Style::Faint.of(text!("First in {}", phrases::first_sighting(finding, result)));
+            text!("{}: {}, {}. {}", result.title(), rate, status, first)
+        });
+        let top = text!("In all, {} runs have it, in {} setups:", runs, all.len());
+        (all.len() > 1).then(|| blocks![paragraph(top), list(items)])
+    }
+
+    fn saved_run(&self, path: &str, shrunk: Shrunk, trust: Trust) -> Block {
+        let note = match shrunk {
+            Shrunk::No => text!("This is the whole run. `shrink` makes it minimal."),
+            Shrunk::Partly => text!("Time ran out before this case was minimal."),
+            Shrunk::Fully => text!("This is the shrunk case."),
+        };
+        detail(blocks![paragraph(Style::Faint.of(note)), self.story(path, Some(trust))])
+    }
+
+    fn story(&self, path: &str, trust: Option<Trust>) -> Block {
+        detail(self.stories.get(path).map(|story| story.block(trust)))
+    }
+
+    /// The short outputs have only the `short` commands on the case. `seed` is one more command.
+    fn commands(&self, case: Option<&str>, short: &[&str], seed: Option<String>) -> Block {
+        let case = self.folder.zip(case).map(|(folder, case)| folder.join(case));
+        let on = |commands: &[&str]| {
+            let own = case.iter().flat_map(|case| commands.iter().map(|each| on_case(each, case)));
+            listing("sh", own.chain(seed.clone()))
+        };
+        let hint = text!("The case is in this report's folder. `explain` also tries each switch:");
+        let hint = case.is_some().then(|| paragraph(hint));
+        blocks![gist(on(short)), detail(blocks![hint, on(&["replay", "explain"])])]
+    }
+}
+
+/// `entries` are `[[known]]` tables.
+fn to_accept(what: &str, entries: &str) -> Block {
+    let hint = text!("To accept {} for now, add this to the file of {}:", what, name("--known"));
+    blocks![paragraph(hint), listing("toml", entries.lines())]
+}

@@ -1,0 +1,95 @@
+//! Warnings, with those of one kind under one title.
+
+use shardstorm_chaos::summary::night::{Notice, Topic};
+use shardstorm_chaos::summary::{NEVER_TOOK_EFFECT, Summary};
+
+use super::phrases;
+use crate::document::{self, Block, Text, blocks, detail, folded, gist, list, text};
+use crate::wording::warning;
+
+/// A group of up to this many is told in full.
+const FEW: usize = 3;
+
+struct WarningGroup {
+    /// What its warnings have in common.
+    title: String,
+    /// Each is a whole warning.
+    lines: Vec<Text>,
+}
+
+pub(super) fn section(summary: &Summary) -> Block {
+    let mut brief = Vec::new();
+    let mut full = Vec::new();
+    for WarningGroup { title, lines } in grouped(summary) {
+        if lines.len() <= FEW {
+            brief.extend(lines.clone());
+            full.push(list(lines));
+            continue;
+        }
+        let title = Text::marked(&title);
+        let times = text!("{} ({} times; report.html lists them)", title.clone(), lines.len());
+        brief.push(text!("{}. The first: {}", times, lines[0].clone()));
+        full.push(folded(text!("{} times, {}", lines.len(), title), list(lines)));
+    }
+    let brief = list(brief.into_iter().map(warning));
+    document::section("Warnings", blocks![gist(brief), detail(Block::Many(full))])
+}
+
+fn grouped(summary: &Summary) -> Vec<WarningGroup> {
+    let titled: Vec<_> = match &summary.night {
+        Some(night) => {
+            let warnings = night.warnings.iter();
+            warnings.map(|each| (title_of(each), phrases::notice(summary, each))).collect()
+        }
+        None => of_sweep(summary),
+    };
+    let mut groups = Vec::<WarningGroup>::new();
+    for (title, line) in titled {
+        match groups.iter_mut().find(|group| group.title == title) {
+            Some(group) => group.lines.push(line),
+            None => groups.push(WarningGroup { title, lines: vec![line] }),
+        }
+    }
+    groups
+}
+
+fn title_of(notice: &Notice) -> String {
+    match notice.topic {
+        Topic::Coverage => in_general(&notice.text),
+        Topic::Expectation => "an expectation was not met, in too few runs to tell".to_owned(),
+        Topic::Drift => "a percentile moved".to_owned(),
+        Topic::Sizing | Topic::NewFinding => "a run has a sizing result".to_owned(),
+        Topic::Known => "a known finding needs another look".to_owned(),
+        Topic::SavedCase => "a saved case passed without testing all that it should".to_owned(),
+    }
+}
+
+/// A result's warning without the table that it names.
+fn in_general(warning: &str) -> String {
+    let reason = warning.split_once(NEVER_TOOK_EFFECT).map(|(_, reason)| reason);
+    reason.map_or(warning.to_owned(), |reason| {
+        format!("a workload or a fault{NEVER_TOOK_EFFECT}{reason}")
+    })
+}
+
+fn of_sweep(summary: &Summary) -> Vec<(String, Text)> {
+    let results = summary.named_results();
+    let mut lines = Vec::new();
+    for (index, result) in results.iter().enumerate() {
+        for warning in &result.warnings {
+            let line = Text::marked(warning);
+            if !results.iter().all(|other| other.warnings.contains(warning)) {
+                lines.push((in_general(warning), text!("under {}, {}", &result.profile, line)));
+            } else if index == 0 {
+                lines.push((in_general(warning), line));
+            }
+        }
+        if let Some(twin) = results[..index].iter().find(|other| other.behavior == result.behavior)
+        {
+            let line =
+                text!("{} and {} ran with the same switches", &twin.profile, &result.profile);
+            lines.push(("two profiles ran with the same switches".to_owned(), line));
+        }
+    }
+    lines
+}
