@@ -1,7 +1,7 @@
 //! The QueryNode: a worker that holds sealed segments, and delegators that route shards' reads.
 //!
-//! `delegator::state`, `worker::segments` and `ledger` are plain state machines. The other
-//! modules are the RPC handlers around them, and never hold the node's lock across an await.
+//! `state` holds plain state machines. `worker` and `delegator` are the RPC handlers around them,
+//! and never hold the node's lock across an await. Only `policy` reads the switches.
 //!
 //! Each module names the Go file that it models, relative to `internal/` in Milvus.
 //!
@@ -27,15 +27,19 @@
 //! - Handlers take no CPU time, and a worker takes 10 ms over a read.
 //! - Lazy loading, interim indexes, bloom filters and BM25 statistics are absent.
 
+mod config;
 mod delegator;
 mod hardened;
-mod invariants;
-mod ledger;
 mod log;
 mod node;
+mod policy;
 mod quota;
 mod report;
+mod server;
 mod service;
+mod state;
 mod worker;
+mod workers;
 
-pub use node::{NodeConfig, run};
+pub use config::NodeConfig;
+pub use server::run;

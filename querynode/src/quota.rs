@@ -8,34 +8,28 @@ use std::sync::Arc;
 use shardstorm_platform::{Ticker, wait_until};
 use shardstorm_proto::pb;
 
-use crate::ledger::Ledger;
 use crate::node::Node;
 
-impl Node {
-    pub(crate) fn limits_writes(&self, ledger: &Ledger) -> bool {
-        self.settings.write_share(ledger.water_level()) < 1.0
-    }
-
-    pub(crate) async fn report_memory(self: Arc<Self>) {
-        let mut ticker = Ticker::new(&self.platform, "quota", self.settings.quota_interval);
-        let meta = self.meta.with_attempts(1);
-        let is_full = || self.limits_writes(&self.state.lock().ledger);
-        loop {
-            ticker.park_until(wait_until(&self.nearly_full, || is_full().then_some(()))).await;
-            ticker.tick().await;
-            if !is_full() {
-                continue;
-            }
-            let request = {
-                let state = self.state.lock();
-                pb::ReportMemoryRequest {
-                    node_id: self.id.0,
-                    water_level: state.ledger.water_level(),
-                    collection_ids: state.collections().into_iter().map(|id| id.0).collect(),
-                }
-            };
-            // A report that is lost is made again on the next tick.
-            _ = meta.report_memory(request).await;
+pub(crate) async fn report_memory(node: Arc<Node>) {
+    let mut ticker = Ticker::new(&node.platform, "quota", node.settings.quota_interval);
+    let meta = node.meta.with_attempts(1);
+    loop {
+        ticker
+            .park_until(wait_until(&node.nearly_full, || node.limits_writes().then_some(())))
+            .await;
+        ticker.tick().await;
+        if !node.limits_writes() {
+            continue;
         }
+        let request = {
+            let state = node.state();
+            pb::ReportMemoryRequest {
+                node_id: node.id.0,
+                water_level: state.ledger.water_level(),
+                collection_ids: state.collections().into_iter().map(|id| id.0).collect(),
+            }
+        };
+        // A report that is lost is made again on the next tick.
+        _ = meta.report_memory(request).await;
     }
 }

@@ -25,7 +25,7 @@ impl Service {
     }
 
     fn node(&self, target_id: u64) -> Result<&Arc<Node>> {
-        let node = self.0.get().filter(|node| !node.closed.is_open());
+        let node = self.0.get().filter(|node| !node.state().is_closed);
         let node =
             node.ok_or_else(|| ErrorCode::ServiceNotReady.because("starting or stopping"))?;
         if node.id != NodeId(target_id) {
@@ -64,7 +64,7 @@ impl pb::query_node_server::QueryNode for Service {
     ) -> Answer<pb::GetDataDistributionResponse> {
         let request = request.into_inner();
         let node = self.node(request.target_id);
-        answer(node.map(|node| report::answer(node, &request)))
+        answer(node.map(|node| node.change(|state| report::answer(state, &node.config, &request))))
     }
 
     async fn watch_dm_channels(

@@ -8,8 +8,8 @@ use shardstorm_proto::pb;
 use shardstorm_types::{ChannelId, ErrorCode, NodeId, Result, SegmentId};
 
 use super::refuse_if_served;
-use crate::delegator::Worker;
 use crate::node::Node;
+use crate::workers::Worker;
 
 /// Marks a load or a new route as on its way through this node's delegator.
 pub(crate) struct Forwarding<'a> {
@@ -19,14 +19,16 @@ pub(crate) struct Forwarding<'a> {
 
 impl Drop for Forwarding<'_> {
     fn drop(&mut self) {
-        let forwarding = &mut self.node.state.lock().forwarding;
-        forwarding.entry(self.copy).and_modify(|calls| *calls -= 1);
-        forwarding.extract_if(self.copy..=self.copy, |_, calls| *calls == 0).count();
+        self.node.change(|state| {
+            if let Some(calls @ 2..) = state.forwarding.remove(&self.copy) {
+                state.forwarding.insert(self.copy, calls - 1);
+            }
+        });
     }
 }
 
 pub(crate) fn begin_forwarding(node: &Node, segment: SegmentId, worker: NodeId) -> Forwarding<'_> {
-    *node.state.lock().forwarding.entry((segment, worker)).or_default() += 1;
+    node.change(|state| *state.forwarding.entry((segment, worker)).or_default() += 1);
     Forwarding { node, copy: (segment, worker) }
 }
 
@@ -38,7 +40,7 @@ pub(crate) async fn recall_routes(
     segment: SegmentId,
 ) -> Result<()> {
     loop {
-        let Some(grant) = node.state.lock().grants.first(segment) else {
+        let Some(grant) = node.state().grants.first(segment) else {
             return Ok(());
         };
         let request = pb::ReleaseRouteRequest {
@@ -47,14 +49,14 @@ pub(crate) async fn recall_routes(
             segment_id: segment.0,
             worker_id: node.id.0,
         };
-        let answer = match node.workers.get(node, grant.delegator).await {
+        let answer = match node.workers.get(grant.delegator).await {
             Ok(Worker::Local) => release_route(node, request).await,
             Ok(Worker::Remote(client)) => client.release_route(request).await.map(drop),
             Err(error) => Err(error),
         };
         match answer {
             Err(error) if error.code != ErrorCode::NodeNotFound => return Err(error),
-            _ => node.state.lock().grants.revoke(segment, grant),
+            _ => node.change(|state| state.grants.revoke(segment, grant)),
         }
     }
 }
@@ -62,7 +64,8 @@ pub(crate) async fn recall_routes(
 /// The delegator's side. It also waits for the reads of a delegator that is gone by now.
 pub(crate) async fn release_route(node: &Node, request: pb::ReleaseRouteRequest) -> Result<()> {
     let channel = ChannelId::from_wire(request.channel);
-    let (segment, worker) = (SegmentId(request.segment_id), NodeId(request.worker_id));
+    let segment = SegmentId(request.segment_id);
+    let worker = NodeId(request.worker_id);
     let let_go = async {
         node.update(|state| {
             // The worker may already have answered a load, and this request overtaken that answer.
@@ -78,7 +81,7 @@ pub(crate) async fn release_route(node: &Node, request: pb::ReleaseRouteRequest)
     };
     let last = node.stamped(let_go).await?;
     let is_over = || {
-        let state = node.state.lock();
+        let state = node.state();
         state.reads.range(..=last).all(|(_, &of)| of != channel).then_some(())
     };
     wait_until(&node.changed, is_over).await;

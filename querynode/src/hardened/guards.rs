@@ -3,7 +3,7 @@
 use shardstorm_proto::pb;
 use shardstorm_types::{ErrorCode, NodeId, Result, SegmentId, Version};
 
-use crate::delegator::Delegator;
+use crate::state::Delegator;
 
 /// `view_sync=checked`: fails for a view that is older than the delegator's, or that would take it
 /// out of service.

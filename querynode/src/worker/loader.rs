@@ -13,18 +13,20 @@ use shardstorm_types::{
 };
 
 use super::transfer::transfer;
-use crate::invariants;
-use crate::node::{Node, State};
+use crate::node::Node;
+use crate::state::State;
 
 pub(crate) async fn load(node: &Arc<Node>, request: pb::LoadSegmentsRequest) -> Result<()> {
-    let (platform, node) = (&node.platform, node.clone());
+    let platform = &node.platform;
+    let node = node.clone();
     let segment = SegmentId(request.info.as_ref().map_or(0, |info| info.segment_id));
     let delegator = NodeId(request.delegator_id);
     let load = async move |abandoned: Arc<Latch>| {
         node.stamped(load_unstamped(&node, request, &abandoned)).await?;
-        let State { segments, grants, stamp, .. } = &mut *node.state.lock();
-        if node.behavior.release_fence == ReleaseFence::AllRoutes && segments.has(segment) {
-            grants.grant(segment, delegator, *stamp);
+        if node.policy.worker.release_fence == ReleaseFence::AllRoutes
+            && node.state().segments.has(segment)
+        {
+            node.change(|state| state.grants.grant(segment, delegator, state.stamp));
         }
         Ok(())
     };
@@ -38,11 +40,12 @@ async fn load_unstamped(
 ) -> Result<()> {
     let scope = request.scope();
     let info = request.info.ok_or_else(|| ErrorCode::ParameterInvalid.because("no segment"))?;
-    let (channel, segment) = (ChannelId::from_wire(info.channel), SegmentId(info.segment_id));
+    let channel = ChannelId::from_wire(info.channel);
+    let segment = SegmentId(info.segment_id);
     if scope == pb::LoadScope::Delta {
         // Milvus skips a segment that is not there, and so may route to a copy that is gone.
-        let succeeds = node.behavior.release_fence == ReleaseFence::Leader
-            || node.state.lock().segments.has(segment);
+        let succeeds = node.policy.worker.release_fence == ReleaseFence::Leader
+            || node.state().segments.has(segment);
         return succeeds.then_some(()).ok_or_else(|| ErrorCode::SegmentNotLoaded.because(segment));
     }
     if scope == pb::LoadScope::Full && node.platform.failpoints().segment_not_found(channel) {
@@ -50,7 +53,7 @@ async fn load_unstamped(
     }
     // A second load of a segment waits for the first, and then mostly finds nothing to do.
     let to_fetch = wait_until(&node.changed, || {
-        let state = node.state.lock();
+        let state = node.state();
         let to_fetch = bytes_to_fetch(&state, &info, scope);
         (to_fetch.is_none() || !state.loading.contains(&segment)).then_some(to_fetch)
     });
@@ -58,7 +61,7 @@ async fn load_unstamped(
     let whole_request: Bytes = info.indexes.iter().map(|index| Bytes(index.bytes)).sum();
     let mapped = Bytes(if scope == pb::LoadScope::Full { info.mapped_bytes } else { 0 });
     let size = bytes.saturating_sub(mapped).max(whole_request);
-    let need = match node.behavior.load_reserve {
+    let need = match node.policy.worker.load_reserve {
         LoadReserve::Peak => size.scaled(node.config.load_peak),
         LoadReserve::Size => size,
     };
@@ -74,15 +77,18 @@ async fn load_unstamped(
         state.ledger.memory.reserved -= need;
         state.events.push(NodeEvent::Unreserved { segment });
         let State { segments, ledger, events, .. } = state;
-        fetched.inspect_err(|_| ledger.disk -= mapped)?;
+        if fetched.is_err() {
+            ledger.disk -= mapped;
+            return fetched;
+        }
         match scope {
             pb::LoadScope::Full => segments.insert(&info, Version(request.version), ledger, events),
             pb::LoadScope::Reopen => {
                 let is_unlisted = |index: &IndexId| !request.index_ids.contains(&index.0);
                 let unlisted: Vec<_> = segments.indexes(segment).filter(is_unlisted).collect();
-                unlisted
-                    .into_iter()
-                    .for_each(|index| segments.detach(segment, index, ledger, events));
+                for index in unlisted {
+                    segments.detach(segment, index, ledger, events);
+                }
             }
             pb::LoadScope::Index | pb::LoadScope::Delta => {}
         }
@@ -101,7 +107,6 @@ fn admit(
     node.update(|state| {
         let before = state.ledger;
         let admitted = state.ledger.reserve(need, mapped);
-        invariants::check_admission(&before, need, admitted.as_ref().err().map(|error| error.code));
         state.events.push(match &admitted {
             Ok(()) => {
                 state.loading.insert(segment);

@@ -3,16 +3,14 @@
 //! Models the paths of `querynodev2/services.go` and `handlers.go` that need no transfer.
 
 pub(crate) mod loader;
-mod segments;
-pub(crate) mod transfer;
+mod transfer;
 
 use std::time::Duration;
 
-pub(crate) use segments::Segments;
 use shardstorm_proto::pb;
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{
-    Bug, ChannelId, DropErrors, ErrorCode, IndexId, ReleaseFence, Result, SegmentId,
+    ChannelId, DropErrors, ErrorCode, IndexId, ReleaseFence, Result, SegmentId,
 };
 
 use crate::hardened;
@@ -26,7 +24,7 @@ impl Node {
     pub(crate) async fn release(&self, request: pb::ReleaseSegmentsRequest) -> Result<()> {
         let release = async {
             let segment = SegmentId(request.segment_id);
-            if self.behavior.release_fence == ReleaseFence::AllRoutes {
+            if self.policy.worker.release_fence == ReleaseFence::AllRoutes {
                 hardened::recall_routes(self, ChannelId::from_wire(request.channel), segment)
                     .await?;
             }
@@ -45,10 +43,10 @@ impl Node {
 
     pub(crate) async fn drop_indexes(&self, request: pb::DropIndexRequest) -> Result<()> {
         let result = self.drop_in_turn(&request);
-        if result.is_ok() || !self.behavior.bugs.has(Bug::PartialDropUnstamped) {
+        if result.is_ok() || self.policy.worker.stamps_failed_drops {
             self.move_stamp();
         }
-        match self.behavior.drop_errors {
+        match self.policy.worker.drop_errors {
             DropErrors::Ignored => Ok(()),
             DropErrors::Reported => result,
         }
@@ -57,8 +55,8 @@ impl Node {
     /// An absent segment or an unknown index is a success. What was dropped before an error
     /// stays dropped.
     fn drop_in_turn(&self, request: &pb::DropIndexRequest) -> Result<()> {
-        let (channel, segment) =
-            (ChannelId::from_wire(request.channel), SegmentId(request.segment_id));
+        let channel = ChannelId::from_wire(request.channel);
+        let segment = SegmentId(request.segment_id);
         self.update(|state| {
             let named = request.index_ids.iter().copied().map(IndexId);
             let held: Vec<_> = named.filter(|&id| state.segments.has_index(segment, id)).collect();
@@ -77,8 +75,7 @@ impl Node {
         request: pb::QuerySegmentsRequest,
     ) -> Result<pb::QuerySegmentsResponse> {
         let channel = ChannelId::from_wire(request.channel);
-        let rows =
-            self.state.lock().segments.read(request.segment_ids.into_iter().map(SegmentId))?;
+        let rows = self.state().segments.read(request.segment_ids.into_iter().map(SegmentId))?;
         transfer::simulate_work(self, READ_TIME.as_secs_f64(), || {
             self.platform.failpoints().read_slowdown(channel)
         })

@@ -15,11 +15,10 @@ use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{Bytes, ChannelId, SegmentId, Timestamp};
 use tokio::time::{Instant, sleep};
 
+use crate::config::NodeConfig;
 use crate::node::Node;
-use crate::{NodeConfig, invariants};
 
-/// These three are from the fitted model.
-pub(crate) const LOADS_PER_CPU: u32 = 5;
+/// These two are from the fitted model.
 const FASTEST_LOAD: Bytes = Bytes::mib(400);
 const SIZE_SIGMA: f64 = 0.45;
 
@@ -50,18 +49,23 @@ pub(super) async fn transfer(node: &Node, channel: ChannelId, segment: SegmentId
     let stored_until = ask_storage(node, bytes).await;
     let sharing = Sharing::begin(node);
     let seconds_alone = work.0 as f64 / config.load_speed.0 as f64;
-    simulate_work(node, seconds_alone, || {
-        slowdown() * crowding(config, node.state.lock().transfers)
-    })
-    .await;
+    simulate_work(node, seconds_alone, || slowdown() * crowding(config, node.state().transfers))
+        .await;
     drop(sharing);
-    invariants::check_load_time(config, work, began.elapsed());
+    check_load_time(config, work, began.elapsed());
     if let Some(until) = stored_until {
         sleep(until.since(platform.now())).await;
     }
 }
 
-/// How many times as long each of so many loads takes as it would with all of `load_speed`.
+/// Faults and other loads only ever slow a load.
+fn check_load_time(config: &NodeConfig, bytes: Bytes, took: Duration) {
+    let fetching = (took + Duration::from_millis(1)).checked_sub(config.load_overhead);
+    let could_fetch = fetching.map(|time| config.load_speed.scaled(time.as_secs_f64()));
+    assert!(could_fetch.is_some_and(|most| bytes.0 <= most.0 + 1), "{bytes} loaded in {took:?}");
+}
+
+/// The factor by which a load is slower, with `loads` in flight, than with all of `load_speed`.
 fn crowding(config: &NodeConfig, loads: u32) -> f64 {
     let loads = f64::from(loads);
     let Some(contention) = config.load_contention else { return loads };
@@ -89,7 +93,7 @@ struct Sharing<'a>(&'a Node);
 
 impl<'a> Sharing<'a> {
     fn begin(node: &'a Node) -> Self {
-        node.state.lock().transfers += 1;
+        node.change(|state| state.transfers += 1);
         node.transfers_changed.notify_waiters();
         Self(node)
     }
@@ -97,7 +101,7 @@ impl<'a> Sharing<'a> {
 
 impl Drop for Sharing<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().transfers -= 1;
+        self.0.change(|state| state.transfers -= 1);
         self.0.transfers_changed.notify_waiters();
     }
 }
@@ -110,7 +114,8 @@ pub(super) async fn simulate_work(node: &Node, seconds: f64, slowdown: impl Fn()
     while work_ms > 1e-9 {
         let pace_changed =
             first_of(node.platform.failpoints().changed(), node.transfers_changed.notified());
-        let (slowdown, began) = (slowdown(), Instant::now());
+        let slowdown = slowdown();
+        let began = Instant::now();
         let rest =
             Duration::from_millis((work_ms * slowdown).ceil().clamp(1.0, LONGEST_SLEEP_MS) as u64);
         first_of(sleep(rest), pace_changed).await;

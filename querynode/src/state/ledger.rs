@@ -12,7 +12,7 @@ pub(crate) struct Ledger {
     admission_share: f64,
     /// What is mapped, and what the loads in flight will map.
     pub(crate) disk: Bytes,
-    /// The disk's size, and up to where loads are admitted. With none, the disk is unlimited.
+    /// The disk's size, and up to where loads are admitted. With `None`, the disk is unlimited.
     pub(crate) disk_limits: Option<(Bytes, Bytes)>,
 }
 
@@ -82,6 +82,16 @@ mod tests {
         assert_eq!(refusal(&mut ledger, 301), Some(ErrorCode::SegmentRequestResourceFailed));
         assert_eq!(refusal(&mut ledger, 300), None);
         assert_eq!(ledger.memory.reserved, Bytes(800));
+    }
+
+    #[test]
+    fn the_headroom_is_what_an_idle_node_admits() {
+        let mut ledger = Ledger::new(Bytes(1000), Bytes(100), 0.9);
+        ledger.memory.data = Bytes(250);
+        assert_eq!(ledger.headroom(), Bytes(550));
+        assert_eq!(refusal(&mut ledger, 551), Some(ErrorCode::SegmentRequestResourceFailed));
+        assert_eq!(refusal(&mut ledger, 550), None);
+        assert_eq!(ledger.headroom(), Bytes(550), "a load in flight does not count");
     }
 
     /// From operators' logs in Milvus's issues 40364, 37239 and 32815, in MiB.

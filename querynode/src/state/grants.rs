@@ -29,8 +29,9 @@ impl Grants {
     }
 
     pub(crate) fn revoke(&mut self, segment: SegmentId, grant: Grant) {
-        self.0.entry(segment).and_modify(|grants| grants.retain(|&held| held != grant));
-        if self.first(segment).is_none() {
+        let Some(grants) = self.0.get_mut(&segment) else { return };
+        grants.retain(|&held| held != grant);
+        if grants.is_empty() {
             self.0.remove(&segment);
         }
     }

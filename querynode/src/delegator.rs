@@ -2,32 +2,25 @@
 //!
 //! Models `querynodev2/delegator/delegator.go` and `delegator_data.go`.
 
-mod deletes;
-mod state;
-mod workers;
-
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use shardstorm_platform::grpc::Topic;
 use shardstorm_platform::{Hang, Latch, wait_until};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action;
 use shardstorm_types::event::{DelegatorLoad, NodeEvent, RouteLoss};
 use shardstorm_types::{
-    Bug, Bytes, ChannelId, ErrorCode, NodeId, OfflineRoutes, ROW_BYTES, Release, ReleaseFence,
-    Result, RowDigest, SegmentId, Version, ViewSync,
+    Bytes, ChannelId, ErrorCode, NodeId, OfflineRoutes, ROW_BYTES, Result, RowDigest, SegmentId,
+    Version, ViewSync,
 };
-pub(crate) use state::Delegator;
-pub(crate) use workers::{Worker, WorkerCache};
 
-use self::deletes::Deletes;
-use crate::hardened;
-use crate::ledger::Ledger;
-use crate::log;
 use crate::node::Node;
+use crate::policy::ServedCopies;
+use crate::state::{Delegator, Deletes, Ledger};
 use crate::worker::loader;
+use crate::workers::Worker;
+use crate::{hardened, log};
 
 /// How often a delegator tries a worker during one read.
 const READ_ATTEMPTS: u32 = 3;
@@ -45,9 +38,11 @@ fn admit(
     if need == Bytes::ZERO {
         return Ok(());
     }
-    ledger
-        .admit(need)
-        .inspect_err(|_| events.push(NodeEvent::DelegatorRefused { channel, what, need }))
+    let admitted = ledger.admit(need);
+    if admitted.is_err() {
+        events.push(NodeEvent::DelegatorRefused { channel, what, need });
+    }
+    admitted
 }
 
 impl Node {
@@ -83,16 +78,17 @@ impl Node {
         self.update(|state| {
             state.subscribing.remove(&channel);
             waited?;
-            let (view, events) = (request.view.unwrap_or_default(), &mut state.events);
+            let view = request.view.unwrap_or_default();
+            let events = &mut state.events;
             let backlog = view.backlog.unwrap_or_default();
             let need =
                 Bytes(backlog.growing_rows * ROW_BYTES) + Deletes::default().load_need(backlog);
             admit(channel, DelegatorLoad::Watch, need, &state.ledger, events)?;
             let watch_version = Version(request.version);
             events.push(NodeEvent::DelegatorStarted { channel, watch_version });
-            let mut delegator = Delegator::new(channel, watch_version, view, events);
+            let mut delegator =
+                Delegator::new(channel, watch_version, view, self.policy.delegator.view, events);
             delegator.change_deletes(|d| d.follow(backlog), &mut state.ledger.memory.data, events);
-            delegator.check_deletes(backlog.deletes_flushed, backlog.deletes_compacted);
             state.delegators.insert(channel, delegator);
             state
                 .consumers
@@ -105,7 +101,9 @@ impl Node {
     pub(crate) async fn unsubscribe(&self, request: pb::UnsubDmChannelRequest) -> Result<()> {
         let channel = ChannelId::from_wire(request.channel);
         self.update(|state| {
-            state.consumers.remove(&channel).inspect(|consumer| consumer.abort());
+            if let Some(consumer) = state.consumers.remove(&channel) {
+                consumer.abort();
+            }
             if let Some(delegator) = state.delegators.remove(&channel) {
                 state.ledger.memory.data -= delegator.bytes();
                 state.events.push(NodeEvent::DelegatorStopped { channel });
@@ -119,23 +117,24 @@ impl Node {
         let meta = self.meta.with_attempts(1);
         let position = |d: &mut Delegator, _: &mut _, _: &mut _| (d.stream_position(), d.deletes());
         while let Ok(((from, wait), deletes)) = self.update_delegator(channel, position) {
-            let (channel_id, deletes_from) = (channel.to_wire(), deletes.consumed());
-            let request =
-                pb::ConsumeStreamRequest { channel: channel_id, from, wait, deletes_from };
+            let request = pb::ConsumeStreamRequest {
+                channel: channel.to_wire(),
+                from,
+                wait,
+                deletes_from: deletes.consumed(),
+            };
             match meta.consume_stream(request).await {
                 Ok(reply) => {
                     let _ = self.update_delegator(channel, |delegator, ledger, events| {
                         let data = &mut ledger.memory.data;
                         *data += delegator.consume(&reply.ranges, events);
                         delegator.change_deletes(|d| d.consume(reply.deletes), data, events);
-                        delegator.check_deletes(reply.deletes, 0);
                     });
                     // The first reply clears `catching_up`. No event marks that, so the change is noted here.
                     if !wait {
-                        self.state.lock().unreported.channels.insert(channel);
-                        self.platform.announce(Topic::Distribution);
+                        self.change(|state| state.unreported.note_channel(channel));
                     }
-                    if self.behavior.bugs.has(Bug::StalledStream) {
+                    if self.policy.delegator.stalls_stream {
                         return;
                     }
                 }
@@ -152,7 +151,8 @@ impl Node {
             .info
             .as_ref()
             .ok_or_else(|| ErrorCode::ParameterInvalid.because("no segment"))?;
-        let (channel, segment) = (ChannelId::from_wire(info.channel), SegmentId(info.segment_id));
+        let channel = ChannelId::from_wire(info.channel);
+        let segment = SegmentId(info.segment_id);
         let (worker, version, scope) =
             (NodeId(request.dst_node_id), Version(request.version), request.scope());
         self.require_delegator(channel)?;
@@ -163,7 +163,7 @@ impl Node {
             delegator_id: self.id.0,
             ..request
         };
-        match self.workers.get(self, worker).await? {
+        match self.workers.get(worker).await? {
             Worker::Local => loader::load(self, request).await?,
             Worker::Remote(client) => drop(client.load_segments(request).await?),
         }
@@ -175,26 +175,25 @@ impl Node {
 
     /// A worker's error is returned, and the route stays removed.
     pub(crate) async fn forward_release(&self, request: pb::ReleaseSegmentsRequest) -> Result<()> {
-        let (channel, segment) =
-            (ChannelId::from_wire(request.channel), SegmentId(request.segment_id));
+        let channel = ChannelId::from_wire(request.channel);
+        let segment = SegmentId(request.segment_id);
         if request.scope() == pb::DataScope::Streaming {
             return self.update_delegator(channel, |delegator, ledger, events| {
                 ledger.memory.data -= delegator.release_growing(segment, events);
             });
         }
         let worker = NodeId(request.node_id);
-        let may_refuse = self.behavior.release == Release::ServingSet
-            || self.behavior.release_fence == ReleaseFence::AllRoutes;
+        let policy = &self.policy.delegator;
         self.update_delegator(channel, |delegator, _, events| {
-            if may_refuse {
+            if policy.served_copies != ServedCopies::Unguarded {
                 hardened::refuse_if_served(delegator, segment, worker)?;
             }
             delegator.release_route(segment, worker, events);
             Ok(())
         })??;
         let reads = self.drain_reads(channel);
-        let has_readers = if self.behavior.bugs.has(Bug::ReleaseWaitTimeout) {
-            tokio::time::timeout(self.settings.reader_wait_timeout, reads).await.is_err()
+        let has_readers = if let Some(limit) = policy.reader_wait {
+            tokio::time::timeout(limit, reads).await.is_err()
         } else {
             reads.await;
             false
@@ -205,7 +204,7 @@ impl Node {
             has_readers,
             ..request
         };
-        match self.workers.get(self, worker).await? {
+        match self.workers.get(worker).await? {
             Worker::Local => self.release(request).await,
             Worker::Remote(client) => client.release_segments(request).await.map(drop),
         }
@@ -213,9 +212,9 @@ impl Node {
 
     /// Waits, with no timeout, for the reads that have begun so far.
     async fn drain_reads(&self, channel: ChannelId) {
-        let last = self.state.lock().last_read;
+        let last = self.state().last_read;
         let is_over = || {
-            let state = self.state.lock();
+            let state = self.state();
             state.delegators.get(&channel).is_none_or(|d| !d.has_reads_up_to(last)).then_some(())
         };
         wait_until(&self.changed, is_over).await;
@@ -242,7 +241,7 @@ impl Node {
             Action::RemoveSegmentId(id) => {
                 self.update_delegator(channel, |delegator, _, events| {
                     let segment = SegmentId(id);
-                    if self.behavior.release == Release::ServingSet
+                    if self.policy.delegator.served_copies == ServedCopies::RefusesReleaseAndRemoval
                         && let Some(worker) = delegator.worker_of(segment)
                     {
                         hardened::refuse_if_served(delegator, segment, worker)?;
@@ -255,7 +254,7 @@ impl Node {
             }
             Action::UpdateVersion(view) => {
                 self.update_delegator(channel, |delegator, ledger, events| {
-                    if self.behavior.view_sync == ViewSync::Checked {
+                    if self.policy.delegator.view_sync == ViewSync::Checked {
                         hardened::check_view(delegator, &view)?;
                     }
                     let backlog = view.backlog.unwrap_or_default();
@@ -269,7 +268,6 @@ impl Node {
                         &mut ledger.memory.data,
                         events,
                     );
-                    delegator.check_deletes(backlog.deletes_flushed, backlog.deletes_compacted);
                     delegator.update_version(view, events);
                     Ok(())
                 })?
@@ -279,8 +277,8 @@ impl Node {
 
     /// Tries every cached worker, whatever it holds, and stops at the first error.
     pub(crate) async fn forward_drop(&self, request: pb::DropIndexRequest) -> Result<()> {
-        let (channel, segment) =
-            (ChannelId::from_wire(request.channel), SegmentId(request.segment_id));
+        let channel = ChannelId::from_wire(request.channel);
+        let segment = SegmentId(request.segment_id);
         self.require_delegator(channel)?;
         for (worker, client) in self.workers.all() {
             let request = pb::DropIndexRequest {
@@ -292,12 +290,13 @@ impl Node {
                 Worker::Local => self.drop_indexes(request).await,
                 Worker::Remote(client) => client.drop_index(request).await.map(drop),
             };
-            result.inspect_err(|error| {
+            if let Err(error) = result {
                 log::emit(
                     &self.platform,
                     NodeEvent::DropForwardFailed { channel, segment, worker, error: error.code },
                 );
-            })?;
+                return Err(error);
+            }
         }
         self.drop_indexes(request).await
     }
@@ -308,14 +307,13 @@ impl Node {
             state.last_read.0 += 1;
             state.last_read
         });
-        let snapshot = self.update_delegator(channel, |delegator, _, events| {
-            delegator.pin(read, self.behavior.partial_reads, events)
-        })??;
-        self.state.lock().reads.insert(read, channel);
+        let snapshot =
+            self.update_delegator(channel, |delegator, _, events| delegator.pin(read, events))??;
+        self.change(|state| state.reads.insert(read, channel));
         let parts =
             snapshot.sealed.iter().map(|(&worker, ids)| self.query_worker(channel, worker, ids));
         let sealed: Result<RowDigest> = join_all(parts).await.into_iter().sum();
-        self.state.lock().reads.remove(&read);
+        self.change(|state| state.reads.remove(&read));
         // The delegator may have been unsubscribed by now. The read's result still stands.
         let _ =
             self.update_delegator(channel, |delegator, _, events| delegator.unpin(read, events));
@@ -334,7 +332,7 @@ impl Node {
             channel: channel.to_wire(),
             segment_ids: segments.iter().map(|segment| segment.0).collect(),
         };
-        let result = match self.workers.get(self, worker).await {
+        let result = match self.workers.get(worker).await {
             Ok(Worker::Local) => self.query_segments(request).await,
             Ok(Worker::Remote(client)) => {
                 client.with_attempts(READ_ATTEMPTS).query_segments(request).await
@@ -346,7 +344,7 @@ impl Node {
         {
             let _ = self.update_delegator(channel, |delegator, _, events| {
                 for &id in segments {
-                    if self.behavior.offline_routes == OfflineRoutes::Asked
+                    if self.policy.delegator.offline_routes == OfflineRoutes::Asked
                         || delegator.worker_of(id) == Some(worker)
                     {
                         delegator.lose_route(id, RouteLoss::Offline, events);

@@ -8,18 +8,18 @@ use std::ops::Range;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{NodeEvent, RouteLoss};
 use shardstorm_types::{
-    Bytes, ChannelId, ErrorCode, NodeId, PartialReads, Position, ROW_BYTES, ReadId, Release,
-    Result, RowDigest, RowSource, SegmentId, Version,
+    Bytes, ChannelId, ErrorCode, NodeId, PartialReads, Position, ROW_BYTES, ReadId, Result,
+    RowDigest, RowSource, SegmentId, Version,
 };
 
 use super::deletes::Deletes;
-
-mod invariants;
+use crate::policy::ViewPolicy;
 
 type Events = Vec<NodeEvent>;
 
 pub(crate) struct Delegator {
     channel: ChannelId,
+    policy: ViewPolicy,
     watch_version: Version,
     view: View,
     /// A watch supplies a view too, but only an UpdateVersion makes it readable.
@@ -68,10 +68,12 @@ impl Delegator {
         channel: ChannelId,
         watch_version: Version,
         view: pb::TargetView,
+        policy: ViewPolicy,
         events: &mut Events,
     ) -> Self {
         let mut delegator = Self {
             channel,
+            policy,
             watch_version,
             view: View::default(),
             is_synced: false,
@@ -202,7 +204,8 @@ impl Delegator {
             let segment = SegmentId(range.segment_id);
             let rows = self.growing.entry(segment).or_insert(new.start..new.start);
             let before = size_of(rows);
-            (rows.end, self.consumed) = (new.end, new.end);
+            rows.end = new.end;
+            self.consumed = new.end;
             added += size_of(rows) - before;
             events.push(NodeEvent::GrowingChanged {
                 channel: self.channel,
@@ -246,20 +249,15 @@ impl Delegator {
     }
 
     /// Whether it would take a read. One that answers in part refuses only over a lost worker.
-    fn takes_reads(&self, rule: PartialReads) -> bool {
-        match rule {
+    fn takes_reads(&self) -> bool {
+        match self.policy.partial_reads {
             PartialReads::Refused => self.is_serviceable(),
             PartialReads::Answered => self.routes.values().all(|route| route.worker.is_some()),
         }
     }
 
-    pub(crate) fn pin(
-        &mut self,
-        read: ReadId,
-        rule: PartialReads,
-        events: &mut Events,
-    ) -> Result<Snapshot> {
-        if !self.takes_reads(rule) {
+    pub(crate) fn pin(&mut self, read: ReadId, events: &mut Events) -> Result<Snapshot> {
+        if !self.takes_reads() {
             return Err(ErrorCode::ChannelNotAvailable.because(self.channel));
         }
         let mut sealed = BTreeMap::<_, Vec<_>>::new();
@@ -290,8 +288,8 @@ impl Delegator {
         self.pinned.first().is_some_and(|&first| first <= last)
     }
 
-    /// The coordinator learns only the view's version, except under `release=serving-set`.
-    pub(crate) fn report(&self, rule: Release, reads: PartialReads) -> pb::LeaderView {
+    /// In Milvus the coordinator learns only the view's version, and not its segments.
+    pub(crate) fn report(&self) -> pb::LeaderView {
         let idle = self.routes.keys().filter(|segment| !self.view.sealed.contains(segment));
         let route = |(segment, route): (&SegmentId, &Route)| pb::Route {
             segment_id: segment.0,
@@ -307,15 +305,39 @@ impl Delegator {
             channel: self.channel.to_wire(),
             watch_version: self.watch_version.0,
             target_version: self.view.version.0,
-            serviceable: self.takes_reads(reads) && (self.is_synced || self.unrouted == 0),
+            serviceable: self.takes_reads() && (self.is_synced || self.unrouted == 0),
             catching_up: self.is_catching_up,
             routes: self.routes.iter().map(route).collect(),
             growing: self.growing.iter().map(growing).collect(),
-            idle_ids: match rule {
-                Release::ServingSet => idle.map(|segment| segment.0).collect(),
-                _ => Vec::new(),
+            idle_ids: match self.policy.reports_idle_segments {
+                true => idle.map(|segment| segment.0).collect(),
+                false => Vec::new(),
             },
         }
+    }
+
+    pub(super) fn view_size(&self) -> usize {
+        self.view.sealed.len()
+    }
+
+    /// Its counts match its routes, and each row is in at most one growing segment.
+    pub(super) fn audit(&self) {
+        let channel = self.channel;
+        let unrouted = self.view.sealed.iter().filter(|&&id| self.worker_of(id).is_none()).count();
+        assert_eq!(self.unrouted, unrouted, "the unrouted segments of {channel}");
+        assert_eq!(self.was_serviceable, self.is_serviceable(), "whether {channel} serves");
+        let mut end = 0;
+        for rows in self.growing.values() {
+            assert!(
+                end <= rows.start && rows.start < rows.end,
+                "growing segments overlap, or are empty"
+            );
+            end = rows.end;
+        }
+        assert!(
+            end.max(self.view.checkpoint.inserted) <= self.consumed,
+            "rows are ahead of the stream"
+        );
     }
 }
 
@@ -342,7 +364,9 @@ mod tests {
 
     fn watching(sealed_ids: &[u64]) -> Delegator {
         let channel = ChannelId::new(CollectionId(1), 1);
-        Delegator::new(channel, Version(1), view(1, sealed_ids, 0), &mut Vec::new())
+        let policy =
+            ViewPolicy { partial_reads: PartialReads::Refused, reports_idle_segments: true };
+        Delegator::new(channel, Version(1), view(1, sealed_ids, 0), policy, &mut Vec::new())
     }
 
     fn serving_s_from_a() -> Delegator {
@@ -356,7 +380,7 @@ mod tests {
     fn a_watch_is_no_sync() {
         let (mut delegator, events) = (watching(&[]), &mut Vec::new());
         assert_eq!(
-            delegator.pin(ReadId(1), PartialReads::Refused, events).unwrap_err().code,
+            delegator.pin(ReadId(1), events).unwrap_err().code,
             ErrorCode::ChannelNotAvailable
         );
         delegator.update_version(view(1, &[], 0), events);
@@ -366,9 +390,9 @@ mod tests {
     #[test]
     fn releasing_a_segment_of_the_view_stops_later_reads_only() {
         let (mut delegator, events) = (serving_s_from_a(), &mut Vec::new());
-        let snapshot = delegator.pin(ReadId(1), PartialReads::Refused, events).unwrap();
+        let snapshot = delegator.pin(ReadId(1), events).unwrap();
         delegator.release_route(S, A, events);
-        assert!(delegator.pin(ReadId(2), PartialReads::Refused, events).is_err());
+        assert!(delegator.pin(ReadId(2), events).is_err());
         assert_eq!(snapshot.sealed[&A], [S]);
         assert!(delegator.has_reads_up_to(ReadId(2)));
         delegator.unpin(ReadId(1), events);
@@ -382,23 +406,14 @@ mod tests {
         assert_eq!(delegator.worker_of(S), Some(A));
         delegator.set_route(S, B, Version(11), events);
         delegator.release_route(S, A, events);
-        assert_eq!(
-            delegator.pin(ReadId(1), PartialReads::Refused, events).unwrap().sealed[&B],
-            [S]
-        );
+        assert_eq!(delegator.pin(ReadId(1), events).unwrap().sealed[&B], [S]);
     }
 
     #[test]
     fn an_offline_route_is_reported_and_any_load_replaces_it() {
         let (mut delegator, events) = (serving_s_from_a(), &mut Vec::new());
         delegator.lose_route(S, RouteLoss::Offline, events);
-        assert_eq!(
-            (
-                delegator.is_serviceable(),
-                delegator.report(Release::BehindCurrent, PartialReads::Refused).routes[0].node_id
-            ),
-            (false, 0)
-        );
+        assert_eq!((delegator.is_serviceable(), delegator.report().routes[0].node_id), (false, 0));
         delegator.set_route(S, B, Version(2), events);
         assert!(delegator.is_serviceable());
     }
@@ -410,7 +425,7 @@ mod tests {
         assert!(refuse_if_served(&delegator, S, A).is_err());
         assert_eq!(refuse_if_served(&delegator, S, B), Ok(()));
         assert_eq!(refuse_if_served(&delegator, SegmentId(2), A), Ok(()));
-        assert_eq!(delegator.report(Release::ServingSet, PartialReads::Refused).idle_ids, [2]);
+        assert_eq!(delegator.report().idle_ids, [2]);
 
         delegator.update_version(view(2, &[1, 3], 0), events);
         assert_eq!(refuse_if_served(&delegator, S, A), Ok(()));
@@ -432,11 +447,11 @@ mod tests {
         let range = |segment_id, start, end| pb::RowRange { segment_id, start, end };
         delegator.consume(&[range(1, 0, 10), range(2, 10, 14)], events);
         delegator.set_route(S, A, Version(1), events);
-        let before = delegator.pin(ReadId(1), PartialReads::Refused, events).unwrap();
+        let before = delegator.pin(ReadId(1), events).unwrap();
         assert_eq!((before.sealed.len(), before.growing.count), (0, 14));
 
         delegator.update_version(view(2, &[1], 10), events);
-        let after = delegator.pin(ReadId(2), PartialReads::Refused, events).unwrap();
+        let after = delegator.pin(ReadId(2), events).unwrap();
         assert_eq!((after.sealed.len(), after.growing.count), (1, 4));
         assert_eq!(delegator.release_growing(S, events), Bytes(10 * ROW_BYTES));
     }

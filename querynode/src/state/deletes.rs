@@ -57,6 +57,8 @@ mod tests {
         deletes.follow(view(10, 40));
         deletes.consume(50);
         assert_eq!((deletes.bytes(), deletes.load_need(view(10, 40))), (Bytes(40 * 16), Bytes(0)));
+        deletes.consume(45);
+        assert_eq!(deletes.consumed(), 50);
         deletes.follow(view(40, 40));
         deletes.follow(view(10, 40));
         assert_eq!(deletes.bytes(), Bytes(10 * 16));

@@ -11,12 +11,12 @@ use shardstorm_types::{
     Version,
 };
 
-use crate::ledger::Ledger;
+use super::ledger::Ledger;
 
 #[derive(Default)]
 pub(crate) struct Segments {
     by_id: BTreeMap<SegmentId, Sealed>,
-    /// How many each collection has. None has 0.
+    /// How many segments each collection has. One with no segment has no entry.
     counts: BTreeMap<CollectionId, u32>,
 }
 
@@ -60,7 +60,8 @@ impl Segments {
         ledger: &mut Ledger,
         events: &mut Vec<NodeEvent>,
     ) {
-        let (channel, segment) = (ChannelId::from_wire(info.channel), SegmentId(info.segment_id));
+        let channel = ChannelId::from_wire(info.channel);
+        let segment = SegmentId(info.segment_id);
         let (mapped, rows) = (Bytes(info.mapped_bytes), info.rows.into());
         let bytes = Bytes(info.bytes).saturating_sub(mapped);
         self.by_id.insert(
@@ -80,8 +81,9 @@ impl Segments {
     ) -> (Bytes, Bytes) {
         let Some(sealed) = self.by_id.remove(&segment) else { return Default::default() };
         let id = sealed.channel.collection;
-        let left = self.counts.remove(&id).unwrap_or(1) - 1;
-        self.counts.extend((left > 0).then_some((id, left)));
+        if let Some(count @ 2..) = self.counts.remove(&id) {
+            self.counts.insert(id, count - 1);
+        }
         events.push(NodeEvent::SegmentReleased { segment });
         (sealed.bytes + sealed.slots.values().map(|slot| slot.1).sum(), sealed.mapped)
     }
