@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::{Answer, MAX_MESSAGE_BYTES, Topic, ack, answer, serve};
+use shardstorm_platform::grpc::{Answer, MAX_MESSAGE_BYTES, ack, answer, serve};
 use shardstorm_platform::{Platform, Ticker, wait_until};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::meta_server::MetaServer;
@@ -75,21 +75,14 @@ pub async fn run(platform: Platform, settings: Arc<MilvusSettings>, storage_spee
 }
 
 impl Meta {
+    /// Every change to the catalogue goes through here, so none goes unannounced.
     fn change_catalogue<T>(&self, change: impl FnOnce(&mut Catalogue) -> T) -> T {
         let mut catalogue = self.catalogue.lock();
         let result = change(&mut catalogue);
+        for topic in catalogue.take_changed_topics() {
+            self.platform.announce(topic);
+        }
         for event in catalogue.events.drain(..) {
-            if let MetaEvent::IndexesReplaced { collection, .. }
-            | MetaEvent::CollectionCreated { collection, .. } = event
-            {
-                self.platform.announce(Topic::Indexes(collection));
-            }
-            if let MetaEvent::IndexesReplaced { collection, .. }
-            | MetaEvent::DeletesCompacted { channel: ChannelId { collection, .. }, .. }
-            | MetaEvent::SegmentsChanged { collection, .. } = event
-            {
-                self.platform.announce(Topic::Segments(collection));
-            }
             log::emit(&self.platform, event);
         }
         if self.audits.lock().allows(|| catalogue.item_count()) {
@@ -128,9 +121,6 @@ impl Meta {
             let now = self.platform.now();
             let share_of = |id| self.quotas.lock().write_share(id, now);
             let written = self.change_catalogue(|catalogue| catalogue.advance(now, share_of));
-            for channel in &written {
-                self.platform.announce(Topic::Segments(channel.collection));
-            }
             self.stream_waiters.wake(&written);
         }
     }
@@ -142,13 +132,15 @@ impl Meta {
             ticker.tick().await;
             let now = self.platform.now();
             self.change_catalogue(|catalogue| {
-                catalogue.collect_garbage(settings.gc_drop_tolerance, now);
-                catalogue.check_collected(settings.gc_drop_tolerance, now);
+                catalogue.collect_garbage(settings.gc_drop_tolerance, now)
             });
         }
     }
 
     fn apply_once(&self, request: pb::ApplyRequest) -> Result<bool> {
+        let collection = CollectionId(request.collection_id);
+        // An operation can change a shard's backlog with no event.
+        self.change_catalogue(|catalogue| catalogue.touch(collection));
         let mut last_applied = self.last_applied.lock();
         if let Some(&(sequence, took_effect)) = last_applied.get(&())
             && request.sequence <= sequence
@@ -157,7 +149,7 @@ impl Meta {
         }
         let operation =
             request.operation.ok_or_else(|| ErrorCode::ParameterInvalid.because("no operation"))?;
-        let (collection, now) = (CollectionId(request.collection_id), self.platform.now());
+        let now = self.platform.now();
         let took_effect =
             self.change_catalogue(|catalogue| catalogue.apply(collection, operation, now))?;
         last_applied.insert((), (request.sequence, took_effect));
@@ -173,16 +165,17 @@ impl pb::meta_server::Meta for Meta {
         request: Request<pb::GetRecoveryInfoRequest>,
     ) -> Answer<pb::GetRecoveryInfoResponse> {
         let pb::GetRecoveryInfoRequest { collection_id, known_ids } = request.into_inner();
-        let catalogue = self.catalogue.lock();
-        let (id, now) = (CollectionId(collection_id), self.platform.now());
+        let id = CollectionId(collection_id);
+        let now = self.platform.now();
         // The end of a build changes the answer with no event, so the caller must keep asking.
-        if catalogue.is_building(id, now) {
-            self.platform.announce(Topic::Segments(id));
+        if self.catalogue.lock().is_building(id, now) {
+            self.change_catalogue(|catalogue| catalogue.touch(id));
         }
+        let catalogue = self.catalogue.lock();
         let channels = catalogue.recovery_info(id, now);
         answer(channels.map(|channels| {
             if self.audits.lock().allows(|| catalogue.item_count()) {
-                catalogue.check_recovery_info(&channels, now);
+                catalogue.audit_target(&channels);
             }
             let lineages = catalogue.lineages(&channels, &known_ids);
             pb::GetRecoveryInfoResponse { status: None, channels, lineages }
@@ -246,8 +239,8 @@ impl pb::meta_server::Meta for Meta {
         let channel = ChannelId::from_wire(channel);
         let read = || {
             let catalogue = self.catalogue.lock();
-            let (ranges, deletes) =
-                (catalogue.stream_from(channel, from), catalogue.deletes_in(channel));
+            let ranges = catalogue.stream_from(channel, from);
+            let deletes = catalogue.deletes_in(channel);
             pb::ConsumeStreamResponse { status: None, ranges, deletes }
         };
         let news = async {
@@ -314,9 +307,7 @@ impl pb::meta_server::Meta for Meta {
     }
 
     async fn apply(&self, request: Request<pb::ApplyRequest>) -> Answer<pb::ApplyResponse> {
-        let request = request.into_inner();
-        self.platform.announce(Topic::Segments(CollectionId(request.collection_id)));
-        let applied = self.apply_once(request);
+        let applied = self.apply_once(request.into_inner());
         answer(applied.map(|took_effect| pb::ApplyResponse { status: None, took_effect }))
     }
 }

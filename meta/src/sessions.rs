@@ -105,7 +105,9 @@ impl Sessions {
     pub(crate) fn expire(&mut self, now: Timestamp) -> Vec<NodeId> {
         let ended = self.deadlines.iter().filter(|&(_, &deadline)| deadline <= now);
         let ended: Vec<_> = ended.map(|(&node, _)| node).collect();
-        ended.iter().for_each(|&node| self.remove(node));
+        for &node in &ended {
+            self.remove(node);
+        }
         ended
     }
 

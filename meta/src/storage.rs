@@ -5,7 +5,7 @@ use std::time::Duration;
 use shardstorm_types::{Bytes, Timestamp};
 
 pub(crate) struct Storage {
-    /// Per second. With none, unlimited.
+    /// Per second. `None` is unlimited.
     speed: Option<Bytes>,
     /// When it will have served the reads so far, in seconds. Reads are served in turn.
     free_at_s: f64,

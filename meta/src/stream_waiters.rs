@@ -33,6 +33,8 @@ impl StreamWaiters {
         let mut woken: Vec<_> =
             channels.iter().filter_map(|channel| by_channel.remove(channel)).flatten().collect();
         woken.sort_by_key(|&(number, _)| number);
-        woken.into_iter().for_each(|(_, sender)| _ = sender.send(()));
+        for (_, sender) in woken {
+            _ = sender.send(());
+        }
     }
 }

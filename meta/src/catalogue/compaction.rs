@@ -48,7 +48,7 @@ impl Catalogue {
                 added.extend(self.rewrite(&[input], 1, indexed_at, now));
             }
         }
-        self.announce(collection, DataChange::Compaction, added, inputs)
+        self.record_change(collection, DataChange::Compaction, added, inputs)
     }
 
     /// How many of the smallest segments a merge takes: none if the shard has too few, and no more
@@ -73,7 +73,9 @@ impl Catalogue {
         indexed_at: Timestamp,
         now: Timestamp,
     ) -> Vec<(ChannelId, SegmentId)> {
-        let (mut rows, mut bytes, mut channel) = (Rows::new(), Bytes::ZERO, None);
+        let mut rows = Rows::new();
+        let mut bytes = Bytes::ZERO;
+        let mut channel = None;
         for &input in inputs {
             let Some(segment) = self.sealed.remove(input) else { continue };
             rows.extend(segment.rows.iter().cloned());
@@ -86,7 +88,8 @@ impl Catalogue {
         let mut parts_left = parts.len() as u64;
         let into_segment = |rows| {
             let share = Bytes(bytes.0 / parts_left);
-            (bytes, parts_left) = (bytes - share, parts_left - 1);
+            bytes -= share;
+            parts_left -= 1;
             let indexed_at = (indexed_at > now).then_some(indexed_at);
             Segment {
                 compacted_from: inputs.to_vec(),
@@ -94,7 +97,9 @@ impl Catalogue {
                 ..Segment::new(channel, share, rows)
             }
         };
-        parts.into_iter().map(into_segment).map(|segment| self.add(segment)).collect()
+        let added = parts.into_iter().map(into_segment).map(|segment| self.add(segment)).collect();
+        assert_eq!(bytes, Bytes::ZERO, "a compaction's outputs hold all its inputs' live bytes");
+        added
     }
 
     /// The records of the listed segments that are not `known`, and of their ancestors down to
@@ -127,7 +132,7 @@ impl Catalogue {
         let Some(segment) = self.sealed.get(&id) else { return false };
         let collection = segment.channel.collection;
         let added = self.rewrite(&[id], 1, now, now);
-        self.announce(collection, DataChange::Compaction, added, vec![id]);
+        self.record_change(collection, DataChange::Compaction, added, vec![id]);
         self.erase(vec![id]);
         true
     }

@@ -8,7 +8,7 @@ use shardstorm_types::{Bytes, ChannelId, DELETE_BYTES};
 use super::Catalogue;
 
 /// Milvus's default for `dataNode.segment.deleteBufBytes`.
-pub(super) const FLUSH_AT: Bytes = Bytes::mib(16);
+const FLUSH_AT: Bytes = Bytes::mib(16);
 
 /// The first three count the shard's deletes from its first, so each is at most the one before.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -12,10 +12,10 @@ use super::{Catalogue, Segment};
 /// A segment that takes no more rows, and that delegators must still hold as a growing one.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Unflushed {
-    pub(super) rows: Range<u64>,
+    rows: Range<u64>,
     /// How much of it replaces older rows.
     upserted: Bytes,
-    pub(super) due_at: Timestamp,
+    due_at: Timestamp,
 }
 
 impl Catalogue {
@@ -39,7 +39,10 @@ impl Catalogue {
     pub(super) fn seal(&mut self, channel: ChannelId, lag: Duration, now: Timestamp) {
         let shard = self.shards[&channel];
         let Some((id, start)) = shard.growing else { return };
-        self.shards.update(&channel, |shard| (shard.growing, shard.upserted) = (None, Bytes::ZERO));
+        self.shards.update(&channel, |shard| {
+            shard.growing = None;
+            shard.upserted = Bytes::ZERO;
+        });
         let rows = start..shard.head.inserted;
         self.unflushed
             .insert((channel, id), Unflushed { rows, upserted: shard.upserted, due_at: now + lag });
@@ -62,14 +65,17 @@ impl Catalogue {
             let Unflushed { rows, upserted, .. } =
                 self.unflushed.remove(&(channel, id)).expect("it was just listed");
             if upserted > Bytes::ZERO {
-                let live = self.live_bytes_in(channel);
                 self.kill_rows(channel, upserted);
-                self.check_replaced(channel, live, upserted.0 / ROW_BYTES);
             }
             self.flush_deletes(channel);
             let bytes = Bytes((rows.end - rows.start) * ROW_BYTES);
             self.sealed.insert(id, Segment::new(channel, bytes, vec![(RowSource::Inserted, rows)]));
-            self.announce(channel.collection, DataChange::Flush, vec![(channel, id)], Vec::new());
+            self.record_change(
+                channel.collection,
+                DataChange::Flush,
+                vec![(channel, id)],
+                Vec::new(),
+            );
         }
     }
 }

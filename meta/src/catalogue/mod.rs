@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use shardstorm_platform::Disk;
+use shardstorm_platform::grpc::Topic;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{DataChange, MetaEvent};
 use shardstorm_types::{
@@ -55,6 +56,8 @@ pub(crate) struct Catalogue {
     last_index_id: Counter,
     /// What has happened since the service last took these.
     pub(crate) events: Vec<MetaEvent>,
+    /// The collections whose recovery info may have changed with no event.
+    touched: Vec<CollectionId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -149,7 +152,35 @@ impl Catalogue {
             last_segment_id: Counter::open(disk, "last-segment-id"),
             last_index_id: Counter::open(disk, "last-index-id"),
             events: Vec::new(),
+            touched: Vec::new(),
         }
+    }
+
+    /// Notes that the collection's recovery info may have changed with no event.
+    pub(crate) fn touch(&mut self, collection: CollectionId) {
+        self.touched.push(collection);
+    }
+
+    /// The polls that may get another answer, after the pending events and touches.
+    pub(crate) fn take_changed_topics(&mut self) -> Vec<Topic> {
+        let mut topics = Vec::new();
+        for event in &self.events {
+            match *event {
+                MetaEvent::CollectionCreated { collection, .. } => {
+                    topics.push(Topic::Indexes(collection))
+                }
+                MetaEvent::IndexesReplaced { collection, .. } => {
+                    topics.extend([Topic::Indexes(collection), Topic::Segments(collection)]);
+                }
+                MetaEvent::DeletesCompacted { channel: ChannelId { collection, .. }, .. }
+                | MetaEvent::SegmentsChanged { collection, .. } => {
+                    topics.push(Topic::Segments(collection))
+                }
+                _ => {}
+            }
+        }
+        topics.extend(self.touched.drain(..).map(Topic::Segments));
+        topics
     }
 
     /// Returns whether the operation found anything to do.
@@ -163,7 +194,7 @@ impl Catalogue {
         if !matches!(operation, Operation::Create(_)) {
             self.collection(collection)?;
         }
-        let took_effect = match &operation {
+        Ok(match &operation {
             Operation::Create(create) => self.create(collection, create),
             Operation::Import(import) => self.import(collection, import),
             Operation::Compact(compact) => self.compact(collection, compact, now),
@@ -172,9 +203,7 @@ impl Catalogue {
             Operation::Collect(collect) => self.collect(SegmentId(collect.segment_id), now),
             Operation::StopWrites(_) => self.stop_writes(collection, now),
             Operation::AutoCompact(asked) => self.begin_auto_compaction(collection, asked, now),
-        };
-        self.check_applied(collection, &operation, now);
-        Ok(took_effect)
+        })
     }
 
     fn collection(&self, id: CollectionId) -> Result<&Collection> {
@@ -224,9 +253,9 @@ impl Catalogue {
         shards: &[u32],
     ) -> bool {
         let mut counts = BTreeMap::<ChannelId, usize>::new();
-        self.sealed
-            .of_collection(collection)
-            .for_each(|(_, s)| *counts.entry(s.channel).or_default() += 1);
+        for (_, segment) in self.sealed.of_collection(collection) {
+            *counts.entry(segment.channel).or_default() += 1;
+        }
         let count = |channel| counts.get(&channel).copied().unwrap_or(0);
         let channels = self.channels(collection, shard).into_iter();
         let mut by_size: BTreeSet<_> = channels.map(|channel| (count(channel), channel)).collect();
@@ -246,7 +275,7 @@ impl Catalogue {
                 vec![(RowSource::Imported, start..end)],
             )));
         }
-        self.announce(collection, DataChange::Import, added, Vec::new())
+        self.record_change(collection, DataChange::Import, added, Vec::new())
     }
 
     fn add(&mut self, segment: Segment) -> (ChannelId, SegmentId) {
@@ -255,8 +284,8 @@ impl Catalogue {
         (channel, id)
     }
 
-    /// Returns whether there was anything to announce.
-    fn announce(
+    /// Returns whether any segment was added.
+    fn record_change(
         &mut self,
         collection: CollectionId,
         kind: DataChange,
@@ -266,8 +295,8 @@ impl Catalogue {
         let changed = !added.is_empty();
         if changed {
             let first = &self.sealed[&added[0].1];
-            let (ready_at, is_pairwise) =
-                (first.indexed_at, first.compacted_from.len() < dropped.len());
+            let ready_at = first.indexed_at;
+            let is_pairwise = first.compacted_from.len() < dropped.len();
             self.events.push(MetaEvent::SegmentsChanged {
                 collection,
                 kind,
@@ -354,7 +383,9 @@ impl Catalogue {
                 _ => list(output, segment),
             }
         }
-        stand_ins.into_iter().for_each(|input| list(input, &self.dropped[&input].0));
+        for input in stand_ins {
+            list(input, &self.dropped[&input].0);
+        }
         Ok(channels)
     }
 

@@ -38,9 +38,9 @@ impl Sealed {
     }
 
     pub(super) fn remove(&mut self, id: SegmentId) -> Option<Segment> {
-        self.table
-            .remove(&id)
-            .inspect(|segment| _ = self.by_collection.remove(&(segment.channel.collection, id)))
+        let segment = self.table.remove(&id)?;
+        self.by_collection.remove(&(segment.channel.collection, id));
+        Some(segment)
     }
 
     /// Oldest first.

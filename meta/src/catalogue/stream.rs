@@ -12,19 +12,19 @@ use super::{Catalogue, row_count};
 /// A steady flow of rows into one shard.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Write {
-    pub(super) channel: ChannelId,
-    pub(super) rows_per_ms: f64,
-    pub(super) flush_at_rows: u64,
+    channel: ChannelId,
+    rows_per_ms: f64,
+    flush_at_rows: u64,
     flush_lag: Duration,
-    pub(super) kind: WriteKind,
-    pub(super) began_at: Timestamp,
-    pub(super) ends_at: Timestamp,
-    /// With those that were turned away. The client does not send them again.
-    pub(super) rows_offered: u64,
+    kind: WriteKind,
+    began_at: Timestamp,
+    ends_at: Timestamp,
+    /// It includes the rows that were turned away. The client does not send them again.
+    rows_offered: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum WriteKind {
+enum WriteKind {
     Insert,
     /// A delete and an insert of each row.
     Upsert,
@@ -32,8 +32,8 @@ pub(super) enum WriteKind {
 }
 
 impl WriteKind {
-    /// With the share of the live rows that the write is for.
-    pub(super) fn of(write: &pb::Write) -> (Self, f64) {
+    /// The kind, and the share of the live rows that the write replaces or deletes.
+    fn of(write: &pb::Write) -> (Self, f64) {
         match (write.upsert_fraction, write.delete_fraction) {
             (fraction, _) if fraction > 0.0 => (Self::Upsert, fraction),
             (_, fraction) if fraction > 0.0 => (Self::Delete, fraction),
@@ -71,7 +71,6 @@ impl Catalogue {
             rows_offered: 0,
         });
         let writes: Vec<_> = writes.filter(|w| w.rows_per_ms * duration_ms as f64 >= 1.0).collect();
-        self.check_flows(write, &writes, now);
         let has_rows = !writes.is_empty();
         if has_rows {
             self.writing.insert(collection);
@@ -94,9 +93,12 @@ impl Catalogue {
     ) -> Vec<ChannelId> {
         let mut written = Vec::new();
         for id in std::mem::take(&mut self.writing) {
+            self.touch(id);
             let mut writes = self.collections[&id].writes.clone();
             written.extend(writes.iter().map(|write| write.channel));
-            writes.iter_mut().for_each(|write| self.advance_write(write, share_of(id), now));
+            for write in &mut writes {
+                self.advance_write(write, share_of(id), now);
+            }
             let ended: Vec<_> = writes.extract_if(.., |write| write.ends_at <= now).collect();
             // DataCoord seals a growing segment once nothing writes to it.
             for idle in ended.iter().filter(|w| writes.iter().all(|busy| busy.channel != w.channel))
@@ -104,36 +106,31 @@ impl Catalogue {
                 self.seal(idle.channel, idle.flush_lag, now);
                 self.flush_deletes(idle.channel);
             }
-            self.writing.extend((!writes.is_empty()).then_some(id));
+            if !writes.is_empty() {
+                self.writing.insert(id);
+            }
             self.collections.update(&id, |collection| collection.writes = writes);
         }
         self.flush_all_due(now);
-        self.check_flushed(now);
-        self.check_buffered(&written, now);
-        let earlier = self.as_earlier();
         self.advance_compactions(now);
-        self.check_compactions(&earlier, now);
         written
     }
 
     fn advance_write(&mut self, write: &mut Write, share: f64, now: Timestamp) {
-        let (channel, elapsed_ms) = (write.channel, now.min(write.ends_at).0 - write.began_at.0);
+        let channel = write.channel;
+        let elapsed_ms = now.min(write.ends_at).0 - write.began_at.0;
         let due = (write.rows_per_ms * elapsed_ms as f64) as u64;
         let offered = due - std::mem::replace(&mut write.rows_offered, due);
         let accepted = (offered as f64 * share).round() as u64;
-        let deletes = self.deletes_in(channel);
         if write.kind != WriteKind::Insert {
             self.add_deletes(channel, accepted);
         }
         let mut denied = Bytes::ZERO;
         if write.kind == WriteKind::Delete {
-            let live = self.live_bytes_in(channel);
             self.kill_rows(channel, Bytes(accepted * ROW_BYTES));
-            self.check_replaced(channel, live, accepted);
         } else {
             let head = self.shards[&channel].head.inserted;
             self.append(write, accepted, now);
-            self.check_flow(write, head, accepted);
             self.events.push(MetaEvent::RowsInserted { channel, total: head + accepted });
             denied = Bytes((offered - accepted) * ROW_BYTES);
         }
@@ -144,7 +141,6 @@ impl Catalogue {
                 is_stopped: accepted == 0,
             });
         }
-        self.check_limited(write, deletes, (offered, accepted), share, now);
     }
 
     /// Also flushes what is waiting for that.

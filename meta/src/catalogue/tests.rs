@@ -120,7 +120,10 @@ fn auto_compact(bytes_per_second: u64) -> Operation {
 }
 
 fn advance(catalogue: &mut Catalogue, seconds: Range<u64>, share: f64) {
-    seconds.for_each(|second| _ = catalogue.advance(Timestamp(second * 1000), |_| share));
+    for second in seconds {
+        catalogue.advance(Timestamp(second * 1000), |_| share);
+        catalogue.audit();
+    }
 }
 
 fn backlog(catalogue: &Catalogue) -> pb::Backlog {
@@ -202,6 +205,194 @@ fn a_merge_of_the_smallest_stays_within_a_segment_and_skips_a_short_shard() {
     assert!(!catalogue.apply(DOCS, merge, Timestamp(0)).unwrap());
 }
 
+/// The shard and the bytes of each sealed segment, oldest first.
+fn sealed(catalogue: &Catalogue) -> Vec<(u32, u64)> {
+    catalogue.sealed.values().map(|segment| (segment.channel.shard, segment.bytes.0)).collect()
+}
+
+fn import(catalogue: &mut Catalogue, shard: u32, segment_bytes: &[u64]) {
+    let import = pb::Import { shard, segment_bytes: segment_bytes.to_vec() };
+    catalogue.apply(DOCS, Operation::Import(import), Timestamp(0)).unwrap();
+}
+
+fn delete(catalogue: &mut Catalogue, delete_fraction: f64, duration_ms: u64) {
+    let write = pb::Write { delete_fraction, duration_ms, ..Default::default() };
+    catalogue.apply(DOCS, Operation::Write(write), Timestamp(0)).unwrap();
+}
+
+#[test]
+fn an_import_goes_to_the_named_shard_or_else_to_the_one_with_the_fewest_segments() {
+    let mut catalogue = created(&disk(), 2, 0);
+    import(&mut catalogue, 1, &[3072, 100]);
+    import(&mut catalogue, 0, &[1024, 2048, 4096]);
+    assert_eq!(sealed(&catalogue), [(1, 3072), (1, 100), (2, 1024), (2, 2048), (1, 4096)]);
+    let first = &catalogue.recovery_info(DOCS, Timestamp(0)).unwrap()[0];
+    assert_eq!(first.sealed.iter().map(|s| s.num_rows).collect::<Vec<_>>(), [3, 1, 4]);
+    assert_eq!(first.seek_position.unwrap().imported, 8);
+}
+
+#[test]
+fn a_target_counts_the_indexes_and_leaves_out_what_is_mapped() {
+    let mut catalogue = Catalogue::open(&disk(), Arc::default());
+    let create = pb::CreateCollection {
+        shards: 1,
+        segment_bytes: vec![4000],
+        index_bytes: vec![20, 5],
+        mapped_fraction: 0.25,
+        ..Default::default()
+    };
+    catalogue.apply(DOCS, Operation::Create(create), Timestamp(0)).unwrap();
+    assert_eq!(
+        catalogue.recovery_info(DOCS, Timestamp(0)).unwrap()[0].sealed[0].resident_bytes,
+        3025
+    );
+    let info = catalogue.segment_info(SegmentId(1), Timestamp(0)).unwrap().info.unwrap();
+    assert_eq!((info.bytes, info.mapped_bytes), (4000, 1000));
+}
+
+#[test]
+fn only_the_index_of_a_named_field_is_replaced() {
+    let mut catalogue = Catalogue::open(&disk(), Arc::default());
+    let create = pb::CreateCollection { shards: 1, index_bytes: vec![9, 9], ..Default::default() };
+    catalogue.apply(DOCS, Operation::Create(create), Timestamp(0)).unwrap();
+    for (field, took_effect) in [(2, true), (3, false)] {
+        let replace = pb::ReplaceIndex { field_ids: vec![field], build_time_ms: 0 };
+        assert_eq!(
+            catalogue.apply(DOCS, Operation::ReplaceIndex(replace), Timestamp(0)),
+            Ok(took_effect)
+        );
+    }
+    let ids: Vec<_> = catalogue.indexes(DOCS).unwrap().iter().map(|index| index.index_id).collect();
+    assert_eq!(ids, [1, 3]);
+}
+
+#[test]
+fn a_merge_stays_in_its_shard_and_shares_rows_and_bytes_out_evenly() {
+    let mut catalogue = created(&disk(), 2, 0);
+    import(&mut catalogue, 2, &[1024]);
+    import(&mut catalogue, 1, &[4096, 6144, 2048]);
+    catalogue.apply(DOCS, merge(2, 3, 0), Timestamp(0)).unwrap();
+    assert_eq!(sealed(&catalogue), [(2, 1024), (1, 2048), (1, 3413), (1, 3413), (1, 3414)]);
+    let rows = [5, 6, 7].map(|id| catalogue.sealed[&SegmentId(id)].rows[0].1.clone());
+    assert_eq!(rows, [0..4, 4..7, 7..10]);
+}
+
+#[test]
+fn a_fraction_rounds_up_and_passes_over_outputs_that_are_not_indexed() {
+    let mut catalogue = created(&disk(), 1, 100);
+    let dropped = [0.07, 0.5, 1.0].map(|fraction| {
+        let compact = pb::Compact { fraction, build_time_ms: 1000, ..Default::default() };
+        catalogue.apply(DOCS, Operation::Compact(compact), Timestamp(0)).unwrap();
+        catalogue.dropped.len()
+    });
+    assert_eq!(dropped, [7, 7 + 47, 100]);
+    assert_eq!(catalogue.sealed.len(), 100);
+}
+
+#[test]
+fn an_insert_is_shared_among_the_shards_and_is_flushed_when_it_ends() {
+    let mut catalogue = created(&disk(), 2, 0);
+    let write = pb::Write {
+        bytes_per_second: 1000 * ROW_BYTES,
+        duration_ms: 3000,
+        flush_at_bytes: 1200 * ROW_BYTES,
+        ..Default::default()
+    };
+    catalogue.apply(DOCS, Operation::Write(write), Timestamp(0)).unwrap();
+    advance(&mut catalogue, 1..3, 1.0);
+    assert_eq!((backlog(&catalogue).growing_rows, catalogue.sealed.len()), (1000, 0));
+    advance(&mut catalogue, 5..6, 1.0);
+    let (full, rest) = (1200 * ROW_BYTES, 300 * ROW_BYTES);
+    assert_eq!(sealed(&catalogue), [(1, full), (2, full), (1, rest), (2, rest)]);
+    assert!(!catalogue.is_busy());
+}
+
+#[test]
+fn rows_that_a_quota_turns_away_are_reported() {
+    let mut catalogue = created(&disk(), 1, 0);
+    catalogue.apply(DOCS, insert(60_000), Timestamp(0)).unwrap();
+    let channel = ChannelId::new(DOCS, 1);
+    for (second, share, rows, is_stopped) in [(1, 0.25, 750, false), (2, 0.0, 1000, true)] {
+        advance(&mut catalogue, second..second + 1, share);
+        let denied = Bytes(rows * ROW_BYTES);
+        assert_eq!(
+            catalogue.events.last(),
+            Some(&MetaEvent::WritesLimited { channel, denied, is_stopped })
+        );
+    }
+}
+
+#[test]
+fn a_delete_takes_the_same_share_of_each_segment() {
+    let mut catalogue = created(&disk(), 1, 0);
+    import(&mut catalogue, 1, &[MIB, 3 * MIB]);
+    delete(&mut catalogue, 0.25, 1000);
+    advance(&mut catalogue, 1..2, 1.0);
+    let dead: Vec<_> = catalogue.sealed.values().map(|segment| segment.dead.0).collect();
+    assert_eq!(dead, [MIB / 4, 3 * MIB / 4]);
+    assert_eq!(catalogue.deletes_in(ChannelId::new(DOCS, 1)), 1024);
+}
+
+/// A delete takes 16 bytes, so 2^20 of them fill the buffer. 2^19 come each second.
+#[test]
+fn deletes_are_flushed_at_16_mib_and_so_many_are_compacted_at_the_next_look() {
+    let mut catalogue = created(&disk(), 1, 0);
+    import(&mut catalogue, 1, &[16 << 30]);
+    delete(&mut catalogue, 0.125, 4000);
+    catalogue.apply(DOCS, auto_compact(16 * MIB), Timestamp(0)).unwrap();
+    let counts = [1..2, 2..3, 3..4, 4..12, 12..13].map(|seconds| {
+        advance(&mut catalogue, seconds, 1.0);
+        (backlog(&catalogue).deletes_flushed >> 20, backlog(&catalogue).deletes_compacted >> 20)
+    });
+    assert_eq!(counts, [(0, 0), (1, 0), (1, 0), (2, 0), (2, 2)]);
+}
+
+/// The looks are 10 s apart, and reading 16 KiB of deletes takes 2 s.
+#[test]
+fn a_few_deletes_are_compacted_at_the_fourth_look() {
+    let mut catalogue = created(&disk(), 1, 8);
+    delete(&mut catalogue, 0.125, 1000);
+    catalogue.apply(DOCS, auto_compact(8192), Timestamp(0)).unwrap();
+    let compacted = [1..42, 42..43].map(|seconds| {
+        advance(&mut catalogue, seconds, 1.0);
+        backlog(&catalogue).deletes_compacted
+    });
+    assert_eq!(compacted, [0, 1024]);
+}
+
+/// The merge is planned at 60 s and takes 96 s, so it spans the look at 120 s.
+#[test]
+fn a_merge_is_planned_once_and_is_given_up_when_its_grant_or_the_writes_end() {
+    for (duration_ms, stops, ids) in
+        [(200_000, false, &[4][..]), (100_000, false, &[1, 2, 3]), (200_000, true, &[1, 2, 3])]
+    {
+        let mut catalogue = created(&disk(), 1, 3);
+        let grant = pb::AutoCompact { duration_ms, data_nodes: 1, bytes_per_second: MIB / 32 };
+        catalogue.apply(DOCS, Operation::AutoCompact(grant), Timestamp(0)).unwrap();
+        advance(&mut catalogue, 1..156, 1.0);
+        assert_eq!(target_ids(&catalogue, 155_000), [1, 2, 3]);
+        if stops {
+            catalogue
+                .apply(DOCS, Operation::StopWrites(pb::StopWrites {}), Timestamp(155_000))
+                .unwrap();
+        }
+        advance(&mut catalogue, 156..157, 1.0);
+        assert_eq!(target_ids(&catalogue, 156_000), ids);
+        assert!(catalogue.jobs.is_empty());
+    }
+}
+
+#[test]
+fn a_write_with_no_change_of_segments_still_changes_the_topic() {
+    let mut catalogue = created(&disk(), 1, 1);
+    assert_eq!(catalogue.take_changed_topics(), [Topic::Indexes(DOCS), Topic::Segments(DOCS)]);
+    catalogue.events.clear();
+    assert_eq!(catalogue.take_changed_topics(), []);
+    delete(&mut catalogue, 0.5, 10_000);
+    advance(&mut catalogue, 1..2, 1.0);
+    assert_eq!(catalogue.take_changed_topics(), [Topic::Segments(DOCS)]);
+}
+
 fn operation() -> impl Strategy<Value = Operation> {
     prop_oneof![
         (1..5u32, 1..4u32, 0..3000u64).prop_map(|(inputs, outputs, ms)| merge(inputs, outputs, ms)),
@@ -239,6 +430,7 @@ proptest! {
             let (mut catalogue, now) = (Catalogue::open(&disk, Arc::default()), Timestamp(second * 1000));
             catalogue.advance(now, |_| 1.0);
             catalogue.apply(DOCS, operation, now).unwrap();
+            catalogue.audit();
             for channel in catalogue.recovery_info(DOCS, now).unwrap() {
                 let info = |id| catalogue.segment_info(SegmentId(id), now).unwrap().info.unwrap();
                 let rows: RowDigest = channel.sealed.iter().map(|s| info(s.segment_id).rows.into()).sum();

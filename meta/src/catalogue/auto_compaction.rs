@@ -2,8 +2,6 @@
 //!
 //! Models `datacoord/compaction_trigger.go`, `compaction_policy_l0.go` and the task scheduler.
 
-mod invariants;
-
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -31,11 +29,11 @@ pub(super) struct Job {
     channel: ChannelId,
     work: Work,
     takes: Duration,
-    /// With none, it waits for slots.
+    /// With `None`, it waits for slots.
     ends_at: Option<Timestamp>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Work {
     Merge(Vec<SegmentId>),
     /// Applies the shard's deletes up to this count.
@@ -76,10 +74,8 @@ impl Catalogue {
             let job = self.jobs.remove(&number).expect("it was just listed");
             self.finish(job, now);
         }
-        let (looks_at_deletes, looks_at_segments) = (
-            has_ticked(self.settings.level_zero_trigger_interval),
-            has_ticked(self.settings.mix_trigger_interval),
-        );
+        let looks_at_deletes = has_ticked(self.settings.level_zero_trigger_interval);
+        let looks_at_segments = has_ticked(self.settings.mix_trigger_interval);
         if looks_at_deletes || looks_at_segments {
             for (id, grant) in self.grants.clone() {
                 if grant.ends_at <= now {
@@ -97,6 +93,20 @@ impl Catalogue {
             }
         }
         self.start_jobs(now);
+    }
+
+    /// Each job has a grant, and no two take the same segment or the same shard's deletes.
+    pub(super) fn audit_jobs(&self) {
+        let mut inputs = BTreeSet::new();
+        let mut level_zero = BTreeSet::new();
+        for Job { channel, work, .. } in self.jobs.values() {
+            assert!(self.grants.contains_key(&channel.collection), "a compaction has no grant");
+            let is_alone = match work {
+                Work::Merge(own) => own.iter().all(|id| inputs.insert(id)),
+                Work::LevelZero(_) => level_zero.insert(channel),
+            };
+            assert!(is_alone, "two compactions of {channel} share an input");
+        }
     }
 
     fn work_in(&self, channel: ChannelId) -> impl Iterator<Item = &Work> {
@@ -176,7 +186,7 @@ impl Catalogue {
         match work {
             Work::Merge(inputs) if inputs.iter().all(|input| self.sealed.contains_key(input)) => {
                 let added = self.rewrite(&inputs, 1, now, now);
-                self.announce(channel.collection, DataChange::Compaction, added, inputs);
+                self.record_change(channel.collection, DataChange::Compaction, added, inputs);
             }
             // A `compact` step has taken one of the inputs meanwhile.
             Work::Merge(_) => {}
