@@ -35,7 +35,8 @@ pub(crate) fn read(object: &Value, facts: &mut Facts) -> Refusal<Option<&'static
     let (mut kind, mut schedule) = (word(object, "kind"), text(spec, "scheduler.cron"));
     let may_overlap = word(spec, "concurrencyPolicy") == "allow";
     if kind == "schedule" {
-        (kind, schedule) = (word(spec, "type"), text(spec, "schedule"));
+        kind = word(spec, "type");
+        schedule = text(spec, "schedule");
         spec = child(spec, &kind).unwrap_or(&Value::Null);
     }
     let annotation = get(object, "metadata.annotations")

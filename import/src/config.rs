@@ -259,8 +259,8 @@ fn checked(name: &str, text: &str) -> Refusal<String> {
         _ => None,
     };
     let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
-    let (flag_text, number_text) =
-        (flag.map(|flag| flag.to_string()), number.map(|number| number.to_string()));
+    let flag_text = flag.map(|flag| flag.to_string());
+    let number_text = number.map(|number| number.to_string());
     if name == REPLICAS {
         let replicas = text.parse().ok().filter(|&replicas: &u32| replicas <= limits::NODES);
         let refusal = || format!("`{name}` is not a whole number up to {}", limits::NODES);

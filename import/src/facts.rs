@@ -6,7 +6,6 @@ use std::time::Duration;
 use serde_json::Value;
 use shardstorm_types::Bytes;
 
-use crate::deployment::Manifests;
 use crate::one_cluster::OneCluster;
 
 #[derive(Default)]
@@ -55,11 +54,18 @@ pub(crate) struct NodeSize {
 pub(crate) struct Group {
     pub(crate) name: Option<String>,
     pub(crate) is_streaming: bool,
-    /// With none, an autoscaler decides.
+    /// With `None`, an autoscaler decides.
     pub(crate) nodes: Option<u32>,
     /// Whether that number is only the default of the chart or the operator.
     pub(crate) is_default: bool,
     pub(crate) size: NodeSize,
+}
+
+/// Deployments and their autoscalers. Both maps are keyed by the Deployment's name.
+#[derive(Default)]
+pub(crate) struct Manifests {
+    pub(crate) groups: BTreeMap<String, Group>,
+    pub(crate) least_nodes: BTreeMap<String, u32>,
 }
 
 /// Of two sources for a Milvus key, the one that is later in this list wins.

@@ -52,7 +52,8 @@ impl Sizes {
             else {
                 continue;
             };
-            (known.size, known.rows) = (known.size.or(row.size), known.rows.or(row.rows));
+            known.size = known.size.or(row.size);
+            known.rows = known.rows.or(row.rows);
             known.index_size = known.index_size.max(row.index_size);
             known.channel = known.channel.take().or(row.channel.clone());
         }

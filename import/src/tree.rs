@@ -76,7 +76,9 @@ fn check_yaml_limits(text: &str) -> Refusal<()> {
         };
         anchors.insert(anchor, (size, depth));
         total += size;
-        open.last_mut().into_iter().for_each(|parent| parent.2 = parent.2.max(depth));
+        if let Some((_, _, deepest)) = open.last_mut() {
+            *deepest = depth.max(*deepest);
+        }
         if open.len() + depth > limits::NESTING {
             return Err(too_deep());
         }
@@ -151,7 +153,9 @@ fn mapping(items: Vec<Value>) -> Value {
     }
     for parent in merged {
         let Value::Object(inherited) = parent else { continue };
-        inherited.into_iter().for_each(|(key, value)| _ = entries.entry(key).or_insert(value));
+        for (key, value) in inherited {
+            entries.entry(key).or_insert(value);
+        }
     }
     entries.into()
 }

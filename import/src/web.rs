@@ -122,7 +122,9 @@ fn cluster(document: &Value, facts: &mut Facts) -> Refusal<()> {
         let (kind, id) = (word(infos, "type"), whole(infos, "id")?.or(whole(node, "identifier")?));
         let (Some(id), "querynode" | "streamingnode") = (id, kind.as_str()) else { return Ok(()) };
         // In 2.6 a streaming node registers as a QueryNode too.
-        streaming.extend((kind == "streamingnode").then_some(id));
+        if kind == "streamingnode" {
+            streaming.insert(id);
+        }
         let bytes = |key: &str| {
             let number =
                 text(infos, &format!("hardware_infos.{key}")).map(|text| text.parse::<f64>());

@@ -42,8 +42,13 @@ impl Cluster {
             agent.stdout.take().zip(agent.stderr.take()).expect("both are piped");
         let (sender, mut messages) = mpsc::unbounded_channel();
         std::thread::spawn(move || forward(output, errors, &sender));
-        let (asked, waiting, failure, failed) = Default::default();
-        let cluster = Arc::new(Self { agent: Mutex::new(agent), asked, waiting, failure, failed });
+        let cluster = Arc::new(Self {
+            agent: Mutex::new(agent),
+            asked: Default::default(),
+            waiting: Default::default(),
+            failure: Default::default(),
+            failed: Default::default(),
+        });
         cluster.write(&line(setup));
         let own = cluster.clone();
         let listener = async move {

@@ -5,7 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::agent::AGENT_COMMAND;
+/// The hidden command that runs [`serve_agent`](crate::serve_agent).
+pub const AGENT_COMMAND: &str = "milvus-agent";
 
 /// Within the folder.
 pub(crate) const MILVUS: &str = "milvus/milvus";

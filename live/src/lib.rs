@@ -52,9 +52,9 @@ mod installation;
 mod protocol;
 mod support;
 
-pub use agent::{AGENT_COMMAND, serve as serve_agent};
+pub use agent::serve as serve_agent;
 pub use cluster::Cluster;
 pub use engine::{OBSERVER_LATENCY, run};
-pub use installation::{Installation, Unusable};
+pub use installation::{AGENT_COMMAND, Installation, Unusable};
 pub use protocol::{Failure, MemoryTrial};
 pub use support::{UNMADE_CHECKS, can_check, refusal};

@@ -7,7 +7,6 @@
 //!
 //! This crate is internal to shardstorm and has no stable API.
 
-mod allowance;
 mod changes;
 mod checks;
 mod diagnosis;
@@ -18,6 +17,7 @@ mod memory;
 mod model;
 mod oracle;
 mod probes;
+mod repair_clock;
 mod snapshot;
 mod timers;
 mod touched;

@@ -140,6 +140,9 @@ mod tests {
             if value < 100 { &mut left } else { &mut right }.record(value, 3);
             whole.record(value, 3);
         }
+        left.censored = 1;
+        right.censored = 2;
+        whole.censored = 3;
         left.merge(&right);
         assert_eq!(left, whole);
     }

@@ -33,8 +33,8 @@ pub(crate) fn retained(
     model: &ClusterModel,
 ) -> Vec<(NodeId, Bytes)> {
     let Some(collection) = model.collections.get(&channel.collection) else { return Vec::new() };
-    let (is_live, is_growing) =
-        (collection.live.contains(&segment), !model.segments.contains_key(&segment));
+    let is_live = collection.live.contains(&segment);
+    let is_growing = !model.segments.contains_key(&segment);
     let (mut retained, mut supplied) = (Vec::new(), Vec::new());
     let mut is_first_in_replica = |node| {
         let replica =
@@ -155,9 +155,11 @@ impl MemoryGauge {
 
     /// Forgets what the warm-up showed.
     pub(crate) fn restart(&mut self, model: &ClusterModel) {
-        (self.retained_bytes, self.sampled_up_to, self.peak_retained) =
-            (Metric::default(), model.now, self.total);
-        (self.peak_node, self.peak_resident) = Default::default();
+        self.retained_bytes = Metric::default();
+        self.sampled_up_to = model.now;
+        self.peak_retained = self.total;
+        self.peak_node = Bytes::ZERO;
+        self.peak_resident = Bytes::ZERO;
         model.nodes.values().for_each(|node| self.note_use(node.memory));
     }
 

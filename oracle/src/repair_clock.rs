@@ -65,12 +65,12 @@ impl<'a> Obstacles<'a> {
 
 /// A clock that stands still during loads, and starts again from zero after each setback.
 #[derive(Clone, Copy)]
-pub(crate) struct Allowance {
+pub(crate) struct RepairClock {
     counted_to: Timestamp,
     used: Duration,
 }
 
-impl Allowance {
+impl RepairClock {
     pub(crate) fn starting(now: Timestamp) -> Self {
         Self { counted_to: now, used: Duration::ZERO }
     }

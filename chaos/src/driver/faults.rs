@@ -89,7 +89,9 @@ impl FaultInjector {
             }
             Injection::Crash(hosts) => {
                 self.context.note_effect(step, any_running(&hosts));
-                hosts.iter().for_each(|&host| _ = self.fleet.kill(host));
+                for &host in hosts.iter() {
+                    self.fleet.kill(host);
+                }
                 self.hold_down_until(&hosts, end).await;
             }
             Injection::Stop(hosts, grace) => {
@@ -187,8 +189,8 @@ impl FaultInjector {
 
     /// The hosts that a target means now. A drawn host is never one of `taken`.
     fn resolve(&self, target: Target, taken: &[Host], random: &mut Random) -> Vec<Host> {
-        let (query_nodes, streaming_nodes) =
-            (self.fleet.query_nodes(), self.context.schedule.cluster.streaming_nodes);
+        let query_nodes = self.fleet.query_nodes();
+        let streaming_nodes = self.context.schedule.cluster.streaming_nodes;
         let hosts_in = |kind: fn(u32) -> Host, numbers: RangeInclusive<u32>| -> Vec<Host> {
             numbers.map(|number| self.fleet.host_in(kind(number))).collect()
         };
@@ -237,8 +239,8 @@ impl FaultInjector {
             step,
             Some(Aim::Link { near: near.clone(), far: far.clone(), harm: effect.harm() }),
         );
-        let (near, far) =
-            (near.into_iter().collect::<BTreeSet<_>>(), far.into_iter().collect::<BTreeSet<_>>());
+        let near = near.into_iter().collect::<BTreeSet<_>>();
+        let far = far.into_iter().collect::<BTreeSet<_>>();
         if !link.one_way {
             // The last impairment covers near to far. These two cover the reverse direction, and
             // leave out the pairs that it has, so that no pair is impaired twice.

@@ -8,12 +8,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use shardstorm_platform::wait_until;
 use shardstorm_scenarios::schedule::{Action, Schedule, Workload};
-use shardstorm_types::{Behavior, Bug, Host};
+use shardstorm_types::{Behavior, Bug, Host, MilvusSettings};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::context::Context;
-use super::warm_up::Stage;
 use crate::Service;
 
 /// How long a process that ended by itself stays down.
@@ -21,8 +20,8 @@ const RESTART_DELAY: Duration = Duration::from_secs(10);
 
 /// Every host that the schedule can need.
 pub(super) fn hosts(schedule: &Schedule) -> Vec<Host> {
-    let (query_nodes, streaming_nodes) =
-        (most_query_nodes(schedule), schedule.cluster.streaming_nodes);
+    let query_nodes = most_query_nodes(schedule);
+    let streaming_nodes = schedule.cluster.streaming_nodes;
     let surge = workloads(schedule).fold(0, |most, workload| match *workload {
         Workload::RollingRestart { surge, .. } => most.max(surge),
         _ => most,
@@ -51,7 +50,7 @@ fn most_query_nodes(schedule: &Schedule) -> u32 {
 
 pub(super) struct Fleet {
     context: Arc<Context>,
-    behavior: Behavior,
+    pub(super) behavior: Behavior,
     pub(super) hosts: Vec<Host>,
     state: Mutex<State>,
     changed: Notify,
@@ -65,8 +64,8 @@ struct State {
     places: BTreeMap<Host, Host>,
     /// Whether a rolling restart that starts the new nodes first is under way.
     is_surging: bool,
-    /// Set while the coordinator is one of a quick warm-up's.
-    warm_up_stage: Option<Stage>,
+    /// What runs in place of the run's own coordinator, during a quick warm-up.
+    warm_up_coord: Option<(MilvusSettings, Behavior)>,
     /// Whether a coordinator with the run's own behaviour has been started.
     has_own_coord: bool,
     /// How many faults keep each host down.
@@ -112,8 +111,8 @@ impl Fleet {
     }
 
     /// Takes effect when the next coordinator starts.
-    pub(super) fn set_warm_up_stage(&self, stage: Option<Stage>) {
-        self.state.lock().warm_up_stage = stage;
+    pub(super) fn set_warm_up_coord(&self, coord: Option<(MilvusSettings, Behavior)>) {
+        self.state.lock().warm_up_coord = coord;
     }
 
     pub(super) fn should_run(&self, host: Host) -> bool {
@@ -189,9 +188,7 @@ impl Fleet {
         let (schedule, mut behavior) = (&self.context.schedule, self.behavior);
         if host == Host::Coord {
             let state = &mut *self.state.lock();
-            if let Some(stage) = state.warm_up_stage {
-                let (settings, behavior) =
-                    stage.coordinator(schedule, &self.context.settings, behavior);
+            if let Some((settings, behavior)) = state.warm_up_coord.clone() {
                 return Service::on(host, schedule, behavior).with_settings(settings);
             }
             // Taking over from the warm-up is no restart that the scenario asked for.
@@ -205,7 +202,9 @@ impl Fleet {
     /// Returns whether there is a process to end.
     fn mark_ended_on_purpose(&self, host: Host) -> bool {
         let is_running = self.context.engine.is_running(host);
-        self.state.lock().ended_on_purpose.extend(is_running.then_some(host));
+        if is_running {
+            self.state.lock().ended_on_purpose.insert(host);
+        }
         is_running
     }
 

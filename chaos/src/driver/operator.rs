@@ -161,8 +161,9 @@ impl Operator {
                     Pick::Random => pb::Pick::Random,
                     Pick::Smallest => pb::Pick::Smallest,
                 };
-                let (pick, seed, build_time_ms) =
-                    (pick.into(), step.seed.0, whole_millis(build_time));
+                let pick = pick.into();
+                let seed = step.seed.0;
+                let build_time_ms = whole_millis(build_time);
                 let compact =
                     pb::Compact { shard, inputs, outputs, fraction, pick, seed, build_time_ms };
                 self.catalogue.apply(id, Operation::Compact(compact)).await

@@ -21,10 +21,11 @@ use super::operator::Operator;
 
 /// How long a warm-up may go without progress. Milvus gives up on a load after the same time.
 const PATIENCE: Duration = Duration::from_secs(600);
-/// The same for a quick one whose loads are being refused. Each is tried again every second or two.
+/// The limit for a quick warm-up whose loads are refused. It is short, as each is retried every
+/// second or two.
 const PATIENCE_WITH_REFUSALS: Duration = Duration::from_secs(20);
 const LIMIT: Duration = Duration::from_secs(30 * 86_400);
-/// Over all nodes. More would only cost memory.
+/// The loads in flight on all nodes together. More would only cost memory.
 const LOADS_IN_FLIGHT: f64 = 8192.0;
 /// Milvus's balancer makes five moves in three seconds. Past either of these sizes, evening out the
 /// first load could outlast the default `settle` and `quiet`.
@@ -33,7 +34,7 @@ const MOST_COLLECTIONS_LEFT_UNBALANCED: usize = 100;
 /// The collections of one round do not see each other's moves, so large rounds would overshoot.
 /// The warm-up makes many small ones.
 const BALANCE_INTERVAL: Duration = Duration::from_millis(50);
-/// A round walks over a whole collection, so a large one gets one move a round for so many copies.
+/// A round walks over a whole collection, so it makes one move for every this many copies.
 const COPIES_FOR_EACH_MOVE: u32 = 400;
 /// A balancer that is not done by then may never be. The run's own takes over.
 const BALANCE_LIMIT: Duration = Duration::from_secs(120);
@@ -42,13 +43,13 @@ const NEVER: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 /// Each stage of a quick warm-up has a coordinator of its own.
 #[derive(Clone, Copy)]
-pub(super) enum Stage {
+enum Stage {
     Load,
     Balance,
 }
 
 impl Stage {
-    pub(super) fn coordinator(
+    fn coordinator(
         self,
         schedule: &Schedule,
         own: &MilvusSettings,
@@ -147,7 +148,7 @@ pub(super) async fn run(context: &Context, operator: &Arc<Operator>) -> bool {
     let instant = Failpoint::SlowLoad { shards: ShardFilter::default(), factor: 0.0 };
     let instant = Armed::new(StepId::WARM_UP, instant, context.schedule.seed);
     operator.fleet.nodes().into_iter().for_each(|host| context.engine.arm(host, instant.clone()));
-    operator.fleet.set_warm_up_stage(Some(Stage::Load));
+    set_stage(context, operator, Some(Stage::Load));
     operator.start_cluster();
     if !wait_until_serving(context, operator).await {
         return false;
@@ -162,31 +163,43 @@ pub(super) async fn run(context: &Context, operator: &Arc<Operator>) -> bool {
     hand_over(context, operator, None).await
 }
 
+fn set_stage(context: &Context, operator: &Operator, stage: Option<Stage>) {
+    let fleet = &operator.fleet;
+    let coordinator =
+        |stage: Stage| stage.coordinator(&context.schedule, &context.settings, fleet.behavior);
+    fleet.set_warm_up_coord(stage.map(coordinator));
+}
+
 /// Replaces the coordinator, and returns whether the collections came to serve again.
 async fn hand_over(context: &Context, operator: &Operator, next: Option<Stage>) -> bool {
-    operator.fleet.set_warm_up_stage(next);
+    set_stage(context, operator, next);
     operator.fleet.stop(Host::Coord, Some(PATIENCE)).await;
     wait_until_serving(context, operator).await
 }
 
 async fn wait_until_serving(context: &Context, operator: &Operator) -> bool {
-    let (mut best, mut progressed_at, mut serves) = (0, context.platform.now(), false);
+    let mut best = 0;
+    let mut progressed_at = context.platform.now();
+    let mut serves = false;
     let mut first_unserved = CollectionId(0);
     let is_over = || {
         let now = context.platform.now();
         let (progress, is_fetching) = progress(context, operator);
         if progress > best || is_fetching {
-            (best, progressed_at) = (progress.max(best), now);
+            best = progress.max(best);
+            progressed_at = now;
         }
-        // Those before the last one found unserved are asked again only when all the others serve.
+        // The search resumes at the collection that last did not serve, so a poll is cheap.
         let unserved_from = |first| {
             context.ask(|oracle| operator.loads.first_loaded(first, |id| !oracle.serves(id)))
         };
+        let mut all_serve = || {
+            let unserved = unserved_from(first_unserved).or_else(|| unserved_from(CollectionId(0)));
+            first_unserved = unserved.unwrap_or(first_unserved);
+            unserved.is_none()
+        };
         serves = operator.is_idle()
-            && unserved_from(first_unserved)
-                .or_else(|| unserved_from(CollectionId(0)))
-                .map(|id| first_unserved = id)
-                .is_none()
+            && all_serve()
             && (context.warm_up() == WarmUp::Paced
                 || context.ask(|oracle| oracle.is_coord_ready()));
         serves || now.since(progressed_at) > patience(context)

@@ -15,7 +15,9 @@ impl Composer<'_> {
         let name = format!("cluster.{key}");
         let line = match found {
             Some(value) => {
-                self.measured.extend((!self.stated.contains(&name)).then_some(name));
+                if !self.stated.contains(&name) {
+                    self.measured.insert(name);
+                }
                 format!("{key} = {value}")
             }
             None => format!("{key} = {usual}{}", self.take_from_base(&name)),
@@ -66,7 +68,8 @@ impl Composer<'_> {
         for NodeSize { memory, cpus, .. } in
             groups.iter_mut().filter(|group| !group.is_streaming).map(|group| &mut group.size)
         {
-            (*memory, *cpus) = (fleet.memory.or(*memory), fleet.cpus.or(*cpus));
+            *memory = fleet.memory.or(*memory);
+            *cpus = fleet.cpus.or(*cpus);
         }
         let given = [
             fleet.nodes.map(|_| "cluster.nodes"),
@@ -88,7 +91,9 @@ impl Composer<'_> {
         let says_nothing_of_nodes = self.facts.deployed.is_empty() && layout.groups.is_empty();
         if says_nothing_of_nodes && self.base_states("cluster.streaming_nodes") {
             let streaming = Group { is_streaming: true, ..Group::default() };
-            groups.extend((usual.streaming_nodes > 0).then_some(streaming));
+            if usual.streaming_nodes > 0 {
+                groups.push(streaming);
+            }
         }
         let usual_nodes = |group: &Group| match group.is_streaming {
             true if says_nothing_of_nodes => usual.streaming_nodes.max(replicas),
@@ -169,7 +174,9 @@ impl Composer<'_> {
             ("collection_overhead", if_any(usual.collection_overhead)),
         ];
         for (key, value) in keys {
-            value.into_iter().for_each(|value| self.key(key, None, value));
+            if let Some(value) = value {
+                self.key(key, None, value);
+            }
         }
     }
 

@@ -40,7 +40,9 @@ impl Composer<'_> {
             ("max_segment_size", most.map(|mib| size(Bytes::mib(1).scaled(mib)))),
         ];
         for (key, value) in keys.into_iter().filter(|(key, _)| !is_written(key)) {
-            value.into_iter().for_each(|value| self.line(&format!("{key} = {value}")));
+            if let Some(value) = value {
+                self.line(&format!("{key} = {value}"));
+            }
         }
         self.not_modelled
             .retain(|what| !what.contains(MMAP_VECTORS) && !what.contains(MMAP_SCALARS));

@@ -54,7 +54,6 @@ pub(crate) fn compose(
     if segments > limits::SEGMENTS as usize {
         return Err(format!("the files are past the limit of {} segments", limits::SEGMENTS));
     }
-    let (out, measured, stated, assumed) = Default::default();
     let notes = [facts.notes.clone(), std::mem::take(&mut layout.notes)].concat();
     let not_modelled = facts.not_modelled.clone();
     let mut composer = Composer {
@@ -62,10 +61,10 @@ pub(crate) fn compose(
         base,
         options,
         defaults: base.schedule(Seed(0)),
-        out,
-        measured,
-        stated,
-        assumed,
+        out: String::new(),
+        measured: BTreeSet::new(),
+        stated: BTreeSet::new(),
+        assumed: BTreeSet::new(),
         not_modelled,
         notes,
     };

@@ -1,21 +1,12 @@
 //! Deployments and their autoscalers, as `helm template` or `kubectl get` prints them.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::{count, group, part, scaled_to_least, version_of_image};
 use crate::Refusal;
 use crate::config::{self, Role};
-use crate::facts::{Facts, Group};
+use crate::facts::{Facts, Group, Manifests};
 use crate::tree::{self, child, list, text, word};
-
-/// Both go by the Deployment's name.
-#[derive(Default)]
-pub(crate) struct Manifests {
-    groups: BTreeMap<String, Group>,
-    least_nodes: BTreeMap<String, u32>,
-}
 
 /// Returns whether the object is, or may be, one of Milvus's.
 pub(super) fn read(object: &Value, facts: &mut Facts) -> Refusal<bool> {

@@ -7,7 +7,6 @@ mod operator;
 use serde_json::Value;
 use shardstorm_scenarios::limits;
 
-pub(crate) use self::manifests::Manifests;
 use crate::Refusal;
 use crate::facts::{Facts, Group, NodeSize};
 use crate::tree::{self, text, word};

@@ -133,8 +133,8 @@ fn is_an_id(cell: &str) -> bool {
 
 fn label(header: &Header, record: &StringRecord, is_readable: bool) -> Label {
     let first = record.iter().find(|cell| !cell.is_empty()).unwrap_or_default();
-    let (id, collection) =
-        (header.cell(record, Column::Id), header.cell(record, Column::Collection));
+    let id = header.cell(record, Column::Id);
+    let collection = header.cell(record, Column::Collection);
     // A segment that has an id and a bad cell must get the error of that cell.
     if id.is_some_and(|id| whole(id, None).is_ok()) && !is_readable {
         return Label::Nowhere;

@@ -63,7 +63,9 @@ const FIXED: &[(&str, &str)] = &[
 pub(super) fn of_role(role: &str, setup: &Setup, broker: &str) -> Config {
     let mut config = setup.settings.clone();
     let mut set = |key: &str, value: &str| config.insert(key.to_owned(), value.to_owned());
-    FIXED.iter().for_each(|(key, value)| _ = set(key, value));
+    for (key, value) in FIXED.iter() {
+        set(key, value);
+    }
     for section in
         ["rootCoord", "proxy", "queryCoord", "queryNode", "dataCoord", "dataNode", "indexNode"]
     {

@@ -58,7 +58,9 @@ impl Faults {
         for &(_, step, failpoint) in self.armed.iter().filter(|(own, ..)| *own == host) {
             if let Some(found) = answer(step, failpoint) {
                 answers.push(found);
-                self.unreported.extend(self.effective.insert((host, step)).then_some((host, step)));
+                if self.effective.insert((host, step)) {
+                    self.unreported.push((host, step));
+                }
             }
         }
         answers

@@ -11,7 +11,7 @@ use shardstorm_types::event::{Exit, RigEvent};
 use super::bystanders::Bystanders;
 use super::process::Process;
 use super::rpc::Server;
-use super::{Agent, config, gate, watch};
+use super::{Agent, config, gate};
 use crate::protocol::Result;
 
 /// Each process gets these plus the number of those before it. Both stay below the ephemeral ports.
@@ -42,8 +42,9 @@ impl Fleet {
         self.started += 1;
         let role = if host == Host::Coord { "querycoord" } else { "querynode" };
         let mut config = config::of_role(role, &agent.setup, &self.bystanders.broker);
-        let (mut server, port) = (Server::QueryCoord, FIRST_NODE_PORT + self.started);
+        let mut server = Server::QueryCoord;
         if host != Host::Coord {
+            let port = FIRST_NODE_PORT + self.started;
             server = Server::QueryNode { port };
             config.insert("queryNode.port".to_owned(), port.to_string());
             config.insert(
@@ -62,8 +63,7 @@ impl Fleet {
         Ok(())
     }
 
-    pub(super) async fn kill(&mut self, agent: &Agent, host: Host) -> Result<()> {
-        watch::look(agent, self).await?;
+    pub(super) fn kill(&mut self, agent: &Agent, host: Host) -> Result<()> {
         if let Some(member) = self.members.get_mut(&host) {
             member.process.kill();
             self.remove(agent, host, Exit::Killed)?;
@@ -71,32 +71,24 @@ impl Fleet {
         Ok(())
     }
 
-    pub(super) async fn stop(&mut self, agent: &Agent, host: Host) -> Result<()> {
-        watch::look(agent, self).await?;
+    pub(super) fn stop(&mut self, agent: &Agent, host: Host) {
         // A second signal would end Milvus at once.
         if let Some(member) = self.members.get_mut(&host).filter(|member| !member.is_stopping) {
             member.is_stopping = true;
             member.process.signal(Signal::TERM);
             agent.change(|state| state.translator.stopping(host));
         }
-        Ok(())
     }
 
-    pub(super) async fn set_paused(
-        &mut self,
-        agent: &Agent,
-        host: Host,
-        paused: bool,
-    ) -> Result<()> {
-        watch::catch_up(agent, self).await?;
+    pub(super) fn set_paused(&mut self, agent: &Agent, host: Host, paused: bool) {
         if let Some(member) =
             self.members.get_mut(&host).filter(|member| member.is_paused != paused)
         {
-            (member.is_paused, member.was_paused) = (paused, true);
+            member.is_paused = paused;
+            member.was_paused = true;
             member.process.signal(if paused { Signal::STOP } else { Signal::CONT });
             agent.change(|state| state.translator.paused(host, paused));
         }
-        Ok(())
     }
 
     /// Takes note of the processes that have ended by themselves.

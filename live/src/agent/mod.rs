@@ -38,9 +38,6 @@ use crate::protocol::{
     Answer, Context, Failure, FromAgent, Order, Request, Result, Setup, ToAgent, line,
 };
 
-/// The hidden command that runs [`serve`].
-pub const AGENT_COMMAND: &str = "milvus-agent";
-
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 struct Agent {
@@ -99,10 +96,21 @@ impl Agent {
             // The bystanders stand for the metadata service, and are running already.
             Order::Start(Host::Meta) => {}
             Order::Start(host) => self.fleet.lock().await.start(self, host).await?,
-            Order::Kill(host) => self.fleet.lock().await.kill(self, host).await?,
-            Order::Stop(host) => self.fleet.lock().await.stop(self, host).await?,
+            // A look comes first, so that what happened before an order is reported before it.
+            Order::Kill(host) => {
+                let fleet = &mut *self.fleet.lock().await;
+                watch::look(self, fleet).await?;
+                fleet.kill(self, host)?;
+            }
+            Order::Stop(host) => {
+                let fleet = &mut *self.fleet.lock().await;
+                watch::look(self, fleet).await?;
+                fleet.stop(self, host);
+            }
             Order::Pause(host, paused) => {
-                self.fleet.lock().await.set_paused(self, host, paused).await?
+                let fleet = &mut *self.fleet.lock().await;
+                watch::catch_up(self, fleet).await?;
+                fleet.set_paused(self, host, paused);
             }
         }
         Ok(())

@@ -88,8 +88,8 @@ impl Process {
     /// Milvus admits loads by these two files. They hold the scenario's sizes, since a real process's
     /// own use drifts by more than the small segments of a run weigh.
     pub(super) fn show_memory(&self, memory: Memory) -> Result<()> {
-        let (proc, pages) =
-            (self.folder.join("proc"), memory.resident().0 / rustix::param::page_size() as u64);
+        let proc = self.folder.join("proc");
+        let pages = memory.resident().0 / rustix::param::page_size() as u64;
         let own = proc.join(self.child.id().to_string());
         fs::create_dir_all(&own)
             .and_then(|()| replace(&own.join("statm"), &format!("{pages} {pages} 0 0 0 0 0\n")))

@@ -28,16 +28,15 @@ pub(super) struct Stream {
 impl Stream {
     pub(super) fn new(shard: u32, shards: u32) -> Self {
         let first = i64::from(shard) << 40;
-        let (written, flushed, flushed_at_pull, frozen_at, was_overrun) = Default::default();
         Self {
             shard,
             shards,
             keys: first..first,
-            written,
-            flushed,
-            flushed_at_pull,
-            frozen_at,
-            was_overrun,
+            written: 0,
+            flushed: 0,
+            flushed_at_pull: 0,
+            frozen_at: BTreeMap::new(),
+            was_overrun: false,
         }
     }
 

@@ -64,8 +64,8 @@ impl Changes {
                 let (mut channels, sealed): (Vec<_>, Vec<_>) = added.iter().copied().unzip();
                 channels.sort_unstable();
                 channels.dedup();
-                let (outputs, ancestors) =
-                    (sealed.iter().copied().collect(), self.ancestors_of(collection, dropped));
+                let outputs = sealed.iter().copied().collect();
+                let ancestors = self.ancestors_of(collection, dropped);
                 let obsolete = if kind == DataChange::Flush { sealed } else { dropped.clone() };
                 let revision = model.catalogue_revision + 1;
                 let data = What::Data {
@@ -121,7 +121,9 @@ impl Changes {
             self.open_in(None).filter(|_| model.unreadable_shard(released).is_some());
         for key in waited_for_it.map(|(key, _)| key).chain(own.iter().copied()).collect::<Vec<_>>()
         {
-            self.open.entry(key).and_modify(|change| change.is_cut_short = true);
+            if let Some(change) = self.open.get_mut(&key) {
+                change.is_cut_short = true;
+            }
         }
         own.into_iter().for_each(|key| self.close(key, model.now));
     }

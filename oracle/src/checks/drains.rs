@@ -6,12 +6,12 @@ use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{Check, Event, Mechanism, NodeId, Record, Signature, Span, Subject};
 
 use super::Findings;
-use crate::allowance::{Allowance, Obstacles};
 use crate::model::ClusterModel;
+use crate::repair_clock::{Obstacles, RepairClock};
 
 #[derive(Default)]
 pub(super) struct DrainCheck {
-    draining: BTreeMap<NodeId, Allowance>,
+    draining: BTreeMap<NodeId, RepairClock>,
 }
 
 impl DrainCheck {
@@ -19,16 +19,16 @@ impl DrainCheck {
         if let (Event::Node(NodeEvent::Draining {}), Some(node)) =
             (&record.event, model.node_on(record.host))
         {
-            self.draining.insert(node, Allowance::starting(record.at));
+            self.draining.insert(node, RepairClock::starting(record.at));
         }
-        if let Some((node, allowance)) =
+        if let Some((node, clock)) =
             model.node_lost_in(record).and_then(|id| self.draining.remove_entry(&id))
             && let Event::Node(NodeEvent::Closed {}) = record.event
         {
             let facts = &model.nodes[&node];
             let took = record.at.since(facts.draining_since.unwrap_or_default());
             if took >= model.timers.graceful_stop && facts.channels().next().is_some() {
-                report(node, allowance, model, out);
+                report(node, clock, model, out);
             } else if facts.holds_data() {
                 let detail =
                     format!("{} left after {}, before its data had moved", facts.host, Span(took));
@@ -40,12 +40,14 @@ impl DrainCheck {
     pub(super) fn tick(&mut self, model: &ClusterModel) {
         if !self.draining.is_empty() {
             let obstacles = Obstacles::of(model);
-            self.draining.values_mut().for_each(|allowance| _ = allowance.count(None, &obstacles));
+            for clock in self.draining.values_mut() {
+                clock.count(None, &obstacles);
+            }
         }
     }
 }
 
-fn report(id: NodeId, mut allowance: Allowance, model: &ClusterModel, out: &mut Findings) {
+fn report(id: NodeId, mut clock: RepairClock, model: &ClusterModel, out: &mut Findings) {
     let (node, obstacles) = (&model.nodes[&id], Obstacles::of(model));
     let since = node.draining_since.unwrap_or(model.now);
     let is_crowded_out = |id| {
@@ -54,7 +56,7 @@ fn report(id: NodeId, mut allowance: Allowance, model: &ClusterModel, out: &mut 
     };
     let (mechanism, why) = if node.channels().any(|channel| is_crowded_out(channel.collection)) {
         (Mechanism::NoRoom, "no other node could take its data")
-    } else if allowance.count(None, &obstacles) > model.timers.reaction {
+    } else if clock.count(None, &obstacles) > model.timers.reaction {
         (Mechanism::Stuck, "nothing kept its data from moving")
     } else if model.faults.on_work(None, model.now) > since {
         (Mechanism::Injected, "a fault was in the way")

@@ -26,7 +26,9 @@ impl MemoryChecks {
                 ..
             } => _ = self.faults.insert(step, BTreeSet::new()),
             RigEvent::StepTookEffect { step } => {
-                self.faults.entry(step).and_modify(|hosts| _ = hosts.insert(record.host));
+                if let Some(hosts) = self.faults.get_mut(&step) {
+                    hosts.insert(record.host);
+                }
             }
             RigEvent::StepEnded { step } => _ = self.faults.remove(&step),
             RigEvent::ProcessEnded { exit: Exit::OutOfMemory } => {
@@ -53,8 +55,8 @@ impl MemoryChecks {
 
 pub(super) fn check_ledgers(model: &ClusterModel, touched: &BTreeSet<NodeId>, out: &mut Findings) {
     for (&id, node) in touched.iter().filter_map(|id| model.nodes.get_key_value(id)) {
-        let (booked, held) =
-            ((node.memory.data, node.memory.reserved), (node.data, node.reserved()));
+        let booked = (node.memory.data, node.memory.reserved);
+        let held = (node.data, node.reserved());
         if booked != held {
             let detail = format!(
                 "{} accounts for {} bytes of data and {} reserved, but has {} and {}",

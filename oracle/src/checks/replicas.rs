@@ -31,8 +31,8 @@ impl ReplicaCheck {
         for id in std::mem::take(&mut self.due) {
             let Some(collection) = model.collections.get(&id) else { continue };
             let (kept, wanted) = (collection.replicas.len() as u32, collection.wanted);
-            let (mut nodes, mut seen) =
-                (collection.replicas.iter().flat_map(|r| &r.nodes), BTreeSet::new());
+            let mut nodes = collection.replicas.iter().flat_map(|r| &r.nodes);
+            let mut seen = BTreeSet::new();
             let detail = match nodes.find(|&&node| !seen.insert(node)) {
                 Some(&node) => format!("{} is in two replicas of {id}", model.name(node)),
                 None if kept == wanted || Some(kept) == collection.asked => continue,

@@ -222,8 +222,8 @@ impl Stall<'_> {
                 format!("{host} has just been killed for its memory use"),
             );
         }
-        let (needed, most) =
-            (self.collection.asked.unwrap_or(self.collection.wanted), model.most_replicas());
+        let needed = self.collection.asked.unwrap_or(self.collection.wanted);
+        let most = model.most_replicas();
         let wait =
             format!("the nodes are enough for {most} of the {needed} replicas that are asked for");
         (needed as usize > most).then(|| because(Cause::InsufficientCapacity, None, wait))?

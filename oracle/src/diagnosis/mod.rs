@@ -73,7 +73,7 @@ pub(crate) struct Stall<'a> {
     pub(crate) collection: &'a Collection,
     /// How long its oldest change has been open.
     pub(crate) age: Duration,
-    /// What that change waits for. With none, the collection is only not exact.
+    /// What that change waits for. With `None`, no change is open, and the collection is not exact.
     pub(crate) pending: Option<Pending>,
     /// When it last got a step further.
     pub(crate) advanced_at: Timestamp,
@@ -233,8 +233,8 @@ impl Stall<'_> {
         tries.any(|each| self.waits_for_transfer(each, true))
     }
 
-    /// Whether the task was overdue for a slot while its nodes lately had no load at all. The loads
-    /// that have begun there since then do not account for its wait.
+    /// Whether the task got no slot although its nodes were idle. Loads that began there afterwards
+    /// are no excuse for its wait.
     fn was_passed_over(&self, task: &OpenTask, patience: Duration) -> bool {
         let model = self.model;
         let mut nodes = task.facts.source.into_iter().chain([task.facts.node]);

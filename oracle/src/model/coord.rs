@@ -75,7 +75,8 @@ impl CoordModel {
 
     pub(super) fn wake_parked_pulls(&mut self, now: Timestamp) {
         for known in self.nodes.values_mut().filter(|known| known.is_parked) {
-            (known.is_parked, self.heard_at) = (false, now);
+            known.is_parked = false;
+            self.heard_at = now;
         }
     }
 
@@ -118,7 +119,9 @@ impl CoordModel {
             *count = *count + u32::from(indexes.is_some()) - u32::from(before.is_some());
             if *count == 0 {
                 self.reported_copies.remove(segment);
-                gone.extend(was_reported.then_some(segment));
+                if was_reported {
+                    gone.push(*segment);
+                }
             } else if !was_reported {
                 arrived.push(*segment);
             }
@@ -143,13 +146,15 @@ impl ClusterModel {
         coord.heard_at = self.now;
         match *event {
             E::Ready {} => {
-                (coord.is_ready, coord.ready_at) = (true, self.now);
+                coord.is_ready = true;
+                coord.ready_at = self.now;
                 // A crash can come between persisting a release and reporting it.
                 let released =
                     self.collections.iter_mut().filter(|(id, _)| !coord.recovered.contains(id));
-                released.for_each(|(_, collection)| {
-                    (collection.replicas, collection.has_served) = (Vec::new(), false)
-                });
+                for (_, collection) in released {
+                    collection.replicas.clear();
+                    collection.has_served = false;
+                }
             }
             E::NodeJoined { node } => coord.nodes.entry(node).or_default().joined_at = self.now,
             E::NodeLost { node } => self.forget_node(node),
@@ -191,7 +196,8 @@ impl ClusterModel {
             }
             E::DistPulled { node, ref report, .. } => {
                 let known = coord.nodes.entry(node).or_default();
-                (known.failing_since, known.is_parked) = (None, false);
+                known.failing_since = None;
+                known.is_parked = false;
                 if let Some(report) = report {
                     self.take_report(node, report);
                 }
@@ -210,7 +216,9 @@ impl ClusterModel {
                 );
             }
             E::ActionSent { id, .. } => {
-                _ = coord.tasks.entry(id).and_modify(|task| task.sent_at = Some(self.now))
+                if let Some(task) = coord.tasks.get_mut(&id) {
+                    task.sent_at = Some(self.now);
+                }
             }
             E::TaskEnded { id, .. } => _ = coord.tasks.remove(&id),
             _ => {}
@@ -260,8 +268,11 @@ impl ClusterModel {
             let next = self.collections.get(&channel.collection).and_then(|c| c.next.as_ref());
             if next.is_some_and(|next| next.contains(*segment)) {
                 let (arrivals, losses) = changes.entry(channel.collection).or_default();
-                arrivals.extend(has_arrived.then_some(channel));
-                *losses += usize::from(!has_arrived);
+                if has_arrived {
+                    arrivals.push(channel);
+                } else {
+                    *losses += 1;
+                }
             }
         }
         for (id, (arrivals, losses)) in changes {

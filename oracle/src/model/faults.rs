@@ -48,7 +48,9 @@ impl Faults {
             RigEvent::ProcessPaused { paused: false }
             | RigEvent::ProcessStarted {}
             | RigEvent::ProcessEnded { .. } => {
-                self.halted.entry(host).and_modify(|end| _ = end.get_or_insert(now));
+                if let Some(end) = self.halted.get_mut(&host) {
+                    end.get_or_insert(now);
+                }
             }
             _ => {}
         }

@@ -34,8 +34,9 @@ impl Locations {
                 };
                 self.copies.remove(&(channel.collection, segment, id));
                 let worker = (channel, id);
-                self.workers.entry(worker).and_modify(|copies| *copies -= 1);
-                self.workers.extract_if(worker..=worker, |_, copies| *copies == 0).count();
+                if let Some(copies @ 2..) = self.workers.remove(&worker) {
+                    self.workers.insert(worker, copies - 1);
+                }
             }
             NodeEvent::Reserved { segment, .. } => _ = self.loads.insert((segment, id)),
             NodeEvent::Unreserved { segment } => _ = self.loads.remove(&(segment, id)),

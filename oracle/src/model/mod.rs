@@ -124,7 +124,8 @@ impl Collection {
     }
 
     fn set_current(&mut self, version: Version) {
-        (self.current, self.next) = (version, None);
+        self.current = version;
+        self.next = None;
         self.promoted_alone.clear();
     }
 
@@ -222,17 +223,21 @@ impl ClusterModel {
         match *event {
             NodeEvent::Draining {} => self.nodes_changed_at = now,
             NodeEvent::SegmentLoaded { segment, .. } => {
-                self.segments.entry(segment).and_modify(|known| known.was_loaded = true);
+                if let Some(known) = self.segments.get_mut(&segment) {
+                    known.was_loaded = true;
+                }
             }
             NodeEvent::LoadRefused { channel, .. }
             | NodeEvent::DelegatorRefused { channel, .. } => {
-                self.collections.entry(channel.collection).and_modify(|c| c.refused_at = now);
+                if let Some(collection) = self.collections.get_mut(&channel.collection) {
+                    collection.refused_at = now;
+                }
             }
             NodeEvent::Unreserved { segment } => {
-                if let Some(load) = self.nodes[&node].loads.get(&segment) {
-                    self.collections
-                        .entry(load.channel.collection)
-                        .and_modify(|c| c.load_ended_at = now);
+                if let Some(load) = self.nodes[&node].loads.get(&segment)
+                    && let Some(collection) = self.collections.get_mut(&load.channel.collection)
+                {
+                    collection.load_ended_at = now;
                 }
             }
             _ => {}
@@ -251,7 +256,9 @@ impl ClusterModel {
                     .for_each(|(_, d)| d.invalidate());
             }
             NodeEvent::RouteSet { channel, segment, worker } if !self.holds(worker, segment) => {
-                self.delegator(node, channel).inspect(|delegator| delegator.invalidate());
+                if let Some(delegator) = self.delegator(node, channel) {
+                    delegator.invalidate();
+                }
             }
             _ => {}
         }
@@ -309,11 +316,15 @@ impl ClusterModel {
                         },
                     );
                 }
-                dropped.iter().for_each(|id| _ = collection.live.remove(id));
+                for id in dropped.iter() {
+                    collection.live.remove(id);
+                }
             }
             MetaEvent::SegmentsErased { segments } => {
                 for &id in segments {
-                    self.segments.entry(id).and_modify(|segment| segment.is_erased = true);
+                    if let Some(segment) = self.segments.get_mut(&id) {
+                        segment.is_erased = true;
+                    }
                 }
             }
             MetaEvent::IndexesReplaced { collection, replaced, ready_at } => {

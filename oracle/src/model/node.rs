@@ -113,6 +113,24 @@ impl Delegator {
         }
     }
 
+    fn change_view(
+        &mut self,
+        version: Version,
+        segments: &[SegmentId],
+        known: &BTreeMap<SegmentId, Segment>,
+        now: Timestamp,
+    ) {
+        self.version = version;
+        self.view_changed_at = now;
+        if !self.view.iter().eq(segments) {
+            self.freeze_snapshots(now);
+            self.invalidate();
+            let births = segments.iter().filter_map(|id| Some(known.get(id)?.born));
+            self.view_revision = births.max().unwrap_or(0);
+            self.view = segments.iter().copied().collect();
+        }
+    }
+
     fn freeze_snapshots(&mut self, now: Timestamp) {
         self.snapshot_changed_at = now;
         let routed = |id: &SegmentId| Some((*id, *self.routes.get(id)?));
@@ -124,8 +142,16 @@ impl Delegator {
 
 impl Node {
     pub(super) fn new(host: Host) -> Self {
-        let (load_ended_at, memory, data, copies, loads, delegators) = Default::default();
-        Self { host, draining_since: None, load_ended_at, memory, data, copies, loads, delegators }
+        Self {
+            host,
+            draining_since: None,
+            load_ended_at: Timestamp::default(),
+            memory: Memory::default(),
+            data: Bytes::ZERO,
+            copies: BTreeMap::new(),
+            loads: BTreeMap::new(),
+            delegators: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn reserved(&self) -> Bytes {
@@ -173,7 +199,9 @@ impl Node {
                 );
             }
             E::TransferBegan { segment } => {
-                _ = self.loads.entry(segment).and_modify(|l| l.is_advancing = true)
+                if let Some(load) = self.loads.get_mut(&segment) {
+                    load.is_advancing = true;
+                }
             }
             E::Unreserved { segment } => {
                 self.loads.remove(&segment);
@@ -199,22 +227,15 @@ impl Node {
             }
             E::DelegatorStarted { channel, watch_version } => {
                 let delegator = self.delegator(channel);
-                (delegator.watch_version, delegator.started_at) = (watch_version, now);
+                delegator.watch_version = watch_version;
+                delegator.started_at = now;
             }
             E::DelegatorStopped { channel } => {
                 let stopped = self.delegators.remove(&channel).into_iter();
                 self.data -= stopped.flat_map(|d| d.growing.into_values().chain([d.deletes])).sum();
             }
             E::ViewChanged { channel, version, ref segments } => {
-                let delegator = self.delegator(channel);
-                (delegator.version, delegator.view_changed_at) = (version, now);
-                if !delegator.view.iter().eq(segments) {
-                    delegator.freeze_snapshots(now);
-                    delegator.invalidate();
-                    let births = segments.iter().filter_map(|id| Some(known.get(id)?.born));
-                    delegator.view_revision = births.max().unwrap_or(0);
-                    delegator.view = segments.iter().copied().collect();
-                }
+                self.delegator(channel).change_view(version, segments, known, now);
             }
             E::RouteSet { channel, segment, worker } => {
                 _ = self.changing(channel, now).routes.insert(segment, worker)

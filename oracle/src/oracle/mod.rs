@@ -92,7 +92,8 @@ impl Oracle {
     pub fn advance_to(&mut self, now: Timestamp) {
         if now > self.model.now {
             self.end_instant();
-            (self.model.now, self.findings.now) = (now, now);
+            self.model.now = now;
+            self.findings.now = now;
         }
     }
 

@@ -102,8 +102,8 @@ impl Oracle {
                 (_, Some(root)) => format!("{moment} before the cluster converged: {root}"),
             };
             diagnosis.waits.insert(0, text);
-            let (signature, subject) =
-                (Signature::not_converged(diagnosis.cause), diagnosis.subject.unwrap_or(subject));
+            let signature = Signature::not_converged(diagnosis.cause);
+            let subject = diagnosis.subject.unwrap_or(subject);
             self.findings.add_with_waits(signature, subject, detail, diagnosis.waits);
         }
     }

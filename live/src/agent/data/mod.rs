@@ -102,8 +102,8 @@ impl Data {
         }
         for (place, round) in rounds.iter().enumerate() {
             for (&channel, &rows) in round {
-                let (patience, mut left) =
-                    (Patience::new("Milvus to accept writes again", WORK_LIMIT), rows);
+                let patience = Patience::new("Milvus to accept writes again", WORK_LIMIT);
+                let mut left = rows;
                 while left > 0 {
                     match self.insert(channel, left).await? {
                         0 => patience.pause().await?,
@@ -232,8 +232,8 @@ impl Data {
         let turn = self.turn.lock().await;
         self.wait_until_indexed(id).await?;
         let live = || self.agent.state.lock().translator.catalogue.live_of(id);
-        let (inputs, collection_id) =
-            (live(), self.agent.state.lock().translator.catalogue.real_id(id));
+        let inputs = live();
+        let collection_id = self.agent.state.lock().translator.catalogue.real_id(id);
         self.agent
             .rpc
             .ask::<Empty>(Server::Proxy, "ManualCompaction", Compact { collection_id })

@@ -148,8 +148,8 @@ impl Table<'_> {
     }
 
     pub(in crate::agent) async fn count(&self, Range { start, end }: Range<i64>) -> Result<u64> {
-        let (filter, output_fields) =
-            (format!("{KEY} >= {start} && {KEY} < {end}"), vec!["count(*)".to_owned()]);
+        let filter = format!("{KEY} >= {start} && {KEY} < {end}");
+        let output_fields = vec!["count(*)".to_owned()];
         let request = Query { collection_name: self.name.clone(), filter, output_fields };
         let reply: QueryResults = self.rpc.ask(Server::Proxy, "Query", request).await?;
         let count = reply.fields.into_iter().find_map(|field| field.scalars?.numbers?.data.pop());

@@ -131,10 +131,13 @@ impl Translator {
     }
 
     pub(super) fn paused(&mut self, host: Host, paused: bool) {
-        self.nodes
-            .entry(host)
-            .and_modify(|node| (node.is_paused, node.was_paused) = (paused, true));
-        self.coord.is_paused = if host == Host::Coord { paused } else { self.coord.is_paused };
+        if let Some(node) = self.nodes.get_mut(&host) {
+            node.is_paused = paused;
+            node.was_paused = true;
+        }
+        if host == Host::Coord {
+            self.coord.is_paused = paused;
+        }
         self.events.push(host, RigEvent::ProcessPaused { paused });
     }
 
@@ -195,7 +198,9 @@ impl Translator {
         for (host, node) in
             self.nodes.extract_if(.., |_, node| node.is_leaving && node.is_up_to_date())
         {
-            self.timed_out.extend(node.holds_data().then_some(host));
+            if node.holds_data() {
+                self.timed_out.insert(host);
+            }
             self.events.push(host, NodeEvent::Closed {});
         }
         self.follow_pulls(now);
@@ -306,15 +311,15 @@ impl Translator {
                 for (id, sealed) in
                     segments.into_iter().filter_map(|real| catalogue.sealed_as(real))
                 {
-                    nodes.entry(host).and_modify(|node| {
-                        node.reserve(id, sealed.channel, log::from_mib(mib), events)
-                    });
+                    if let Some(node) = nodes.get_mut(&host) {
+                        node.reserve(id, sealed.channel, log::from_mib(mib), events);
+                    }
                 }
             }
             Line::LoadEnded { segment } => {
-                _ = nodes
-                    .entry(host)
-                    .and_modify(|node| node.unreserve(catalogue.segment(segment), events))
+                if let Some(node) = nodes.get_mut(&host) {
+                    node.unreserve(catalogue.segment(segment), events);
+                }
             }
         }
         Ok(())

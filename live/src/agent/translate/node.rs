@@ -209,7 +209,8 @@ impl Node {
                 let is_own = |id: &SegmentId| {
                     catalogue.sealed(*id).is_some_and(|sealed| sealed.channel == channel)
                 };
-                (own.version, own.view) = (version, all.iter().copied().filter(is_own).collect());
+                own.version = version;
+                own.view = all.iter().copied().filter(is_own).collect();
                 tell(NodeEvent::ViewChanged {
                     channel,
                     version,

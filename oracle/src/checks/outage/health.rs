@@ -1,26 +1,26 @@
-//! Whether one replica of one shard answers for reads, and since when.
+//! Whether one replica of one shard should answer reads, and since when.
 
 use std::time::Duration;
 
 use shardstorm_types::event::{ReplicaFacts, TaskKey, TaskKind};
 use shardstorm_types::{ChannelId, Host, NodeId, RpcMethod, Timestamp, Version};
 
-use crate::allowance::{Allowance, Obstacles};
 use crate::model::{ClusterModel, Node};
+use crate::repair_clock::{Obstacles, RepairClock};
 
 #[derive(Clone, Copy)]
-pub(super) enum Health {
+pub(super) enum Condition {
     /// It is new, has lost a node or has stopped serving, and has a limited time to get back.
-    Repairing(Allowance),
+    Repairing(RepairClock),
     /// It has used that time up. The reads that fail now belong to that finding.
     Overdue,
-    /// Since then. The coordinator hears of that a little later.
+    /// It has served since this time. The coordinator hears of that a little later.
     Sound(Timestamp),
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Standing {
-    pub(super) health: Health,
+pub(super) struct ReplicaHealth {
+    pub(super) condition: Condition,
     /// Whether this repair has had to wait for nodes that another replica must give up.
     has_lacked_nodes: bool,
     /// Since when it has been sound, with no fault on the calls of a read.
@@ -39,11 +39,11 @@ pub(super) struct Standing {
     pub(super) disturbed_at: Option<Timestamp>,
 }
 
-impl Standing {
+impl ReplicaHealth {
     pub(super) fn repairing(now: Timestamp) -> Self {
-        let health = Health::Repairing(Allowance::starting(now));
+        let condition = Condition::Repairing(RepairClock::starting(now));
         Self {
-            health,
+            condition,
             has_lacked_nodes: false,
             reachable_since: None,
             offered_since: None,
@@ -56,12 +56,12 @@ impl Standing {
     }
 
     pub(super) fn is_sound(&self) -> bool {
-        matches!(self.health, Health::Sound(_))
+        matches!(self.condition, Condition::Sound(_))
     }
 
     /// Whether it has been sound for long enough that the coordinator knows.
     pub(super) fn is_reported(&self, model: &ClusterModel) -> bool {
-        matches!(self.health, Health::Sound(since) if model.now.since(since) >= model.timers.report)
+        matches!(self.condition, Condition::Sound(since) if model.now.since(since) >= model.timers.report)
     }
 
     /// Whether a read that began then, and has lasted until now, should have succeeded here.
@@ -88,36 +88,40 @@ impl Standing {
         }
     }
 
-    /// Takes a repair on. Returns the time that it has had, if that is now too much.
+    /// Brings a repair up to date. Returns the time that it has had, if it has just become overdue.
     pub(super) fn follow_repair(
         &mut self,
-        (replica, channel): (&ReplicaFacts, ChannelId),
+        replica: &ReplicaFacts,
+        channel: ChannelId,
         model: &ClusterModel,
         obstacles: &Obstacles<'_>,
     ) -> Option<Duration> {
         let works = model.readable(replica, channel).is_some();
-        let Health::Repairing(allowance) = &mut self.health else {
-            self.health = if works { Health::Sound(model.now) } else { self.health };
+        let Condition::Repairing(clock) = &mut self.condition else {
+            if works {
+                self.condition = Condition::Sound(model.now);
+            }
             return None;
         };
-        let used = allowance.count(Some(channel.collection), obstacles);
+        let used = clock.count(Some(channel.collection), obstacles);
         self.has_lacked_nodes |= replica.lacks_nodes();
         let regrouping =
             if self.has_lacked_nodes { model.timers.regrouping } else { Duration::ZERO };
         let is_late = used > model.timers.recovery() + regrouping;
         if works && (is_late || !can_relapse(replica, channel, model)) {
-            self.health = Health::Sound(model.now);
+            self.condition = Condition::Sound(model.now);
         } else if is_late {
-            self.health = Health::Overdue;
+            self.condition = Condition::Overdue;
             return Some(used);
         }
         None
     }
 }
 
-/// Whether a replica that works again may yet stop, through what it has lost.
+/// Whether a replica that works again may stop once more, as a late effect of the same loss.
 fn can_relapse(replica: &ReplicaFacts, channel: ChannelId, model: &ClusterModel) -> bool {
-    let (coord, is_dead) = (&model.coord, |node: &NodeId| !model.nodes.contains_key(node));
+    let coord = &model.coord;
+    let is_dead = |node: &NodeId| !model.nodes.contains_key(node);
     // With no current target, delegators are synced whether or not they are ready.
     let is_unguided =
         coord.is_ready && model.collections[&channel.collection].current == Version::NONE;

@@ -1,10 +1,10 @@
 //! `needless-outage` and `slow-recovery`, and how much of the time the first could have fired.
 //!
-//! Each replica of each shard has its own standing. A read may fail only if none of them answered for
-//! it from its start to its end.
+//! Each replica of each shard has its own health. A read may fail only if no replica should have
+//! answered it, all the way from its start to its end.
 
+mod health;
 mod paths;
-mod standing;
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,20 +15,20 @@ use shardstorm_types::{
     Signature, Span, Subject, Timestamp, Version, whole_millis,
 };
 
+use self::health::{Condition, ReplicaHealth};
 use self::paths::{Paths, Reach};
-use self::standing::{Health, Standing};
 use super::Findings;
 use crate::ShardTime;
-use crate::allowance::Obstacles;
 use crate::model::{ClusterModel, Delegator};
+use crate::repair_clock::Obstacles;
 
-type Shard = BTreeMap<ReplicaId, Standing>;
+type Shard = BTreeMap<ReplicaId, ReplicaHealth>;
 
 #[derive(Default)]
 pub(super) struct OutageCheck {
-    /// Only the collections that are owed.
+    /// Only the collections that should be loaded.
     collections: BTreeMap<CollectionId, Served>,
-    /// Those in which the mere passing of time can change a standing.
+    /// Those in which the mere passing of time can change a replica's health.
     unsettled: BTreeSet<CollectionId>,
     /// Those to look at when this instant ends, beside the ones that it touched.
     due: BTreeSet<CollectionId>,
@@ -64,9 +64,11 @@ impl OutageCheck {
             Event::Rig(R::ReadEnded { begun_at, ref shards, .. }) => {
                 for &ShardRead { channel, result } in shards {
                     match result {
-                        Ok(read) => self
-                            .standings(channel)
-                            .for_each(|(_, s)| s.note_read(read.delegator, begun_at)),
+                        Ok(read) => {
+                            for (_, health) in self.replicas_of(channel) {
+                                health.note_read(read.delegator, begun_at);
+                            }
+                        }
                         Err(error) => self.failed.push((channel, begun_at, error)),
                     }
                 }
@@ -80,25 +82,25 @@ impl OutageCheck {
                 };
                 let left =
                     model.node_on(record.host).filter(has_reads).map(|node| (node, record.at));
-                for (_, standing) in self.standings(channel) {
-                    (standing.left, standing.handed_over_at) =
-                        (left.or(standing.left), Some(record.at));
+                for (_, health) in self.replicas_of(channel) {
+                    health.left = left.or(health.left);
+                    health.handed_over_at = Some(record.at);
                 }
             }
             Event::Rig(R::LeadersCached { collection, .. }) => _ = self.due.insert(collection),
             Event::Coord(CoordEvent::CurrentRestored { collection, version: Version::NONE }) => {
-                model
-                    .channels(collection)
-                    .for_each(|channel| self.begin_repairs(channel, |_| true, record.at));
+                for channel in model.channels(collection) {
+                    self.begin_repairs(channel, |_| true, record.at);
+                }
             }
             _ => {}
         }
     }
 
-    fn standings(
+    fn replicas_of(
         &mut self,
         channel: ChannelId,
-    ) -> impl Iterator<Item = (&ReplicaId, &mut Standing)> {
+    ) -> impl Iterator<Item = (&ReplicaId, &mut ReplicaHealth)> {
         let served = self.collections.get_mut(&channel.collection);
         served.and_then(|served| served.shards.get_mut(&channel)).into_iter().flatten()
     }
@@ -109,8 +111,8 @@ impl OutageCheck {
         is_hurt: impl Fn(ReplicaId) -> bool,
         now: Timestamp,
     ) {
-        for (_, standing) in self.standings(channel).filter(|&(&id, _)| is_hurt(id)) {
-            *standing = Standing::repairing(now);
+        for (_, health) in self.replicas_of(channel).filter(|&(&id, _)| is_hurt(id)) {
+            *health = ReplicaHealth::repairing(now);
         }
         self.due.insert(channel.collection);
     }
@@ -145,16 +147,16 @@ impl OutageCheck {
 
     /// Ends the excuses whose time is up, and the repairs that are done.
     pub(super) fn tick(&mut self, model: &ClusterModel, out: &mut Findings) {
-        let (paths, obstacles) =
-            (LazyCell::new(|| Paths::of(model)), LazyCell::new(|| Obstacles::of(model)));
+        let paths = LazyCell::new(|| Paths::of(model));
+        let obstacles = LazyCell::new(|| Obstacles::of(model));
         for id in self.unsettled.clone() {
             for (&channel, shard) in
                 self.collections.get_mut(&id).into_iter().flat_map(|c| &mut c.shards)
             {
                 for replica in model.replicas(id) {
-                    let repair = shard.get_mut(&replica.id).filter(|standing| !standing.is_sound());
+                    let repair = shard.get_mut(&replica.id).filter(|health| !health.is_sound());
                     if let Some(used) =
-                        repair.and_then(|s| s.follow_repair((replica, channel), model, &obstacles))
+                        repair.and_then(|s| s.follow_repair(replica, channel, model, &obstacles))
                     {
                         let detail = format!(
                             "{} does not serve {channel} after {} with no fault, load or lack of nodes in its way",
@@ -203,21 +205,20 @@ impl OutageCheck {
         for (&channel, shard) in &mut served.shards {
             for replica in &collection.replicas {
                 let is_offered = can_refresh && is_offered(shard, replica, channel);
-                let standing = shard.get_mut(&replica.id).expect("each replica has a standing");
-                follow_cache(standing, replica, channel, model);
-                let reach =
-                    standing.is_sound().then(|| paths.carry_reads(replica, channel, standing));
+                let health = shard.get_mut(&replica.id).expect("each replica has an entry");
+                follow_cache(health, replica, channel, model);
+                let reach = health.is_sound().then(|| paths.carry_reads(replica, channel, health));
                 let is_reachable = reach.is_some_and(|reach| reach < Reach::Broken);
-                standing.reachable_since = keep(standing.reachable_since, is_reachable);
+                health.reachable_since = keep(health.reachable_since, is_reachable);
                 if reach != Some(Reach::Clear) {
-                    standing.disturbed_at = Some(model.now);
+                    health.disturbed_at = Some(model.now);
                 }
-                standing.offered_since = keep(standing.offered_since, is_offered);
+                health.offered_since = keep(health.offered_since, is_offered);
                 is_settled &= reach == Some(Reach::Clear) && is_offered;
             }
         }
-        let is_checked = |standing: &Standing| {
-            standing.answers_for(model.now) || matches!(standing.health, Health::Overdue)
+        let is_checked = |health: &ReplicaHealth| {
+            health.answers_for(model.now) || matches!(health.condition, Condition::Overdue)
         };
         served.checked =
             served.shards.values().filter(|shard| shard.values().any(is_checked)).count() as u64;
@@ -225,7 +226,9 @@ impl OutageCheck {
         served.checked = served.checked.min(served.counted);
         self.shards += served.counted;
         self.checked_shards += served.checked;
-        self.unsettled.extend((!is_settled).then_some(id));
+        if !is_settled {
+            self.unsettled.insert(id);
+        }
         self.collections.insert(id, served);
     }
 
@@ -245,16 +248,16 @@ impl OutageCheck {
 /// A replica that should have answered a read which began then, and has just failed.
 fn replica_to_blame(shard: &Shard, begun_at: Timestamp, model: &ClusterModel) -> Option<ReplicaId> {
     // While a fault holds a read up, a move can put even its fresh leaders out of date.
-    let was_held_up = shard.values().any(|standing| standing.disturbed_at >= Some(begun_at));
-    let should_answer = |standing: &Standing| {
-        standing.answers_for(begun_at)
-            && !(was_held_up && standing.handed_over_at >= Some(begun_at))
-            && !standing.may_have_lost(begun_at, model)
+    let was_held_up = shard.values().any(|health| health.disturbed_at >= Some(begun_at));
+    let should_answer = |health: &ReplicaHealth| {
+        health.answers_for(begun_at)
+            && !(was_held_up && health.handed_over_at >= Some(begun_at))
+            && !health.may_have_lost(begun_at, model)
     };
-    shard.iter().find(|(_, standing)| should_answer(standing)).map(|(&id, _)| id)
+    shard.iter().find(|(_, health)| should_answer(health)).map(|(&id, _)| id)
 }
 
-/// Gives each new replica a standing, and notices a sound one that has stopped serving. That is an
+/// Gives each new replica an entry, and notices a sound one that has stopped serving. That is an
 /// outage unless another replica serves.
 fn follow_replicas(
     shard: &mut Shard,
@@ -265,14 +268,14 @@ fn follow_replicas(
     let replicas = model.replicas(channel.collection);
     let removed = shard.extract_if(.., |id, _| replicas.iter().all(|replica| replica.id != *id));
     // The others take over a removed replica's nodes, and with them its damage.
-    if removed.filter(|(_, standing)| !standing.is_sound()).count() > 0 {
-        shard.values_mut().for_each(|standing| *standing = Standing::repairing(model.now));
+    if removed.filter(|(_, health)| !health.is_sound()).count() > 0 {
+        shard.values_mut().for_each(|health| *health = ReplicaHealth::repairing(model.now));
     }
     let is_down = |replica| model.serving(replica, channel).is_none();
     for replica in replicas {
-        let standing = shard.entry(replica.id).or_insert_with(|| Standing::repairing(model.now));
-        if standing.is_sound() && is_down(replica) {
-            *standing = Standing::repairing(model.now);
+        let health = shard.entry(replica.id).or_insert_with(|| ReplicaHealth::repairing(model.now));
+        if health.is_sound() && is_down(replica) {
+            *health = ReplicaHealth::repairing(model.now);
             if replicas.iter().all(is_down) {
                 let detail =
                     format!("{channel} has no serviceable delegator, and no fault accounts for it");
@@ -287,7 +290,7 @@ fn follow_replicas(
 }
 
 fn follow_cache(
-    standing: &mut Standing,
+    health: &mut ReplicaHealth,
     replica: &ReplicaFacts,
     channel: ChannelId,
     model: &ClusterModel,
@@ -295,11 +298,11 @@ fn follow_cache(
     let leaders =
         model.collections[&channel.collection].cached_leaders.get(channel.shard as usize - 1);
     let node = leaders.into_iter().flatten().copied().find(|node| {
-        standing.is_sound()
+        health.is_sound()
             && replica.nodes.contains(node)
             && model.delegator(*node, channel).is_some_and(|delegator| model.works(delegator))
     });
-    let unchanged = standing.cached.filter(|&(cached, _)| Some(cached) == node);
-    standing.served_at = standing.served_at.filter(|_| unchanged.is_some());
-    standing.cached = unchanged.or(node.map(|node| (node, model.now)));
+    let unchanged = health.cached.filter(|&(cached, _)| Some(cached) == node);
+    health.served_at = health.served_at.filter(|_| unchanged.is_some());
+    health.cached = unchanged.or(node.map(|node| (node, model.now)));
 }

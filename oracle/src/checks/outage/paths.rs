@@ -5,7 +5,7 @@ use std::time::Duration;
 use shardstorm_types::event::ReplicaFacts;
 use shardstorm_types::{ChannelId, Host, NodeId, RpcMethod, Timestamp};
 
-use super::standing::Standing;
+use super::health::ReplicaHealth;
 use crate::model::{ClusterModel, Delegator};
 
 /// What faults can do to a call, from the least to the most.
@@ -58,7 +58,7 @@ impl<'a> Paths<'a> {
         &self,
         replica: &ReplicaFacts,
         channel: ChannelId,
-        standing: &Standing,
+        health: &ReplicaHealth,
     ) -> Reach {
         if self.is_calm {
             return Reach::Clear;
@@ -66,9 +66,9 @@ impl<'a> Paths<'a> {
         let ClusterModel { locations, nodes, .. } = self.model;
         let reach_of = |(node, delegator): (NodeId, &Delegator)| {
             let host = nodes[&node].host;
-            let served_at = standing
+            let served_at = health
                 .served_at
-                .filter(|_| standing.cached.is_some_and(|(cached, _)| cached == node));
+                .filter(|_| health.cached.is_some_and(|(cached, _)| cached == node));
             let remote =
                 self.hosts(locations.workers(channel), replica).filter(|&worker| worker != host);
             let calls = remote.map(|worker| (host, worker, RpcMethod::QuerySegments));
