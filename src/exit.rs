@@ -4,10 +4,10 @@ use std::fmt::Display;
 
 use shardstorm_chaos::Interrupted;
 use shardstorm_chaos::cases::CaseError;
-use shardstorm_chaos::summary::SweepVerdict;
 use shardstorm_chaos::sweep::RigFailure;
 use shardstorm_reports::FileError;
 use shardstorm_scenarios::printable;
+use shardstorm_summary::SweepVerdict;
 
 use crate::console::{self, StdoutError};
 

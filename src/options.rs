@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use shardstorm_chaos::summary::night::FailOn;
-use shardstorm_chaos::summary::{Part, Seeds};
 use shardstorm_chaos::sweep::Scope;
 use shardstorm_chaos::{Runner, ThreadPool};
 use shardstorm_reports::{Guard, OutputFolder};
 use shardstorm_scenarios::{CaseFile, Dropped, Override, Scenario, printable, quoted, suggestion};
+use shardstorm_summary::night::FailOn;
+use shardstorm_summary::{Part, Seeds};
 use shardstorm_types::{EngineKind, Probe, Seed};
 use strum::VariantNames;
 

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use shardstorm_chaos::{Progress, ProgressListener, Runner};
-use shardstorm_planner::{
-    PlanError, PlanListener, PlanOutput, PlanRequest, PlanSummary, Trials, plan,
-};
+use shardstorm_planner::{PlanError, PlanListener, PlanRequest, Trials, plan};
 use shardstorm_reports::{Guard, OutputFolder, Stored, json, terminal};
+use shardstorm_summary::plan::{PlanOutput, PlanSummary};
 
 use crate::console::{self, StdoutError};
 use crate::exit::{Exit, Failure};

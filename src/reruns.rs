@@ -2,8 +2,8 @@
 
 use shardstorm_chaos::Runner;
 use shardstorm_chaos::cases::{CaseError, FailingRun, RecordedFailure, record, shows};
-use shardstorm_chaos::summary::SweepOutput;
 use shardstorm_reports::{CaseStory, Rerun, Stories, reruns};
+use shardstorm_summary::SweepOutput;
 
 pub(crate) fn stories(output: &SweepOutput, runner: &Runner) -> Stories {
     // Each run's events are dropped as soon as its story is told.

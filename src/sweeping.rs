@@ -5,13 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shardstorm_chaos::summary::{Origin, Summary, SweepOutput};
 use shardstorm_chaos::sweep::{RigFailure, Sweep};
 use shardstorm_chaos::{Progress, ProgressListener, Runner};
 use shardstorm_reports::{
     FileError, Guard, OutputFolder, Stored, json, read_summary, summary_path, terminal,
 };
 use shardstorm_scenarios::{Scenario, printable};
+use shardstorm_summary::{Origin, Summary, SweepOutput};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::console::StdoutError;

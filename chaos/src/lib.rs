@@ -24,6 +24,5 @@ pub use outcome::{Outcome, Recording};
 pub use progress::{Progress, ProgressListener, ShrinkProgress};
 pub use runner::{Interrupt, Interrupted, Runner, Simulator, ThreadPool, run};
 pub use service::{FOR_RIG, Service};
-pub use shardstorm_summary as summary;
 pub use shardstorm_summary::StepFate;
 pub use stopwatch::Stopwatch;

@@ -23,7 +23,7 @@ mod witness;
 use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_chaos::{Runner, Stopwatch};
-use shardstorm_summary::{Origin, SweepVerdict, Timing};
+use shardstorm_summary::{Elapsed, Origin, SweepVerdict};
 use shardstorm_types::{EngineKind, whole_millis};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -33,7 +33,7 @@ use self::sizing::Sizing;
 use self::trials::TrialCache;
 pub use error::PlanError;
 pub use request::PlanRequest;
-pub use shardstorm_summary::plan::*;
+use shardstorm_summary::plan::{Event, EventCheck, PlanOutput, PlanSummary, Vary};
 pub use trials::{PlanListener, SavedTrials, Trials};
 
 fn arithmetic(request: &PlanRequest) -> Arithmetic {
@@ -75,7 +75,7 @@ pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
         sensitivity: None,
         formula: formula::formula(scenario, &today),
         inputs: scenario.inputs(),
-        timing: Timing::default(),
+        timing: Elapsed::default(),
     };
     PlanOutput { summary, cases: BTreeMap::new() }
 }
@@ -89,7 +89,7 @@ pub fn plan(
     runner: &Runner,
     listener: &dyn PlanListener,
 ) -> Result<PlanOutput, PlanError> {
-    let stopwatch = Stopwatch::starting_at(Timing::default());
+    let stopwatch = Stopwatch::starting_at(Elapsed::default());
     let arithmetic = arithmetic(request);
     let cache = TrialCache { request, runner, listener, arithmetic, trials, plans_done: 0.into() };
     match check_today(&cache, &mut output.summary).and_then(|()| find_answers(&cache, &mut output))

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use shardstorm_chaos::cases::{Replay, ReplayOutcome};
-use shardstorm_chaos::summary::Regression;
 use shardstorm_scenarios::{Case, CaseStatus};
+use shardstorm_summary::Regression;
 
 use crate::document::{Block, Headline, Tone, blocks, lines, text, tight};
 use crate::evidence;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use shardstorm_chaos::summary::{Summary, SweepResult};
 use shardstorm_scenarios::printable;
+use shardstorm_summary::{Summary, SweepResult};
 use shardstorm_types::{EngineKind, Seed};
 
 /// Runs one seed of a result again.

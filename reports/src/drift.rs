@@ -1,6 +1,6 @@
 //! Percentiles before and now, for a night against its baseline and for a trend.
 
-use shardstorm_chaos::summary::{Compared, Movement};
+use shardstorm_summary::{Compared, Movement};
 
 use crate::document::{Shape, Table, row, text};
 use crate::wording::{joined, plural};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use shardstorm_chaos::summary::{
+use shardstorm_summary::plan::PlanSummary;
+use shardstorm_summary::{
     CONFIRMING_ENGINE, CaseReport, Confirmation, ConfirmedOn, FindingSummary, Summary,
 };
-use shardstorm_planner::PlanSummary;
 use shardstorm_types::EngineKind;
 
 use crate::wording::{DISCLAIMER, plural, total};

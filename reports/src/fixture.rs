@@ -1,11 +1,11 @@
 //! Made-up summaries for this crate's tests.
 
-use shardstorm_chaos::summary::{
-    CheckedTime, ConfirmedOn, Distribution, FindingSummary, Kind, Origin, Part, ReadCounts,
-    Request, ResultSpec, Seeds, ShardTimeSums, Status, Summary, SweepResult, SweepVerdict,
-    TaskCounts, Timing,
-};
 use shardstorm_oracle::Metric;
+use shardstorm_summary::{
+    CheckedTime, ConfirmedOn, Distribution, Elapsed, FindingSummary, Kind, Origin, Part,
+    ReadCounts, Request, ResultSpec, Seeds, ShardTimeSums, Status, Summary, SweepResult,
+    SweepVerdict, TaskCounts,
+};
 use shardstorm_types::{Cause, FaultKind, Probe, Seed, Signature};
 
 fn distribution(samples: &[u64], censored: u64) -> Distribution {
@@ -93,7 +93,7 @@ pub(crate) fn summary(results: Vec<SweepResult>) -> Summary {
         fixes: Vec::new(),
         clean_run: None,
         night: None,
-        timing: Timing { wall_s: 1.25, cpu_s: 2.5, began_ms: None },
+        timing: Elapsed { wall_s: 1.25, cpu_s: 2.5, began_ms: None },
     }
 }
 

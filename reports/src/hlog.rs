@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
-use shardstorm_chaos::summary::{Distribution, MetricName, Summary};
+use shardstorm_summary::{Distribution, MetricName, Summary};
 use strum::IntoEnumIterator;
 
 /// A year, which no run lasts. Leaving the censored out would lower every percentile.

@@ -1,8 +1,8 @@
 //! `junit.xml`. A test fails there only if it fails the command.
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
-use shardstorm_chaos::summary::{CaseReport, FindingSummary, Regression, Summary, SweepResult};
 use shardstorm_scenarios::printable;
+use shardstorm_summary::{CaseReport, FindingSummary, Regression, Summary, SweepResult};
 use shardstorm_types::Signature;
 
 use crate::evidence;

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use shardstorm_chaos::calibration::Calibration;
 use shardstorm_chaos::cases::Replay;
-use shardstorm_chaos::summary::trend::TrendSummary;
-use shardstorm_chaos::summary::{Regression, Summary};
-use shardstorm_planner::{EventCheck, PlanSummary};
 use shardstorm_scenarios::Case;
+use shardstorm_summary::plan::{EventCheck, PlanSummary};
+use shardstorm_summary::trend::TrendSummary;
+use shardstorm_summary::{Regression, Summary};
 
 use crate::document::Length::Short;
 use crate::sweep::Stories;

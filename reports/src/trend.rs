@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use shardstorm_chaos::summary::trend::{Rate, Series, SignatureTrend, Trend, TrendSummary};
-use shardstorm_chaos::summary::{MetricName, Movement, Percentile, SweepVerdict};
+use shardstorm_summary::trend::{Rate, Series, SignatureTrend, Trend, TrendSummary};
+use shardstorm_summary::{MetricName, Movement, Percentile, SweepVerdict};
 use strum::IntoEnumIterator;
 
 use crate::document::{

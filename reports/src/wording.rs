@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shardstorm_chaos::summary::{Summary, SweepResult, SweepVerdict};
+use shardstorm_summary::{Summary, SweepResult, SweepVerdict};
 use shardstorm_types::Span;
 
 use crate::document::{Text, Tone, text};

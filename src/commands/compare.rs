@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use shardstorm_chaos::summary::Kind;
 use shardstorm_chaos::sweep::Sweep;
+use shardstorm_summary::Kind;
 
 use crate::exit::{Exit, Failure};
 use crate::options::SweepOptions;

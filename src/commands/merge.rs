@@ -1,10 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use shardstorm_chaos::summary::night::rejudge;
-use shardstorm_chaos::summary::{Merged, SweepOutput, merge};
 use shardstorm_reports::{Guard, read_folder, summary_path};
 use shardstorm_scenarios::Known;
+use shardstorm_summary::night::rejudge;
+use shardstorm_summary::{Merged, SweepOutput, merge};
 
 use crate::exit::{Exit, Failure};
 use crate::options::{Jobs, NightOptions, Output};

@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use shardstorm_chaos::night::{self, Engines};
-use shardstorm_chaos::summary::Part;
-use shardstorm_chaos::summary::night::{FailOn, NightRules};
 use shardstorm_reports::Guard;
 use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, everyday_names};
+use shardstorm_summary::Part;
+use shardstorm_summary::night::{FailOn, NightRules};
 use shardstorm_types::Seed;
 
 use crate::exit::{Exit, Failure};

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use shardstorm_planner::{Event, PlanError, PlanRequest, Vary, estimate};
+use shardstorm_planner::{PlanError, PlanRequest, estimate};
 use shardstorm_reports::{Guard, terminal};
 use shardstorm_scenarios::{Override, Setup, suggestion};
+use shardstorm_summary::plan::{Event, Vary};
 use shardstorm_types::{EngineKind, Seed};
 use strum::{VariantArray, VariantNames};
 

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use clap::Args;
 use shardstorm_chaos::Progress;
 use shardstorm_chaos::cases::{refresh, regress};
-use shardstorm_chaos::summary::{CaseResult, Regression};
 use shardstorm_reports::{Guard, json, rewrite_case, terminal};
 use shardstorm_scenarios::CaseFile;
+use shardstorm_summary::{CaseResult, Regression};
 
 use crate::exit::{Exit, Failure};
 use crate::options::{Output, RunOptions};

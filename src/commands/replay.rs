@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 use shardstorm_chaos::cases::{Comparison, replay};
-use shardstorm_chaos::summary::Tagged;
 use shardstorm_chaos::sweep::{Breakdown, RigFailure};
 use shardstorm_chaos::{Interrupt, Recording};
 use shardstorm_reports::{Content, Guard, NamedFile, OutputFolder, TraceFormat, json, terminal};
 use shardstorm_scenarios::{CaseFile, Override};
+use shardstorm_summary::Tagged;
 use shardstorm_types::EngineKind;
 
 use crate::exit::{Exit, Failure};

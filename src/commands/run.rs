@@ -2,9 +2,9 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use clap::Args;
-use shardstorm_chaos::summary::Kind;
 use shardstorm_chaos::sweep::{Scope, Sweep};
 use shardstorm_scenarios::Scenario;
+use shardstorm_summary::Kind;
 use shardstorm_types::{EngineKind, Probe, Profile, Seed};
 
 use crate::exit::{Exit, Failure};

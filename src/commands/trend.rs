@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use shardstorm_chaos::summary::trend;
 use shardstorm_reports::{Guard, json, read_summary, summary_path, terminal};
+use shardstorm_summary::trend;
 
 use crate::exit::{Exit, Failure};
 use crate::options::Output;

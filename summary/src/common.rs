@@ -26,7 +26,7 @@ pub enum SweepVerdict {
 
 /// The only numbers that differ between two equal commands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Timing {
+pub struct Elapsed {
     pub wall_s: f64,
     /// The CPU time of the whole process.
     pub cpu_s: f64,

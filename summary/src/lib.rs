@@ -28,7 +28,7 @@ mod stored;
 mod sweep;
 pub mod trend;
 
-pub use common::{CASES_FOLDER, FORMAT, Origin, SweepVerdict, Timing, is_case_path};
+pub use common::{CASES_FOLDER, Elapsed, FORMAT, Origin, SweepVerdict, is_case_path};
 pub use confirmation::{CONFIRMING_ENGINE, Confirmation, ConfirmedOn, MOST_TRIES};
 pub use cure_check::{Confidence, CureCheck, ENOUGH_FAILURES};
 pub use drift::{Compared, Movement};

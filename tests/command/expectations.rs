@@ -1,9 +1,9 @@
 //! Every `[[expect]]` of the built-in scenarios, and that this test can fail.
 
 use shardstorm_chaos::Runner;
-use shardstorm_chaos::summary::{Kind, Origin, Seeds, Unmet, judge};
 use shardstorm_chaos::sweep::Sweep;
 use shardstorm_scenarios::{Expect, Scenario, everyday_names};
+use shardstorm_summary::{Kind, Origin, Seeds, Unmet, judge};
 use shardstorm_types::{EngineKind, Seed};
 
 /// Seeds are added this many at a time, while a finding that must occur has too few hits.

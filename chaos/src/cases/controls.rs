@@ -3,8 +3,8 @@
 use shardstorm_scenarios::{Case, Claim, Schedule, Setup};
 
 use super::{retimed, shows};
-use crate::summary::{CureCheck, ENOUGH_FAILURES};
 use crate::{Interrupted, Runner};
+use shardstorm_summary::{CureCheck, ENOUGH_FAILURES};
 
 /// How many seeds are searched for runs that fail too.
 const MOST_RUNS: u64 = 24;

@@ -20,7 +20,6 @@ use std::collections::BTreeSet;
 use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Claim, Schedule, Setup};
 use shardstorm_types::{Finding, Seed, Signature};
 
-use crate::summary::Unreached;
 use crate::{Interrupted, Outcome, Runner};
 pub use controls::Controls;
 pub use cure::{Effect, FixTrials, try_fixes};
@@ -30,6 +29,7 @@ pub use promote::promote;
 pub use recorded::{Moment, RecordedFailure, record};
 pub use regress::{refresh, regress};
 pub use replay::{Comparison, Replay, ReplayOutcome, replay};
+use shardstorm_summary::Unreached;
 pub use shrink::{OnTrial, ShrinkResult, shrink};
 
 /// Why there is no result for a case.

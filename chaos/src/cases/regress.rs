@@ -8,8 +8,8 @@ use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Dropped, Schedule, Setup}
 use shardstorm_types::{EngineKind, Signature};
 
 use super::{describe_run, is_clean, retimed, shows, signatures, unreached};
-use crate::summary::{CaseReport, CaseResult};
 use crate::{Interrupted, Outcome, Runner, StepFate};
+use shardstorm_summary::{CaseReport, CaseResult};
 
 /// How many seeds after its own a stale case is tried on.
 const NEARBY_SEEDS: u64 = 200;

@@ -9,11 +9,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Controls, is_clean, is_stale, shows, unreached};
 use crate::outcome::unchecked_on;
-use crate::summary::{
-    CASES_FOLDER, CleanRun, CureCheck, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary,
-    SweepOutput, SweepResult, Timing,
-};
 use crate::{Interrupted, Outcome, Recording, Runner, Stopwatch};
+use shardstorm_summary::{
+    CASES_FOLDER, CleanRun, CureCheck, Elapsed, Kind, Origin, Part, Request, ResultSpec, Seeds,
+    Summary, SweepOutput, SweepResult,
+};
 
 #[derive(Clone, Debug)]
 pub struct Replay {
@@ -63,7 +63,7 @@ pub fn replay(
     recording: Recording,
     origin: Origin,
 ) -> Result<Replay, Interrupted> {
-    let (saved, stopwatch) = (file.case(), Stopwatch::starting_at(Timing::default()));
+    let (saved, stopwatch) = (file.case(), Stopwatch::starting_at(Elapsed::default()));
     let outcome = runner.record(case.schedule.clone(), &case.setup, recording)?;
     let same_events = outcome.digest == saved.digest;
     let claim = case.claim.main();

@@ -13,9 +13,9 @@ use shardstorm_types::{
 use super::cure::find_cure;
 use super::regress::check;
 use super::*;
-use crate::summary::{CaseResult, Confidence, CureCheck, Origin};
 use crate::sweep::tests::{self as sweeps, scenario};
 use crate::{Recording, Runner, ShrinkProgress, StepFate};
+use shardstorm_summary::{CaseResult, Confidence, CureCheck, Origin};
 
 /// It takes a crash, a pause, two nodes, the old release and a seed that is not 1 to fail.
 fn made_up(schedule: &Schedule, behavior: Behavior, _: Recording) -> Outcome {

@@ -1,9 +1,9 @@
 //! A night at a glance: scenarios by profiles.
 
 use maud::html;
-use shardstorm_chaos::summary::night::Night;
-use shardstorm_chaos::summary::{Status, Summary};
 use shardstorm_scenarios::printable;
+use shardstorm_summary::night::Night;
+use shardstorm_summary::{Status, Summary};
 use strum::{EnumIter, IntoEnumIterator};
 
 use crate::document::{Block, Tone};

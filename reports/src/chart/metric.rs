@@ -2,7 +2,7 @@
 
 use maud::Markup;
 use plotters::prelude::*;
-use shardstorm_chaos::summary::{Distribution, MetricName};
+use shardstorm_summary::{Distribution, MetricName};
 
 use super::{ALARM, Axis, colour, frame, round_sizes, round_times, short_size, short_time, svg};
 

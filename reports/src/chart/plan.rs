@@ -2,7 +2,7 @@
 
 use maud::html;
 use plotters::prelude::*;
-use shardstorm_planner::Sample;
+use shardstorm_summary::plan::Sample;
 use shardstorm_types::Bytes;
 
 use super::{ALARM, Axis, GREY, PALETTE, colour, frame, keys, pair, svg};

@@ -2,8 +2,8 @@
 
 use maud::Markup;
 use plotters::prelude::*;
-use shardstorm_chaos::summary::trend::{Rate, Series, TrendNight};
-use shardstorm_chaos::summary::{MetricName, Percentile};
+use shardstorm_summary::trend::{Rate, Series, TrendNight};
+use shardstorm_summary::{MetricName, Percentile};
 
 use super::{Axis, colour, frame, svg};
 

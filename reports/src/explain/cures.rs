@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use serde::Serialize;
 use shardstorm_chaos::cases::{Effect, Fix};
-use shardstorm_chaos::summary::{Confidence, CureCheck};
 use shardstorm_scenarios::Case;
+use shardstorm_summary::{Confidence, CureCheck};
 use shardstorm_types::{Origin, Probe, Proposer, Signature};
 use strum::EnumMessage;
 

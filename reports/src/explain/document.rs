@@ -1,7 +1,7 @@
 //! The document of an explanation. Its short form is for the terminal. In full it is a comment for
 //! a GitHub thread, whose reader does not know the rig.
 
-use shardstorm_chaos::summary::Confidence;
+use shardstorm_summary::Confidence;
 use strum::EnumMessage;
 
 use super::cures::{Cure, issue_address, trust};

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use shardstorm_chaos::cases::{Fix, Investigation, Moment};
-use shardstorm_chaos::summary::{CureCheck, FORMAT};
 use shardstorm_chaos::{Outcome, StepFate};
 use shardstorm_scenarios::{Case, Schedule, Setup, printable, step_in_brief};
+use shardstorm_summary::{CureCheck, FORMAT};
 use shardstorm_types::{
     Bugs, EngineKind, Host, Probe, Profile, Seed, Signature, StepKind, whole_millis,
 };

@@ -1,6 +1,6 @@
 //! A plan's conclusion, and what a reader must know before acting on it.
 
-use shardstorm_planner::{Answer, Event, EventCheck, PlanSummary, Size, Streaming, Vary};
+use shardstorm_summary::plan::{Answer, Event, EventCheck, PlanSummary, Size, Streaming, Vary};
 use shardstorm_types::Bytes;
 
 use super::units::{memory, price, size};

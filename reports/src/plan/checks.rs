@@ -1,6 +1,6 @@
 //! How today's size gets through each event, in an operator's words.
 
-use shardstorm_planner::{Event, EventCheck, Need, PlanSummary, Sample};
+use shardstorm_summary::plan::{Event, EventCheck, Need, PlanSummary, Sample};
 use shardstorm_types::{Bytes, Cause, Check, Mechanism, Signature};
 
 use super::units::memory;

@@ -6,7 +6,7 @@ mod tables;
 pub(crate) mod tuning;
 mod units;
 
-use shardstorm_planner::{EventCheck, PlanSummary};
+use shardstorm_summary::plan::{EventCheck, PlanSummary};
 
 use self::checks::CheckText;
 pub(crate) use self::tables::csv;

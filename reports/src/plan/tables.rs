@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use shardstorm_planner::{Answer, Breakdown, PlanSummary, Sample, Sensitivity, Size, Vary};
 use shardstorm_scenarios::Basis;
+use shardstorm_summary::plan::{Answer, Breakdown, PlanSummary, Sample, Sensitivity, Size, Vary};
 use shardstorm_types::Bytes;
 
 use super::units::{growth, memory, price, size};

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use shardstorm_planner::{Change, Figures, Tuning};
+use shardstorm_summary::plan::{Change, Figures, Tuning};
 
 use super::units::memory;
 use crate::document::{Block, Table, blocks, listing, paragraph, row, text};

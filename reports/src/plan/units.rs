@@ -1,6 +1,6 @@
 //! Sizes and prices, rounded to the safe side.
 
-use shardstorm_planner::Size;
+use shardstorm_summary::plan::Size;
 use shardstorm_types::Bytes;
 
 use crate::wording::plural;

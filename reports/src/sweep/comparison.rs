@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use shardstorm_chaos::summary::{
+use shardstorm_summary::{
     Confidence, CureCheck, EachFix, FixEffect, Measure, Paired, Summary, SweepResult,
 };
 use shardstorm_types::{Bytes, Signature};

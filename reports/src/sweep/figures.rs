@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use shardstorm_chaos::summary::{
-    Distribution, MetricName, Percentile, Summary, SweepResult, TaskCounts,
-};
+use shardstorm_summary::{Distribution, MetricName, Percentile, Summary, SweepResult, TaskCounts};
 use strum::IntoEnumIterator;
 
 use super::phrases::{by_result, seed_of};

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use shardstorm_chaos::summary::night::{Group, Night, Shrunk};
-use shardstorm_chaos::summary::{FindingSummary, Kind, Status, Summary, SweepOutput, SweepResult};
 use shardstorm_scenarios::{Case, Setup};
+use shardstorm_summary::night::{Group, Night, Shrunk};
+use shardstorm_summary::{FindingSummary, Kind, Status, Summary, SweepOutput, SweepResult};
 
 use super::{comparison, night, phrases};
 use crate::command::{on_case, rerun};

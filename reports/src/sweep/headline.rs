@@ -1,7 +1,7 @@
 //! The verdict of a run, a comparison or a night, with its doubts.
 
-use shardstorm_chaos::summary::night::{Night, State, Topic};
-use shardstorm_chaos::summary::{ENOUGH_RUNS, Status, Summary, SweepResult, SweepVerdict};
+use shardstorm_summary::night::{AlarmKind, Night, State};
+use shardstorm_summary::{ENOUGH_RUNS, Status, Summary, SweepResult, SweepVerdict};
 use strum::IntoEnumIterator;
 
 use super::comparison;
@@ -76,9 +76,9 @@ fn of_night(headline: &mut Headline, summary: &Summary, night: &Night) {
     });
     let alarms = |topic| night.alarms.iter().filter(|alarm| alarm.topic == topic).count() as u64;
     let others = [
-        (alarms(Topic::SavedCase), "failed saved case"),
-        (alarms(Topic::Expectation), "missed expectation"),
-        (alarms(Topic::Drift), "moved percentile"),
+        (alarms(AlarmKind::SavedCase), "failed saved case"),
+        (alarms(AlarmKind::Expectation), "missed expectation"),
+        (alarms(AlarmKind::Drift), "moved percentile"),
     ];
     let others = others
         .into_iter()
@@ -105,14 +105,14 @@ fn of_night(headline: &mut Headline, summary: &Summary, night: &Night) {
         .iter()
         .filter(|each| each.state < State::Known && each.signature.is_sizing_result())
         .count();
-    if sizing > 0 && alarms(Topic::Sizing) == 0 {
+    if sizing > 0 && alarms(AlarmKind::Sizing) == 0 {
         doubts.push(format!(
             "The count has {}. Those fail a night only with --fail-on sizing.",
             plural(sizing as u64, "sizing result")
         ));
     }
     let moved = night.baseline.iter().map(|baseline| baseline.drift.len() as u64).sum();
-    if moved > 0 && alarms(Topic::Drift) == 0 {
+    if moved > 0 && alarms(AlarmKind::Drift) == 0 {
         doubts.push(format!(
             "{} moved since the baseline. That fails a night only with --fail-on drift.",
             plural(moved, "percentile")

@@ -12,7 +12,7 @@ mod warnings;
 
 use std::path::Path;
 
-use shardstorm_chaos::summary::Summary;
+use shardstorm_summary::Summary;
 
 pub use self::findings::{Rerun, Stories, reruns};
 use self::headline::headline;

@@ -1,7 +1,7 @@
 //! The parts of a sweep's document that only a night has.
 
-use shardstorm_chaos::summary::night::{FindingState, Group, Night, Notice, State, Topic};
-use shardstorm_chaos::summary::{CaseReport, ConfirmedOn, Status, Summary};
+use shardstorm_summary::night::{AlarmKind, FindingState, Group, Night, Notice, State};
+use shardstorm_summary::{CaseReport, ConfirmedOn, Status, Summary};
 
 use super::phrases;
 use crate::document::{
@@ -28,8 +28,8 @@ fn alarm(summary: &Summary, alarm: &Notice) -> Text {
     let notice = phrases::notice(summary, alarm);
     let (topic, notice) = match alarm.topic {
         // It may be one that is still failing.
-        Topic::NewFinding => ("finding".to_owned(), Text::link("#findings", notice)),
-        Topic::Sizing => (alarm.topic.to_string(), Text::link("#findings", notice)),
+        AlarmKind::NewFinding => ("finding".to_owned(), Text::link("#findings", notice)),
+        AlarmKind::Sizing => (alarm.topic.to_string(), Text::link("#findings", notice)),
         topic => (topic.to_string(), notice),
     };
     text!("{}: {}", Tone::Bad.of(topic), notice)

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use shardstorm_chaos::summary::night::{Notice, Topic};
-use shardstorm_chaos::summary::{FindingSummary, Status, Summary, SweepResult, Unreached};
+use shardstorm_summary::night::{AlarmKind, Notice};
+use shardstorm_summary::{FindingSummary, Status, Summary, SweepResult, Unreached};
 use shardstorm_types::{EngineKind, Seed};
 
 use crate::document::{Style, Text, Tone, text};
@@ -20,7 +20,7 @@ pub(crate) fn never_reached(summary: &Summary) -> Option<String> {
 
 pub(super) fn notice(summary: &Summary, notice: &Notice) -> Text {
     // The other topics quote the names and reasons that a user wrote.
-    let is_ours = notice.topic == Topic::Coverage;
+    let is_ours = notice.topic == AlarmKind::Coverage;
     let text = if is_ours { Text::marked(&notice.text) } else { Text::from(&notice.text) };
     match notice.result {
         Some(index) => text!("{}: {}", summary.results[index].title(), text),

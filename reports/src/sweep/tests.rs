@@ -1,4 +1,4 @@
-use shardstorm_chaos::summary::{Confirmation, ConfirmedOn, SweepResult};
+use shardstorm_summary::{Confirmation, ConfirmedOn, SweepResult};
 use shardstorm_types::{EngineKind, Seed};
 
 use super::*;

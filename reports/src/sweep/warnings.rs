@@ -1,7 +1,7 @@
 //! Warnings, with those of one kind under one title.
 
-use shardstorm_chaos::summary::night::{Notice, Topic};
-use shardstorm_chaos::summary::{NEVER_TOOK_EFFECT, Summary};
+use shardstorm_summary::night::{AlarmKind, Notice};
+use shardstorm_summary::{NEVER_TOOK_EFFECT, Summary};
 
 use super::phrases;
 use crate::document::{self, Block, Text, blocks, detail, folded, gist, list, text};
@@ -55,12 +55,12 @@ fn grouped(summary: &Summary) -> Vec<WarningGroup> {
 
 fn title_of(notice: &Notice) -> String {
     match notice.topic {
-        Topic::Coverage => in_general(&notice.text),
-        Topic::Expectation => "an expectation was not met, in too few runs to tell".to_owned(),
-        Topic::Drift => "a percentile moved".to_owned(),
-        Topic::Sizing | Topic::NewFinding => "a run has a sizing result".to_owned(),
-        Topic::Known => "a known finding needs another look".to_owned(),
-        Topic::SavedCase => "a saved case passed without testing all that it should".to_owned(),
+        AlarmKind::Coverage => in_general(&notice.text),
+        AlarmKind::Expectation => "an expectation was not met, in too few runs to tell".to_owned(),
+        AlarmKind::Drift => "a percentile moved".to_owned(),
+        AlarmKind::Sizing | AlarmKind::NewFinding => "a run has a sizing result".to_owned(),
+        AlarmKind::Known => "a known finding needs another look".to_owned(),
+        AlarmKind::SavedCase => "a saved case passed without testing all that it should".to_owned(),
     }
 }
 

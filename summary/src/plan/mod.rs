@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use shardstorm_scenarios::{Case, Input};
 use shardstorm_types::EngineKind;
 
-use crate::{Origin, SweepVerdict, Timing, is_case_path};
+use crate::{Elapsed, Origin, SweepVerdict, is_case_path};
 pub use answer::{Answer, Breakdown, EventCheck, Fleet, InputChange, Sample, Sensitivity, Size};
 pub use estimate::{Estimate, Formula, Need, Streaming};
 pub use question::{Event, Vary};
@@ -64,7 +64,7 @@ pub struct PlanSummary {
     pub sensitivity: Option<Sensitivity>,
     pub formula: Formula,
     pub inputs: Vec<Input>,
-    pub timing: Timing,
+    pub timing: Elapsed,
 }
 
 impl PlanSummary {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use shardstorm_types::Signature;
 
 use self::night::Night;
-use crate::{CaseResult, Origin, Paired, Part, SweepResult, SweepVerdict, Timing, is_case_path};
+use crate::{CaseResult, Elapsed, Origin, Paired, Part, SweepResult, SweepVerdict, is_case_path};
 pub use comparison::{EachFix, FixEffect};
 pub use merge::{MergeError, Merged, Mismatch, merge};
 pub use output::{CleanRun, SweepOutput};
@@ -47,7 +47,7 @@ pub struct Summary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clean_run: Option<CleanRun>,
     pub night: Option<Night>,
-    pub timing: Timing,
+    pub timing: Elapsed,
 }
 
 impl Summary {
@@ -72,7 +72,7 @@ impl Summary {
             night: request.rules.is_some().then(Night::default),
             request,
             results,
-            timing: Timing::default(),
+            timing: Elapsed::default(),
         }
     }
 

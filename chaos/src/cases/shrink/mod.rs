@@ -26,8 +26,8 @@ use self::cut::Cut;
 use super::cure::find_cure;
 use super::recorded::first_firing;
 use super::{CaseError, Controls, finding_of, is_clean, require, shows};
-use crate::summary::CureCheck;
 use crate::{Interrupted, Outcome, Recording, Runner, ShrinkProgress};
+use shardstorm_summary::CureCheck;
 
 /// Later rounds cost as much as the earlier ones, and gain a second here and a segment there.
 const ROUNDS: u32 = 3;

@@ -43,7 +43,7 @@ fn a_retimed_run_confirms_one_finding_and_the_other_is_still_an_alarm() {
     let night = output.summary.night.as_ref().unwrap();
     let shrunk = night.groups.iter().map(|g| (g.shrunk, output.cases[&g.case].schedule.engine));
     assert_eq!(shrunk.collect::<Vec<_>>(), [(Shrunk::Fully, TurmoilNet), (Shrunk::Fully, Direct)]);
-    assert_eq!(topics(&night.alarms), [Topic::NewFinding; 2]);
+    assert_eq!(topics(&night.alarms), [AlarmKind::NewFinding; 2]);
 }
 
 #[test]

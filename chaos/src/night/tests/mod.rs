@@ -37,7 +37,7 @@ fn night(tables: &str, runs: u64, rules: NightRules) -> Night {
     run(&plan(tables, scope(0, runs), rules)).summary.night.unwrap()
 }
 
-fn topics(notices: &[Notice]) -> Vec<Topic> {
+fn topics(notices: &[Notice]) -> Vec<AlarmKind> {
     notices.iter().map(|notice| notice.topic).collect()
 }
 
@@ -55,7 +55,7 @@ fn what_one_profile_expects_is_news_under_another() {
         "expected released-in-use/stale-report [0]",
     ];
     assert_eq!(groups.collect::<Vec<_>>(), expected);
-    assert_eq!(topics(&night.alarms), [Topic::NewFinding]);
+    assert_eq!(topics(&night.alarms), [AlarmKind::NewFinding]);
 }
 
 #[test]
@@ -83,18 +83,21 @@ fn a_known_finding_is_accepted_within_its_date_and_rate_and_hides_no_other() {
         (count(Status::Known), night.alarms.len(), topics(&night.warnings))
     };
     assert_eq!(statuses("2027-01-10", 0.25), (1, 1, vec![]));
-    assert_eq!(statuses("2027-01-10", 0.22), (1, 1, vec![Topic::Known]));
+    assert_eq!(statuses("2027-01-10", 0.22), (1, 1, vec![AlarmKind::Known]));
     assert_eq!(statuses("2027-01-10", 0.05), (0, 2, vec![]));
-    assert_eq!(statuses("2027-01-09", 0.25), (0, 2, vec![Topic::Known]));
+    assert_eq!(statuses("2027-01-09", 0.25), (0, 2, vec![AlarmKind::Known]));
 }
 
 #[test]
 fn going_blind_fails_a_night_that_has_enough_runs_and_never_a_part() {
     for lost in ["find = ['oom-kill']", "probes = ['handoff']"] {
         let tables = format!("{ALLOWED}{lost}");
-        assert_eq!(topics(&night(&tables, 20, rules()).alarms), [Topic::Expectation]);
+        assert_eq!(topics(&night(&tables, 20, rules()).alarms), [AlarmKind::Expectation]);
         let short = night(&tables, 19, rules());
-        assert_eq!((short.alarms.len(), topics(&short.warnings)), (0, vec![Topic::Expectation]));
+        assert_eq!(
+            (short.alarms.len(), topics(&short.warnings)),
+            (0, vec![AlarmKind::Expectation])
+        );
         let parts = ["1/2", "2/2"].map(|part| {
             let scope = Scope { part: part.parse().unwrap(), ..scope(0, 60) };
             (part.to_owned(), run(&plan(&tables, scope, rules())))

@@ -128,7 +128,7 @@ fn result(sweep: &Sweep) -> SweepResult {
 
 /// As it is after a trip through a file, without what depends on the machine.
 pub(crate) fn stored(mut output: SweepOutput) -> SweepOutput {
-    output.summary.timing = Timing::default();
+    output.summary.timing = Elapsed::default();
     let text = serde_json::to_string(&output.summary.tagged()).unwrap();
     let Stored::Sweep(summary) = read(&text).unwrap() else { panic!("{text}") };
     SweepOutput { summary, ..output }

@@ -4,7 +4,7 @@ use shardstorm_scenarios::Known;
 
 use super::groups::regroup;
 use super::known::why_idle;
-use super::{Baseline, FailOn, Night, NightRules, Notice, Topic};
+use super::{AlarmKind, Baseline, FailOn, Night, NightRules, Notice};
 use crate::statistics::Proportion;
 use crate::{FindingSummary, ResultSpec, Status, Summary, SweepOutput, SweepResult, Unmet, judge};
 
@@ -35,7 +35,7 @@ pub(crate) fn conclude(summary: &mut Summary) {
     for known in &rules.known {
         if let Some(why) = why_idle(known, results, &request.subjects) {
             let text = format!("the entry for {} can match nothing: {why}", known.signature);
-            night.notice(false, Topic::Known, None, text);
+            night.notice(false, AlarmKind::Known, None, text);
         }
     }
     night.groups = regroup(results, &night.groups);
@@ -45,7 +45,7 @@ pub(crate) fn conclude(summary: &mut Summary) {
 }
 
 impl Night {
-    fn notice(&mut self, is_alarm: bool, topic: Topic, result: Option<usize>, text: String) {
+    fn notice(&mut self, is_alarm: bool, topic: AlarmKind, result: Option<usize>, text: String) {
         let list = if is_alarm { &mut self.alarms } else { &mut self.warnings };
         list.push(Notice { topic, result, text });
     }
@@ -65,12 +65,12 @@ impl Night {
             match finding.status {
                 Status::New if signature.is_sizing_result() => {
                     let is_alarm = rules.fail_on.contains(&FailOn::Sizing);
-                    self.notice(is_alarm, Topic::Sizing, Some(index), text);
+                    self.notice(is_alarm, AlarmKind::Sizing, Some(index), text);
                 }
-                Status::New => self.notice(true, Topic::NewFinding, Some(index), text),
+                Status::New => self.notice(true, AlarmKind::NewFinding, Some(index), text),
                 _ if best.is_some_and(|known| tally.share() > known.max_rate) => {
                     let text = format!("{text} is above its max_rate, but may be so by chance");
-                    self.notice(false, Topic::Known, Some(index), text);
+                    self.notice(false, AlarmKind::Known, Some(index), text);
                 }
                 _ => {}
             }
@@ -87,10 +87,10 @@ impl Night {
             let is_sure = miss.is_beyond_chance(runs);
             let doubt = if is_sure { "" } else { ", too few to tell" };
             let text = format!("{miss} ({runs} ran{doubt})");
-            self.notice(is_sure, Topic::Expectation, Some(index), text);
+            self.notice(is_sure, AlarmKind::Expectation, Some(index), text);
         }
         for warning in &result.warnings {
-            self.notice(false, Topic::Coverage, Some(index), warning.clone());
+            self.notice(false, AlarmKind::Coverage, Some(index), warning.clone());
         }
     }
 
@@ -98,25 +98,25 @@ impl Night {
         for case in self.cases.clone() {
             if !case.result.is_sound() {
                 let text = format!("the case {} is {}: {}", case.case, case.result, case.detail);
-                self.notice(true, Topic::SavedCase, None, text);
+                self.notice(true, AlarmKind::SavedCase, None, text);
             }
             // The reader cannot edit a built-in case, so its warnings are left out.
             for warning in case.warnings.iter().filter(|_| !case.built_in) {
-                self.notice(false, Topic::SavedCase, None, format!("{}: {warning}", case.case));
+                self.notice(false, AlarmKind::SavedCase, None, format!("{}: {warning}", case.case));
             }
         }
         for known in rules.known.iter().filter(|known| known.expires < rules.date) {
             let text = format!("the entry for {} expired on {}", known.signature, known.expires);
-            self.notice(false, Topic::Known, None, text);
+            self.notice(false, AlarmKind::Known, None, text);
         }
         let Some(baseline) = self.baseline.clone() else { return };
         for drift in &baseline.drift {
             let is_alarm = rules.fail_on.contains(&FailOn::Drift);
-            self.notice(is_alarm, Topic::Drift, Some(drift.result), drift.to_string());
+            self.notice(is_alarm, AlarmKind::Drift, Some(drift.result), drift.to_string());
         }
         for &index in &baseline.unmatched {
             let text = "the baseline has no such runs to compare with".to_owned();
-            self.notice(false, Topic::Coverage, Some(index), text);
+            self.notice(false, AlarmKind::Coverage, Some(index), text);
         }
     }
 }

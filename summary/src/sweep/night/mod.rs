@@ -46,7 +46,7 @@ impl Night {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
-    pub topic: Topic,
+    pub topic: AlarmKind,
     /// The index of the result that it is about.
     pub result: Option<usize>,
     pub text: String,
@@ -55,7 +55,7 @@ pub struct Notice {
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Topic {
+pub enum AlarmKind {
     NewFinding,
     SavedCase,
     /// What a scenario expects did not happen.
