@@ -153,8 +153,9 @@ impl Node {
             .ok_or_else(|| ErrorCode::ParameterInvalid.because("no segment"))?;
         let channel = ChannelId::from_wire(info.channel);
         let segment = SegmentId(info.segment_id);
-        let (worker, version, scope) =
-            (NodeId(request.dst_node_id), Version(request.version), request.scope());
+        let worker = NodeId(request.dst_node_id);
+        let version = Version(request.version);
+        let scope = request.scope();
         self.require_delegator(channel)?;
         let _forwarding = hardened::begin_forwarding(self, segment, worker);
         let request = pb::LoadSegmentsRequest {

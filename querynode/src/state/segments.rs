@@ -97,8 +97,9 @@ impl Segments {
         events: &mut Vec<NodeEvent>,
     ) -> Result<()> {
         let Some(sealed) = self.by_id.get_mut(&segment) else { return Ok(()) };
-        let (field, index, bytes) =
-            (FieldId(info.field_id), IndexId(info.index_id), Bytes(info.bytes));
+        let field = FieldId(info.field_id);
+        let index = IndexId(info.index_id);
+        let bytes = Bytes(info.bytes);
         match sealed.slots.get(&field) {
             Some(&(held, _)) if held == index => {}
             Some(&(held, _)) => {
