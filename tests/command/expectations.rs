@@ -1,10 +1,17 @@
 //! Every `[[expect]]` of the built-in scenarios, and that this test can fail.
+//!
+//! A cap on a `rare` finding takes the many seeds of a night to judge. The seeds here are few and
+//! fixed, so a snapshot says which of them have which finding. After a change to the model, rewrite
+//! it with `INSTA_UPDATE=always`, and read the difference.
 
-use shardstorm_chaos::Runner;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
 use shardstorm_chaos::sweep::Sweep;
-use shardstorm_scenarios::{Expect, Scenario, everyday_names};
+use shardstorm_chaos::{Runner, ThreadPool};
+use shardstorm_scenarios::{Expect, Scenario, built_in_names, everyday_names};
 use shardstorm_summary::{Kind, Origin, Seeds, Unmet, judge};
-use shardstorm_types::{EngineKind, Seed};
+use shardstorm_types::{Check, EngineKind, Seed, Signature};
 
 /// Seeds are added this many at a time, while a finding that must occur has too few hits.
 const BATCH: u64 = 12;
@@ -25,49 +32,90 @@ fn rate_far_missed(miss: &Unmet, runs: u64) -> Option<f64> {
     }
 }
 
-/// So few seeds say little about a rate that is nearly met. All else must hold, as they are fixed.
+/// So few seeds say little about a cap, or about a rate that is nearly met. All else must hold.
 fn counts(miss: &Unmet, runs: u64) -> bool {
     match miss {
-        Unmet::TooRare { .. } | Unmet::TooCommon { .. } => {
+        Unmet::TooCommon { .. } => false,
+        Unmet::TooRare { .. } => {
             miss.is_beyond_chance(runs) || rate_far_missed(miss, runs).is_some()
         }
         _ => true,
     }
 }
 
-fn misses_of(scenario: &Scenario, expect: &Expect) -> Vec<String> {
-    let (scenario, runner) = (scenario.for_expect(expect), Runner::new(None));
-    let sweep = |runs: u64| {
-        let seeds = Seeds { first: Seed(0), last: Seed(runs - 1) };
+struct Trial {
+    misses: Vec<String>,
+    /// Which seeds have which finding, for the snapshot.
+    findings: String,
+}
+
+fn trial(scenario: &Scenario, expect: &Expect) -> Trial {
+    let scenario = scenario.for_expect(expect);
+    let runner = Runner::new(Some(NonZeroUsize::MIN));
+    let sweep = |last| {
+        let seeds = Seeds { first: Seed(0), last: Seed(last) };
         Sweep::new(Kind::Run, &scenario, std::slice::from_ref(&expect.profile), seeds.into())
             .unwrap()
     };
-    let mut output = sweep(BATCH).begin(Origin::default());
+    let mut output = sweep(0).begin(Origin::default());
+    let mut seeds_with = BTreeMap::<Signature, Vec<u64>>::new();
     loop {
-        let runs = output.summary.results[0].runs + BATCH;
-        sweep(runs).run(&runner, &mut output, &()).unwrap();
+        // A summary only counts runs, so seeds are added one by one to see which raises a count.
+        let seed = output.summary.results[0].runs;
+        sweep(seed).run(&runner, &mut output, &()).unwrap();
         let result = &output.summary.results[0];
+        for finding in &result.findings {
+            let seeds = seeds_with.entry(finding.signature).or_default();
+            if finding.runs > seeds.len() as u64 {
+                seeds.push(seed);
+            }
+        }
+        let runs = result.runs;
         let missed = judge(result, &expect.expectation);
         let mut rates = missed.iter().filter_map(|miss| rate_far_missed(miss, runs));
-        if runs >= MOST_RUNS || rates.all(|rate| rate * runs as f64 >= PROMISED_HITS) {
+        let is_decided = rates.all(|rate| rate * runs as f64 >= PROMISED_HITS);
+        if runs >= MOST_RUNS || (runs.is_multiple_of(BATCH) && is_decided) {
+            let title = format!("{}, {runs} runs", result.title());
             let counted = missed.iter().filter(|miss| counts(miss, runs));
-            return counted
-                .map(|miss| format!("{}, {runs} runs: {miss}", result.title()))
-                .collect();
+            let lines = seeds_with.iter().map(|(found, seeds)| format!("\n    {found}: {seeds:?}"));
+            return Trial {
+                misses: counted.map(|miss| format!("{title}: {miss}")).collect(),
+                findings: title + &lines.collect::<String>(),
+            };
         }
     }
 }
 
-fn misses(scenario: Scenario) -> Vec<String> {
-    let scenario = scenario.on(EngineKind::Direct).unwrap();
-    scenario.expects().iter().flat_map(|expect| misses_of(&scenario, expect)).collect()
+#[test]
+fn built_in_scenarios_meet_their_expectations() {
+    let scenarios: Vec<_> = everyday_names()
+        .map(|name| Scenario::built_in(name).unwrap().on(EngineKind::Direct).unwrap())
+        .collect();
+    let expects: Vec<_> = scenarios
+        .iter()
+        .flat_map(|scenario| scenario.expects().iter().map(move |expect| (scenario, expect)))
+        .collect();
+    let trials = ThreadPool::new(None).map(&expects, |(scenario, expect)| trial(scenario, expect));
+    let misses: Vec<_> = trials.iter().flat_map(|trial| trial.misses.clone()).collect();
+    assert!(misses.is_empty(), "{}", misses.join("\n"));
+    let findings: Vec<_> = trials.into_iter().map(|trial| trial.findings).collect();
+    insta::assert_snapshot!("seeds_with_each_finding", findings.join("\n"));
 }
 
 #[test]
-fn built_in_scenarios_meet_their_expectations() {
-    let scenarios = everyday_names().map(|name| Scenario::built_in(name).unwrap());
-    let misses = scenarios.flat_map(misses).collect::<Vec<_>>();
-    assert!(misses.is_empty(), "{}", misses.join("\n"));
+fn each_cap_names_a_full_signature() {
+    let scenarios = built_in_names().map(|name| Scenario::built_in(name).unwrap());
+    let mut caps = 0;
+    for scenario in scenarios {
+        for (pattern, _) in scenario.expects().iter().flat_map(|each| each.expectation.caps()) {
+            let check = pattern.check;
+            let has_kinds = check == Check::NotConverged || !check.mechanisms().is_empty();
+            let is_bare = has_kinds && pattern == Signature::of(check);
+            assert!(!is_bare, "{} caps every kind of {pattern}", scenario.name());
+            caps += 1;
+        }
+    }
+    assert!(caps > 0);
 }
 
 /// A tiny scenario in which a node runs out of memory in this share of the runs.
@@ -78,7 +126,9 @@ fn killing(run_share: f64, at_least: f64) -> Vec<String> {
          [[fault]]; kind = 'memory-limit'; memory = '520MiB'; at = '1s'; run_share = {run_share}; \
          [[expect]]; find = ['oom-kill']; at_least = {at_least}"
     );
-    misses(Scenario::parse("tiny.toml", text.replace("; ", "\n")).unwrap())
+    let scenario = Scenario::parse("tiny.toml", text.replace("; ", "\n")).unwrap();
+    let scenario = scenario.on(EngineKind::Direct).unwrap();
+    trial(&scenario, &scenario.expects()[0]).misses
 }
 
 #[test]
