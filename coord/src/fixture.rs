@@ -1,4 +1,4 @@
-//! A coordinator's state for one collection with one shard, for unit tests.
+//! A coordinator's state for unit tests. Each collection has one shard.
 
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
@@ -20,6 +20,7 @@ use crate::cluster::{
 use crate::scheduler::Scheduler;
 
 pub(crate) const DOCS: CollectionId = CollectionId(1);
+pub(crate) const LOGS: CollectionId = CollectionId(2);
 pub(crate) const CH1: ChannelId = ChannelId { collection: DOCS, shard: 1 };
 
 const SEGMENT_BYTES: u64 = 1000;
@@ -32,9 +33,9 @@ pub(crate) struct Fixture {
     pub(crate) changed: BTreeSet<CollectionId>,
 }
 
-fn target(version: u64, segments: &[u64]) -> Option<Arc<Target>> {
+fn target(channel: ChannelId, version: u64, segments: &[u64]) -> Option<Arc<Target>> {
     let channel = pb::ChannelInfo {
-        channel: CH1.to_wire(),
+        channel: channel.to_wire(),
         seek_position: Position { inserted: 10, imported: 0 }.into(),
         sealed: segments
             .iter()
@@ -102,6 +103,27 @@ impl Fixture {
         self.cluster.collections.entry(DOCS).or_default()
     }
 
+    /// A loaded collection on the same nodes. One of them has its delegator and all its segments.
+    pub(crate) fn other_collection(&mut self, id: CollectionId, node: u64, segments: &[u64]) {
+        let (channel, node) = (ChannelId::new(id, 1), NodeId(node));
+        let replica =
+            Replica { id: ReplicaId(100 + id.0), ..self.collection().replicas[0].clone() };
+        let collection = Collection {
+            status: LoadStatus::Loaded,
+            replicas: vec![replica],
+            current: target(channel, 1, segments),
+            ..Collection::default()
+        };
+        self.cluster.collections.insert(id, collection);
+        self.changed.insert(id);
+        let view = LeaderView { serviceable: true, ..LeaderView::default() };
+        self.cluster.set_delegator(node, channel, Some(view));
+        for &segment in segments {
+            let copy = SegmentCopy { channel, version: Version(1), indexes: Vec::new() };
+            self.cluster.set_copy(node, SegmentId(segment), Some(copy));
+        }
+    }
+
     pub(crate) fn lose_copy(&mut self, node: u64, segment: u64) {
         self.cluster.set_copy(NodeId(node), SegmentId(segment), None);
     }
@@ -126,14 +148,15 @@ impl Fixture {
     }
 
     pub(crate) fn current(&mut self, version: u64, segments: &[u64]) -> &mut Self {
-        self.cluster
-            .change_collection(DOCS, |collection| collection.current = target(version, segments));
+        self.cluster.change_collection(DOCS, |collection| {
+            collection.current = target(CH1, version, segments)
+        });
         self
     }
 
     pub(crate) fn next(&mut self, version: u64, segments: &[u64]) -> &mut Self {
         self.cluster
-            .change_collection(DOCS, |collection| collection.next = target(version, segments));
+            .change_collection(DOCS, |collection| collection.next = target(CH1, version, segments));
         self
     }
 

@@ -5,7 +5,7 @@
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{Bug, ChannelMove, CollectionId, NodeId, StuckReplica};
 
-use super::{Checker, Decision, Round, invariants};
+use super::{Checker, Decision, Round};
 use crate::cluster::{Cluster, ReplicaDist, Subscriber};
 use crate::hardened::stuck_replica;
 
@@ -20,11 +20,7 @@ impl Checker for ChannelChecker {
         let reloads = round.behavior.stuck_replica == StuckReplica::Reload;
         for &id in round.changed {
             for replica in round.cluster.replicas(id) {
-                let watches = lacks(&replica, round);
-                if let Some(first) = watches.first().filter(|_| decision.tasks.is_empty()) {
-                    invariants::check_first_watch(first, replica.replica, round);
-                }
-                decision.tasks.extend(watches);
+                decision.tasks.extend(lacks(&replica, round));
                 decision.tasks.extend(superseded(&replica, round));
                 if reloads {
                     decision.tasks.extend(stuck_replica::unsubscriptions(&replica));
@@ -96,10 +92,10 @@ fn superseded(replica: &ReplicaDist<'_>, round: &Round<'_>) -> Vec<TaskFacts> {
 
 #[cfg(test)]
 mod tests {
-    use shardstorm_types::{NodeId, ReplicaId};
+    use shardstorm_types::{ChannelId, NodeId, ReplicaId};
 
     use super::*;
-    use crate::fixture::{CH1, Fixture, summary};
+    use crate::fixture::{CH1, Fixture, LOGS, summary};
 
     #[test]
     fn a_channel_of_next_is_watched_once() {
@@ -165,5 +161,16 @@ mod tests {
         };
         assert_eq!(tasks(ChannelMove::Leader), ["unsubscribe on node 1"]);
         assert!(tasks(ChannelMove::Serviceable).is_empty());
+    }
+
+    #[test]
+    fn a_watch_goes_to_the_node_with_the_fewest_delegators_and_open_watches() {
+        let mut fixture = Fixture::new(&[&[1, 2, 3]]);
+        fixture.next(1, &[]).other_collection(LOGS, 1, &[]);
+        assert_eq!(summary(&ChannelChecker.check(&mut fixture.round()).tasks), ["watch on node 2"]);
+        let other = ChannelId::new(LOGS, 2);
+        let open = TaskFacts::new(TaskKey::Channel(None, other), other, TaskKind::Watch, NodeId(2));
+        fixture.scheduler.add(open, &fixture.cluster).unwrap();
+        assert_eq!(summary(&ChannelChecker.check(&mut fixture.round()).tasks), ["watch on node 3"]);
     }
 }

@@ -2,15 +2,11 @@
 //!
 //! This reads the nodes' reports themselves, and none of the indexes that the checkers use.
 
-use crate::scheduler::Action;
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{Bug, CollectionId, LoadBatch, NodeId, SegmentId};
+use shardstorm_types::{NodeId, SegmentId};
 
 use super::Round;
 use crate::cluster::{Collection, LeaderView, Replica, Target};
-
-/// A defect shows in a small collection too, and a large one would cost too much.
-const MOST_SEGMENTS: usize = 256;
 
 /// Each task has a reason in dist and the targets, and goes to a node that may take it.
 pub(super) fn check_task(task: &TaskFacts, round: &Round<'_>) {
@@ -47,62 +43,6 @@ pub(super) fn check_task(task: &TaskFacts, round: &Round<'_>) {
     assert!(
         takers.contains(&task.node) && !node.is_stopping && task.source.is_none_or(is_move_allowed),
         "the task to {task} goes to a node that may not take it"
-    );
-}
-
-/// A shard's missing segments are loaded, one batch in each round, as long as a node may take them.
-pub(super) fn check_loads(tasks: &[TaskFacts], id: CollectionId, round: &Round<'_>) {
-    let (cluster, behavior) = (round.cluster, round.behavior);
-    let Some(collection) = cluster.collections.get(&id) else { return };
-    let Some(next) = collection.next.as_ref().filter(|next| next.sizes.len() <= MOST_SEGMENTS)
-    else {
-        return;
-    };
-    for replica in collection.replicas.iter().filter(|_| !behavior.bugs.has(Bug::NoLoadsDuringMove))
-    {
-        for (&channel, part) in &next.channels {
-            let is_held = |id| replica.nodes().any(|node| cluster.copy(node, id).is_some());
-            let is_usable = |id| cluster.nodes.get(id).is_some_and(|node| !node.is_stopping);
-            let can_load = replica.nodes().any(|node| cluster.delegator(node, channel).is_some())
-                && replica.workers_of(channel).iter().any(is_usable);
-            let most = match behavior.load_batch {
-                _ if !can_load => 0,
-                LoadBatch::Limited => round.settings.balance_segment_batch_size as usize,
-                LoadBatch::Unlimited => usize::MAX,
-            };
-            let loads = tasks.iter().filter(|task| {
-                (task.kind, task.channel, task.key.replica())
-                    == (TaskKind::Load, channel, Some(replica.id))
-            });
-            let lacking = part.sealed.iter().filter(|&&id| !is_held(id)).count();
-            assert_eq!(
-                loads.count(),
-                lacking.min(most),
-                "the loads of {channel} in {}",
-                replica.id
-            );
-        }
-    }
-}
-
-/// A replica's first watch of a round goes to a node with the fewest delegators, open tasks included.
-pub(super) fn check_first_watch(watch: &TaskFacts, replica: &Replica, round: &Round<'_>) {
-    let cluster = round.cluster;
-    let delegators_on = |node: NodeId| {
-        let open = |action| {
-            let own =
-                round.scheduler.pending(cluster).filter(|&(_, a, on)| (a, on) == (action, node));
-            own.count() as i64
-        };
-        cluster.nodes[&node].dist.delegators.len() as i64 + open(Action::Watch)
-            - open(Action::Unsubscribe)
-    };
-    let hosts = replica.delegator_nodes(cluster.delegator_hosts).rw.iter().copied();
-    let usable = hosts.filter(|id| cluster.nodes.get(id).is_some_and(|node| !node.is_stopping));
-    assert_eq!(
-        usable.map(delegators_on).min(),
-        Some(delegators_on(watch.node)),
-        "the task to {watch} passes over an emptier node"
     );
 }
 

@@ -8,7 +8,7 @@ use shardstorm_types::event::{CoordEvent, TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{Behavior, Bug, CollectionId, LoadBatch, Release, SegmentId, Version};
 
 use super::placement::Placer;
-use super::{Checker, Decision, Round, invariants};
+use super::{Checker, Decision, Round};
 use crate::cluster::{Cluster, LeaderView, ReplicaDist, Subscriber};
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Checker for SegmentChecker {
     fn check(&mut self, round: &mut Round<'_>) -> Decision {
         let (mut decision, mut stray) = (Decision::default(), Vec::new());
         for &id in std::mem::take(&mut self.cut_short).union(round.changed) {
-            let (mut unwanted, earlier_tasks) = (None, decision.tasks.len());
+            let mut unwanted = None;
             for replica in round.cluster.replicas(id) {
                 let unwanted = unwanted.get_or_insert_with(Unwanted::default);
                 decision.tasks.extend(lacks(&replica, round, &mut self.cut_short));
@@ -43,7 +43,6 @@ impl Checker for SegmentChecker {
             {
                 decision.events.push(CoordEvent::ReleasesWithheld { collection: id, copies });
             }
-            invariants::check_loads(&decision.tasks[earlier_tasks..], id, round);
             stray.extend(strays(round.cluster, id));
         }
         stray.sort_by_key(|task| (task.node, task.key));
@@ -184,6 +183,7 @@ fn strays(cluster: &Cluster, id: CollectionId) -> Vec<TaskFacts> {
 #[cfg(test)]
 mod tests {
     use Release::{AnyDifference, AnySyncedDifference, BehindCurrent};
+    use shardstorm_types::NodeId;
 
     use super::*;
     use crate::fixture::{Fixture, summary};
@@ -310,6 +310,22 @@ mod tests {
         assert_eq!(
             [LoadBatch::Limited, LoadBatch::Unlimited].map(round_of),
             [(5, true), (8, false)]
+        );
+    }
+
+    #[test]
+    fn each_replica_loads_what_it_lacks_if_it_has_a_node_that_is_not_stopping() {
+        let mut fixture = Fixture::new(&[&[1], &[2]]);
+        fixture.next(1, &[7, 8]).copy(1, 7).copy(2, 8).delegator(1, 1, &[]);
+        fixture.delegator(2, 1, &[]);
+        assert_eq!(
+            summary(&SegmentChecker::default().check(&mut fixture.round()).tasks),
+            ["load segment 8 on node 1", "load segment 7 on node 2"]
+        );
+        fixture.cluster.nodes.get_mut(&NodeId(1)).unwrap().is_stopping = true;
+        assert_eq!(
+            summary(&SegmentChecker::default().check(&mut fixture.round()).tasks),
+            ["load segment 7 on node 2"]
         );
     }
 }

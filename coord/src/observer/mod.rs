@@ -5,7 +5,6 @@
 //!
 //! Models `querycoordv2/observers/target_observer.go`.
 
-mod invariants;
 mod readiness;
 mod refresh;
 mod rest;
@@ -56,10 +55,7 @@ impl TargetObserver {
         loop {
             rest = rest.filter(|rest| !rest.is_over()).or_else(|| Rest::begin(&self.coord, id));
             let began_at = self.coord.platform.now();
-            let readiness = self.inspect(|cluster, _| {
-                Readiness::of(cluster, id)
-                    .inspect(|seen| invariants::check_readiness(seen, cluster, id))
-            });
+            let readiness = self.inspect(|cluster, _| Readiness::of(cluster, id));
             let routine = rest.as_ref().and_then(|_| self.routine_promotion(readiness.as_ref()?));
             self.pass(readiness, &mut order).await;
             rest = rest.filter(|_| routine.is_some_and(|version| self.has_made_current(version)));

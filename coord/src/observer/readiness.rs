@@ -248,4 +248,13 @@ mod tests {
         assert!(refresh_and_fail_to_load(3, &[7]));
         assert!(!refresh_and_fail_to_load(4, &[8]));
     }
+
+    #[test]
+    fn a_delegator_that_already_serves_next_is_ready_whatever_its_routes() {
+        let mut fixture = ready_for_segment_7();
+        fixture.delegator(1, 2, &[]);
+        assert_eq!(look(&fixture), Some((vec![1], true)));
+        fixture.delegator(1, 2, &[]).serviceable = false;
+        assert_eq!(look(&fixture), Some((vec![], false)));
+    }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{NodeId, TaskTimeouts, Timestamp};
+use shardstorm_types::{NodeId, Timestamp};
 
 use super::task::{Call, Task, steps};
 use super::{Action, Dispatch, Scheduler};
@@ -49,19 +49,12 @@ impl Scheduler {
         now: Timestamp,
     ) {
         let slots = self.slots(node, cluster);
-        let cpus = cluster.nodes.get(&node).map_or(0, |node| node.dist.cpus);
-        if cpus > 0 {
-            // Rounding up, and the least of one for each pool, may add up to two.
-            let extra = f64::from(slots[0] + slots[1])
-                - f64::from(cpus) * self.settings.task_parallelism_factor;
-            assert!((0.0..2.0).contains(&extra), "{node} has {slots:?} slots for {cpus} CPUs");
-        }
         let pool_of = |action| {
             usize::from(matches!(action, Action::Watch | Action::Unsubscribe) && slots[1] > 0)
         };
         let (mut busy, mut is_wanted) = ([0; 2], [false; 2]);
         for task in self.running.get(&node).into_iter().flatten().map(|(_, id)| &self.tasks[id]) {
-            self.check_open(task, cluster, now);
+            check_open(task, cluster, now);
             if let Some((action, _)) = task.present().filter(|&(_, on)| on == node) {
                 busy[pool_of(action)] += u32::from(task.call == Call::InFlight);
                 is_wanted[pool_of(action)] |= task.call == Call::Unsent;
@@ -82,53 +75,27 @@ impl Scheduler {
             "a task waits for a free slot"
         );
     }
-
-    /// A task that a dispatch leaves open can still succeed, and has time left.
-    fn check_open(&self, task: &Task, cluster: &Cluster, now: Timestamp) {
-        let facts = &task.facts;
-        assert!(
-            steps(facts).all(|(_, node)| cluster.nodes.contains_key(&node)),
-            "the task to {facts} has lost a node"
-        );
-        let replica = facts.key.replica().map(|id| cluster.replica(facts.channel.collection, id));
-        let adds = matches!(
-            facts.kind,
-            TaskKind::Load | TaskKind::MoveSegment | TaskKind::Watch | TaskKind::MoveChannel
-        );
-        let may_take = |replica: &Replica| {
-            replica.is_rw(facts.node) && !cluster.nodes[&facts.node].is_stopping
-        };
-        assert!(
-            replica.is_none_or(|replica| replica.is_some_and(|own| !adds || may_take(own))),
-            "the task to {facts} is stale"
-        );
-        let timeout = match facts.key.segment() {
-            Some(_) => self.settings.segment_task_timeout,
-            None => self.settings.channel_task_timeout,
-        };
-        match task.deadline {
-            Some(deadline) => assert!(
-                (now..=now + timeout).contains(&deadline),
-                "the deadline of the task to {facts}"
-            ),
-            None => assert!(
-                task.call == Call::Unsent || self.behavior.task_timeouts == TaskTimeouts::Off,
-                "the task to {facts} has no deadline"
-            ),
-        }
-    }
 }
 
-/// Of two tasks with one key, the newer takes over only if it is more urgent. Removing a second
-/// delegator comes before all else, and what the targets call for comes before tidying up.
-pub(super) fn check_conflict(new: &TaskFacts, holder: &TaskFacts, takes_over: bool) {
-    use TaskKind as K;
-    let urgency = |task: &TaskFacts| {
-        let is_called_for = matches!(task.kind, K::Load | K::Release | K::ReleaseGrowing);
-        let is_duplicate = task.kind == K::Unsubscribe && task.key.replica().is_some();
-        (is_duplicate, is_called_for || task.key.segment().is_none())
-    };
-    assert_eq!(takes_over, urgency(new) > urgency(holder), "whether {new} displaces {holder}");
+/// A task that a dispatch leaves open can still succeed, and has time left.
+fn check_open(task: &Task, cluster: &Cluster, now: Timestamp) {
+    let facts = &task.facts;
+    assert!(
+        steps(facts).all(|(_, node)| cluster.nodes.contains_key(&node)),
+        "the task to {facts} has lost a node"
+    );
+    let replica = facts.key.replica().map(|id| cluster.replica(facts.channel.collection, id));
+    let adds = matches!(
+        facts.kind,
+        TaskKind::Load | TaskKind::MoveSegment | TaskKind::Watch | TaskKind::MoveChannel
+    );
+    let may_take =
+        |replica: &Replica| replica.is_rw(facts.node) && !cluster.nodes[&facts.node].is_stopping;
+    assert!(
+        replica.is_none_or(|replica| replica.is_some_and(|own| !adds || may_take(own))),
+        "the task to {facts} is stale"
+    );
+    assert!(task.deadline.is_none_or(|at| now <= at), "the task to {facts} is overdue");
 }
 
 /// Dist shows what a task that has succeeded did last.

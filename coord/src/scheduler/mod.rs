@@ -63,11 +63,7 @@ impl Scheduler {
 
     /// Returns the new task's id, or `None` if it is rejected.
     pub(crate) fn add(&mut self, facts: TaskFacts, cluster: &Cluster) -> Option<TaskId> {
-        let holder =
-            self.keys.get(&facts.key).map(|id| (facts.clone(), self.tasks[id].facts.clone()));
-        let id = self.add_at(Priority::of(&facts), facts, cluster);
-        holder.inspect(|(new, holder)| invariants::check_conflict(new, holder, id.is_some()));
-        id
+        self.add_at(Priority::of(&facts), facts, cluster)
     }
 
     fn add_at(

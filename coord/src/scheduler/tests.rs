@@ -14,6 +14,7 @@ fn fixture_with(behavior: Behavior) -> Fixture {
     let mut fixture = Fixture::new(&[&[1, 2]]);
     let settings = MilvusSettings {
         segment_task_timeout: Duration::from_millis(20),
+        channel_task_timeout: Duration::from_millis(50),
         task_parallelism_factor: 1.0,
         ..Default::default()
     };
@@ -243,4 +244,52 @@ fn a_load_goes_stale_on_a_draining_node_or_if_it_is_needless_and_a_release_does_
     assert_eq!(fixture.execute(1, None), [Action::Reduce]);
     let errors = [ErrorCode::NodeStateUnexpected, ErrorCode::SegmentReduplicate];
     assert_eq!(fixture.ends(), errors.map(TaskEnd::Cancelled));
+}
+
+#[test]
+fn only_a_more_urgent_task_displaces_the_holder_of_its_key() {
+    use TaskKind::{ReleaseDuplicate, RemoveRoute, Reopen, SetRoute, Unsubscribe, Watch};
+    let displaces = |holder: TaskFacts, new| {
+        let mut fixture = fixture(Profile::Proposed);
+        fixture.add(holder.clone()).unwrap();
+        fixture.add(TaskFacts { kind: new, ..holder }).is_some()
+    };
+    // What the targets call for comes before tidying up.
+    let tidying =
+        [ReleaseDuplicate, MoveSegment, SetRoute, RemoveRoute, LoadIndex, Reopen, DropIndex];
+    for (low, normal) in tidying.into_iter().flat_map(|low| [(low, Load), (low, Release)]) {
+        assert!(displaces(task(low, 7, 1), normal), "{normal} against {low}");
+        assert!(!displaces(task(normal, 7, 1), low), "{low} against {normal}");
+        assert!(!displaces(task(SetRoute, 7, 1), low) && !displaces(task(Load, 7, 1), normal));
+    }
+    // Removing a second delegator comes before all else, and removing a stray does not.
+    let on_channel =
+        |replica, kind| TaskFacts::new(TaskKey::Channel(replica, CH1), CH1, kind, NodeId(1));
+    for kind in [Watch, MoveChannel] {
+        assert!(displaces(on_channel(Some(ReplicaId(1)), kind), Unsubscribe));
+        assert!(!displaces(on_channel(Some(ReplicaId(1)), Unsubscribe), kind));
+        assert!(!displaces(on_channel(None, kind), Unsubscribe));
+    }
+}
+
+#[test]
+fn three_tenths_of_the_slots_are_for_channels_and_each_pool_has_at_least_one() {
+    let slots = |cpus| {
+        let mut fixture = fixture(Profile::Milvus26);
+        fixture.cluster.nodes.get_mut(&NodeId(1)).unwrap().dist.cpus = cpus;
+        fixture.scheduler.slots(NodeId(1), &fixture.cluster)
+    };
+    assert_eq!([1, 2, 8, 16].map(slots), [[1, 1], [1, 1], [5, 3], [11, 5]]);
+}
+
+#[test]
+fn a_channel_task_has_a_timeout_of_its_own() {
+    let mut fixture = fixture(Profile::Milvus26);
+    let key = TaskKey::Channel(Some(ReplicaId(1)), CH1);
+    fixture.add(TaskFacts::new(key, CH1, TaskKind::Watch, NodeId(1))).unwrap();
+    fixture.dispatch(1, 0);
+    fixture.dispatch(1, 50);
+    assert_eq!(fixture.ends(), []);
+    fixture.dispatch(1, 51);
+    assert_eq!(fixture.ends(), [TaskEnd::Cancelled(ErrorCode::DeadlineExceeded)]);
 }

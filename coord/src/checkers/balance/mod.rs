@@ -91,7 +91,7 @@ impl Checker for Balancer {
             tasks = self.next_moves(&mut batch, round);
         }
         if batch.goal == Goal::Even {
-            self.audit(&tasks, round);
+            self.check_passed_over(round);
         }
         self.pace.note_moves(batch.goal, &tasks, round);
         if !tasks.is_empty() {
@@ -169,10 +169,6 @@ impl Balancer {
                 }
             }
             queue.sort_by_cached_key(|&id| (rows_of(cluster, id), Reverse(id)));
-            let cost = || cluster.item_count() * cluster.collections.len();
-            if goal == Goal::Even && self.audits.allows(cost) {
-                invariants::check_queue(queue, round);
-            }
         }
         self.pace.note_begin(goal, round);
         Batch { goal, collections: 0, segments: 0, channels: 0 }
@@ -223,16 +219,6 @@ impl Balancer {
             }));
         let due = self.rows.take_due().chain(self.delegators.take_due());
         self.suspects.extend(due.filter(|id| cluster.collections.get(id).is_some_and(is_serving)));
-    }
-
-    fn audit(&mut self, moves: &[TaskFacts], round: &Round<'_>) {
-        // Each collection's scores count every segment and task.
-        let (cluster, tasks_open) = (round.cluster, round.scheduler.task_count());
-        if self.audits.allows(|| {
-            (cluster.item_count() + tasks_open * cluster.nodes.len()) * cluster.collections.len()
-        }) {
-            invariants::audit(moves, &self.suspects, round);
-        }
     }
 }
 

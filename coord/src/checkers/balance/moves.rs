@@ -138,6 +138,8 @@ fn even_segments(
     let sources = holders.into_iter().filter_map(|(node, _, candidates)| Some((node, candidates?)));
     let (outside, inside): (ByNode, ByNode) = sources.partition(|&(node, _)| is_outside(node));
     if !outside.is_empty() {
+        // These moves need no gap, only a node that takes them.
+        slack.rows = 0.0;
         return empty_nodes(outside, &scores, batch, replica, round);
     }
     let mut candidates = select(inside, &scores);

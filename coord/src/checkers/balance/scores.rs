@@ -114,10 +114,6 @@ impl Scores {
         margins.fold(f64::INFINITY, f64::min) / self.sensitivity
     }
 
-    pub(super) fn rank(&self, node: NodeId) -> Option<f64> {
-        self.ranks.get(&node).copied()
-    }
-
     pub(super) fn is_above_share(&self, node: NodeId) -> bool {
         self.ranks.get(&node).is_some_and(|&rank| rank > 0.0)
     }
@@ -156,5 +152,90 @@ impl Scores {
         gap >= self.least_gaps.get(&to).copied().unwrap_or(void)
             && from != to
             && (reversed_gap <= 0.0 || reversed_gap * settings.reverse_toleration_factor < gap)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
+    use shardstorm_types::{Bytes, ReplicaId, SegmentId};
+
+    use super::*;
+    use crate::fixture::{CH1, DOCS, Fixture, LOGS, task};
+
+    /// The ranks of the nodes for segments and for channels, each to one decimal place.
+    fn ranks(fixture: &Fixture) -> [Vec<f64>; 2] {
+        let (round, replica) = (fixture.round(), fixture.cluster.replicas(DOCS).next().unwrap());
+        let segments = Scores::of_segments(&replica.replica.workers.rw, &replica, &round);
+        [segments, Scores::of_channels(&replica, &round)]
+            .map(|scores| scores.ranks.values().map(|rank| (rank * 10.0).round() / 10.0).collect())
+    }
+
+    /// Node 1 has three segments of 100 rows, and node 2 has one. They score 330 and 110.
+    fn three_and_one() -> Fixture {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        fixture.current(1, &[1, 2, 3, 4, 5]).copy(1, 1).copy(1, 2).copy(1, 3).copy(2, 4);
+        fixture
+    }
+
+    #[test]
+    fn a_row_scores_one_and_a_tenth_and_one_of_another_collection_a_tenth() {
+        let mut fixture = three_and_one();
+        assert_eq!(ranks(&fixture)[0], [110.0, -110.0]);
+        // 330 and 150, against shares of 240.
+        fixture.other_collection(LOGS, 2, &[11, 12, 13, 14]);
+        assert_eq!(ranks(&fixture)[0], [90.0, -90.0]);
+    }
+
+    #[test]
+    fn shares_go_by_memory_unless_that_of_some_node_is_unknown() {
+        let with_memory = |memory| {
+            let mut fixture = three_and_one();
+            fixture.cluster.nodes.get_mut(&NodeId(2)).unwrap().dist.memory = memory;
+            ranks(&fixture)[0].clone()
+        };
+        // Shares of 110 and 330.
+        assert_eq!(with_memory(Bytes::gib(3)), [220.0, -220.0]);
+        assert_eq!(with_memory(Bytes::ZERO), [110.0, -110.0]);
+    }
+
+    #[test]
+    fn a_delegator_adds_its_growing_rows_and_a_tenth_of_a_share() {
+        let mut fixture = three_and_one();
+        fixture.delegator(2, 1, &[]).growing = [(SegmentId(9), 0..200)].into();
+        // Both score 330, which is their share.
+        assert_eq!(ranks(&fixture)[0], [0.0, 33.0]);
+    }
+
+    #[test]
+    fn an_open_load_counts_as_done_and_a_stopping_node_has_no_rank() {
+        let mut fixture = three_and_one();
+        fixture.scheduler.add(task(TaskKind::Load, 5, 2), &fixture.cluster).unwrap();
+        assert_eq!(ranks(&fixture)[0], [55.0, -55.0]);
+        fixture.cluster.nodes.get_mut(&NodeId(2)).unwrap().is_stopping = true;
+        assert_eq!(ranks(&fixture)[0], [0.0]);
+    }
+
+    #[test]
+    fn a_channel_scores_ten_an_open_watch_two_and_a_channel_of_another_collection_one() {
+        let mut fixture = three_and_one();
+        let key = TaskKey::Channel(Some(ReplicaId(1)), CH1);
+        let watch = TaskFacts::new(key, CH1, TaskKind::Watch, NodeId(2));
+        fixture.scheduler.add(watch, &fixture.cluster).unwrap();
+        assert_eq!(ranks(&fixture)[1], [-1.0, 1.0]);
+        fixture.delegator(1, 1, &[]);
+        assert_eq!(ranks(&fixture)[1], [4.0, -4.0]);
+        fixture.other_collection(LOGS, 2, &[]);
+        assert_eq!(ranks(&fixture)[1], [3.5, -3.5]);
+    }
+
+    #[test]
+    fn a_move_may_reverse_a_gap_only_to_less_than_that_gap_over_1_3() {
+        let fixture = three_and_one();
+        let (round, replica) = (fixture.round(), fixture.cluster.replicas(DOCS).next().unwrap());
+        let scores = Scores::of_segments(&replica.replica.workers.rw, &replica, &round);
+        let is_worth = |score| scores.is_worth_moving(NodeId(1), NodeId(2), score, round.settings);
+        // The gap is 220. These reverse it to 168 and to 170, and 220 / 1.3 is 169.2.
+        assert_eq!([194.0, 195.0].map(is_worth), [true, false]);
     }
 }

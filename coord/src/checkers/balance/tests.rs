@@ -1,5 +1,5 @@
 use super::*;
-use crate::fixture::{Fixture, summary};
+use crate::fixture::{DOCS, Fixture, LOGS, summary};
 
 /// Node 1 has the delegator and all the segments, and the other nodes have nothing.
 fn lopsided(nodes: &[u64], segments: u64) -> Fixture {
@@ -108,4 +108,53 @@ fn a_draining_node_gives_up_its_channel_and_then_its_wanted_segments() {
     assert_eq!(check(&fixture), ["move-channel on node 2"]);
     fixture.cluster.set_delegator(NodeId(1), crate::fixture::CH1, None);
     assert_eq!(check(&fixture), ["move-segment segment 1 on node 2"]);
+}
+
+/// The collection of each move, for each time that the first round hands moves over.
+fn offers(fixture: &mut Fixture) -> Vec<Vec<CollectionId>> {
+    let (mut balancer, mut offers) = (Balancer::default(), Vec::new());
+    while let Decision { tasks, goes_on: true, .. } = balancer.check(&mut fixture.round()) {
+        offers.push(tasks.iter().map(|task| task.channel.collection).collect());
+        for task in tasks {
+            fixture.scheduler.add(task, &fixture.cluster).unwrap();
+        }
+    }
+    offers
+}
+
+/// Node 1 has everything: four segments of one collection, and so many of another.
+fn two_lopsided(segments: u64) -> Fixture {
+    let mut fixture = lopsided(&[1, 2], 4);
+    fixture.other_collection(LOGS, 1, &Vec::from_iter(101..=100 + segments));
+    fixture
+}
+
+#[test]
+fn the_collection_with_the_most_rows_goes_first_and_in_a_tie_the_older() {
+    assert_eq!(offers(&mut two_lopsided(6)), [vec![LOGS; 3], vec![DOCS; 2]]);
+    assert_eq!(offers(&mut two_lopsided(4)), [vec![DOCS; 2], vec![LOGS; 2]]);
+}
+
+#[test]
+fn a_round_ends_with_the_collection_that_fills_its_batch() {
+    assert_eq!(offers(&mut two_lopsided(30)), [vec![LOGS; 5]]);
+}
+
+#[test]
+fn a_round_may_hand_over_the_moves_of_all_collections_together() {
+    let mut fixture = two_lopsided(4);
+    fixture.behavior.balance_offer = BalanceOffer::EachRound;
+    assert_eq!(offers(&mut fixture), [[DOCS, DOCS, LOGS, LOGS]]);
+}
+
+#[test]
+fn a_shard_gathers_its_segments_once_its_nodes_take_loads_again() {
+    let (mut fixture, mut balancer) = (lopsided(&[1, 2], 1), Balancer::default());
+    fixture.behavior.balance_rest = BalanceRest::AfterMoves;
+    fixture.collection().replicas[0].shard_nodes = vec![[NodeId(2)].into()];
+    fixture.cluster.nodes.get_mut(&NodeId(2)).unwrap().exhausted_until = Timestamp(1000);
+    assert_eq!(balancer.check(&mut fixture.round()).tasks, []);
+    fixture.changed.clear();
+    let later = balancer.check(&mut Round { now: Timestamp(1000), ..fixture.round() });
+    assert_eq!(summary(&later.tasks), ["move-segment segment 1 on node 2"]);
 }
