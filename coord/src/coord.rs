@@ -10,7 +10,7 @@ use shardstorm_platform::grpc::{MetaClient, NodeClient};
 use shardstorm_platform::{Latch, Platform, TaskHandle, wait_until};
 use shardstorm_types::event::CoordEvent;
 use shardstorm_types::{
-    AuditBudget, Behavior, CollectionId, ErrorCode, MilvusSettings, NodeId, Result, TaskId, Version,
+    AuditBudget, CollectionId, ErrorCode, MilvusSettings, NodeId, Result, TaskId, Version,
 };
 use tokio::sync::Notify;
 
@@ -20,12 +20,14 @@ use crate::cluster::{Cluster, Subscriber};
 use crate::hardened::UnsavedTargets;
 use crate::log;
 use crate::membership::Link;
+use crate::policy::Policy;
 use crate::scheduler::Scheduler;
 
 pub(crate) struct Coord {
     pub(crate) platform: Platform,
     pub(crate) settings: Arc<MilvusSettings>,
-    pub(crate) behavior: Behavior,
+    /// Each loop takes its own part when it starts.
+    pub(crate) policy: Policy,
     pub(crate) meta: MetaClient,
     pub(crate) state: Mutex<State>,
     /// Held by the executor that is dispatching.
@@ -57,11 +59,11 @@ impl Coord {
         platform: Platform,
         hosts: DelegatorHosts,
         settings: Arc<MilvusSettings>,
-        behavior: Behavior,
+        policy: Policy,
     ) -> Self {
         let state = State {
             cluster: Cluster::new(hosts),
-            scheduler: Scheduler::new(settings.clone(), behavior),
+            scheduler: Scheduler::new(settings.clone(), policy.tasks),
             clock: Version::NONE,
             links: BTreeMap::new(),
             observers: BTreeMap::new(),
@@ -72,7 +74,7 @@ impl Coord {
             meta: MetaClient::new(&platform, &settings),
             platform,
             settings,
-            behavior,
+            policy,
             state: Mutex::new(state),
             dispatching: tokio::sync::Mutex::default(),
             triggers: Triggers::default(),

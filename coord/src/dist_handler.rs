@@ -6,14 +6,16 @@ use shardstorm_platform::grpc::{PollWatch, Topic};
 use shardstorm_platform::{Ticker, within};
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
-use shardstorm_types::{ChannelId, NodeId, Refresh, SegmentId, Timestamp, Version};
+use shardstorm_types::{ChannelId, NodeId, SegmentId, Timestamp, Version};
 
 use crate::cluster::{Cluster, DistUpdate};
 use crate::coord::Coord;
 use crate::log;
+use crate::policy::DistPolicy;
 
 pub(crate) struct DistHandler {
     coord: Arc<Coord>,
+    policy: DistPolicy,
     node: NodeId,
     /// The node sends nothing unless it has changed since. With none, it always reports.
     stamp: Version,
@@ -23,7 +25,7 @@ pub(crate) struct DistHandler {
 
 impl DistHandler {
     pub(crate) fn new(coord: Arc<Coord>, node: NodeId) -> Self {
-        Self { coord, node, stamp: Version::NONE, known_report_id: 0 }
+        Self { policy: coord.policy.dist, coord, node, stamp: Version::NONE, known_report_id: 0 }
     }
 
     /// Runs until the node is lost, which aborts it.
@@ -73,7 +75,7 @@ impl DistHandler {
         self.known_report_id =
             reply.distribution.as_ref().map_or(self.known_report_id, |dist| dist.report_id);
         let update = reply.distribution.map(DistUpdate::from);
-        if coord.behavior.refresh == Refresh::OnStall {
+        if self.policy.notes_progress {
             note_progress(
                 &mut state.cluster,
                 node,
@@ -90,7 +92,7 @@ impl DistHandler {
         let is_settled = state.cluster.nodes[&node].dist.unserviceable == 0;
         self.stamp = if is_settled { Version(reply.last_modify_ts) } else { Version::NONE };
         // Under `on-stall`, each pull that finds a fetch counts as progress.
-        watch.filter(|_| reply.fetches.is_empty() || coord.behavior.refresh != Refresh::OnStall)
+        watch.filter(|_| reply.fetches.is_empty() || !self.policy.notes_progress)
     }
 }
 

@@ -8,23 +8,25 @@ use shardstorm_platform::{Ticker, wait_until, within};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action as SyncAction;
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{Bug, DropRouting, ErrorCode, NextTarget, NodeId, Result, SegmentId};
+use shardstorm_types::{DropRouting, ErrorCode, NodeId, Result, SegmentId};
 use tracing::Instrument;
 
 use crate::cluster::Cluster;
 use crate::coord::Coord;
 use crate::log;
 use crate::observer::TargetObserver;
+use crate::policy::ExecutorPolicy;
 use crate::scheduler::{Action, Order};
 
 #[derive(Clone)]
 pub(crate) struct Executor {
     coord: Arc<Coord>,
+    policy: ExecutorPolicy,
 }
 
 impl Executor {
     pub(crate) fn new(coord: Arc<Coord>) -> Self {
-        Self { coord }
+        Self { policy: coord.policy.executor, coord }
     }
 
     /// Runs until the node is lost, which aborts it.
@@ -108,14 +110,13 @@ impl Executor {
             Action::DropIndex => {
                 let request = drop_request(
                     &order.task,
-                    self.coord.behavior.drop_routing,
+                    self.policy.drop_routing,
                     &self.coord.state.lock().cluster,
                 )?;
                 self.coord.client(NodeId(request.target_id))?.drop_index(request).await
             }
             Action::SetRoute => {
-                // A stepwise target can hold segments that have been erased, whose copies still serve.
-                if self.coord.behavior.next_target == NextTarget::Whole {
+                if self.policy.routes_only_listed {
                     self.segment_info(segment).await?;
                 }
                 let (node_id, version) =
@@ -136,11 +137,10 @@ impl Executor {
     fn leader_for(&self, order: &Order) -> Result<NodeId> {
         let state = &mut *self.coord.state.lock();
         let leader = leader(&order.task, &state.cluster)?;
-        let is_unchanged = state.scheduler.keep_leader(order.id, leader)
-            || self.coord.behavior.bugs.has(Bug::LeaderChangeMidMove);
-        is_unchanged
-            .then_some(leader)
-            .ok_or_else(|| ErrorCode::ServiceInternal.because("the leader changed"))
+        if !state.scheduler.keep_leader(order.id, leader) && self.policy.move_keeps_leader {
+            return Err(ErrorCode::ServiceInternal.because("the leader changed"));
+        }
+        Ok(leader)
     }
 
     async fn segment_info(&self, segment: SegmentId) -> Result<pb::GetSegmentInfoResponse> {
@@ -179,7 +179,7 @@ impl Executor {
         let need_transfer = order.task.key.replica().is_some();
         let via_leader = need_transfer && scope == pb::DataScope::Historical;
         let mut target = if via_leader { self.leader_for(order)? } else { order.node };
-        if via_leader && self.coord.behavior.bugs.has(Bug::ReleaseViaNewestDelegator) {
+        if via_leader && self.policy.releases_via_newest {
             target =
                 newest_delegator(&order.task, &self.coord.state.lock().cluster).unwrap_or(target);
         }

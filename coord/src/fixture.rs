@@ -7,8 +7,8 @@ use std::sync::Arc;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{
-    Behavior, Bytes, ChannelId, CollectionId, IndexId, MilvusSettings, NodeId, Position, Profile,
-    ReplicaId, Seed, SegmentId, Timestamp, Version,
+    Bytes, ChannelId, CollectionId, IndexId, MilvusSettings, NodeId, Position, Profile, ReplicaId,
+    Seed, SegmentId, Timestamp, Version,
 };
 
 use crate::DelegatorHosts;
@@ -17,6 +17,7 @@ use crate::cluster::{
     Cluster, Collection, LeaderView, LoadStatus, Node, NodeDist, NodeSet, Replica, SegmentCopy,
     Target,
 };
+use crate::policy::Policy;
 use crate::scheduler::Scheduler;
 
 pub(crate) const DOCS: CollectionId = CollectionId(1);
@@ -29,7 +30,7 @@ pub(crate) struct Fixture {
     pub(crate) cluster: Cluster,
     pub(crate) scheduler: Scheduler,
     pub(crate) settings: MilvusSettings,
-    pub(crate) behavior: Behavior,
+    pub(crate) policy: Policy,
     pub(crate) changed: BTreeSet<CollectionId>,
 }
 
@@ -66,13 +67,14 @@ pub(crate) fn summary(tasks: &[TaskFacts]) -> Vec<String> {
 impl Fixture {
     /// One replica for each list of nodes.
     pub(crate) fn new(replicas: &[&[u64]]) -> Self {
-        let (settings, behavior) = (MilvusSettings::default(), Profile::Milvus26.behavior());
-        let scheduler = Scheduler::new(Arc::new(settings.clone()), behavior);
+        let settings = MilvusSettings::default();
+        let policy = Policy::from(Profile::Milvus26.behavior());
+        let scheduler = Scheduler::new(Arc::new(settings.clone()), policy.tasks);
         let mut fixture = Self {
             cluster: Cluster::new(DelegatorHosts::QueryNodes),
             scheduler,
             settings,
-            behavior,
+            policy,
             changed: [DOCS].into(),
         };
         fixture.collection().status = LoadStatus::Loaded;
@@ -86,12 +88,11 @@ impl Fixture {
     }
 
     pub(crate) fn round(&self) -> Round<'_> {
-        let Self { cluster, scheduler, settings, behavior, .. } = self;
+        let Self { cluster, scheduler, settings, .. } = self;
         Round {
             cluster,
             scheduler,
             settings,
-            behavior: *behavior,
             now: Timestamp(0),
             random: Seed(0).stream(""),
             changed: &self.changed,

@@ -5,6 +5,8 @@
 //! targets. Each async loop reads the state, decides, awaits an RPC and writes the result back.
 //! The loops are separate tasks, as in Milvus, because its bugs live in their interleavings.
 //!
+//! `policy` turns the profile into the few rules that each of them needs.
+//!
 //! Each module names the Go file that it models, relative to `internal/` in Milvus.
 //!
 //! This crate is internal to shardstorm and has no stable API.
@@ -58,6 +60,7 @@ mod loads;
 mod log;
 mod membership;
 mod observer;
+mod policy;
 mod scheduler;
 mod server;
 mod service;

@@ -12,7 +12,7 @@ use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
 use shardstorm_types::settings::Balancer;
 use shardstorm_types::{
-    Bug, CollectionId, ErrorCode, MilvusSettings, NodeId, ReplicaId, Result, SegmentId,
+    CollectionId, ErrorCode, MilvusSettings, NodeId, ReplicaId, Result, SegmentId,
 };
 use tokio::sync::Mutex;
 
@@ -193,7 +193,7 @@ impl LoadManager {
         if load.status == LoadStatus::Loaded {
             collection.status = LoadStatus::Loaded;
         }
-        let built = match coord.behavior.bugs.has(Bug::OneReplicaOnly) {
+        let built = match coord.policy.defects.one_replica_only {
             true => &load.replicas[..1],
             false => &load.replicas,
         };

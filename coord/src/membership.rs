@@ -8,7 +8,7 @@ use shardstorm_platform::TaskHandle;
 use shardstorm_platform::grpc::NodeClient;
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
-use shardstorm_types::{Address, Bug, NodeId};
+use shardstorm_types::{Address, NodeId};
 
 use crate::cluster::Node;
 use crate::coord::{Coord, State};
@@ -17,7 +17,7 @@ use crate::executor::Executor;
 use crate::log;
 use crate::store::retry_forever;
 
-/// Under [`Bug::LateNodeLoss`].
+/// For the defect `late-node-loss`.
 const LATE_BY: Duration = Duration::from_secs(100);
 
 /// The coordinator's connection to a registered node, and the loops that serve it.
@@ -30,7 +30,7 @@ pub(crate) struct Link {
 pub(crate) async fn follow_sessions(coord: &Arc<Coord>, revision: u64) -> u64 {
     let request = pb::WatchSessionsRequest { revision };
     let reply = retry_forever(|| coord.meta.watch_sessions(request)).await;
-    if coord.behavior.bugs.has(Bug::LateNodeLoss)
+    if coord.policy.defects.late_node_loss
         && !lost_nodes(&coord.state.lock(), &reply.sessions).is_empty()
     {
         tokio::time::sleep(LATE_BY).await;
@@ -59,7 +59,7 @@ fn apply_sessions(coord: &Arc<Coord>, state: &mut State, sessions: Vec<pb::Sessi
     for session in sessions.into_iter().filter(|session| session.role() != pb::Role::Coord) {
         let id = NodeId(session.node_id);
         let node = state.cluster.nodes.entry(id).or_insert_with(|| {
-            let is_left_out = coord.behavior.bugs.has(Bug::StoppingNodeUnregistered)
+            let is_left_out = coord.policy.defects.stopping_node_unregistered
                 && session.stopping
                 && !coord.ready.is_open();
             if !is_left_out {

@@ -9,7 +9,7 @@ use shardstorm_platform::{Lease, Platform, TaskHandle};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::query_coord_server::QueryCoordServer;
 use shardstorm_types::event::{CoordEvent, Exit};
-use shardstorm_types::{Behavior, Bug, CoordTakeover, MilvusSettings, SaveCurrent};
+use shardstorm_types::{Behavior, MilvusSettings, SaveCurrent};
 
 use crate::cluster::LoadStatus;
 use crate::coord::Coord;
@@ -34,14 +34,14 @@ pub async fn run(
     settings: Arc<MilvusSettings>,
     behavior: Behavior,
 ) {
-    let coord = Arc::new(Coord::new(platform.clone(), hosts, settings, behavior));
+    let coord = Arc::new(Coord::new(platform.clone(), hosts, settings, behavior.into()));
+    let policy = coord.policy.server;
     let loads = Arc::new(LoadManager::new(coord.clone()));
     serve(&platform, QueryCoordServer::new(Service { coord: coord.clone(), loads: loads.clone() }))
         .await;
-    let (ttl, takes_over) =
-        (coord.settings.session_ttl, behavior.coord_takeover == CoordTakeover::AtOnce);
+    let ttl = coord.settings.session_ttl;
     let Some(lease) =
-        Lease::acquire(&platform, &coord.meta, pb::Role::Coord, ttl, takes_over).await
+        Lease::acquire(&platform, &coord.meta, pb::Role::Coord, ttl, policy.takes_over).await
     else {
         return;
     };
@@ -51,7 +51,7 @@ pub async fn run(
     // Held to the end, so that no load or release comes between the snapshot and the exit.
     let _frozen = loads.freeze().await;
     coord.state.lock().observers.values().for_each(TaskHandle::abort);
-    if behavior.save_current != SaveCurrent::Never {
+    if policy.save_current != SaveCurrent::Never {
         store::save_current_targets(&coord).await;
     }
     lease.exit(&platform, Exit::Stopped).await;
@@ -60,11 +60,11 @@ pub async fn run(
 async fn start(coord: &Arc<Coord>, loads: &Arc<LoadManager>) {
     let platform = &coord.platform;
     let (last_replica, mut loaded) = LOADS.read(coord).await;
-    if coord.behavior.bugs.has(Bug::ForgetsLoads) {
+    if coord.policy.defects.forgets_loads {
         loaded.clear();
     }
     let ((), mut targets) = CURRENT_TARGETS.read(coord).await;
-    match coord.behavior.save_current {
+    match coord.policy.server.save_current {
         SaveCurrent::OnStop | SaveCurrent::Never => {
             CURRENT_TARGETS.write(coord, &(), &[], OtherParts::Delete).await
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use shardstorm_platform::grpc::{Answer, ack, answer};
 use shardstorm_proto::pb;
-use shardstorm_types::{Bug, ChannelId, CollectionId, ErrorCode, Result};
+use shardstorm_types::{ChannelId, CollectionId, ErrorCode, Result};
 use tonic::Request;
 
 use crate::cluster::{Cluster, LoadStatus};
@@ -71,7 +71,7 @@ impl pb::query_coord_server::QueryCoord for Service {
         let mut shards = self
             .require_serving()
             .and_then(|()| shard_leaders(&self.coord.state.lock().cluster, request.into_inner()));
-        if self.coord.behavior.bugs.has(Bug::NoFailover) {
+        if self.coord.policy.defects.no_failover {
             shards.iter_mut().flatten().for_each(|shard| shard.leaders.truncate(1));
         }
         answer(shards.map(|shards| pb::GetShardLeadersResponse { status: None, shards }))

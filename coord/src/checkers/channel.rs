@@ -3,13 +3,22 @@
 //! Models `querycoordv2/checkers/channel_checker.go`.
 
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
-use shardstorm_types::{Bug, ChannelMove, CollectionId, NodeId, StuckReplica};
+use shardstorm_types::{CollectionId, NodeId, StuckReplica};
 
 use super::{Checker, Decision, Round};
 use crate::cluster::{Cluster, ReplicaDist, Subscriber};
 use crate::hardened::stuck_replica;
+use crate::policy::{ChannelPolicy, Successor};
 
-pub(super) struct ChannelChecker;
+pub(super) struct ChannelChecker {
+    policy: ChannelPolicy,
+}
+
+impl ChannelChecker {
+    pub(super) fn new(policy: ChannelPolicy) -> Self {
+        Self { policy }
+    }
+}
 
 impl Checker for ChannelChecker {
     const NAME: &str = "channel checker";
@@ -17,11 +26,11 @@ impl Checker for ChannelChecker {
 
     fn check(&mut self, round: &mut Round<'_>) -> Decision {
         let (mut decision, mut stray) = (Decision::default(), Vec::new());
-        let reloads = round.behavior.stuck_replica == StuckReplica::Reload;
+        let reloads = self.policy.stuck_replica == StuckReplica::Reload;
         for &id in round.changed {
             for replica in round.cluster.replicas(id) {
                 decision.tasks.extend(lacks(&replica, round));
-                decision.tasks.extend(superseded(&replica, round));
+                decision.tasks.extend(superseded(&replica, self.policy.successor, round));
                 if reloads {
                     decision.tasks.extend(stuck_replica::unsubscriptions(&replica));
                 }
@@ -71,20 +80,24 @@ fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
         .collect()
 }
 
-/// An older delegator goes once a newer one is the leader, which that also is while neither can serve.
-fn superseded(replica: &ReplicaDist<'_>, round: &Round<'_>) -> Vec<TaskFacts> {
-    let is_careful = round.behavior.channel_move == ChannelMove::Serviceable;
-    // The versions with this defect did not yet remove a delegator for one that cannot serve.
-    let needs_service = is_careful || round.behavior.bugs.has(Bug::NoLoadsDuringMove);
-    // A drain can move a channel back to the older delegator, and then both would be removed.
-    let is_leaving =
-        |node, channel| round.scheduler.move_source(replica.replica.id, channel) == Some(node);
+/// The delegators that a newer one has replaced.
+fn superseded(
+    replica: &ReplicaDist<'_>,
+    successor: Successor,
+    round: &Round<'_>,
+) -> Vec<TaskFacts> {
     let old = replica.all_delegators().filter(|&(_, channel, old)| {
-        round.cluster.leader(replica.replica, channel).is_some_and(|(node, new)| {
-            new.watch_version > old.watch_version
-                && (new.serviceable || !needs_service)
-                && !(is_careful && is_leaving(node, channel))
-        })
+        let Some((node, new)) = round.cluster.leader(replica.replica, channel) else {
+            return false;
+        };
+        // A drain can move a channel back to the older delegator, and then both would be removed.
+        let is_staying = || round.scheduler.move_source(replica.replica.id, channel) != Some(node);
+        new.watch_version > old.watch_version
+            && match successor {
+                Successor::Leader => true,
+                Successor::ServiceableLeader => new.serviceable,
+                Successor::StayingLeader => new.serviceable && is_staying(),
+            }
     });
     old.map(|(node, channel, _)| replica.channel_task(TaskKind::Unsubscribe, channel, node))
         .collect()
@@ -97,24 +110,28 @@ mod tests {
     use super::*;
     use crate::fixture::{CH1, Fixture, LOGS, summary};
 
+    fn check(fixture: &Fixture) -> Vec<TaskFacts> {
+        ChannelChecker::new(fixture.policy.channels).check(&mut fixture.round()).tasks
+    }
+
     #[test]
     fn a_channel_of_next_is_watched_once() {
         let mut fixture = Fixture::new(&[&[1, 2]]);
         fixture.next(1, &[]);
-        assert_eq!(summary(&ChannelChecker.check(&mut fixture.round()).tasks), ["watch on node 1"]);
+        assert_eq!(summary(&check(&fixture)), ["watch on node 1"]);
         fixture.delegator(2, 1, &[]);
-        assert_eq!(ChannelChecker.check(&mut fixture.round()).tasks, []);
+        assert_eq!(check(&fixture), []);
     }
 
     #[test]
     fn a_replica_gives_up_its_view_only_with_no_room_and_another_that_serves() {
         let tasks = |room, is_other_serviceable| {
             let mut fixture = Fixture::new(&[&[1], &[2]]);
-            fixture.behavior.stuck_replica = StuckReplica::Reload;
+            fixture.policy.channels.stuck_replica = StuckReplica::Reload;
             fixture.current(2, &[8]).next(3, &[8]).copy(1, 8).copy(2, 7).room(2, room);
             fixture.delegator(1, 2, &[(8, 1)]).serviceable = is_other_serviceable;
             fixture.delegator(2, 1, &[(7, 2)]);
-            summary(&ChannelChecker.check(&mut fixture.round()).tasks)
+            summary(&check(&fixture))
         };
         assert_eq!(tasks(0, true), ["unsubscribe on node 2"]);
         assert!(tasks(1, true).is_empty() && tasks(0, false).is_empty());
@@ -125,52 +142,50 @@ mod tests {
         let mut fixture = Fixture::new(&[&[1, 2]]);
         fixture.next(1, &[]).delegator(1, 1, &[]);
         fixture.delegator(2, 1, &[]).serviceable = false;
-        assert_eq!(ChannelChecker.check(&mut fixture.round()).tasks, []);
+        assert_eq!(check(&fixture), []);
         fixture.delegator(2, 1, &[]);
-        assert_eq!(
-            summary(&ChannelChecker.check(&mut fixture.round()).tasks),
-            ["unsubscribe on node 1"]
-        );
+        assert_eq!(summary(&check(&fixture)), ["unsubscribe on node 1"]);
     }
 
     #[test]
     fn of_two_that_cannot_serve_milvus_removes_the_older() {
         let tasks = |rule| {
             let mut fixture = Fixture::new(&[&[1, 2]]);
-            fixture.behavior.channel_move = rule;
+            fixture.policy.channels.successor = rule;
             fixture.next(1, &[]).delegator(1, 1, &[]).serviceable = false;
             fixture.delegator(2, 1, &[]).serviceable = false;
-            summary(&ChannelChecker.check(&mut fixture.round()).tasks)
+            summary(&check(&fixture))
         };
-        assert_eq!(tasks(ChannelMove::Leader), ["unsubscribe on node 1"]);
-        assert!(tasks(ChannelMove::Serviceable).is_empty());
+        assert_eq!(tasks(Successor::Leader), ["unsubscribe on node 1"]);
+        assert!(tasks(Successor::ServiceableLeader).is_empty());
+        assert!(tasks(Successor::StayingLeader).is_empty());
     }
 
     #[test]
     fn a_delegator_that_is_being_moved_away_supersedes_none() {
         let tasks = |rule| {
             let mut fixture = Fixture::new(&[&[1, 2]]);
-            fixture.behavior.channel_move = rule;
+            fixture.policy.channels.successor = rule;
             fixture.next(1, &[]).delegator(1, 1, &[]);
             fixture.delegator(2, 1, &[]);
             let key = TaskKey::Channel(Some(ReplicaId(1)), CH1);
             let back = TaskFacts::new(key, CH1, TaskKind::MoveChannel, NodeId(1));
             let back = TaskFacts { source: Some(NodeId(2)), ..back };
             fixture.scheduler.add(back, &fixture.cluster).unwrap();
-            summary(&ChannelChecker.check(&mut fixture.round()).tasks)
+            summary(&check(&fixture))
         };
-        assert_eq!(tasks(ChannelMove::Leader), ["unsubscribe on node 1"]);
-        assert!(tasks(ChannelMove::Serviceable).is_empty());
+        assert_eq!(tasks(Successor::Leader), ["unsubscribe on node 1"]);
+        assert!(tasks(Successor::StayingLeader).is_empty());
     }
 
     #[test]
     fn a_watch_goes_to_the_node_with_the_fewest_delegators_and_open_watches() {
         let mut fixture = Fixture::new(&[&[1, 2, 3]]);
         fixture.next(1, &[]).other_collection(LOGS, 1, &[]);
-        assert_eq!(summary(&ChannelChecker.check(&mut fixture.round()).tasks), ["watch on node 2"]);
+        assert_eq!(summary(&check(&fixture)), ["watch on node 2"]);
         let other = ChannelId::new(LOGS, 2);
         let open = TaskFacts::new(TaskKey::Channel(None, other), other, TaskKind::Watch, NodeId(2));
         fixture.scheduler.add(open, &fixture.cluster).unwrap();
-        assert_eq!(summary(&ChannelChecker.check(&mut fixture.round()).tasks), ["watch on node 3"]);
+        assert_eq!(summary(&check(&fixture)), ["watch on node 3"]);
     }
 }

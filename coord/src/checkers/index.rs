@@ -19,13 +19,14 @@ const INDEX_INFO_BATCH: usize = 1024;
 
 pub(super) struct IndexChecker {
     coord: Arc<Coord>,
+    order: IndexOrder,
     /// Each collection's indexes as last listed, where the engine can tell whether that still holds.
     listed: BTreeMap<CollectionId, (PollWatch, Vec<IndexId>)>,
 }
 
 impl IndexChecker {
-    pub(super) fn new(coord: Arc<Coord>) -> Self {
-        Self { coord, listed: BTreeMap::new() }
+    pub(super) fn new(coord: Arc<Coord>, order: IndexOrder) -> Self {
+        Self { coord, order, listed: BTreeMap::new() }
     }
 
     pub(super) async fn run(mut self) {
@@ -47,8 +48,8 @@ impl IndexChecker {
 
     async fn check(&mut self, collection: CollectionId) -> Result<Vec<TaskFacts>> {
         let listed = self.list_indexes(collection).await?;
-        let Coord { state, behavior, settings, meta, .. } = &*self.coord;
-        let survey = survey(&state.lock().cluster, collection, &listed, behavior.index_order);
+        let Coord { state, settings, meta, .. } = &*self.coord;
+        let survey = survey(&state.lock().cluster, collection, &listed, self.order);
         let mut built = BTreeMap::new();
         for batch in survey.segments_to_ask_about().chunks(INDEX_INFO_BATCH) {
             let request =

@@ -19,10 +19,15 @@ use std::time::Duration;
 
 use shardstorm_platform::{Ticker, first_of};
 use shardstorm_types::event::{CoordEvent, TaskFacts};
-use shardstorm_types::{Behavior, CollectionId, MilvusSettings, Random, Seed, Timestamp};
+use shardstorm_types::{CollectionId, MilvusSettings, Random, Seed, Timestamp};
 use tokio::sync::Notify;
 
+use self::balance::Balancer;
+use self::channel::ChannelChecker;
+use self::index::IndexChecker;
+use self::leader::LeaderChecker;
 use self::pending::Pending;
+use self::segment::SegmentChecker;
 use crate::cluster::{Cluster, Subscriber};
 use crate::coord::{Coord, State};
 use crate::log;
@@ -36,7 +41,6 @@ pub(crate) struct Round<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) scheduler: &'a Scheduler,
     pub(crate) settings: &'a MilvusSettings,
-    pub(crate) behavior: Behavior,
     pub(crate) now: Timestamp,
     /// Shuffles whatever Milvus iterates in Go's random map order.
     pub(crate) random: Random,
@@ -98,27 +102,15 @@ impl Triggers {
 }
 
 pub(crate) fn start(coord: &Arc<Coord>) {
-    let (settings, triggers) = (&coord.settings, &coord.triggers);
-    spawn(
-        coord,
-        segment::SegmentChecker::default(),
-        settings.check_segment_interval,
-        triggers.segment.clone(),
-    );
-    spawn(
-        coord,
-        channel::ChannelChecker,
-        settings.check_channel_interval,
-        triggers.channel.clone(),
-    );
-    spawn(coord, leader::LeaderChecker, settings.check_leader_interval, Arc::default());
-    spawn(
-        coord,
-        balance::Balancer::default(),
-        settings.check_balance_interval,
-        triggers.balance.clone(),
-    );
-    coord.platform.spawn(index::IndexChecker::new(coord.clone()).run());
+    let Coord { settings, triggers, policy, .. } = &**coord;
+    let segments = SegmentChecker::new(policy.segments);
+    spawn(coord, segments, settings.check_segment_interval, triggers.segment.clone());
+    let channels = ChannelChecker::new(policy.channels);
+    spawn(coord, channels, settings.check_channel_interval, triggers.channel.clone());
+    spawn(coord, LeaderChecker, settings.check_leader_interval, Arc::default());
+    let balancer = Balancer::new(policy.balance);
+    spawn(coord, balancer, settings.check_balance_interval, triggers.balance.clone());
+    coord.platform.spawn(IndexChecker::new(coord.clone(), policy.indexes).run());
 }
 
 fn spawn<C: Checker>(coord: &Arc<Coord>, mut checker: C, period: Duration, trigger: Arc<Notify>) {
@@ -161,7 +153,6 @@ fn decide<C: Checker>(
         cluster: &state.cluster,
         scheduler: &state.scheduler,
         settings: &coord.settings,
-        behavior: coord.behavior,
         now,
         // Drawn from the time, so that skipping a round changes no later one.
         random: Seed(coord.platform.seed().0 ^ now.0).stream(C::NAME),

@@ -20,7 +20,11 @@ pub(super) struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    pub(super) fn new(replica: &'a ReplicaDist<'a>, round: &Round<'_>) -> Self {
+    pub(super) fn new(
+        placement: Placement,
+        replica: &'a ReplicaDist<'a>,
+        round: &Round<'_>,
+    ) -> Self {
         let cluster = round.cluster;
         // Milvus adds the rows of a node's open tasks to its count of segments.
         let count = |&id: &NodeId| {
@@ -29,8 +33,8 @@ impl<'a> Placer<'a> {
         };
         let counts: BTreeMap<NodeId, i64> =
             replica.replica.workers.rw.iter().filter_map(count).collect();
-        let mut rooms = (round.behavior.placement == Placement::FreeMemory)
-            .then(|| Rooms::of(replica.replica, cluster));
+        let mut rooms =
+            (placement == Placement::FreeMemory).then(|| Rooms::of(replica.replica, cluster));
         if let Some(rooms) = &mut rooms {
             counts.keys().for_each(|&node| rooms.take(node, round.pending().total(node).incoming));
         }
@@ -80,10 +84,9 @@ mod tests {
     /// Where three segments go when the two nodes have room for so many.
     fn nodes(placement: Placement, rooms: [u64; 2]) -> Vec<u64> {
         let mut fixture = Fixture::new(&[&[1, 2]]);
-        fixture.behavior.placement = placement;
         fixture.next(1, &[7, 8, 9]).room(1, rooms[0]).room(2, rooms[1]);
         let replica = fixture.cluster.replicas(crate::fixture::DOCS).next().unwrap();
-        let placed = Placer::new(&replica, &fixture.round())
+        let placed = Placer::new(placement, &replica, &fixture.round())
             .place(crate::fixture::CH1, [7, 8, 9].map(SegmentId).into());
         placed.iter().map(|(_, node)| node.0).collect()
     }
@@ -99,12 +102,11 @@ mod tests {
     #[test]
     fn a_load_that_fits_nowhere_takes_no_room_from_those_that_do() {
         let mut fixture = Fixture::new(&[&[1, 2]]);
-        fixture.behavior.placement = Placement::FreeMemory;
         fixture.next(1, &[7, 8, 9]).room(1, 2).room(2, 0);
         let next = std::sync::Arc::make_mut(fixture.collection().next.as_mut().unwrap());
         next.sizes.get_mut(&SegmentId(7)).unwrap().resident = Bytes::mib(1 << 20);
         let replica = fixture.cluster.replicas(crate::fixture::DOCS).next().unwrap();
-        let placed = Placer::new(&replica, &fixture.round())
+        let placed = Placer::new(Placement::FreeMemory, &replica, &fixture.round())
             .place(crate::fixture::CH1, [7, 8, 9].map(SegmentId).into());
         assert!(placed.iter().all(|&(_, node)| node == NodeId(1)), "{placed:?}");
     }

@@ -5,18 +5,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_types::event::{CoordEvent, TaskFacts, TaskKey, TaskKind};
-use shardstorm_types::{Behavior, Bug, CollectionId, LoadBatch, Release, SegmentId, Version};
+use shardstorm_types::{CollectionId, LoadBatch, Release, SegmentId, Version};
 
 use super::placement::Placer;
 use super::{Checker, Decision, Round};
 use crate::cluster::{Cluster, LeaderView, ReplicaDist, Subscriber};
+use crate::policy::SegmentPolicy;
 
-#[derive(Default)]
 pub(super) struct SegmentChecker {
+    policy: SegmentPolicy,
     /// For each collection, how many unwanted copies are kept for a delegator ahead of current.
     withheld: BTreeMap<CollectionId, u32>,
     /// The collections that lacked more than the last round could take.
     cut_short: BTreeSet<CollectionId>,
+}
+
+impl SegmentChecker {
+    pub(super) fn new(policy: SegmentPolicy) -> Self {
+        Self { policy, withheld: BTreeMap::new(), cut_short: BTreeSet::new() }
+    }
 }
 
 impl Checker for SegmentChecker {
@@ -29,8 +36,8 @@ impl Checker for SegmentChecker {
             let mut unwanted = None;
             for replica in round.cluster.replicas(id) {
                 let unwanted = unwanted.get_or_insert_with(Unwanted::default);
-                decision.tasks.extend(lacks(&replica, round, &mut self.cut_short));
-                decision.tasks.extend(release_unwanted(&replica, round.behavior, unwanted));
+                decision.tasks.extend(lacks(&replica, self.policy, round, &mut self.cut_short));
+                decision.tasks.extend(release_unwanted(&replica, self.policy, unwanted));
                 decision.tasks.extend(duplicates(&replica));
                 decision.tasks.extend(spent_growing(&replica));
                 let has_growing = replica.dist.shares.values().any(|share| share.growing_rows > 0);
@@ -66,6 +73,7 @@ struct Unwanted {
 /// Only next is loaded: a segment that is in current alone is never loaded again.
 fn lacks(
     replica: &ReplicaDist<'_>,
+    policy: SegmentPolicy,
     round: &mut Round<'_>,
     cut_short: &mut BTreeSet<CollectionId>,
 ) -> Vec<TaskFacts> {
@@ -79,7 +87,7 @@ fn lacks(
     for (&channel, wanted) in &next.channels {
         let is_lacking = |segment: &SegmentId| all_lacking.binary_search(segment).is_ok();
         let mut lacking: Vec<_> = wanted.sealed.iter().copied().filter(is_lacking).collect();
-        let is_skipped = round.behavior.bugs.has(Bug::NoLoadsDuringMove)
+        let is_skipped = !policy.loads_during_move
             && round.scheduler.move_source(replica.replica.id, channel).is_some();
         if lacking.is_empty() || replica.delegators(channel).next().is_none() || is_skipped {
             continue;
@@ -87,12 +95,13 @@ fn lacks(
         round.random.shuffle(&mut lacking);
         // The batch may well be of segments that have their tasks already.
         let batch = round.settings.balance_segment_batch_size as usize;
-        if round.behavior.load_batch == LoadBatch::Limited && lacking.len() > batch {
+        if policy.load_batch == LoadBatch::Limited && lacking.len() > batch {
             lacking.truncate(batch);
             cut_short.insert(replica.id);
         }
-        let placed =
-            placer.get_or_insert_with(|| Placer::new(replica, round)).place(channel, lacking);
+        let placed = placer
+            .get_or_insert_with(|| Placer::new(policy.placement, replica, round))
+            .place(channel, lacking);
         let load = |(id, node)| replica.segment_task(TaskKind::Load, channel, id, node);
         tasks.extend(placed.into_iter().map(load));
     }
@@ -112,11 +121,11 @@ fn keeps(rule: Release, view: &LeaderView, segment: SegmentId, current: Version)
 
 fn release_unwanted(
     replica: &ReplicaDist<'_>,
-    behavior: Behavior,
+    policy: SegmentPolicy,
     unwanted: &mut Unwanted,
 ) -> Vec<TaskFacts> {
     let mut tasks = Vec::new();
-    if replica.collection.next.is_none() && !behavior.bugs.has(Bug::ReleaseWithoutNext) {
+    if replica.collection.next.is_none() && !policy.releases_without_next {
         return tasks;
     }
     let mut wanted = replica.collection.sizes_in_order();
@@ -124,8 +133,7 @@ fn release_unwanted(
         unwanted.copies += 1;
         let current = replica.collection.current_version_of(holding.channel);
         let views = || replica.delegators(holding.channel).map(|(_, view)| view);
-        let keepers =
-            views().filter(|view| keeps(behavior.release, view, holding.segment, current));
+        let keepers = views().filter(|view| keeps(policy.release, view, holding.segment, current));
         match keepers.map(|view| view.target_version).max() {
             Some(keeper) => unwanted.withheld += u32::from(keeper > current),
             None if views().next().is_none() => {}
@@ -190,14 +198,17 @@ mod tests {
 
     const CURRENT: u64 = 20;
 
+    fn tasks(fixture: &Fixture) -> Vec<TaskFacts> {
+        SegmentChecker::new(fixture.policy.segments).check(&mut fixture.round()).tasks
+    }
+
     /// Whether segment 9, which is in neither target, is released with delegators at `versions`.
     fn releases(rule: Release, versions: &[u64]) -> bool {
         let mut fixture = Fixture::new(&[&[1, 2]]);
-        fixture.behavior.release = rule;
+        fixture.policy.segments.release = rule;
         fixture.current(CURRENT, &[]).next(CURRENT + 5, &[]).copy(1, 9);
         (1..).zip(versions).for_each(|(node, &version)| _ = fixture.delegator(node, version, &[]));
-        summary(&SegmentChecker::default().check(&mut fixture.round()).tasks)
-            == ["release segment 9 on node 1"]
+        summary(&tasks(&fixture)) == ["release segment 9 on node 1"]
     }
 
     #[test]
@@ -228,13 +239,13 @@ mod tests {
     fn the_serving_set_goes_by_the_view_and_not_by_its_version() {
         let releases = |version, idle: &[u64]| {
             let mut fixture = Fixture::new(&[&[1]]);
-            fixture.behavior.release = Release::ServingSet;
+            fixture.policy.segments.release = Release::ServingSet;
             fixture.current(CURRENT, &[]).next(CURRENT + 5, &[]).copy(1, 9);
             fixture
                 .delegator(1, version, &[(9, 1)])
                 .idle
                 .extend(idle.iter().copied().map(SegmentId));
-            !SegmentChecker::default().check(&mut fixture.round()).tasks.is_empty()
+            !tasks(&fixture).is_empty()
         };
         assert!(releases(CURRENT + 1, &[9]));
         assert!(!releases(CURRENT, &[]));
@@ -244,36 +255,27 @@ mod tests {
     fn nothing_is_released_without_a_next_target_or_from_current() {
         let mut fixture = Fixture::new(&[&[1]]);
         fixture.current(CURRENT, &[8]).copy(1, 8).copy(1, 9).delegator(1, CURRENT, &[]);
-        assert_eq!(SegmentChecker::default().check(&mut fixture.round()).tasks, []);
+        assert_eq!(tasks(&fixture), []);
         fixture.next(CURRENT + 1, &[]);
-        assert_eq!(
-            summary(&SegmentChecker::default().check(&mut fixture.round()).tasks),
-            ["release segment 9 on node 1"]
-        );
+        assert_eq!(summary(&tasks(&fixture)), ["release segment 9 on node 1"]);
     }
 
     #[test]
     fn an_older_duplicate_stays_while_the_route_points_to_it() {
         let mut fixture = Fixture::new(&[&[1, 2]]);
         fixture.next(CURRENT, &[7]).copy(1, 7).copy(2, 7).delegator(1, CURRENT, &[(7, 1)]);
-        assert_eq!(SegmentChecker::default().check(&mut fixture.round()).tasks, []);
+        assert_eq!(tasks(&fixture), []);
         fixture.delegator(1, CURRENT, &[(7, 2)]);
-        assert_eq!(
-            summary(&SegmentChecker::default().check(&mut fixture.round()).tasks),
-            ["release-duplicate segment 7 on node 1"]
-        );
+        assert_eq!(summary(&tasks(&fixture)), ["release-duplicate segment 7 on node 1"]);
     }
 
     #[test]
     fn lacks_of_next_wait_for_a_delegator_and_start_at_the_emptiest_node() {
         let mut fixture = Fixture::new(&[&[1, 2]]);
         fixture.current(CURRENT, &[5]).next(CURRENT + 1, &[6, 7]).copy(1, 6);
-        assert_eq!(SegmentChecker::default().check(&mut fixture.round()).tasks, []);
+        assert_eq!(tasks(&fixture), []);
         fixture.delegator(1, CURRENT, &[]);
-        assert_eq!(
-            summary(&SegmentChecker::default().check(&mut fixture.round()).tasks),
-            ["load segment 7 on node 2"]
-        );
+        assert_eq!(summary(&tasks(&fixture)), ["load segment 7 on node 2"]);
     }
 
     #[test]
@@ -282,7 +284,7 @@ mod tests {
             let mut fixture = Fixture::new(&[&[1]]);
             fixture.current(CURRENT, &[7]).next(CURRENT + 1, &[7]).copy(1, 7);
             fixture.delegator(1, version, &[(7, 1)]).growing = [(SegmentId(7), 0..10)].into();
-            summary(&SegmentChecker::default().check(&mut fixture.round()).tasks)
+            summary(&tasks(&fixture))
         };
         assert_eq!(released_at(CURRENT), ["release-growing segment 7 on node 1"]);
         assert!(released_at(CURRENT + 1).is_empty());
@@ -292,7 +294,7 @@ mod tests {
     fn a_copy_on_a_node_of_no_replica_is_released_under_no_replica() {
         let mut fixture = Fixture::new(&[&[1]]);
         fixture.node(2).next(CURRENT, &[7]).copy(2, 7);
-        let tasks = SegmentChecker::default().check(&mut fixture.round()).tasks;
+        let tasks = tasks(&fixture);
         assert_eq!(
             tasks.iter().map(|task| task.key).collect::<Vec<_>>(),
             [TaskKey::Sealed(None, SegmentId(7))]
@@ -301,9 +303,10 @@ mod tests {
 
     #[test]
     fn a_limited_round_takes_five_missing_segments_and_leaves_work_for_the_next() {
-        let round_of = |batch| {
-            let (mut fixture, mut checker) = (Fixture::new(&[&[1]]), SegmentChecker::default());
-            fixture.behavior.load_batch = batch;
+        let round_of = |load_batch| {
+            let mut fixture = Fixture::new(&[&[1]]);
+            let mut checker =
+                SegmentChecker::new(SegmentPolicy { load_batch, ..fixture.policy.segments });
             fixture.next(1, &Vec::from_iter(1..=8)).delegator(1, 1, &[]);
             (checker.check(&mut fixture.round()).tasks.len(), checker.has_unfinished_work())
         };
@@ -319,13 +322,10 @@ mod tests {
         fixture.next(1, &[7, 8]).copy(1, 7).copy(2, 8).delegator(1, 1, &[]);
         fixture.delegator(2, 1, &[]);
         assert_eq!(
-            summary(&SegmentChecker::default().check(&mut fixture.round()).tasks),
+            summary(&tasks(&fixture)),
             ["load segment 8 on node 1", "load segment 7 on node 2"]
         );
         fixture.cluster.nodes.get_mut(&NodeId(1)).unwrap().is_stopping = true;
-        assert_eq!(
-            summary(&SegmentChecker::default().check(&mut fixture.round()).tasks),
-            ["load segment 7 on node 2"]
-        );
+        assert_eq!(summary(&tasks(&fixture)), ["load segment 7 on node 2"]);
     }
 }

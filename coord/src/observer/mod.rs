@@ -18,8 +18,8 @@ use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action;
 use shardstorm_types::event::{CoordEvent, RefreshReason};
 use shardstorm_types::{
-    Bug, ChannelId, CollectionId, NodeId, Promotion, Random, Result, SaveCurrent, SyncGate,
-    Timestamp, Version, whole_millis,
+    ChannelId, CollectionId, NodeId, Promotion, Random, Result, SyncGate, Timestamp, Version,
+    whole_millis,
 };
 use tokio::time::sleep;
 pub(crate) use tracker::NextTracker;
@@ -29,15 +29,17 @@ use self::rest::Rest;
 use crate::cluster::{Cluster, Collection, LoadStatus, ReplicaDist, Target};
 use crate::coord::Coord;
 use crate::log;
+use crate::policy::TargetPolicy;
 
 pub(crate) struct TargetObserver {
     coord: Arc<Coord>,
+    policy: TargetPolicy,
     id: CollectionId,
 }
 
 impl TargetObserver {
     pub(crate) fn new(coord: Arc<Coord>, id: CollectionId) -> Self {
-        Self { coord, id }
+        Self { policy: coord.policy.targets, coord, id }
     }
 
     /// Runs until the collection is released, which aborts it.
@@ -136,10 +138,9 @@ impl TargetObserver {
         }
         let Some(reason) = self.refresh_reason() else { return self.trim_next() };
         let Some(next) = self.refresh(reason).await else { return };
-        if self.coord.behavior.sync_gate == SyncGate::AllReady {
+        if !self.policy.syncs_all_without_current {
             return;
         }
-        // With no current target, every delegator is synced, whether it is ready or not.
         let delegators = self.inspect(|cluster, collection| {
             let replicas = collection.replicas.iter().filter(|_| collection.current.is_none());
             let mut delegators = Vec::new();
@@ -160,14 +161,13 @@ impl TargetObserver {
             &self.coord.platform,
             CoordEvent::ReadinessChecked { collection: self.id, version: readiness.next.version },
         );
-        let behavior = self.coord.behavior;
-        if (behavior.sync_gate == SyncGate::AllReady || behavior.bugs.has(Bug::AllReadyGate))
+        if self.policy.sync_gate == SyncGate::AllReady
             && !readiness.is_unanimous(&self.coord.state.lock().cluster, self.id)
         {
             return;
         }
         order.shuffle(&mut readiness.ready);
-        let is_by_shard = behavior.promotion == Promotion::Shard;
+        let is_by_shard = self.policy.promotion == Promotion::Shard;
         let mut failed = Vec::new();
         for &(node, channel) in &readiness.ready {
             // A failure blocks what would be promoted together, and the earlier syncs stand.
@@ -205,7 +205,7 @@ impl TargetObserver {
             if was_loading {
                 self.coord.replicas_due.notify_one();
             }
-            if self.coord.behavior.save_current == SaveCurrent::OnPromotion {
+            if self.policy.saves_promotions {
                 self.coord.unsaved_targets.note_promotion(self.id);
             }
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use shardstorm_platform::within;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{CoordEvent, RefreshReason};
-use shardstorm_types::{Bug, NextTarget, NotFound, Refresh, Result, SegmentId, Version};
+use shardstorm_types::{NextTarget, NotFound, Refresh, Result, SegmentId, Version};
 use tokio::time::sleep;
 
 use super::tracker::Progress;
@@ -33,25 +33,25 @@ impl TargetObserver {
         let next = collection.next.as_ref().map(|next| next.version);
         let mut tracker = std::mem::take(&mut collection.tracker);
         let (policy, survive_time) =
-            (self.coord.behavior.refresh, self.coord.settings.next_target_survive_time);
+            (self.policy.refresh, self.coord.settings.next_target_survive_time);
         let sample = || readiness::progress(cluster, self.id);
         let reason =
             tracker.refresh_reason(policy, survive_time, next, sample, self.coord.platform.now());
-        let cannot_expire = self.coord.behavior.bugs.has(Bug::AllReadyGate)
+        let cannot_expire = !self.policy.expires_after_sync
             && next.is_some_and(|version| tracker.has_synced(version));
         cluster.collections.get_mut(&self.id)?.tracker = tracker;
         reason.filter(|&reason| reason != RefreshReason::Expired || !cannot_expire)
     }
 
     fn is_next_frozen(&self) -> bool {
-        self.coord.behavior.bugs.has(Bug::NoRefreshWhileLoading)
+        !self.policy.refreshes_while_loading
             && self.inspect(|_, c| c.status == LoadStatus::Loading && c.next.is_some())
     }
 
     pub(super) async fn refresh(&self, reason: RefreshReason) -> Option<Arc<Target>> {
         self.change(|collection| collection.tracker.begin_pull());
         let next = self.pull_next(reason).await;
-        let progress = match self.coord.behavior.refresh {
+        let progress = match self.policy.refresh {
             Refresh::OnProgress | Refresh::HighWater => {
                 readiness::progress(&self.coord.state.lock().cluster, self.id)
             }
@@ -76,7 +76,7 @@ impl TargetObserver {
     /// Installs a new next target. An error, or an answer with no channels, leaves the old one.
     async fn pull_next(&self, reason: RefreshReason) -> Option<Arc<Target>> {
         log::emit(&self.coord.platform, CoordEvent::RefreshBegan { collection: self.id, reason });
-        let is_stepwise = self.coord.behavior.next_target == NextTarget::Stepwise;
+        let is_stepwise = self.policy.next_target == NextTarget::Stepwise;
         let base = self.inspect(|_, c| c.current.clone().filter(|_| is_stepwise));
         let reply = self.recovery_info(base.as_deref()).await.ok();
         let reply = reply.filter(|reply| !reply.channels.is_empty())?;
@@ -143,7 +143,7 @@ impl TargetObserver {
             &self.coord.platform,
             CoordEvent::SegmentNotFoundSeen { collection: self.id, segment },
         );
-        match self.coord.behavior.not_found {
+        match self.policy.not_found {
             _ if self.is_next_frozen() => {}
             NotFound::Ignored => {}
             // It does not check that the segment is in next, or restart the observer's timer.

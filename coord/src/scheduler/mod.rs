@@ -15,17 +15,18 @@ use std::sync::Arc;
 
 use shardstorm_types::event::{CoordEvent, TaskEnd, TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{
-    Behavior, Bug, ChannelId, CollectionId, DropRegistration, ErrorCode, MilvusSettings, NodeId,
-    ReplicaId, StaleLoads, TaskId, TaskTimeouts, Timestamp,
+    ChannelId, CollectionId, DropRegistration, ErrorCode, MilvusSettings, NodeId, ReplicaId,
+    StaleLoads, TaskId, TaskTimeouts, Timestamp,
 };
 pub(crate) use task::{Action, Priority};
 
 use self::task::{Call, Task, replica_of, shows_in_dist, steps};
 use crate::cluster::Cluster;
+use crate::policy::TaskPolicy;
 
 pub(crate) struct Scheduler {
     settings: Arc<MilvusSettings>,
-    behavior: Behavior,
+    policy: TaskPolicy,
     tasks: BTreeMap<TaskId, Task>,
     keys: BTreeMap<TaskKey, TaskId>,
     waiting: Vec<TaskId>,
@@ -56,9 +57,18 @@ pub(crate) struct Dispatch {
 }
 
 impl Scheduler {
-    pub(crate) fn new(settings: Arc<MilvusSettings>, behavior: Behavior) -> Self {
-        let (tasks, keys, waiting, running, last_id, events, changed) = Default::default();
-        Self { settings, behavior, tasks, keys, waiting, running, last_id, events, changed }
+    pub(crate) fn new(settings: Arc<MilvusSettings>, policy: TaskPolicy) -> Self {
+        Self {
+            settings,
+            policy,
+            tasks: BTreeMap::new(),
+            keys: BTreeMap::new(),
+            waiting: Vec::new(),
+            running: BTreeMap::new(),
+            last_id: TaskId::default(),
+            events: Vec::new(),
+            changed: Vec::new(),
+        }
     }
 
     /// Returns the new task's id, or `None` if it is rejected.
@@ -89,7 +99,7 @@ impl Scheduler {
         self.last_id.0 += 1;
         let id = self.last_id;
         let holds_key = facts.kind != TaskKind::DropIndex
-            || self.behavior.drop_registration == DropRegistration::Registered;
+            || self.policy.drop_registration == DropRegistration::Registered;
         if holds_key {
             self.keys.insert(facts.key, id);
         }
@@ -183,17 +193,17 @@ impl Scheduler {
         if let Call::Failed(error) = task.call {
             return Some(TaskEnd::Failed(error));
         }
-        task.advance(cluster, self.behavior);
+        task.advance(cluster, self.policy.handover);
         if task.present().is_none() {
             invariants::check_success(&task.facts, cluster);
             return Some(TaskEnd::Succeeded);
         }
-        if self.behavior.task_timeouts == TaskTimeouts::OnStall && task.is_fetching(cluster) {
+        if self.policy.timeouts == TaskTimeouts::OnStall && task.is_fetching(cluster) {
             task.deadline = task.deadline.map(|_| now + self.settings.segment_task_timeout);
         }
         let is_late = task.deadline.is_some_and(|deadline| now > deadline);
         let is_unwanted =
-            self.behavior.stale_loads == StaleLoads::Cancelled && task.has_left_targets(cluster);
+            self.policy.stale_loads == StaleLoads::Cancelled && task.has_left_targets(cluster);
         let error = (task.staleness(cluster))
             .or(is_unwanted.then_some(ErrorCode::SegmentReduplicate))
             .or(is_late.then_some(ErrorCode::DeadlineExceeded));
@@ -207,7 +217,7 @@ impl Scheduler {
             0 => f64::from(self.settings.task_execution_cap),
             cpus => (f64::from(cpus) * self.settings.task_parallelism_factor).ceil(),
         };
-        if self.behavior.bugs.has(Bug::SharedTaskSlots) {
+        if !self.policy.has_channel_slots {
             return [cap as u32, 0];
         }
         let for_channels = (cap * self.settings.channel_task_cap_fraction).ceil().max(1.0);
@@ -241,7 +251,7 @@ impl Scheduler {
             let Some(task) = self.tasks.get_mut(&id).filter(|_| free[pool] > 0) else { continue };
             free[pool] -= 1;
             task.call = Call::InFlight;
-            if self.behavior.task_timeouts != TaskTimeouts::Off {
+            if self.policy.timeouts != TaskTimeouts::Off {
                 let timeout = match action.is_on_channel() {
                     true => self.settings.channel_task_timeout,
                     false => self.settings.segment_task_timeout,

@@ -3,9 +3,10 @@
 //! Models `querycoordv2/task/task.go` and `action.go`.
 
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{Behavior, Bug, ChannelMove, ErrorCode, NodeId, PartialReads, Timestamp};
+use shardstorm_types::{ErrorCode, NodeId, Timestamp};
 
 use crate::cluster::{Cluster, Replica};
+use crate::policy::Handover;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Priority {
@@ -117,20 +118,17 @@ pub(super) fn shows_in_dist(
 }
 
 /// Whether a channel move's new delegator is far enough along for the old one to go.
-fn has_taken_over(task: &TaskFacts, cluster: &Cluster, behavior: Behavior) -> bool {
-    if behavior.bugs.has(Bug::EarlyUnsubscribe) {
-        return true;
+fn has_taken_over(task: &TaskFacts, cluster: &Cluster, handover: Handover) -> bool {
+    let serves = cluster.delegator(task.node, task.channel).is_some_and(|view| view.serviceable);
+    let leader = replica_of(task, cluster).and_then(|own| cluster.leader(own, task.channel));
+    let leads = leader.is_some_and(|(node, _)| node == task.node);
+    match handover {
+        Handover::AtOnce => true,
+        Handover::Serviceable => serves,
+        Handover::RoutesCurrent => routes_current(task, cluster).unwrap_or(true),
+        Handover::Leader => leads,
+        Handover::ServiceableLeader => leads && serves,
     }
-    if behavior.channel_move == ChannelMove::Serviceable {
-        return cluster.delegator(task.node, task.channel).is_some_and(|view| view.serviceable);
-    }
-    if behavior.partial_reads == PartialReads::Answered {
-        return routes_current(task, cluster).unwrap_or(true);
-    }
-    let may_be_unserviceable = !behavior.bugs.has(Bug::NoLoadsDuringMove);
-    let leader = replica_of(task, cluster).and_then(|r| cluster.leader(r, task.channel));
-    leader
-        .is_some_and(|(node, view)| node == task.node && (view.serviceable || may_be_unserviceable))
 }
 
 /// Whether the new delegator has a route to each segment of the current target, whatever its view.
@@ -148,10 +146,10 @@ impl Task {
     }
 
     /// Moves past the steps that are finished.
-    pub(super) fn advance(&mut self, cluster: &Cluster, behavior: Behavior) {
+    pub(super) fn advance(&mut self, cluster: &Cluster, handover: Handover) {
         while self
             .present()
-            .is_some_and(|(action, node)| self.is_finished(action, node, cluster, behavior))
+            .is_some_and(|(action, node)| self.is_finished(action, node, cluster, handover))
         {
             (self.step, self.call, self.deadline) = (self.step + 1, Call::Unsent, None);
         }
@@ -162,13 +160,13 @@ impl Task {
         action: Action,
         node: NodeId,
         cluster: &Cluster,
-        behavior: Behavior,
+        handover: Handover,
     ) -> bool {
         let task = &self.facts;
         let shows = shows_in_dist(task, action, node, cluster).unwrap_or(true);
         match action {
             Action::Watch if task.kind == TaskKind::MoveChannel => {
-                shows && has_taken_over(task, cluster, behavior)
+                shows && has_taken_over(task, cluster, handover)
             }
             Action::Watch | Action::Unsubscribe => shows,
             _ => shows && self.call == Call::Answered,

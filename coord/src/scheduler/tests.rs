@@ -1,10 +1,11 @@
 use std::time::Duration;
 
 use TaskKind::{DropIndex, Load, LoadIndex, MoveChannel, MoveSegment, Release};
-use shardstorm_types::{Profile, ReplicaId, SegmentId};
+use shardstorm_types::{Behavior, Profile, ReplicaId, SegmentId};
 
 use super::*;
 use crate::fixture::{CH1, Fixture, task};
+use crate::policy::Policy;
 
 fn fixture(profile: Profile) -> Fixture {
     fixture_with(profile.behavior())
@@ -18,7 +19,7 @@ fn fixture_with(behavior: Behavior) -> Fixture {
         task_parallelism_factor: 1.0,
         ..Default::default()
     };
-    fixture.scheduler = Scheduler::new(Arc::new(settings), behavior);
+    fixture.scheduler = Scheduler::new(Arc::new(settings), Policy::from(behavior).tasks);
     fixture
 }
 

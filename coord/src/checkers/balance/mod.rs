@@ -20,12 +20,12 @@ use shardstorm_types::{
 
 use self::drift::Drift;
 use self::moves::Goal;
-use self::scores::Scores;
 use super::{Checker, Decision, Round};
 use crate::cluster::{Cluster, Collection, LoadStatus, Replica, Subscriber};
+use crate::policy::BalancePolicy;
 
-#[derive(Default)]
 pub(super) struct Balancer {
+    policy: BalancePolicy,
     /// The round under way. Each collection's moves are submitted before the next is looked at.
     batch: Option<Batch>,
     /// What is left of each goal's cycle over the collections, the next one last. A cycle can last
@@ -98,7 +98,7 @@ impl Checker for Balancer {
             self.batch = Some(batch);
             return Decision { goes_on: true, ..tasks.into() };
         }
-        if batch.has_moves() || round.behavior.balance_rest == BalanceRest::EveryRound {
+        if batch.has_moves() || self.policy.rest == BalanceRest::EveryRound {
             self.rests_until = round.now + round.settings.auto_balance_interval;
         }
         self.has_round_due = !self.suspects.is_empty();
@@ -114,6 +114,25 @@ impl Checker for Balancer {
 }
 
 impl Balancer {
+    pub(super) fn new(policy: BalancePolicy) -> Self {
+        Self {
+            policy,
+            batch: None,
+            queues: Default::default(),
+            rests_until: Timestamp::default(),
+            draining: BTreeSet::new(),
+            drains_due: BTreeSet::new(),
+            suspects: BTreeSet::new(),
+            rows: Drift::default(),
+            delegators: Drift::default(),
+            has_round_due: false,
+            is_draining: false,
+            exhausted: Vec::new(),
+            audits: AuditBudget::default(),
+            pace: invariants::Pace::default(),
+        }
+    }
+
     fn follow_changes(&mut self, round: &Round<'_>) {
         let (cluster, settings) = (round.cluster, round.settings);
         for &id in round.changed {
@@ -146,7 +165,7 @@ impl Balancer {
     fn has_rested(&mut self, round: &Round<'_>) -> bool {
         let tick = whole_millis(round.settings.check_balance_interval);
         let late = whole_millis(round.now.since(self.rests_until));
-        if round.behavior.balance_rest == BalanceRest::EveryRound && late > 2 * tick {
+        if self.policy.rest == BalanceRest::EveryRound && late > 2 * tick {
             let period = (whole_millis(round.settings.auto_balance_interval) / tick + 1) * tick;
             self.rests_until.0 += late.next_multiple_of(period);
             self.queues[Goal::Even as usize].clear();
@@ -158,7 +177,7 @@ impl Balancer {
     fn begin(&mut self, goal: Goal, round: &Round<'_>) -> Batch {
         let (cluster, queue) = (round.cluster, &mut self.queues[goal as usize]);
         if queue.is_empty() {
-            let has_gate = round.behavior.balance_gate == BalanceGate::On;
+            let has_gate = self.policy.gate == BalanceGate::On;
             let may_be_evened = |&(&id, collection): &(&CollectionId, &Collection)| {
                 is_serving(collection) && (!has_gate || is_serviceable(cluster, id))
             };
@@ -191,13 +210,13 @@ impl Balancer {
             if ![&self.draining, &self.suspects][goal as usize].contains(&id) {
                 continue;
             }
-            let (tasks, slack) = moves::plan(goal, id, round);
+            let (tasks, slack) = moves::plan(goal, id, self.policy.tolerance, round);
             if !tasks.is_empty() {
                 let channels = tasks.iter().filter(|t| t.kind == TaskKind::MoveChannel).count();
                 batch.channels += channels as u32;
                 batch.segments += (tasks.len() - channels) as u32;
                 moves.extend(tasks);
-                if round.behavior.balance_offer == BalanceOffer::EachCollection {
+                if self.policy.offer == BalanceOffer::EachCollection {
                     break;
                 }
             } else if goal == Goal::Even {

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{ChannelId, CollectionId, NodeId, SegmentId};
+use shardstorm_types::{BalanceTolerance, ChannelId, CollectionId, NodeId, SegmentId};
 
-use super::Scores;
+use super::scores::Scores;
 use crate::checkers::Round;
 use crate::cluster::{Holding, Pool, ReplicaDist};
 
@@ -37,18 +37,23 @@ struct Candidate {
 type ByNode = BTreeMap<NodeId, Vec<Candidate>>;
 
 /// A replica moves segments only if it has no channel to move.
-pub(super) fn plan(goal: Goal, id: CollectionId, round: &Round<'_>) -> (Vec<TaskFacts>, Slack) {
+pub(super) fn plan(
+    goal: Goal,
+    id: CollectionId,
+    tolerance: BalanceTolerance,
+    round: &Round<'_>,
+) -> (Vec<TaskFacts>, Slack) {
     let (mut segments, mut channels) = (Vec::new(), Vec::new());
     let mut slack = Slack { rows: f64::INFINITY, delegators: f64::INFINITY };
     for replica in &round.cluster.collections[&id].replicas {
         let replica = ReplicaDist::new(round.cluster, id, replica);
-        let moves = move_channels(goal, &replica, round, &mut slack);
+        let moves = move_channels(goal, &replica, tolerance, round, &mut slack);
         match goal {
             _ if !moves.is_empty() => channels.extend(moves),
-            Goal::Drain => segments.extend(drain_segments(&replica, round)),
+            Goal::Drain => segments.extend(drain_segments(&replica, tolerance, round)),
             Goal::Even => {
                 for pool in replica.replica.pools() {
-                    segments.extend(even_segments(pool, &replica, round, &mut slack));
+                    segments.extend(even_segments(pool, &replica, tolerance, round, &mut slack));
                 }
             }
         }
@@ -60,6 +65,7 @@ pub(super) fn plan(goal: Goal, id: CollectionId, round: &Round<'_>) -> (Vec<Task
 fn move_channels(
     goal: Goal,
     replica: &ReplicaDist<'_>,
+    tolerance: BalanceTolerance,
     round: &Round<'_>,
     slack: &mut Slack,
 ) -> Vec<TaskFacts> {
@@ -67,7 +73,7 @@ fn move_channels(
         return Vec::new();
     }
     let score = round.settings.collection_channel_factor;
-    let (scores, mut by_node) = (Scores::of_channels(replica, round), ByNode::new());
+    let (scores, mut by_node) = (Scores::of_channels(replica, tolerance, round), ByNode::new());
     for (from, channel, _) in replica.all_delegators() {
         by_node.entry(from).or_default().push(Candidate { from, channel, segment: None, score });
     }
@@ -96,12 +102,16 @@ fn movable<'a>(
 }
 
 /// A drain may use any of the replica's nodes, even one that belongs to another shard.
-fn drain_segments(replica: &ReplicaDist<'_>, round: &Round<'_>) -> Vec<TaskFacts> {
+fn drain_segments(
+    replica: &ReplicaDist<'_>,
+    tolerance: BalanceTolerance,
+    round: &Round<'_>,
+) -> Vec<TaskFacts> {
     let (workers, mut by_node) = (&replica.replica.workers, ByNode::new());
     for candidate in movable(replica, round).filter(|each| workers.ro.contains(&each.from)) {
         by_node.entry(candidate.from).or_default().push(candidate);
     }
-    let scores = Scores::of_segments(&workers.rw, replica, round);
+    let scores = Scores::of_segments(&workers.rw, replica, tolerance, round);
     empty_nodes(by_node, &scores, round.settings.balance_segment_batch_size, replica, round)
 }
 
@@ -109,11 +119,12 @@ fn drain_segments(replica: &ReplicaDist<'_>, round: &Round<'_>) -> Vec<TaskFacts
 fn even_segments(
     pool: Pool<'_>,
     replica: &ReplicaDist<'_>,
+    tolerance: BalanceTolerance,
     round: &Round<'_>,
     slack: &mut Slack,
 ) -> Vec<TaskFacts> {
     let (collection, batch) = (replica.collection, round.settings.balance_segment_batch_size);
-    let scores = Scores::of_segments(pool.nodes, replica, round);
+    let scores = Scores::of_segments(pool.nodes, replica, tolerance, round);
     // For each node that holds something: its smallest score, and its candidates if it is a source.
     let is_outside = |node| pool.shard.is_some() && !pool.nodes.contains(&node);
     let holder = |&node: &NodeId| {

@@ -9,6 +9,13 @@ use shardstorm_types::{BalanceTolerance, MilvusSettings, NodeId};
 use crate::checkers::Round;
 use crate::cluster::{ReplicaDist, Share};
 
+/// What a node carries.
+struct NodeScore {
+    score: f64,
+    /// The part of its share that it is charged on top.
+    overhead: f64,
+}
+
 #[derive(Clone)]
 pub(super) struct Scores {
     /// Each node's score less its share.
@@ -25,6 +32,7 @@ impl Scores {
     pub(super) fn of_segments(
         nodes: &BTreeSet<NodeId>,
         replica: &ReplicaDist<'_>,
+        tolerance: BalanceTolerance,
         round: &Round<'_>,
     ) -> Self {
         let (pending, global_factor) = (round.pending(), round.settings.global_row_count_factor);
@@ -35,42 +43,48 @@ impl Scores {
             let all = round.cluster.nodes[&node].dist.rows + pending.total(node).rows;
             // Each delegator leaves room on its node for the growing segments to come.
             let overhead = share.delegators as f64 * round.settings.delegator_overload_factor;
-            (own as f64 + global_factor * all as f64, overhead)
+            NodeScore { score: own as f64 + global_factor * all as f64, overhead }
         };
-        Self::ranked(nodes, replica, global_factor, score, round)
+        Self::ranked(nodes, replica, global_factor, score, tolerance, round)
     }
 
     /// An open task of the collection counts twice, however much a delegator of it weighs.
-    pub(super) fn of_channels(replica: &ReplicaDist<'_>, round: &Round<'_>) -> Self {
+    pub(super) fn of_channels(
+        replica: &ReplicaDist<'_>,
+        tolerance: BalanceTolerance,
+        round: &Round<'_>,
+    ) -> Self {
         let (cluster, pending) = (round.cluster, round.pending());
         let score = |node, share: Share| {
             let others = cluster.nodes[&node].dist.delegators.len() as i64 - share.delegators;
             let open =
                 pending.total(node).delegators + pending.of_collection(replica.id, node).delegators;
             let own = share.delegators as f64 * round.settings.collection_channel_factor;
-            (own + (others + open) as f64, 0.0)
+            NodeScore { score: own + (others + open) as f64, overhead: 0.0 }
         };
         Self::ranked(
             &replica.replica.delegator_nodes(cluster.delegator_hosts).rw,
             replica,
             1.0,
             score,
+            tolerance,
             round,
         )
     }
 
-    /// Shares go by memory, or are equal if any node's is unknown. `score` also gives the part of its
-    /// share that a node is charged on top. `foreign_weight` is what another collection's unit scores.
+    /// Shares go by memory, or are equal if any node's is unknown.
+    /// `foreign_weight` is what another collection's unit scores.
     fn ranked(
         nodes: &BTreeSet<NodeId>,
         replica: &ReplicaDist<'_>,
         foreign_weight: f64,
-        score: impl Fn(NodeId, Share) -> (f64, f64),
+        score: impl Fn(NodeId, Share) -> NodeScore,
+        tolerance: BalanceTolerance,
         round: &Round<'_>,
     ) -> Self {
         let describe = |&id: &NodeId| {
             let node = replica.cluster.nodes.get(&id).filter(|node| !node.is_stopping)?;
-            let (score, overhead) =
+            let NodeScore { score, overhead } =
                 score(id, replica.dist.shares.get(&id).copied().unwrap_or_default());
             Some((id, score, overhead, node.dist.memory.0 as f64))
         };
@@ -85,7 +99,7 @@ impl Scores {
             (id, score - per_weight * weight(memory) * (1.0 - overhead))
         });
         let ranks = ranks.collect();
-        let tolerance = (round.behavior.balance_tolerance == BalanceTolerance::OfShare)
+        let tolerance = (tolerance == BalanceTolerance::OfShare)
             .then_some(round.settings.unbalance_toleration_factor);
         let least_gaps = usable
             .iter()
@@ -157,6 +171,7 @@ impl Scores {
 
 #[cfg(test)]
 mod tests {
+    use BalanceTolerance::OfShare;
     use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
     use shardstorm_types::{Bytes, ReplicaId, SegmentId};
 
@@ -166,8 +181,8 @@ mod tests {
     /// The ranks of the nodes for segments and for channels, each to one decimal place.
     fn ranks(fixture: &Fixture) -> [Vec<f64>; 2] {
         let (round, replica) = (fixture.round(), fixture.cluster.replicas(DOCS).next().unwrap());
-        let segments = Scores::of_segments(&replica.replica.workers.rw, &replica, &round);
-        [segments, Scores::of_channels(&replica, &round)]
+        let segments = Scores::of_segments(&replica.replica.workers.rw, &replica, OfShare, &round);
+        [segments, Scores::of_channels(&replica, OfShare, &round)]
             .map(|scores| scores.ranks.values().map(|rank| (rank * 10.0).round() / 10.0).collect())
     }
 
@@ -233,7 +248,7 @@ mod tests {
     fn a_move_may_reverse_a_gap_only_to_less_than_that_gap_over_1_3() {
         let fixture = three_and_one();
         let (round, replica) = (fixture.round(), fixture.cluster.replicas(DOCS).next().unwrap());
-        let scores = Scores::of_segments(&replica.replica.workers.rw, &replica, &round);
+        let scores = Scores::of_segments(&replica.replica.workers.rw, &replica, OfShare, &round);
         let is_worth = |score| scores.is_worth_moving(NodeId(1), NodeId(2), score, round.settings);
         // The gap is 220. These reverse it to 168 and to 170, and 220 / 1.3 is 169.2.
         assert_eq!([194.0, 195.0].map(is_worth), [true, false]);

@@ -10,8 +10,12 @@ fn lopsided(nodes: &[u64], segments: u64) -> Fixture {
     fixture
 }
 
+fn balancer_of(fixture: &Fixture) -> Balancer {
+    Balancer::new(fixture.policy.balance)
+}
+
 fn destinations(fixture: &Fixture) -> Vec<u64> {
-    let tasks = Balancer::default().check(&mut fixture.round()).tasks;
+    let tasks = balancer_of(fixture).check(&mut fixture.round()).tasks;
     tasks.iter().map(|task| task.node.0).collect()
 }
 
@@ -30,7 +34,7 @@ fn a_move_that_would_only_reverse_the_gap_is_skipped() {
 fn a_gap_under_a_twentieth_of_a_share_is_left_unless_the_tolerance_is_void() {
     let moves = |tolerance| {
         let mut fixture = Fixture::new(&[&[1, 2, 3]]);
-        fixture.behavior.balance_tolerance = tolerance;
+        fixture.policy.balance.tolerance = tolerance;
         fixture.current(1, &Vec::from_iter(1..=300)).delegator(3, 1, &[]);
         // Node 3 has less, for its delegator's sake.
         for (node, segments) in [(1, 1..=105), (2, 106..=207), (3, 208..=300)] {
@@ -44,7 +48,8 @@ fn a_gap_under_a_twentieth_of_a_share_is_left_unless_the_tolerance_is_void() {
 
 #[test]
 fn pending_moves_count_as_done_and_the_balancer_rests_between_rounds() {
-    let (mut fixture, mut balancer) = (lopsided(&[1, 2], 4), Balancer::default());
+    let mut fixture = lopsided(&[1, 2], 4);
+    let mut balancer = balancer_of(&fixture);
     for task in balancer.check(&mut fixture.round()).tasks {
         fixture.scheduler.add(task, &fixture.cluster).unwrap();
     }
@@ -56,8 +61,8 @@ fn pending_moves_count_as_done_and_the_balancer_rests_between_rounds() {
 #[test]
 fn a_change_waits_for_the_round_that_an_idle_balancer_would_have_made() {
     let first_move_at = |rest| {
-        let (mut fixture, mut balancer) = (lopsided(&[1, 2], 4), Balancer::default());
-        fixture.behavior.balance_rest = rest;
+        let fixture = lopsided(&[1, 2], 4);
+        let mut balancer = Balancer::new(BalancePolicy { rest, ..fixture.policy.balance });
         (34_200..).step_by(300).find(|&now| {
             !balancer.check(&mut Round { now: Timestamp(now), ..fixture.round() }).tasks.is_empty()
         })
@@ -71,9 +76,9 @@ fn the_gate_holds_normal_moves_while_a_delegator_is_unserviceable_and_lets_a_dra
     let mut fixture = lopsided(&[1, 2], 4);
     fixture.delegator(1, 1, &[]).serviceable = false;
     assert_eq!(destinations(&fixture), [0; 0]);
-    fixture.behavior.balance_gate = BalanceGate::Off;
+    fixture.policy.balance.gate = BalanceGate::Off;
     assert_eq!(destinations(&fixture), [2, 2]);
-    fixture.behavior.balance_gate = BalanceGate::On;
+    fixture.policy.balance.gate = BalanceGate::On;
     assert_eq!(destinations(fixture.read_only(1)), [2]);
 }
 
@@ -104,7 +109,8 @@ fn an_exhausted_node_gets_nothing() {
 fn a_draining_node_gives_up_its_channel_and_then_its_wanted_segments() {
     let mut fixture = lopsided(&[1, 2], 1);
     fixture.copy(1, 9).read_only(1);
-    let check = |fixture: &Fixture| summary(&Balancer::default().check(&mut fixture.round()).tasks);
+    let check =
+        |fixture: &Fixture| summary(&balancer_of(fixture).check(&mut fixture.round()).tasks);
     assert_eq!(check(&fixture), ["move-channel on node 2"]);
     fixture.cluster.set_delegator(NodeId(1), crate::fixture::CH1, None);
     assert_eq!(check(&fixture), ["move-segment segment 1 on node 2"]);
@@ -112,7 +118,8 @@ fn a_draining_node_gives_up_its_channel_and_then_its_wanted_segments() {
 
 /// The collection of each move, for each time that the first round hands moves over.
 fn offers(fixture: &mut Fixture) -> Vec<Vec<CollectionId>> {
-    let (mut balancer, mut offers) = (Balancer::default(), Vec::new());
+    let mut balancer = balancer_of(fixture);
+    let mut offers = Vec::new();
     while let Decision { tasks, goes_on: true, .. } = balancer.check(&mut fixture.round()) {
         offers.push(tasks.iter().map(|task| task.channel.collection).collect());
         for task in tasks {
@@ -143,14 +150,15 @@ fn a_round_ends_with_the_collection_that_fills_its_batch() {
 #[test]
 fn a_round_may_hand_over_the_moves_of_all_collections_together() {
     let mut fixture = two_lopsided(4);
-    fixture.behavior.balance_offer = BalanceOffer::EachRound;
+    fixture.policy.balance.offer = BalanceOffer::EachRound;
     assert_eq!(offers(&mut fixture), [[DOCS, DOCS, LOGS, LOGS]]);
 }
 
 #[test]
 fn a_shard_gathers_its_segments_once_its_nodes_take_loads_again() {
-    let (mut fixture, mut balancer) = (lopsided(&[1, 2], 1), Balancer::default());
-    fixture.behavior.balance_rest = BalanceRest::AfterMoves;
+    let mut fixture = lopsided(&[1, 2], 1);
+    fixture.policy.balance.rest = BalanceRest::AfterMoves;
+    let mut balancer = balancer_of(&fixture);
     fixture.collection().replicas[0].shard_nodes = vec![[NodeId(2)].into()];
     fixture.cluster.nodes.get_mut(&NodeId(2)).unwrap().exhausted_until = Timestamp(1000);
     assert_eq!(balancer.check(&mut fixture.round()).tasks, []);

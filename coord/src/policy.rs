@@ -1,0 +1,257 @@
+//! What a release of Milvus, its patches and any planted defects decide in each module.
+//!
+//! This is the only reader of [`Behavior`]. A switch that decides one thing is passed on as it is.
+
+use shardstorm_types::{
+    BalanceGate, BalanceOffer, BalanceRest, BalanceTolerance, Behavior, Bug, ChannelMove,
+    CoordTakeover, DropRegistration, DropRouting, IndexOrder, LoadBatch, NextTarget, NotFound,
+    PartialReads, Placement, Promotion, Refresh, Release, SaveCurrent, StaleLoads, StuckReplica,
+    SyncGate, TaskTimeouts,
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Policy {
+    pub(crate) server: ServerPolicy,
+    pub(crate) targets: TargetPolicy,
+    pub(crate) dist: DistPolicy,
+    pub(crate) segments: SegmentPolicy,
+    pub(crate) channels: ChannelPolicy,
+    pub(crate) indexes: IndexOrder,
+    pub(crate) balance: BalancePolicy,
+    pub(crate) tasks: TaskPolicy,
+    pub(crate) executor: ExecutorPolicy,
+    pub(crate) defects: Defects,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ServerPolicy {
+    /// Whether it registers without waiting for its predecessor's lease to end.
+    pub(crate) takes_over: bool,
+    pub(crate) save_current: SaveCurrent,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct TargetPolicy {
+    pub(crate) refresh: Refresh,
+    /// Whether the timer may replace a next target to which some delegator has been synced.
+    pub(crate) expires_after_sync: bool,
+    /// Whether next may be replaced before the first load is done.
+    pub(crate) refreshes_while_loading: bool,
+    pub(crate) not_found: NotFound,
+    pub(crate) next_target: NextTarget,
+    pub(crate) sync_gate: SyncGate,
+    /// Whether a new next goes to every delegator, ready or not, while there is no current target.
+    pub(crate) syncs_all_without_current: bool,
+    pub(crate) promotion: Promotion,
+    pub(crate) saves_promotions: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct DistPolicy {
+    /// Whether the observers are told of each segment that is being fetched or has arrived.
+    pub(crate) notes_progress: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SegmentPolicy {
+    pub(crate) load_batch: LoadBatch,
+    pub(crate) placement: Placement,
+    /// Whether a shard's missing segments are loaded while its channel moves.
+    pub(crate) loads_during_move: bool,
+    pub(crate) release: Release,
+    pub(crate) releases_without_next: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ChannelPolicy {
+    pub(crate) successor: Successor,
+    pub(crate) stuck_replica: StuckReplica,
+}
+
+/// Which newer delegator makes the channel checker remove an older one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Successor {
+    /// The shard leader, which it also is while neither is serviceable.
+    Leader,
+    ServiceableLeader,
+    /// A serviceable leader that no open move is taking the channel from.
+    StayingLeader,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct BalancePolicy {
+    pub(crate) gate: BalanceGate,
+    pub(crate) rest: BalanceRest,
+    pub(crate) offer: BalanceOffer,
+    pub(crate) tolerance: BalanceTolerance,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct TaskPolicy {
+    pub(crate) handover: Handover,
+    pub(crate) drop_registration: DropRegistration,
+    pub(crate) timeouts: TaskTimeouts,
+    pub(crate) stale_loads: StaleLoads,
+    /// Whether some of a node's slots are kept for channel actions.
+    pub(crate) has_channel_slots: bool,
+}
+
+/// What a channel move needs of the new delegator before it removes the old one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Handover {
+    /// Only that it exists.
+    AtOnce,
+    Serviceable,
+    /// A route to each segment of the current target.
+    RoutesCurrent,
+    /// That it is the shard leader, which it also is while neither is serviceable.
+    Leader,
+    ServiceableLeader,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ExecutorPolicy {
+    pub(crate) drop_routing: DropRouting,
+    /// Whether a route is set only for a segment that the catalogue still has.
+    pub(crate) routes_only_listed: bool,
+    /// Whether a move fails if its shard leader changes between its two steps.
+    pub(crate) move_keeps_leader: bool,
+    /// Whether a release goes through the newest delegator instead of the shard leader.
+    pub(crate) releases_via_newest: bool,
+}
+
+/// The defects that belong to no policy. Each is a guard in one place, and [`Bug`] describes it.
+#[derive(Clone, Copy)]
+pub(crate) struct Defects {
+    pub(crate) forgets_loads: bool,
+    pub(crate) late_node_loss: bool,
+    pub(crate) no_failover: bool,
+    pub(crate) one_replica_only: bool,
+    pub(crate) stopping_node_unregistered: bool,
+}
+
+impl From<Behavior> for Policy {
+    fn from(behavior: Behavior) -> Self {
+        let has = |bug| behavior.bugs.has(bug);
+        let (handover, successor, loads_during_move) = channel_moves(behavior);
+        Self {
+            server: ServerPolicy {
+                takes_over: behavior.coord_takeover == CoordTakeover::AtOnce,
+                save_current: behavior.save_current,
+            },
+            targets: targets(behavior),
+            dist: DistPolicy { notes_progress: behavior.refresh == Refresh::OnStall },
+            segments: SegmentPolicy {
+                load_batch: behavior.load_batch,
+                placement: behavior.placement,
+                loads_during_move,
+                release: behavior.release,
+                releases_without_next: has(Bug::ReleaseWithoutNext),
+            },
+            channels: ChannelPolicy { successor, stuck_replica: behavior.stuck_replica },
+            indexes: behavior.index_order,
+            balance: BalancePolicy {
+                gate: behavior.balance_gate,
+                rest: behavior.balance_rest,
+                offer: behavior.balance_offer,
+                tolerance: behavior.balance_tolerance,
+            },
+            tasks: TaskPolicy {
+                handover,
+                drop_registration: behavior.drop_registration,
+                timeouts: behavior.task_timeouts,
+                stale_loads: behavior.stale_loads,
+                has_channel_slots: !has(Bug::SharedTaskSlots),
+            },
+            executor: ExecutorPolicy {
+                drop_routing: behavior.drop_routing,
+                // A stepwise target can hold segments that have been erased, whose copies still serve.
+                routes_only_listed: behavior.next_target == NextTarget::Whole,
+                move_keeps_leader: !has(Bug::LeaderChangeMidMove),
+                releases_via_newest: has(Bug::ReleaseViaNewestDelegator),
+            },
+            defects: Defects {
+                forgets_loads: has(Bug::ForgetsLoads),
+                late_node_loss: has(Bug::LateNodeLoss),
+                no_failover: has(Bug::NoFailover),
+                one_replica_only: has(Bug::OneReplicaOnly),
+                stopping_node_unregistered: has(Bug::StoppingNodeUnregistered),
+            },
+        }
+    }
+}
+
+fn targets(behavior: Behavior) -> TargetPolicy {
+    let has_gate_defect = behavior.bugs.has(Bug::AllReadyGate);
+    TargetPolicy {
+        refresh: behavior.refresh,
+        expires_after_sync: !has_gate_defect,
+        refreshes_while_loading: !behavior.bugs.has(Bug::NoRefreshWhileLoading),
+        not_found: behavior.not_found,
+        next_target: behavior.next_target,
+        sync_gate: if has_gate_defect { SyncGate::AllReady } else { behavior.sync_gate },
+        // The defect puts in only the gate, and leaves this as the release has it.
+        syncs_all_without_current: behavior.sync_gate == SyncGate::EachReady,
+        promotion: behavior.promotion,
+        saves_promotions: behavior.save_current == SaveCurrent::OnPromotion,
+    }
+}
+
+/// The rules for a channel move, and whether loads go on during one.
+fn channel_moves(behavior: Behavior) -> (Handover, Successor, bool) {
+    let stops_loads = behavior.bugs.has(Bug::NoLoadsDuringMove);
+    let (handover, successor) = match behavior.channel_move {
+        ChannelMove::Serviceable => (Handover::Serviceable, Successor::StayingLeader),
+        // The releases with this defect never gave a delegator up for one that cannot serve.
+        ChannelMove::Leader if stops_loads => {
+            (Handover::ServiceableLeader, Successor::ServiceableLeader)
+        }
+        ChannelMove::Leader => (Handover::Leader, Successor::Leader),
+    };
+    let handover = match (behavior.channel_move, behavior.partial_reads) {
+        _ if behavior.bugs.has(Bug::EarlyUnsubscribe) => Handover::AtOnce,
+        // Such a delegator counts as serviceable while it lacks segments, so its routes decide.
+        (ChannelMove::Leader, PartialReads::Answered) => Handover::RoutesCurrent,
+        _ => handover,
+    };
+    (handover, successor, !stops_loads)
+}
+
+#[cfg(test)]
+mod tests {
+    use shardstorm_types::Profile::{self, Hardened, Milvus23, Milvus26};
+
+    use super::*;
+
+    fn with(profile: Profile, bugs: &[Bug]) -> Policy {
+        let base = profile.behavior();
+        Behavior { bugs: base.bugs.iter().chain(bugs.iter().copied()).collect(), ..base }.into()
+    }
+
+    #[test]
+    fn the_rules_for_a_channel_move_follow_the_profile_and_its_defects() {
+        use {Handover as H, Successor as S};
+        let (early, no_loads) = (Bug::EarlyUnsubscribe, Bug::NoLoadsDuringMove);
+        for (profile, bugs, expected) in [
+            (Milvus26, &[][..], (H::Leader, S::Leader)),
+            (Milvus26, &[no_loads], (H::ServiceableLeader, S::ServiceableLeader)),
+            (Milvus23, &[], (H::RoutesCurrent, S::ServiceableLeader)),
+            (Milvus23, &[early], (H::AtOnce, S::ServiceableLeader)),
+            (Hardened, &[no_loads], (H::Serviceable, S::StayingLeader)),
+            (Hardened, &[early], (H::AtOnce, S::StayingLeader)),
+        ] {
+            let Policy { tasks, channels, .. } = with(profile, bugs);
+            assert_eq!((tasks.handover, channels.successor), expected, "{profile} with {bugs:?}");
+        }
+    }
+
+    #[test]
+    fn the_gate_of_2_3_and_the_defect_share_only_the_wait_for_all() {
+        let rules = |Policy { targets, .. }| {
+            (targets.sync_gate, targets.expires_after_sync, targets.syncs_all_without_current)
+        };
+        assert_eq!(rules(with(Milvus26, &[])), (SyncGate::EachReady, true, true));
+        assert_eq!(rules(with(Milvus23, &[])), (SyncGate::AllReady, true, false));
+        assert_eq!(rules(with(Milvus26, &[Bug::AllReadyGate])), (SyncGate::AllReady, false, true));
+    }
+}
