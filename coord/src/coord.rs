@@ -14,12 +14,9 @@ use shardstorm_types::{
 };
 use tokio::sync::Notify;
 
-use crate::DelegatorHosts;
-use crate::checkers::Triggers;
-use crate::cluster::{Cluster, Subscriber};
+use crate::cluster::{Cluster, DelegatorHosts, Subscriber};
 use crate::hardened::UnsavedTargets;
 use crate::log;
-use crate::membership::Link;
 use crate::policy::Policy;
 use crate::scheduler::Scheduler;
 
@@ -52,6 +49,28 @@ pub(crate) struct State {
     /// The RPC of each task's latest step.
     pub(crate) calls: BTreeMap<TaskId, TaskHandle>,
     audits: AuditBudget,
+}
+
+/// The coordinator's connection to a registered node, and the loops that serve it.
+pub(crate) struct Link {
+    pub(crate) client: NodeClient,
+    pub(crate) loops: [TaskHandle; 2],
+}
+
+/// Wakes checkers ahead of their timers.
+#[derive(Default)]
+pub(crate) struct Triggers {
+    pub(crate) segment: Arc<Notify>,
+    pub(crate) channel: Arc<Notify>,
+    pub(crate) balance: Arc<Notify>,
+}
+
+impl Triggers {
+    fn fire(&self) {
+        self.segment.notify_one();
+        self.channel.notify_one();
+        self.balance.notify_one();
+    }
 }
 
 impl Coord {
@@ -107,8 +126,10 @@ impl Coord {
     pub(crate) fn publish(&self, state: &mut State) {
         let mut has_admitted = false;
         for event in state.scheduler.events.drain(..) {
-            if let CoordEvent::TaskEnded { id, .. } = event {
-                state.calls.remove(&id).inspect(|call| call.abort());
+            if let CoordEvent::TaskEnded { id, .. } = event
+                && let Some(call) = state.calls.remove(&id)
+            {
+                call.abort();
             }
             has_admitted |= matches!(event, CoordEvent::TaskAdmitted { .. });
             log::emit(&self.platform, event);

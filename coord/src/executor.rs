@@ -65,7 +65,9 @@ impl Executor {
                 executor.coord.update(|state| state.scheduler.answer(&order, error));
             };
             let call = self.coord.platform.spawn(run.instrument(span));
-            state.calls.insert(id, call).inspect(|earlier_step| earlier_step.abort());
+            if let Some(earlier_step) = state.calls.insert(id, call) {
+                earlier_step.abort();
+            }
         }
         dispatch.failed
     }

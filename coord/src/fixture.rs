@@ -11,11 +11,10 @@ use shardstorm_types::{
     Seed, SegmentId, Timestamp, Version,
 };
 
-use crate::DelegatorHosts;
 use crate::checkers::Round;
 use crate::cluster::{
-    Cluster, Collection, LeaderView, LoadStatus, Node, NodeDist, NodeSet, Replica, SegmentCopy,
-    Target,
+    Cluster, Collection, DelegatorHosts, LeaderView, LoadStatus, Node, NodeDist, NodeSet, Replica,
+    SegmentCopy, Target,
 };
 use crate::policy::Policy;
 use crate::scheduler::Scheduler;

@@ -7,6 +7,9 @@
 //!
 //! `policy` turns the profile into the few rules that each of them needs.
 //!
+//! Modules use only those before them: `policy`, `cluster`, `scheduler` and `hardened`, the shared
+//! state in `coord`, `store`, the loops, and `server`.
+//!
 //! Each module names the Go file that it models, relative to `internal/` in Milvus.
 //!
 //! This crate is internal to shardstorm and has no stable API.
@@ -66,4 +69,5 @@ mod server;
 mod service;
 mod store;
 
-pub use server::{DelegatorHosts, run};
+pub use cluster::DelegatorHosts;
+pub use server::run;

@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use shardstorm_platform::{Ticker, first_of, within};
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
@@ -16,18 +15,11 @@ use shardstorm_types::{
 };
 use tokio::sync::Mutex;
 
-use crate::DelegatorHosts;
-use crate::cluster::{Cluster, LoadStatus, Replica, Subscriber, share_nodes};
+use crate::cluster::{Cluster, DelegatorHosts, LoadStatus, Replica, Subscriber, share_nodes};
 use crate::coord::{Coord, State};
 use crate::log;
 use crate::observer::TargetObserver;
-use crate::store::{LOADS, OtherParts};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Load {
-    pub(crate) status: LoadStatus,
-    replicas: Vec<Replica>,
-}
+use crate::store::{LOADS, Load, OtherParts};
 
 /// The new load state of each changed collection. `None` releases it.
 type Changed = Vec<(CollectionId, Option<Load>)>;
@@ -182,7 +174,9 @@ impl LoadManager {
         let (coord, cluster) = (&self.coord, &mut state.cluster);
         let Some(load) = load else {
             cluster.remove_collection(id);
-            state.observers.remove(&id).inspect(|observer| observer.abort());
+            if let Some(observer) = state.observers.remove(&id) {
+                observer.abort();
+            }
             coord.unsaved_targets.note_release(id);
             return log::emit(
                 &coord.platform,

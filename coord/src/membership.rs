@@ -11,7 +11,7 @@ use shardstorm_types::event::CoordEvent;
 use shardstorm_types::{Address, NodeId};
 
 use crate::cluster::Node;
-use crate::coord::{Coord, State};
+use crate::coord::{Coord, Link, State};
 use crate::dist_handler::DistHandler;
 use crate::executor::Executor;
 use crate::log;
@@ -19,12 +19,6 @@ use crate::store::retry_forever;
 
 /// For the defect `late-node-loss`.
 const LATE_BY: Duration = Duration::from_secs(100);
-
-/// The coordinator's connection to a registered node, and the loops that serve it.
-pub(crate) struct Link {
-    pub(crate) client: NodeClient,
-    loops: [TaskHandle; 2],
-}
 
 /// Waits for sessions newer than `revision`, acts on them, and returns their revision.
 pub(crate) async fn follow_sessions(coord: &Arc<Coord>, revision: u64) -> u64 {
@@ -52,7 +46,9 @@ fn lost_nodes(state: &State, sessions: &[pb::Session]) -> Vec<NodeId> {
 fn apply_sessions(coord: &Arc<Coord>, state: &mut State, sessions: Vec<pb::Session>) {
     for node in lost_nodes(state, &sessions) {
         state.cluster.remove_node(node);
-        state.links.remove(&node).inspect(|link| link.loops.iter().for_each(TaskHandle::abort));
+        if let Some(link) = state.links.remove(&node) {
+            link.loops.iter().for_each(TaskHandle::abort);
+        }
         log::emit(&coord.platform, CoordEvent::NodeLost { node });
         state.scheduler.remove_node(node);
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use serde::{Deserialize, Serialize};
 use shardstorm_platform::grpc::serve;
 use shardstorm_platform::{Lease, Platform, TaskHandle};
 use shardstorm_proto::pb;
@@ -11,21 +10,14 @@ use shardstorm_proto::pb::query_coord_server::QueryCoordServer;
 use shardstorm_types::event::{CoordEvent, Exit};
 use shardstorm_types::{Behavior, MilvusSettings, SaveCurrent};
 
-use crate::cluster::LoadStatus;
+use crate::cluster::{DelegatorHosts, LoadStatus};
 use crate::coord::Coord;
 use crate::dist_handler::DistHandler;
 use crate::loads::LoadManager;
 use crate::log;
 use crate::service::Service;
 use crate::store::{self, CURRENT_TARGETS, LOADS, OtherParts};
-use crate::{checkers, hardened, membership};
-
-/// Which nodes run delegators.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum DelegatorHosts {
-    QueryNodes,
-    StreamingNodes,
-}
+use crate::{checkers, membership};
 
 /// Runs a coordinator until it has stopped.
 pub async fn run(
@@ -73,7 +65,7 @@ async fn start(coord: &Arc<Coord>, loads: &Arc<LoadManager>) {
             targets.retain(|id, _| {
                 loaded.get(id).is_some_and(|load| load.status == LoadStatus::Loaded)
             });
-            platform.spawn(hardened::save_after_promotions(coord.clone()));
+            platform.spawn(store::save_after_promotions(coord.clone()));
         }
     }
 

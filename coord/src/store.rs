@@ -6,14 +6,13 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use shardstorm_proto::pb;
 use shardstorm_types::{CollectionId, ReplicaId, Result};
 
-use crate::cluster::Target;
+use crate::cluster::{LoadStatus, Replica, Target};
 use crate::coord::Coord;
-use crate::loads::Load;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -21,6 +20,12 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 pub(crate) const LOADS: Record<ReplicaId, Load> = Record("loads", PhantomData);
 /// In Milvus only a graceful stop writes it, so after a crash there is no current target.
 pub(crate) const CURRENT_TARGETS: Record<(), Arc<Target>> = Record("current-targets", PhantomData);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Load {
+    pub(crate) status: LoadStatus,
+    pub(crate) replicas: Vec<Replica>,
+}
 
 /// A header of type `H`, and a part of type `P` for each collection.
 pub(crate) struct Record<H, P>(&'static str, PhantomData<fn(H, P)>);
@@ -96,4 +101,18 @@ pub(crate) async fn save_current_targets(coord: &Coord) {
         .map(|(&id, c)| (id, c.current.clone()))
         .collect();
     CURRENT_TARGETS.write(coord, &(), &targets, OtherParts::Delete).await;
+}
+
+/// No promotion waits for this, so the record can be a little behind. A stale current target only
+/// keeps more segments than it needs to.
+pub(crate) async fn save_after_promotions(coord: Arc<Coord>) {
+    // The first write replaces whatever earlier processes have left.
+    coord.unsaved_targets.take_after_promotion().await;
+    save_current_targets(&coord).await;
+    loop {
+        let unsaved = coord.unsaved_targets.take_after_promotion().await;
+        let current = |id| coord.state.lock().cluster.collections.get(&id)?.current.clone();
+        let parts: Vec<_> = unsaved.into_iter().map(|id| (id, current(id))).collect();
+        CURRENT_TARGETS.write(&coord, &(), &parts, OtherParts::Keep).await;
+    }
 }

@@ -52,8 +52,14 @@ impl Lease {
                 Err(_) => sleep(RETRY_PAUSE).await,
             }
         };
-        let (stopping, leaving, renew_now) = Default::default();
-        let lease = Arc::new(Self { node, meta, ttl, stopping, leaving, renew_now });
+        let lease = Arc::new(Self {
+            node,
+            meta,
+            ttl,
+            stopping: Latch::default(),
+            leaving: Latch::default(),
+            renew_now: Notify::new(),
+        });
         let (kept, process) = (lease.clone(), platform.clone());
         platform.spawn(async move {
             first_of(kept.leaving.wait(), kept.keep_alive()).await;

@@ -11,6 +11,7 @@ pub mod grpc;
 mod lease;
 mod process;
 mod ticker;
+mod transport;
 mod wait;
 
 pub use disk::{Disk, MemoryDisk};

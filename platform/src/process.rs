@@ -10,7 +10,7 @@ use shardstorm_types::event::Exit;
 use shardstorm_types::{Address, Event, Host, NodeId, Random, Seed, Timestamp};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::grpc::{CallTransport, Topic};
+use crate::transport::{CallTransport, Topic};
 use crate::{Disk, Failpoints, Latch};
 
 /// Aborts a task. Dropping it leaves the task running.

@@ -7,31 +7,32 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll, ready};
 
 use shardstorm_platform::{Connection, Listener};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-
-use crate::process::Process;
 
 /// A cancellation is a frame of 13 bytes, so at times it still arrives along with its request.
 const CHUNK_BYTES: usize = 16;
 
 pub(crate) struct BacklogListener {
     pub(crate) inner: Box<dyn Listener>,
-    pub(crate) process: Arc<Process>,
+    /// How often the process has thawed.
+    pub(crate) thaws: Arc<AtomicU32>,
 }
 
 impl Listener for BacklogListener {
     fn poll_accept(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Box<dyn Connection>>> {
-        let (inner, process) = (ready!(self.inner.poll_accept(cx))?, self.process.clone());
-        Poll::Ready(Ok(Box::new(Accepted { inner, process, thaws_seen: 0, must_yield: false })))
+        let inner = ready!(self.inner.poll_accept(cx))?;
+        let thaws = self.thaws.clone();
+        Poll::Ready(Ok(Box::new(Accepted { inner, thaws, thaws_seen: 0, must_yield: false })))
     }
 }
 
 struct Accepted {
     inner: Box<dyn Connection>,
-    process: Arc<Process>,
+    thaws: Arc<AtomicU32>,
     /// The process's number of thaws when the socket was last found empty.
     thaws_seen: u32,
     must_yield: bool,
@@ -43,7 +44,7 @@ impl AsyncRead for Accepted {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let thaws = self.process.thaws();
+        let thaws = self.thaws.load(Ordering::Relaxed);
         if thaws == self.thaws_seen {
             return Pin::new(&mut self.inner).poll_read(cx, buf);
         }

@@ -3,17 +3,15 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::CallTransport;
 use shardstorm_platform::{Connection, Latch, Listener, first_of};
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{Address, Call, Event, Host, NodeId, Record, StepId, Timestamp};
 
-use crate::process::Process;
 use crate::{Impairment, Sink, log};
 
 /// Far more than a cluster of the largest allowed size needs within one millisecond.
@@ -37,11 +35,6 @@ pub(crate) trait Backend: Send + Sync {
     /// Calls `spawn` where the tasks that it spawns run on `host`.
     fn on_host(&self, _host: Host, spawn: Box<dyn FnOnce() + Send>) {
         spawn();
-    }
-
-    /// With one, the process's calls go through it, and not through sockets.
-    fn call_transport(&self, _process: Weak<Process>) -> Option<Box<dyn CallTransport>> {
-        None
     }
 
     fn parks_idle_loops(&self) -> bool {

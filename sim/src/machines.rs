@@ -10,7 +10,7 @@ use shardstorm_types::event::{Exit, RigEvent};
 use shardstorm_types::{Call, Host, Seed, StepId};
 
 use crate::core::Core;
-use crate::process::Process;
+use crate::process::{MakeTransport, Process};
 use crate::{Engine, Impairment, Program};
 
 /// The seed of a host's process, counting those from 1.
@@ -29,20 +29,27 @@ struct Machine {
 pub(crate) struct Machines {
     core: Arc<Core>,
     seed: Seed,
+    transport: Option<MakeTransport>,
     driver: Arc<Process>,
     machines: Mutex<BTreeMap<Host, Machine>>,
 }
 
 impl Machines {
-    pub(crate) fn new(core: Arc<Core>, seed: Seed, hosts: &[Host]) -> Self {
+    pub(crate) fn new(
+        core: Arc<Core>,
+        seed: Seed,
+        hosts: &[Host],
+        transport: Option<MakeTransport>,
+    ) -> Self {
         let driver = Process::new(
             &core,
             Host::Driver,
             seed.child("driver"),
             Arc::new(MemoryDisk::default()),
+            transport.as_ref(),
         );
         let machines = hosts.iter().map(|&host| (host, Machine::default())).collect();
-        Self { core, seed, driver, machines: Mutex::new(machines) }
+        Self { core, seed, transport, driver, machines: Mutex::new(machines) }
     }
 
     fn process(&self, host: Host) -> Option<Arc<Process>> {
@@ -65,7 +72,8 @@ impl Engine for Machines {
         let machine = machines.get_mut(&host).expect("the host is in the configuration");
         machine.starts += 1;
         let seed = process_seed(self.seed, host, machine.starts);
-        let process = Process::new(&self.core, host, seed, machine.disk.clone());
+        let process =
+            Process::new(&self.core, host, seed, machine.disk.clone(), self.transport.as_ref());
         machine.armed.iter().for_each(|armed| process.failpoints().arm(armed.clone()));
         machine.process = Some(process.clone());
         let platform = Platform::new(process);

@@ -20,6 +20,9 @@ use crate::backlog::BacklogListener;
 use crate::core::{Core, Panic};
 use crate::jitter::{Detour, Jitter};
 
+/// Gives a process what its calls go through in place of sockets.
+pub(crate) type MakeTransport = Box<dyn Fn(Weak<Process>) -> Box<dyn CallTransport> + Send + Sync>;
+
 pub(crate) struct Process {
     this: Weak<Self>,
     core: Arc<Core>,
@@ -32,7 +35,7 @@ pub(crate) struct Process {
     tasks: Mutex<Tasks>,
     /// With none, its timing is plain.
     jitter: Option<Mutex<Jitter>>,
-    thaws: AtomicU32,
+    thaws: Arc<AtomicU32>,
 }
 
 #[derive(Default)]
@@ -57,7 +60,13 @@ fn is_rig(host: Host) -> bool {
 }
 
 impl Process {
-    pub(crate) fn new(core: &Arc<Core>, host: Host, seed: Seed, disk: Arc<dyn Disk>) -> Arc<Self> {
+    pub(crate) fn new(
+        core: &Arc<Core>,
+        host: Host,
+        seed: Seed,
+        disk: Arc<dyn Disk>,
+        transport: Option<&MakeTransport>,
+    ) -> Arc<Self> {
         let reporter = core.clone();
         let on_first_hit =
             move |step| reporter.emit(host, RigEvent::StepTookEffect { step }.into());
@@ -68,11 +77,11 @@ impl Process {
             seed,
             disk,
             failpoints: Failpoints::new(seed.to_string(), on_first_hit),
-            transport: core.backend.call_transport(this.clone()),
+            transport: transport.map(|make| make(this.clone())),
             stop_signal: Latch::default(),
             tasks: Mutex::default(),
             jitter: (core.varies_timing && !is_rig(host)).then(|| Mutex::new(Jitter::new(seed))),
-            thaws: AtomicU32::new(0),
+            thaws: Arc::default(),
         })
     }
 
@@ -101,10 +110,6 @@ impl Process {
             }
             _ => {}
         }
-    }
-
-    pub(crate) fn thaws(&self) -> u32 {
-        self.thaws.load(Ordering::Relaxed)
     }
 
     /// Draws whether a request that arrives during a freeze will start even if its caller gives up.
@@ -171,11 +176,12 @@ impl ProcessApi for Process {
 
     fn listen(&self) -> BoxFuture<'static, io::Result<Box<dyn Listener>>> {
         let listening = self.core.backend.listen(self.host);
-        let Some(process) = self.this.upgrade().filter(|_| self.jitter.is_some()) else {
+        if self.jitter.is_none() {
             return listening;
-        };
+        }
+        let thaws = self.thaws.clone();
         Box::pin(async move {
-            Ok(Box::new(BacklogListener { inner: listening.await?, process }) as Box<dyn Listener>)
+            Ok(Box::new(BacklogListener { inner: listening.await?, thaws }) as Box<dyn Listener>)
         })
     }
 

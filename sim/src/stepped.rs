@@ -54,7 +54,7 @@ pub(crate) fn run<T: 'static>(
         faults: Mutex::default(),
     });
     let core = Core::new(backend.clone(), config.sink, config.keeps_calls, config.varies_timing);
-    let engine = Arc::new(Machines::new(core.clone(), config.seed, &config.hosts));
+    let engine = Arc::new(Machines::new(core.clone(), config.seed, &config.hosts, None));
     let result = Rc::new(RefCell::new(None));
     let (driven, outlet) = (core.clone(), result.clone());
     sim.client(Host::Driver.address().0, async move {

@@ -71,8 +71,16 @@ impl<P> Link<P> {
 
 impl<P: Payload> Wire<P> {
     pub(crate) fn new(seed: Seed, latency: (Duration, Duration)) -> Self {
-        let (link_ids, links, impairments, in_flight, newly_hit) = Default::default();
-        Self { seed, latency, link_ids, links, impairments, in_flight, sent: 0, newly_hit }
+        Self {
+            seed,
+            latency,
+            link_ids: Default::default(),
+            links: Vec::new(),
+            impairments: Vec::new(),
+            in_flight: Default::default(),
+            sent: 0,
+            newly_hit: Vec::new(),
+        }
     }
 
     pub(crate) fn link(&mut self, from: Host, to: Host) -> LinkId {

@@ -85,22 +85,6 @@ trait Checker: Send + 'static {
     }
 }
 
-/// Wakes checkers ahead of their timers.
-#[derive(Default)]
-pub(crate) struct Triggers {
-    segment: Arc<Notify>,
-    channel: Arc<Notify>,
-    balance: Arc<Notify>,
-}
-
-impl Triggers {
-    pub(crate) fn fire(&self) {
-        [&self.segment, &self.channel, &self.balance]
-            .into_iter()
-            .for_each(|each| each.notify_one());
-    }
-}
-
 pub(crate) fn start(coord: &Arc<Coord>) {
     let Coord { settings, triggers, policy, .. } = &**coord;
     let segments = SegmentChecker::new(policy.segments);

@@ -39,7 +39,9 @@ struct Inbox {
 impl Changes {
     /// The collection's targets, replicas, tasks or distribution now hold something else.
     pub(crate) fn note_content(&mut self, id: CollectionId) {
-        self.watched.remove(&id).inspect(|latch| latch.open());
+        if let Some(latch) = self.watched.remove(&id) {
+            latch.open();
+        }
         for inbox in &mut self.inboxes {
             self.is_unannounced |= inbox.due.insert(id);
         }

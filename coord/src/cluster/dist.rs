@@ -70,6 +70,7 @@ impl LeaderView {
 }
 
 /// One node's answer to a pull. `None` stands for what is gone.
+#[derive(Default)]
 pub(crate) struct DistUpdate {
     /// If not, whatever it leaves out is gone too.
     pub(crate) is_delta: bool,

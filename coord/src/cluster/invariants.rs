@@ -1,10 +1,10 @@
 //! What must hold of the coordinator's beliefs. A breach is a `panic` finding.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use shardstorm_types::{CollectionId, NodeId, SegmentId};
+use shardstorm_types::{CollectionId, SegmentId};
 
-use super::{Cluster, Collection, CollectionDist, Holding, NodeSet, Target};
+use super::{Cluster, Collection, CollectionDist, Holding, Target};
 
 impl Cluster {
     /// About how many items an audit walks over.
@@ -81,25 +81,4 @@ fn check_target(target: &Target) {
     }
     listed.sort_unstable();
     assert!(target.sizes.keys().eq(listed), "a target's sizes are not those of its segments");
-}
-
-/// Each available node is in one replica, and the replicas are even unless they wait for a drain.
-pub(super) fn check_sharing(sets: &[&mut NodeSet], available: &BTreeSet<NodeId>) {
-    let mut placed = BTreeSet::new();
-    for set in sets {
-        assert!(set.rw.is_subset(available), "a node that is gone may be given work");
-        assert!(
-            set.rw.iter().chain(&set.ro).all(|&node| placed.insert(node)),
-            "a node is in two places"
-        );
-    }
-    assert!(available.is_subset(&placed), "a node is left idle");
-    let sizes = || sets.iter().map(|set| set.rw.len());
-    let is_waiting = sets.iter().any(|set| !set.ro.is_disjoint(available));
-    let spread = sizes().max().unwrap_or(0) - sizes().min().unwrap_or(0);
-    assert!(is_waiting || spread <= 1, "the replicas are uneven");
-    assert!(
-        !is_waiting || sizes().min() < Some(available.len().div_ceil(sets.len())),
-        "a node is drained for no replica"
-    );
 }

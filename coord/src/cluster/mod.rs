@@ -9,6 +9,7 @@ mod invariants;
 mod replica;
 mod replica_dist;
 mod target;
+mod tracker;
 mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,7 +20,10 @@ pub(crate) use dist::{
     CollectionDist, DistUpdate, Holding, LeaderView, NodeDist, SegmentCopy, Share,
 };
 pub(crate) use in_order::InOrder;
-pub(crate) use replica::{NodeSet, Pool, Replica, share_nodes};
+pub use replica::DelegatorHosts;
+#[cfg(test)]
+pub(crate) use replica::NodeSet;
+pub(crate) use replica::{Pool, Replica, share_nodes};
 pub(crate) use replica_dist::ReplicaDist;
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::pb;
@@ -27,9 +31,7 @@ use shardstorm_types::{
     Bytes, ChannelId, CollectionId, NodeId, ReplicaId, SegmentId, Timestamp, Version,
 };
 pub(crate) use target::{Size, Swap, Target};
-
-use crate::DelegatorHosts;
-use crate::observer::NextTracker;
+pub(crate) use tracker::{NextTracker, Progress};
 
 pub(crate) struct Cluster {
     pub(crate) delegator_hosts: DelegatorHosts,

@@ -23,7 +23,8 @@ impl Cluster {
             add_unlisted(&mut update.delegators, &known.delegators);
         }
         let is_resized = (known.memory, known.cpus) != (update.memory, update.cpus);
-        (known.memory, known.cpus) = (update.memory, update.cpus);
+        known.memory = update.memory;
+        known.cpus = update.cpus;
         if is_resized {
             self.note_nodes_changed();
         }
@@ -45,11 +46,7 @@ impl Cluster {
     }
 
     pub(crate) fn remove_node(&mut self, node: NodeId) {
-        let (segments, delegators, memory) = Default::default();
-        self.update_dist(
-            node,
-            DistUpdate { is_delta: false, segments, delegators, memory, cpus: 0 },
-        );
+        self.update_dist(node, DistUpdate::default());
         self.nodes.remove(&node);
     }
 

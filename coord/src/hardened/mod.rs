@@ -11,4 +11,4 @@ pub(crate) mod stepwise;
 pub(crate) mod stuck_replica;
 
 pub(crate) use rooms::Rooms;
-pub(crate) use saved_targets::{UnsavedTargets, save_after_promotions};
+pub(crate) use saved_targets::UnsavedTargets;

@@ -20,9 +20,9 @@ impl Collection {
         }
         for &channel in channels {
             self.retire(channel, checked);
-            self.current
-                .iter_mut()
-                .for_each(|current| Arc::make_mut(current).take_channel(channel, checked));
+            if let Some(current) = &mut self.current {
+                Arc::make_mut(current).take_channel(channel, checked);
+            }
         }
         self.tracker.note_promotion(channels);
         true
@@ -32,7 +32,9 @@ impl Collection {
     pub(crate) fn retire(&mut self, channel: ChannelId, next: &Target) {
         for input in next.channels[&channel].swaps.iter().flat_map(|swap| &swap.inputs) {
             let size = self.current.as_ref().and_then(|current| current.sizes.get(input));
-            self.retired.extend(size.map(|size| (*input, size.resident)));
+            if let Some(size) = size {
+                self.retired.insert(*input, size.resident);
+            }
         }
     }
 }

@@ -8,7 +8,6 @@
 mod readiness;
 mod refresh;
 mod rest;
-mod tracker;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +21,6 @@ use shardstorm_types::{
     whole_millis,
 };
 use tokio::time::sleep;
-pub(crate) use tracker::NextTracker;
 
 use self::readiness::Readiness;
 use self::rest::Rest;

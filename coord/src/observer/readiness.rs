@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use shardstorm_types::{ChannelId, CollectionId, MilvusSettings, NodeId, SegmentId, Timestamp};
 
-use super::tracker::Progress;
-use crate::cluster::{Cluster, Collection, LeaderView, LoadStatus, Replica, ReplicaDist, Target};
+use crate::cluster::{
+    Cluster, Collection, LeaderView, LoadStatus, Progress, Replica, ReplicaDist, Target,
+};
 
 /// One look at a next target.
 pub(super) struct Readiness {

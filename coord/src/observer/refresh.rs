@@ -12,9 +12,8 @@ use shardstorm_types::event::{CoordEvent, RefreshReason};
 use shardstorm_types::{NextTarget, NotFound, Refresh, Result, SegmentId, Version};
 use tokio::time::sleep;
 
-use super::tracker::Progress;
 use super::{TargetObserver, readiness};
-use crate::cluster::{LoadStatus, Target};
+use crate::cluster::{LoadStatus, Progress, Target};
 use crate::hardened::{invariants, lineage, stepwise};
 use crate::log;
 
@@ -133,7 +132,8 @@ impl TargetObserver {
                 Err(_) if attempt < PULL_ATTEMPTS => sleep(backoff).await,
                 answer => return answer,
             }
-            (attempt, backoff) = (attempt + 1, (backoff * 2).min(PULL_BACKOFF_MAX));
+            attempt += 1;
+            backoff = (backoff * 2).min(PULL_BACKOFF_MAX);
         }
     }
 

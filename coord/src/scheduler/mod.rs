@@ -268,7 +268,9 @@ impl Scheduler {
     pub(crate) fn answer(&mut self, order: &Order, error: Option<ErrorCode>) {
         if let Some(task) = self.tasks.get_mut(&order.id).filter(|task| task.step == order.step) {
             task.call = error.map_or(Call::Answered, Call::Failed);
-            self.changed.extend(error.map(|_| task.facts.channel.collection));
+            if error.is_some() {
+                self.changed.push(task.facts.channel.collection);
+            }
             self.events.push(CoordEvent::ActionAnswered { id: order.id, error });
         }
     }

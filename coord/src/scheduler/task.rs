@@ -151,7 +151,9 @@ impl Task {
             .present()
             .is_some_and(|(action, node)| self.is_finished(action, node, cluster, handover))
         {
-            (self.step, self.call, self.deadline) = (self.step + 1, Call::Unsent, None);
+            self.step += 1;
+            self.call = Call::Unsent;
+            self.deadline = None;
         }
     }
 

@@ -8,12 +8,12 @@ mod clients;
 mod inspection;
 mod parking;
 mod server;
-mod transport;
 
 pub use clients::{CoordClient, MetaClient, NodeClient};
 pub use parking::PollWatch;
 pub use server::{Answer, ack, answer, serve};
-pub use transport::{
+
+pub use crate::transport::{
     CallConnection, CallTransport, Handler, KeepAlive, ReplyFuture, Request, Response, Topic,
     TopicWatch,
 };

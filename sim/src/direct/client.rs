@@ -4,13 +4,16 @@ use std::io;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use shardstorm_platform::grpc::{CallConnection, KeepAlive, Request, Response, Topic, TopicWatch};
 use shardstorm_platform::{ProcessApi, wait_until};
 use shardstorm_types::Address;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep_until, timeout};
 
-use super::connection::{CallId, ClientState, Connection, Pings, ToClient, ToServer};
+use super::connection::{
+    CallId, ClientState, Connection, Message, Pings, Servers, ToClient, ToServer,
+};
 use super::network::Network;
 use super::watch::Watch;
 use crate::process::Process;
@@ -35,7 +38,8 @@ fn close(connection: &Connection) -> bool {
 }
 
 pub(super) async fn connect(
-    network: Arc<Network>,
+    network: Arc<Network<Message>>,
+    servers: Arc<Servers>,
     process: Arc<Process>,
     address: Address,
     keep_alive: KeepAlive,
@@ -44,16 +48,16 @@ pub(super) async fn connect(
         (process.host(), network.host_at(&address).ok_or(io::ErrorKind::AddrNotAvailable)?);
     let links = network.with_wire(|wire| (wire.link(host, peer), wire.link(peer, host)));
     let (to_server, to_client) = links.ok_or(io::ErrorKind::NetworkDown)?;
-    let (id, (client, client_changed, server)) = (network.next_connection_id(), Default::default());
     let connection = Arc::new(Connection {
-        id,
+        id: network.next_connection_id(),
         network,
+        servers,
         peer,
         to_server,
         to_client,
-        client,
-        client_changed,
-        server,
+        client: Mutex::default(),
+        client_changed: Notify::new(),
+        server: Mutex::default(),
     });
 
     let client = Client(connection.clone());
@@ -109,7 +113,9 @@ pub(super) fn receive(connection: &Connection, message: ToClient) {
     client.heard_at = connection.network.clock.now();
     match message {
         ToClient::Reply(id, reply) => {
-            drop(client.calls.remove(&id).map(|caller| caller.send(reply)))
+            if let Some(caller) = client.calls.remove(&id) {
+                drop(caller.send(reply));
+            }
         }
         ToClient::Accepted => {
             client.state = ClientState::Open;

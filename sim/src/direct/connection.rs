@@ -1,24 +1,25 @@
 //! The two ends of one connection, and the messages between them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shardstorm_platform::TaskHandle;
-use shardstorm_platform::grpc::{Request, Response};
+use shardstorm_platform::grpc::{Handler, Request, Response, Topic};
+use shardstorm_platform::{Latch, TaskHandle};
 use shardstorm_types::{Host, Timestamp};
 use tokio::sync::{Notify, oneshot};
 
 use super::network::Network;
-use super::server::Server;
+use crate::process::Process;
 use crate::wire::{LinkId, Payload};
 
 pub(super) type CallId = u64;
 
 pub(super) struct Connection {
     pub(super) id: u64,
-    pub(super) network: Arc<Network>,
+    pub(super) network: Arc<Network<Message>>,
+    pub(super) servers: Arc<Servers>,
     pub(super) peer: Host,
     pub(super) to_server: LinkId,
     pub(super) to_client: LinkId,
@@ -55,6 +56,22 @@ pub(super) struct ClientEnd {
     pub(super) heard_at: Timestamp,
     /// Set when the next request stands for one that left earlier.
     pub(super) next_latency: Option<Duration>,
+}
+
+/// The servers that listen.
+pub(super) type Servers = Mutex<BTreeMap<Host, Arc<Server>>>;
+
+pub(super) struct Server {
+    pub(super) process: Weak<Process>,
+    /// Whether its clients may leave polls out.
+    pub(super) allows_parking: bool,
+    /// Present while the process listens.
+    pub(super) handler: Mutex<Option<Arc<Handler>>>,
+    pub(super) connections: Mutex<BTreeMap<u64, Arc<Connection>>>,
+    /// For each topic that is watched, what opens at its next announcement.
+    pub(super) watched: Mutex<BTreeMap<Topic, Arc<Latch>>>,
+    /// Signalled when a fault or a closed connection may have ended the watches on this server.
+    pub(super) changed: Notify,
 }
 
 pub(super) struct ServerEnd {
@@ -94,15 +111,6 @@ impl Payload for Message {
         let server = Self::ToServer(connection.clone(), ToServer::Close);
         let client = Self::ToClient(connection.clone(), ToClient::Close);
         Some(if matches!(self, Self::ToServer(..)) { (server, client) } else { (client, server) })
-    }
-}
-
-impl Message {
-    pub(super) fn deliver(self) {
-        match self {
-            Self::ToServer(connection, message) => super::server::receive(&connection, message),
-            Self::ToClient(connection, message) => super::client::receive(&connection, message),
-        }
     }
 }
 

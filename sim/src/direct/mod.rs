@@ -11,19 +11,19 @@ mod server;
 mod watch;
 
 use std::io;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use shardstorm_platform::grpc::{CallConnection, CallTransport, Handler, KeepAlive, Topic};
 use shardstorm_platform::{Connection, Listener};
 use shardstorm_types::{Address, Host, StepId, Timestamp};
 
+use self::connection::{Message, Server, Servers};
 use self::network::Network;
-use self::server::Server;
 use crate::clock::paused_runtime;
 use crate::core::{Backend, Core, Opening, Panic};
 use crate::machines::Machines;
-use crate::process::Process;
+use crate::process::MakeTransport;
 use crate::{Engine, EngineConfig, Impairment};
 
 pub(crate) fn run<T>(
@@ -32,18 +32,43 @@ pub(crate) fn run<T>(
 ) -> Result<T, Panic> {
     paused_runtime().block_on(async {
         let network = Arc::new(Network::new(&config));
-        let backend = Direct { network: network.clone(), parks: config.parks_idle_loops };
+        let backend =
+            Arc::new(Direct { network, servers: Arc::default(), parks: config.parks_idle_loops });
         let core =
-            Core::new(Arc::new(backend), config.sink, config.keeps_calls, config.varies_timing);
-        let engine = Arc::new(Machines::new(core.clone(), config.seed, &config.hosts));
-        engine.platform().spawn(network.carry(core.clone()));
+            Core::new(backend.clone(), config.sink, config.keeps_calls, config.varies_timing);
+        let transport = Some(backend.clone().transport());
+        let engine = Arc::new(Machines::new(core.clone(), config.seed, &config.hosts, transport));
+        engine.platform().spawn(backend.network.clone().carry(core.clone(), deliver));
         core.drive(driver(engine)).await
     })
 }
 
+fn deliver(message: Message) {
+    match message {
+        Message::ToServer(connection, message) => server::receive(&connection, message),
+        Message::ToClient(connection, message) => client::receive(&connection, message),
+    }
+}
+
 struct Direct {
-    network: Arc<Network>,
+    network: Arc<Network<Message>>,
+    servers: Arc<Servers>,
     parks: bool,
+}
+
+impl Direct {
+    fn transport(self: Arc<Self>) -> MakeTransport {
+        Box::new(move |process| {
+            let server = Arc::new(Server::new(process, self.parks));
+            Box::new(Endpoint { direct: self.clone(), server })
+        })
+    }
+
+    /// Makes every parked poll go out again, to meet the fault that has just begun.
+    fn end_watches(&self) {
+        self.network.note_disturbance();
+        self.servers.lock().values().for_each(|server| server.changed.notify_waiters());
+    }
 }
 
 impl Backend for Direct {
@@ -61,15 +86,11 @@ impl Backend for Direct {
 
     fn impair(&self, impairment: Impairment) {
         self.network.impair(impairment);
+        self.end_watches();
     }
 
     fn heal(&self, step: StepId) {
         self.network.heal(step);
-    }
-
-    fn call_transport(&self, process: Weak<Process>) -> Option<Box<dyn CallTransport>> {
-        let (network, server) = (self.network.clone(), Arc::new(Server::new(process, self.parks)));
-        Some(Box::new(Endpoint { network, server }))
     }
 
     fn parks_idle_loops(&self) -> bool {
@@ -77,19 +98,19 @@ impl Backend for Direct {
     }
 
     fn process_disturbed(&self) {
-        self.network.end_watches();
+        self.end_watches();
     }
 }
 
 /// One process's access to the network.
 struct Endpoint {
-    network: Arc<Network>,
+    direct: Arc<Direct>,
     server: Arc<Server>,
 }
 
 impl CallTransport for Endpoint {
     fn serve(&self, handler: Handler) {
-        self.server.start(&self.network, handler);
+        self.server.start(&self.direct.servers, handler);
     }
 
     fn connect(
@@ -98,7 +119,14 @@ impl CallTransport for Endpoint {
         keep_alive: KeepAlive,
     ) -> BoxFuture<'static, io::Result<Arc<dyn CallConnection>>> {
         let process = self.server.process().expect("the caller is a task of the process");
-        Box::pin(client::connect(self.network.clone(), process, address.clone(), keep_alive))
+        let Direct { network, servers, .. } = &*self.direct;
+        Box::pin(client::connect(
+            network.clone(),
+            servers.clone(),
+            process,
+            address.clone(),
+            keep_alive,
+        ))
     }
 
     fn announce(&self, topic: Topic) {

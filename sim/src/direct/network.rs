@@ -1,4 +1,4 @@
-//! The wire, the servers that listen on it, and the task that delivers each message.
+//! The wire, and the task that delivers each message.
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -13,26 +13,23 @@ use shardstorm_types::event::RigEvent;
 use shardstorm_types::{Address, Host, StepId, Timestamp};
 use tokio::time::{Sleep, sleep};
 
-use super::connection::Message;
-use super::server::Server;
 use crate::clock::Clock;
 use crate::core::Core;
-use crate::wire::{LinkId, Wire};
+use crate::wire::{LinkId, Payload, Wire};
 use crate::{EngineConfig, Impairment};
 
-pub(super) struct Network {
+pub(super) struct Network<M> {
     pub(super) clock: Clock,
     hosts: BTreeMap<Address, Host>,
-    pub(super) servers: Mutex<BTreeMap<Host, Arc<Server>>>,
     /// When each fault began that could have changed what becomes of a call.
     disturbances: Mutex<Vec<Timestamp>>,
     connections: AtomicU64,
     /// `None` once the run is over.
-    carrier: Mutex<Option<Carrier>>,
+    carrier: Mutex<Option<Carrier<M>>>,
 }
 
-struct Carrier {
-    wire: Wire<Message>,
+struct Carrier<M> {
+    wire: Wire<M>,
     /// Senders move this themselves, so that the delivering task wakes only for an arrival.
     timer: Pin<Box<Sleep>>,
     /// `None` while nothing is due.
@@ -41,9 +38,9 @@ struct Carrier {
 }
 
 /// Empties the wire when the delivering task ends, since messages and the network own each other.
-struct Delivering(Arc<Network>);
+struct Delivering<M>(Arc<Network<M>>);
 
-impl Drop for Delivering {
+impl<M> Drop for Delivering<M> {
     fn drop(&mut self) {
         // Dropped outside the lock, because a dropped call sends a cancellation.
         let carrier = self.0.carrier.lock().take();
@@ -54,7 +51,7 @@ impl Drop for Delivering {
 /// Longer than any run.
 const NEVER: Duration = Duration::from_secs(365 * 86_400);
 
-impl Network {
+impl<M: Payload> Network<M> {
     pub(super) fn new(config: &EngineConfig) -> Self {
         let wire = Wire::new(config.seed, config.latency);
         let carrier =
@@ -62,7 +59,6 @@ impl Network {
         Self {
             clock: Clock::start(),
             hosts: config.hosts.iter().map(|&host| (host.address(), host)).collect(),
-            servers: Mutex::default(),
             disturbances: Mutex::default(),
             connections: AtomicU64::new(0),
             carrier: Mutex::new(Some(carrier)),
@@ -78,12 +74,12 @@ impl Network {
     }
 
     /// `None` once the run is over.
-    pub(super) fn with_wire<T>(&self, work: impl FnOnce(&mut Wire<Message>) -> T) -> Option<T> {
+    pub(super) fn with_wire<T>(&self, work: impl FnOnce(&mut Wire<M>) -> T) -> Option<T> {
         self.carrier.lock().as_mut().map(|carrier| work(&mut carrier.wire))
     }
 
     /// For work that may put messages on the wire.
-    fn launch(&self, work: impl FnOnce(&mut Wire<Message>, Timestamp)) {
+    fn launch(&self, work: impl FnOnce(&mut Wire<M>, Timestamp)) {
         let mut carrier = self.carrier.lock();
         let Some(own) = carrier.as_mut() else {
             drop(carrier);
@@ -101,7 +97,7 @@ impl Network {
     }
 
     /// With no `latency`, the link draws one.
-    pub(super) fn send(&self, link: LinkId, message: Message, latency: Option<Duration>) {
+    pub(super) fn send(&self, link: LinkId, message: M, latency: Option<Duration>) {
         self.launch(|wire, now| match latency {
             Some(latency) => wire.send_with_latency(link, message, latency, now),
             None => wire.send(link, message, now),
@@ -110,7 +106,6 @@ impl Network {
 
     pub(super) fn impair(&self, impairment: Impairment) {
         self.with_wire(|wire| wire.impair(impairment));
-        self.end_watches();
     }
 
     pub(super) fn heal(&self, step: StepId) {
@@ -126,26 +121,28 @@ impl Network {
         self.disturbances.lock().get(count).copied()
     }
 
-    /// Makes every parked poll go out again, to meet the fault that has just begun.
-    pub(super) fn end_watches(&self) {
+    pub(super) fn note_disturbance(&self) {
         self.disturbances.lock().push(self.clock.now());
-        self.servers.lock().values().for_each(|server| server.changed.notify_waiters());
     }
 
     /// Delivers messages for as long as the simulation runs.
-    pub(super) fn carry(self: Arc<Self>, core: Arc<Core>) -> impl Future<Output = ()> {
+    pub(super) fn carry(
+        self: Arc<Self>,
+        core: Arc<Core>,
+        deliver: fn(M),
+    ) -> impl Future<Output = ()> {
         let delivering = Delivering(self);
         // tokio would otherwise make this task yield in the middle of a large burst.
         tokio::task::unconstrained(poll_fn(move |cx| {
             while let Some(message) = delivering.0.next_message(&core, cx) {
-                message.deliver();
+                deliver(message);
             }
             Poll::Pending
         }))
     }
 
     /// If no message has arrived, this sets the timer for the next.
-    fn next_message(&self, core: &Core, cx: &mut Context<'_>) -> Option<Message> {
+    fn next_message(&self, core: &Core, cx: &mut Context<'_>) -> Option<M> {
         let mut carrier = self.carrier.lock();
         let carrier = carrier.as_mut()?;
         for step in carrier.wire.newly_hit.drain(..) {

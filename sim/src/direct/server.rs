@@ -11,35 +11,17 @@ use shardstorm_platform::grpc::{Handler, Request, Topic};
 use shardstorm_platform::{Latch, ProcessApi};
 use tokio::sync::{Notify, oneshot};
 
-use super::connection::{CallId, Connection, ServerEnd, ToClient, ToServer};
-use super::network::Network;
+use super::connection::{CallId, Connection, Server, ServerEnd, Servers, ToClient, ToServer};
 use crate::process::Process;
 
-pub(super) struct Server {
-    process: Weak<Process>,
-    /// Whether its clients may leave polls out.
-    pub(super) allows_parking: bool,
-    /// Present while the process listens.
-    handler: Mutex<Option<Arc<Handler>>>,
-    connections: Mutex<BTreeMap<u64, Arc<Connection>>>,
-    /// For each topic that is watched, what opens at its next announcement.
-    watched: Mutex<BTreeMap<Topic, Arc<Latch>>>,
-    /// Signalled when a fault or a closed connection may have ended the watches on this server.
-    pub(super) changed: Notify,
-}
-
 /// Held by a task of the server's process, so that the end of the process closes its connections.
-struct Listening(Arc<Server>, Arc<Network>, Arc<Process>);
+struct Listening(Arc<Server>, Arc<Servers>, Arc<Process>);
 
 impl Drop for Listening {
     fn drop(&mut self) {
-        let Self(server, network, process) = self;
+        let Self(server, servers, process) = self;
         let host = process.host();
-        network
-            .servers
-            .lock()
-            .extract_if(host..=host, |_, other| Arc::ptr_eq(other, server))
-            .count();
+        servers.lock().extract_if(host..=host, |_, other| Arc::ptr_eq(other, server)).count();
         let handler = server.handler.lock().take();
         drop(handler);
         for connection in std::mem::take(&mut *server.connections.lock()).into_values() {
@@ -52,19 +34,25 @@ impl Drop for Listening {
 
 impl Server {
     pub(super) fn new(process: Weak<Process>, allows_parking: bool) -> Self {
-        let (handler, connections, watched, changed) = Default::default();
-        Self { process, allows_parking, handler, connections, watched, changed }
+        Self {
+            process,
+            allows_parking,
+            handler: Mutex::default(),
+            connections: Mutex::default(),
+            watched: Mutex::default(),
+            changed: Notify::new(),
+        }
     }
 
     pub(super) fn process(&self) -> Option<Arc<Process>> {
         self.process.upgrade()
     }
 
-    pub(super) fn start(self: &Arc<Self>, network: &Arc<Network>, handler: Handler) {
+    pub(super) fn start(self: &Arc<Self>, servers: &Arc<Servers>, handler: Handler) {
         let process = self.process().expect("the caller is a task of the process");
         *self.handler.lock() = Some(Arc::new(handler));
-        network.servers.lock().insert(process.host(), self.clone());
-        let listening = Listening(self.clone(), network.clone(), process.clone());
+        servers.lock().insert(process.host(), self.clone());
+        let listening = Listening(self.clone(), servers.clone(), process.clone());
         process.spawn_boxed(Box::pin(async move {
             let _listening = listening;
             pending().await
@@ -72,7 +60,9 @@ impl Server {
     }
 
     pub(super) fn announce(&self, topic: Topic) {
-        self.watched.lock().remove(&topic).inspect(|latch| latch.open());
+        if let Some(latch) = self.watched.lock().remove(&topic) {
+            latch.open();
+        }
     }
 
     pub(super) fn next_announcement(&self, topic: Topic) -> Arc<Latch> {
@@ -87,15 +77,18 @@ pub(super) fn receive(connection: &Arc<Connection>, message: ToServer) {
         ToServer::Cancel(id) => {
             let handler =
                 connection.server.lock().as_mut().and_then(|end| end.handlers.remove(&id));
-            handler.inspect(|handler| handler.abort());
+            if let Some(handler) = handler {
+                handler.abort();
+            }
         }
         ToServer::Ping => {
             let process = connection.server.lock().as_ref().and_then(|end| end.server.process());
             let connection = connection.clone();
             // As a task, because a frozen process answers no ping.
-            process.map(|process| {
-                process.spawn_boxed(Box::pin(async move { connection.tell_client(ToClient::Pong) }))
-            });
+            if let Some(process) = process {
+                process
+                    .spawn_boxed(Box::pin(async move { connection.tell_client(ToClient::Pong) }));
+            }
         }
         ToServer::Close => {
             let Some(end) = connection.server.lock().take() else { return };
@@ -108,7 +101,7 @@ pub(super) fn receive(connection: &Arc<Connection>, message: ToServer) {
 
 /// The kernel accepts a connection even for a process that is frozen.
 fn accept(connection: &Arc<Connection>) {
-    let Some(server) = connection.network.servers.lock().get(&connection.peer).cloned() else {
+    let Some(server) = connection.servers.lock().get(&connection.peer).cloned() else {
         return connection.tell_client(ToClient::Close);
     };
     server.connections.lock().insert(connection.id, connection.clone());
@@ -125,7 +118,9 @@ fn handle(connection: &Arc<Connection>, id: CallId, request: Request) -> Option<
     };
     let replier = connection.clone();
     let finish = move |Ok(reply): Result<_, std::convert::Infallible>| {
-        replier.server.lock().as_mut().map(|end| end.handlers.remove(&id));
+        if let Some(end) = &mut *replier.server.lock() {
+            end.handlers.remove(&id);
+        }
         replier.tell_client(ToClient::Reply(id, Box::new(reply)));
     };
     let task = if process.is_running() {

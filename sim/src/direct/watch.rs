@@ -7,8 +7,7 @@ use futures_util::future::BoxFuture;
 use shardstorm_platform::grpc::{Topic, TopicWatch};
 use shardstorm_platform::{Latch, ProcessApi, first_of, wait_until};
 
-use super::connection::Connection;
-use super::server::Server;
+use super::connection::{Connection, Server};
 
 pub(super) struct Watch {
     connection: Arc<Connection>,

@@ -29,7 +29,7 @@ pub(crate) fn run<T>(
         let backend = Arc::new(EventDriven { clock: Clock::start(), network: network.0.clone() });
         let core =
             Core::new(backend.clone(), config.sink, config.keeps_calls, config.varies_timing);
-        let engine = Arc::new(Machines::new(core.clone(), config.seed, &config.hosts));
+        let engine = Arc::new(Machines::new(core.clone(), config.seed, &config.hosts, None));
         let carried = core.clone();
         engine.platform().spawn(async move { packets::carry(&backend, &carried).await });
         core.drive(driver(engine)).await

@@ -53,9 +53,16 @@ impl Children {
     pub(super) fn new(os: Arc<Os>) -> io::Result<Self> {
         let file = tempfile::NamedTempFile::new()?;
         let log = OpenOptions::new().append(true).open(file.path())?;
-        let (unread, (machines, partial, calls)) =
-            (BufReader::new(file.reopen()?), Default::default());
-        Ok(Self { os, machines, log, unread, partial, rpcs: 0, calls })
+        let unread = BufReader::new(file.reopen()?);
+        Ok(Self {
+            os,
+            machines: BTreeMap::new(),
+            log,
+            unread,
+            partial: Default::default(),
+            rpcs: 0,
+            calls: Vec::new(),
+        })
     }
 
     pub(super) fn is_running(&self, host: Host) -> bool {

@@ -50,7 +50,7 @@ pub(crate) fn run<T>(
             (shared.sink)(record);
         };
         let core = Core::new(os, Box::new(sink), config.keeps_calls, false);
-        let own = Machines::new(core.clone(), config.seed, &config.hosts);
+        let own = Machines::new(core.clone(), config.seed, &config.hosts, None);
         let engine =
             Arc::new(Processes { own, core: core.clone(), log, seed: config.seed, origin });
         let reader = engine.clone();

@@ -108,7 +108,7 @@ impl Served {
             told.note(|batch| batch.events.push(event));
         };
         let core = Core::new(os.clone(), Box::new(sink), keeps_calls, false);
-        Self { platform: Platform::new(Process::new(&core, host, seed, disk)), core, end }
+        Self { platform: Platform::new(Process::new(&core, host, seed, disk, None)), core, end }
     }
 
     async fn run(self, main: Main, second: SecondSignal) -> io::Result<Exit> {

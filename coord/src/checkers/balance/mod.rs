@@ -144,7 +144,11 @@ impl Balancer {
                 (&mut self.drains_due, drains),
                 (&mut self.suspects, collection.is_some_and(is_serving)),
             ] {
-                _ = if belongs { set.insert(id) } else { set.remove(&id) };
+                if belongs {
+                    set.insert(id);
+                } else {
+                    set.remove(&id);
+                }
             }
         }
         let exhausted = cluster.nodes.iter().filter(|(_, node)| round.now < node.exhausted_until);

@@ -140,7 +140,9 @@ fn even_segments(
         {
             let (_, smallest, candidates) = &mut holders[at];
             *smallest = smallest.min(candidate.score);
-            candidates.iter_mut().for_each(|candidates| candidates.push(candidate));
+            if let Some(candidates) = candidates {
+                candidates.push(candidate);
+            }
         }
     }
     holders.retain(|(_, smallest, _)| smallest.is_finite());

@@ -2,6 +2,8 @@
 //!
 //! Models `querycoordv2/meta/replica.go` and `replica_manager.go`.
 
+mod invariants;
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -10,7 +12,12 @@ use shardstorm_types::event::ReplicaFacts;
 use shardstorm_types::settings::Balancer;
 use shardstorm_types::{ChannelId, MilvusSettings, NodeId, ReplicaId};
 
-use crate::DelegatorHosts;
+/// Which nodes run delegators.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DelegatorHosts {
+    QueryNodes,
+    StreamingNodes,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Replica {
@@ -152,7 +159,7 @@ pub(crate) fn share_nodes(
             set.rw.insert(node);
         }
     }
-    super::invariants::check_sharing(&sets, available);
+    invariants::check_sharing(&sets, available);
 }
 
 #[cfg(test)]

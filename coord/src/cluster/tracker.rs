@@ -98,7 +98,9 @@ impl NextTracker {
     /// Restarts the timers, as a pull of the same target at that time would have.
     pub(crate) fn note_skipped_pull(&mut self, at: Timestamp) {
         self.waiting.values_mut().for_each(|since| *since = at);
-        self.baseline.iter_mut().for_each(|baseline| baseline.at = at);
+        if let Some(baseline) = &mut self.baseline {
+            baseline.at = at;
+        }
     }
 
     /// Why next should be replaced now, if it should. `sample` is only called when it matters.
