@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use shardstorm_platform::grpc::{MetaClient, NodeClient};
-use shardstorm_platform::{Latch, Platform, TaskHandle, wait_until};
+use shardstorm_platform::{Latch, Platform, TaskHandle, Ticker};
 use shardstorm_types::event::CoordEvent;
 use shardstorm_types::{
     AuditBudget, CollectionId, ErrorCode, MilvusSettings, NodeId, Result, TaskId, Version,
@@ -116,7 +116,7 @@ impl Coord {
     pub(crate) fn update_and_trigger(&self, change: impl FnOnce(&mut State)) {
         self.update(|state| {
             change(state);
-            // Before `publish` wakes the parked ones, so that they run in the same order as ever.
+            // Before `publish` wakes any of them, so that the checkers always run in one order.
             self.triggers.fire();
         });
     }
@@ -148,10 +148,15 @@ impl Coord {
         }
     }
 
-    /// Resolves once some collection has changed since the subscriber last looked.
-    pub(crate) async fn has_due(&self, subscriber: Subscriber) {
-        let has_due = || self.state.lock().cluster.changes.has_due(subscriber).then_some(());
-        wait_until(&self.collection_due, has_due).await;
+    /// The next tick of a loop that has work only if it `is_busy`, or if some collection has changed.
+    pub(crate) async fn tick_for(
+        &self,
+        subscriber: Subscriber,
+        is_busy: bool,
+        ticker: &mut Ticker,
+    ) {
+        let has_work = || is_busy || self.state.lock().cluster.changes.has_due(subscriber);
+        ticker.tick_when(&self.collection_due, has_work).await;
     }
 
     pub(crate) fn client(&self, node: NodeId) -> Result<NodeClient> {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use shardstorm_platform::grpc::{PollWatch, Topic};
-use shardstorm_platform::{Ticker, within};
+use shardstorm_platform::{Pass, Periodic, Poller, Ticker, within};
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
 use shardstorm_types::{ChannelId, NodeId, SegmentId, Timestamp, Version};
@@ -29,7 +28,7 @@ impl DistHandler {
     }
 
     /// Runs until the node is lost, which aborts it.
-    pub(crate) async fn run(mut self) {
+    pub(crate) async fn run(self) {
         let (coord, node) = (self.coord.clone(), self.node);
         coord.ready.wait().await;
         let mut ticker = Ticker::new(
@@ -38,23 +37,20 @@ impl DistHandler {
             coord.settings.dist_pull_interval,
         );
         ticker.tick().await;
-        loop {
-            match self.pull().await.filter(|watch| !watch.has_changed()) {
-                Some(watch) => {
-                    log::emit(&coord.platform, CoordEvent::DistPullsParked { node });
-                    watch.next_useful_tick(&mut ticker).await;
-                }
-                None => ticker.tick().await,
-            }
-        }
+        ticker.repeat(&coord.platform, self).await;
+    }
+}
+
+impl Periodic for DistHandler {
+    fn poller(&self) -> Poller {
+        Poller::DistPulls(self.node)
     }
 
     /// After a failure the old distribution stays, and no number of failures removes a node.
-    /// Returns a watch if further pulls are of no use until the node changes.
-    pub(crate) async fn pull(&mut self) -> Option<PollWatch> {
+    async fn pass(&mut self) -> Pass {
         let (coord, node) = (&*self.coord, self.node);
-        let (client, begun_at) = (coord.client(node).ok()?, coord.platform.now());
-        let watch = client.watch(Topic::Distribution);
+        let Ok(client) = coord.client(node) else { return Pass::Unfinished };
+        let begun_at = coord.platform.now();
         let request = pb::GetDataDistributionRequest {
             target_id: node.0,
             last_update_ts: self.stamp.0,
@@ -65,13 +61,17 @@ impl DistHandler {
                 .await
         else {
             log::emit(&coord.platform, CoordEvent::DistPullFailed { node });
-            return None;
+            return Pass::Unfinished;
         };
 
         let state = &mut *coord.state.lock();
-        let known = state.cluster.nodes.get_mut(&node)?;
-        known.headroom = reply.headroom.unwrap_or_default();
-        known.fetching = reply.fetches.iter().map(|fetch| SegmentId(fetch.segment_id)).collect();
+        let Some(known) = state.cluster.nodes.get_mut(&node) else { return Pass::Unfinished };
+        let headroom = reply.headroom.unwrap_or_default();
+        let fetching: Vec<_> =
+            reply.fetches.iter().map(|fetch| SegmentId(fetch.segment_id)).collect();
+        let mut is_news = known.headroom != headroom || known.fetching != fetching;
+        known.headroom = headroom;
+        known.fetching = fetching;
         self.known_report_id =
             reply.distribution.as_ref().map_or(self.known_report_id, |dist| dist.report_id);
         let update = reply.distribution.map(DistUpdate::from);
@@ -85,14 +85,21 @@ impl DistHandler {
             );
         }
         let report = update.and_then(|update| state.cluster.update_dist(node, update));
+        is_news |= report.is_some();
         log::emit(&coord.platform, CoordEvent::DistPulled { node, begun_at, report });
         coord.publish(state);
 
         // An unserviceable delegator can change outside any handler, so the stamp cannot be trusted.
         let is_settled = state.cluster.nodes[&node].dist.unserviceable == 0;
         self.stamp = if is_settled { Version(reply.last_modify_ts) } else { Version::NONE };
-        // Under `on-stall`, each pull that finds a fetch counts as progress.
-        watch.filter(|_| reply.fetches.is_empty() || !self.policy.notes_progress)
+        if self.policy.notes_progress && !reply.fetches.is_empty() {
+            // Each pull that finds a fetch counts as progress.
+            Pass::Unfinished
+        } else if is_news {
+            Pass::Changed
+        } else {
+            Pass::Same
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use shardstorm_platform::{Ticker, wait_until, within};
+use shardstorm_platform::{Ticker, within};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action as SyncAction;
 use shardstorm_types::event::{TaskFacts, TaskKind};
@@ -37,10 +37,7 @@ impl Executor {
             Ticker::new(&self.coord.platform, &label, self.coord.settings.dispatch_interval);
         let is_idle = || self.coord.state.lock().scheduler.is_idle_for(node);
         loop {
-            ticker
-                .park_until(wait_until(&self.coord.task_admitted, || (!is_idle()).then_some(())))
-                .await;
-            ticker.tick().await;
+            ticker.tick_when(&self.coord.task_admitted, || !is_idle()).await;
             if is_idle() {
                 continue;
             }

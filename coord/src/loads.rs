@@ -134,10 +134,7 @@ impl LoadManager {
             self.commit(&mut stored, loads).await;
             drop(stored);
 
-            let tick = async {
-                ticker.park_until(coord.has_due(Subscriber::ReplicaObserver)).await;
-                ticker.tick().await;
-            };
+            let tick = coord.tick_for(Subscriber::ReplicaObserver, false, &mut ticker);
             first_of(tick, coord.replicas_due.notified()).await;
         }
     }

@@ -52,9 +52,6 @@ fn log_membership(platform: &Platform, event: &CoordEvent) {
         E::DistPullFailed { node } => {
             log!(DEBUG, platform, node = %name(node), "failed to pull the distribution")
         }
-        E::DistPullsParked { node } => {
-            log!(TRACE, platform, node = %name(node), "parked the distribution pulls")
-        }
         _ => {}
     }
 }
@@ -80,8 +77,6 @@ fn log_target(platform: &Platform, event: &CoordEvent) {
         E::ReadinessChecked { collection, version } => {
             about!(TRACE, collection, %version, "checked which delegators are ready")
         }
-        E::ObserverParked { collection } => about!(TRACE, collection, "parked the observer"),
-        E::ObserverResumed { collection, .. } => about!(TRACE, collection, "resumed the observer"),
         E::Promoted { collection, version } => {
             about!(DEBUG, collection, %version, "updated the current target")
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use shardstorm_platform::grpc::serve;
-use shardstorm_platform::{Lease, Platform, TaskHandle};
+use shardstorm_platform::{Lease, Periodic, Platform, TaskHandle};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::query_coord_server::QueryCoordServer;
 use shardstorm_types::event::{CoordEvent, Exit};
@@ -72,7 +72,7 @@ async fn start(coord: &Arc<Coord>, loads: &Arc<LoadManager>) {
     let mut revision = membership::follow_sessions(coord, 0).await;
     let nodes: Vec<_> = coord.state.lock().cluster.nodes.keys().copied().collect();
     join_all(
-        nodes.into_iter().map(async |node| DistHandler::new(coord.clone(), node).pull().await),
+        nodes.into_iter().map(async |node| DistHandler::new(coord.clone(), node).pass().await),
     )
     .await;
 

@@ -11,7 +11,7 @@ use shardstorm_types::{Address, Event, Host, NodeId, Random, Seed, Timestamp};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::transport::{CallTransport, Topic};
-use crate::{Disk, Failpoints, Latch};
+use crate::{Disk, Failpoints, Latch, Parking};
 
 /// Aborts a task. Dropping it leaves the task running.
 pub type TaskHandle = tokio::task::AbortHandle;
@@ -32,7 +32,7 @@ pub trait ProcessApi: Send + Sync {
     /// With one, gRPC uses it in place of `listen` and `dial`.
     fn call_transport(&self) -> Option<&dyn CallTransport>;
     /// Whether a loop with nothing to do may sleep through its ticks.
-    fn parks_idle_loops(&self) -> bool;
+    fn parking(&self) -> Parking;
     /// Whether each tick of a periodic loop is to come a little late.
     fn jitters_ticks(&self) -> bool;
     fn disk(&self) -> Arc<dyn Disk>;
@@ -109,7 +109,8 @@ impl Platform {
 
     /// Says that this process may now answer polls about `topic` differently.
     pub fn announce(&self, topic: Topic) {
-        if let Some(transport) = self.call_transport() {
+        let is_muted = matches!(self.parking(), Parking::Audit(audit) if audit.mutes(topic));
+        if !is_muted && let Some(transport) = self.call_transport() {
             transport.announce(topic);
         }
     }

@@ -1,13 +1,13 @@
 //! Paces a periodic loop as Go's ticker does: at a fixed rate, with missed ticks merged.
 
-use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use shardstorm_types::{Seed, whole_millis};
+use tokio::sync::Notify;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
-use crate::Platform;
+use crate::{Parking, Platform, Skipped, wait_until};
 
 /// A tick is late by at most a tenth of the period, and by at most this.
 const MOST_JITTER: Duration = Duration::from_millis(100);
@@ -17,7 +17,7 @@ pub struct Ticker {
     first: Instant,
     /// The first point of the grid that has not been ticked or skipped.
     next: Instant,
-    may_park: bool,
+    parking: Parking,
     /// With one, each tick comes a little after its point of the grid.
     jitter: Option<Seed>,
 }
@@ -27,19 +27,19 @@ impl Ticker {
     pub fn new(platform: &Platform, label: &str, period: Duration) -> Self {
         let phase = platform.random(label).duration(Duration::from_millis(1), period);
         let jitter = platform.jitters_ticks().then(|| platform.seed().child(label));
-        Self::starting_in(phase, period, platform.parks_idle_loops(), jitter)
+        Self::starting_in(phase, period, platform.parking(), jitter)
     }
 
     fn starting_in(
         phase: Duration,
         period: Duration,
-        may_park: bool,
+        parking: Parking,
         jitter: Option<Seed>,
     ) -> Self {
         let first = Instant::now() + phase;
         let mut interval = tokio::time::interval_at(first, period);
         interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        Self { interval, first, next: first, may_park, jitter }
+        Self { interval, first, next: first, parking, jitter }
     }
 
     /// When the tick of this point of the grid comes. That depends on no earlier draw, so a loop that
@@ -58,20 +58,30 @@ impl Ticker {
         }
     }
 
-    /// Sleeps through the ticks that come before `has_work` resolves, if the engine allows that.
-    /// The loop then goes on at its next tick, as if it had found nothing to do at each of those.
-    pub async fn park_until(&mut self, has_work: impl Future<Output = ()>) {
-        let mut has_work = pin!(has_work);
-        // A loop that is busy keeps the tick that it is late for.
-        if self.may_park && has_work.as_mut().now_or_never().is_none() {
-            has_work.await;
-            self.skip_missed(Duration::ZERO);
+    /// The next tick, of which those without work may be left out. Whoever makes `has_work` true
+    /// must call `notify_waiters` on `changed`.
+    pub async fn tick_when(&mut self, changed: &Notify, has_work: impl Fn() -> bool) {
+        match self.parking.clone() {
+            Parking::On if !has_work() => {
+                wait_until(changed, || has_work().then_some(())).await;
+                self.skip_missed(Duration::ZERO);
+                self.tick().await;
+            }
+            Parking::Audit(audit) if !has_work() => {
+                let signal = changed.notified();
+                self.tick().await;
+                if signal.now_or_never().is_none() {
+                    audit.check(Skipped::Tick, !has_work());
+                }
+            }
+            // A loop that is busy keeps the tick that it is late for.
+            _ => self.tick().await,
         }
     }
 
     /// Skips the ticks that a parked loop slept through, and returns how long ago the last of them
     /// was. A tick within the last `frozen_for` is still due, as it would be for a loop that polls.
-    pub fn skip_missed(&mut self, frozen_for: Duration) -> Option<Duration> {
+    pub(crate) fn skip_missed(&mut self, frozen_for: Duration) -> Option<Duration> {
         let (woken_at, period) = (Instant::now() - frozen_for, self.interval.period());
         if woken_at < self.due(self.next) {
             return None;
@@ -89,22 +99,34 @@ impl Ticker {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::future::join;
     use tokio::time::sleep;
 
     use super::*;
+    use crate::Latch;
 
     const PERIOD: Duration = Duration::from_millis(500);
 
     /// The times of the first three ticks that come after `idle_for`, in milliseconds.
-    async fn ticks_after(idle_for: Duration, may_park: bool) -> Vec<u64> {
+    async fn ticks_after(idle_for: Duration, parking: Parking) -> Vec<u64> {
         let began = Instant::now();
-        let mut ticker = Ticker::starting_in(PERIOD / 5, PERIOD, may_park, Some(Seed(7)));
-        ticker.park_until(sleep(idle_for)).await;
+        let mut ticker = Ticker::starting_in(PERIOD / 5, PERIOD, parking, Some(Seed(7)));
+        let (changed, work) = (Notify::new(), Latch::default());
+        let give_work = async {
+            sleep(idle_for).await;
+            work.open();
+            changed.notify_waiters();
+        };
         let mut ticks = Vec::new();
-        while ticks.len() < 3 {
-            ticker.tick().await;
-            ticks.extend(Some(began.elapsed()).filter(|&at| at > idle_for).map(whole_millis));
-        }
+        let tick = async {
+            while ticks.len() < 3 {
+                ticker.tick_when(&changed, || work.is_open()).await;
+                if began.elapsed() > idle_for {
+                    ticks.push(whole_millis(began.elapsed()));
+                }
+            }
+        };
+        join(give_work, tick).await;
         ticks
     }
 
@@ -112,13 +134,22 @@ mod tests {
     async fn jitter_is_small_and_the_same_for_a_loop_that_parks() {
         let mut offsets = std::collections::BTreeSet::new();
         for idle_for in (1..3000).step_by(7).map(Duration::from_millis) {
-            let polled = ticks_after(idle_for, false).await;
-            assert_eq!(ticks_after(idle_for, true).await, polled, "{idle_for:?}");
+            let polled = ticks_after(idle_for, Parking::Off).await;
+            assert_eq!(ticks_after(idle_for, Parking::On).await, polled, "{idle_for:?}");
             offsets.extend(polled.iter().map(|at| at % 500));
         }
         assert!(
             offsets.len() > 3 && offsets.iter().all(|at| (100..=150).contains(at)),
             "{offsets:?}"
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    #[should_panic = "parking would have skipped a change: Tick"]
+    async fn the_audit_finds_work_that_came_with_no_signal() {
+        let mut ticker =
+            Ticker::starting_in(PERIOD, PERIOD, Parking::Audit(Default::default()), None);
+        let began = Instant::now();
+        ticker.tick_when(&Notify::new(), || began.elapsed() > PERIOD / 2).await;
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use shardstorm_platform::{Connection, Latch, Listener, first_of};
+use shardstorm_platform::{Connection, Latch, Listener, Parking, first_of};
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{Address, Call, Event, Host, NodeId, Record, StepId, Timestamp};
 
@@ -37,8 +37,8 @@ pub(crate) trait Backend: Send + Sync {
         spawn();
     }
 
-    fn parks_idle_loops(&self) -> bool {
-        false
+    fn parking(&self) -> Parking {
+        Parking::Off
     }
 
     /// Some process has been frozen, or has had a failpoint armed.

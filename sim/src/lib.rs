@@ -36,7 +36,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 pub use os::{Standalone, serve_for_rig};
-use shardstorm_platform::{Armed, Platform};
+use shardstorm_platform::{Armed, Parking, Platform};
 use shardstorm_types::{Call, EngineKind, Host, Record, Seed, StepId};
 
 /// The fixed facts of a run.
@@ -49,7 +49,7 @@ pub struct EngineConfig {
     /// Whether to keep every call for [`Engine::take_calls`].
     pub keeps_calls: bool,
     /// Whether `direct` leaves out idle ticks and polls. The other engines never do.
-    pub parks_idle_loops: bool,
+    pub parking: Parking,
     /// Whether the services' ticks, wake-ups and abandoned requests are left to chance. `processes`
     /// has the operating system for that.
     pub varies_timing: bool,

@@ -11,7 +11,9 @@ use std::task::{Context, Poll, Waker, ready};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use shardstorm_platform::grpc::CallTransport;
-use shardstorm_platform::{Connection, Disk, Failpoints, Latch, Listener, ProcessApi, TaskHandle};
+use shardstorm_platform::{
+    Connection, Disk, Failpoints, Latch, Listener, Parking, ProcessApi, TaskHandle,
+};
 use shardstorm_types::event::{Exit, RigEvent};
 use shardstorm_types::{Address, Call, Event, Host, NodeId, Seed, Timestamp};
 use tokio::time::{Sleep, sleep};
@@ -193,8 +195,8 @@ impl ProcessApi for Process {
         self.transport.as_deref()
     }
 
-    fn parks_idle_loops(&self) -> bool {
-        self.core.backend.parks_idle_loops()
+    fn parking(&self) -> Parking {
+        self.core.backend.parking()
     }
 
     fn jitters_ticks(&self) -> bool {

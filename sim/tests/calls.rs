@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use shardstorm_platform::Platform;
 use shardstorm_platform::grpc::{MetaClient, ReplyFuture, Request, Response, serve};
+use shardstorm_platform::{Parking, Platform};
 use shardstorm_proto::pb;
 use shardstorm_sim::{Engine, EngineConfig, Impairment, LinkEffect, Program, run};
 use shardstorm_types::{EngineKind, Host, Seed, StepId};
@@ -158,7 +158,7 @@ fn log_of(
         latency: (LATENCY, LATENCY),
         sink: Box::new(drop),
         keeps_calls: false,
-        parks_idle_loops: true,
+        parking: Parking::On,
         varies_timing,
     };
     run(kind, config, async move |engine| {

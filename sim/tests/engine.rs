@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shardstorm_platform::{Connection, Platform};
+use shardstorm_platform::{Connection, Parking, Platform};
 use shardstorm_sim::{Engine, EngineConfig, Impairment, LinkEffect, Program, run};
 use shardstorm_types::event::{Exit, RigEvent};
 use shardstorm_types::{EngineKind, Event, Host, Seed, StepId};
@@ -59,7 +59,7 @@ fn with_server_on(kind: EngineKind, test: impl Test) -> Vec<Event> {
         latency: (LATENCY, LATENCY),
         sink,
         keeps_calls: false,
-        parks_idle_loops: false,
+        parking: Parking::Off,
         varies_timing: false,
     };
     run(kind, config, async move |engine| {

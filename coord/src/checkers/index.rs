@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use shardstorm_platform::grpc::{PollWatch, Topic};
 use shardstorm_platform::{Ticker, within};
 use shardstorm_proto::pb;
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
@@ -20,17 +19,15 @@ const INDEX_INFO_BATCH: usize = 1024;
 pub(super) struct IndexChecker {
     coord: Arc<Coord>,
     order: IndexOrder,
-    /// Each collection's indexes as last listed, where the engine can tell whether that still holds.
-    listed: BTreeMap<CollectionId, (PollWatch, Vec<IndexId>)>,
 }
 
 impl IndexChecker {
     pub(super) fn new(coord: Arc<Coord>, order: IndexOrder) -> Self {
-        Self { coord, order, listed: BTreeMap::new() }
+        Self { coord, order }
     }
 
-    pub(super) async fn run(mut self) {
-        let coord = self.coord.clone();
+    pub(super) async fn run(self) {
+        let coord = &self.coord;
         let mut ticker =
             Ticker::new(&coord.platform, "index checker", coord.settings.check_index_interval);
         loop {
@@ -42,13 +39,15 @@ impl IndexChecker {
                 // After an error, the next round asks again.
                 tasks.extend(self.check(collection).await.unwrap_or_default());
             }
-            super::offer(&coord, &mut coord.state.lock(), tasks);
+            super::offer(coord, &mut coord.state.lock(), tasks);
         }
     }
 
-    async fn check(&mut self, collection: CollectionId) -> Result<Vec<TaskFacts>> {
-        let listed = self.list_indexes(collection).await?;
+    async fn check(&self, collection: CollectionId) -> Result<Vec<TaskFacts>> {
         let Coord { state, settings, meta, .. } = &*self.coord;
+        let request = pb::ListIndexesRequest { collection_id: collection.0 };
+        let reply = within(settings.broker_timeout, meta.list_indexes(request)).await?;
+        let listed: Vec<_> = reply.indexes.iter().map(|index| IndexId(index.index_id)).collect();
         let survey = survey(&state.lock().cluster, collection, &listed, self.order);
         let mut built = BTreeMap::new();
         for batch in survey.segments_to_ask_about().chunks(INDEX_INFO_BATCH) {
@@ -62,21 +61,6 @@ impl IndexChecker {
             }
         }
         Ok(survey.tasks(&built))
-    }
-
-    async fn list_indexes(&mut self, collection: CollectionId) -> Result<Vec<IndexId>> {
-        if let Some((watch, listed)) = self.listed.get(&collection)
-            && watch.confirm_unchanged().await
-        {
-            return Ok(listed.clone());
-        }
-        let Coord { settings, meta, .. } = &*self.coord;
-        let watch = meta.watch(Topic::Indexes(collection));
-        let request = pb::ListIndexesRequest { collection_id: collection.0 };
-        let reply = within(settings.broker_timeout, meta.list_indexes(request)).await?;
-        let listed: Vec<_> = reply.indexes.iter().map(|index| IndexId(index.index_id)).collect();
-        self.listed.extend(watch.map(|watch| (collection, (watch, listed.clone()))));
-        Ok(listed)
     }
 }
 

@@ -102,13 +102,7 @@ fn spawn<C: Checker>(coord: &Arc<Coord>, mut checker: C, period: Duration, trigg
     coord.platform.clone().spawn(async move {
         let mut ticker = Ticker::new(&coord.platform, C::NAME, period);
         loop {
-            let is_idle = !checker.has_unfinished_work();
-            let tick = async {
-                if is_idle {
-                    ticker.park_until(coord.has_due(C::SUBSCRIBER)).await;
-                }
-                ticker.tick().await;
-            };
+            let tick = coord.tick_for(C::SUBSCRIBER, checker.has_unfinished_work(), &mut ticker);
             first_of(tick, trigger.notified()).await;
             run_round(&coord, &mut checker);
         }

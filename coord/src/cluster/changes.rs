@@ -24,7 +24,7 @@ pub(crate) enum Subscriber {
 #[derive(Default)]
 pub(crate) struct Changes {
     inboxes: [Inbox; 5],
-    /// For each collection whose observer may park, what opens at its next change.
+    /// For each collection that somebody follows, what opens at its next change.
     watched: BTreeMap<CollectionId, Arc<Latch>>,
     /// Whether some collection has become due since the loops were last woken.
     pub(crate) is_unannounced: bool,

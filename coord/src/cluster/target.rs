@@ -89,6 +89,13 @@ impl Target {
             && self.channels.values().zip(other.channels.values()).all(same_part)
     }
 
+    /// Whether the two also tell each delegator the same of what it has to catch up on.
+    pub(crate) fn repeats(&self, other: &Self) -> bool {
+        let backlog = |part: &TargetChannel| part.backlog;
+        self.has_same_content(other)
+            && self.channels.values().map(backlog).eq(other.channels.values().map(backlog))
+    }
+
     pub(crate) fn set_version(&mut self, version: Version) {
         self.version = version;
         self.channels.values_mut().for_each(|channel| channel.version = version);

@@ -96,7 +96,7 @@ impl NextTracker {
     }
 
     /// Restarts the timers, as a pull of the same target at that time would have.
-    pub(crate) fn note_skipped_pull(&mut self, at: Timestamp) {
+    pub(crate) fn note_repeated_pull(&mut self, at: Timestamp) {
         self.waiting.values_mut().for_each(|since| *since = at);
         if let Some(baseline) = &mut self.baseline {
             baseline.at = at;

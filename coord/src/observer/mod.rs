@@ -7,23 +7,19 @@
 
 mod readiness;
 mod refresh;
-mod rest;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use shardstorm_platform::{Ticker, first_of, within};
+use shardstorm_platform::{Latch, Pass, Periodic, Poller, Ticker, within};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action;
 use shardstorm_types::event::{CoordEvent, RefreshReason};
 use shardstorm_types::{
     ChannelId, CollectionId, NodeId, Promotion, Random, Result, SyncGate, Timestamp, Version,
-    whole_millis,
 };
 use tokio::time::sleep;
 
 use self::readiness::Readiness;
-use self::rest::Rest;
 use crate::cluster::{Cluster, Collection, LoadStatus, ReplicaDist, Target};
 use crate::coord::Coord;
 use crate::log;
@@ -33,74 +29,33 @@ pub(crate) struct TargetObserver {
     coord: Arc<Coord>,
     policy: TargetPolicy,
     id: CollectionId,
+    /// Shuffles the syncs, as Go's map order does.
+    order: Random,
 }
 
-impl TargetObserver {
-    pub(crate) fn new(coord: Arc<Coord>, id: CollectionId) -> Self {
-        Self { policy: coord.policy.targets, coord, id }
+impl Periodic for TargetObserver {
+    fn poller(&self) -> Poller {
+        Poller::Observer(self.id)
     }
 
-    /// Runs until the collection is released, which aborts it.
-    pub(crate) async fn run(self) {
-        let id = self.id;
-        let label = format!("observer of {id}");
-        let mut ticker = Ticker::new(
-            &self.coord.platform,
-            &label,
-            self.coord.settings.update_next_target_interval,
-        );
-        let mut order = self.coord.platform.random(&format!("sync order of {id}"));
-        self.refresh(RefreshReason::Missing).await;
-        let mut rest: Option<Rest> = None;
-        loop {
-            rest = rest.filter(|rest| !rest.is_over()).or_else(|| Rest::begin(&self.coord, id));
-            let began_at = self.coord.platform.now();
-            let readiness = self.inspect(|cluster, _| Readiness::of(cluster, id));
-            let routine = rest.as_ref().and_then(|_| self.routine_promotion(readiness.as_ref()?));
-            self.pass(readiness, &mut order).await;
-            rest = rest.filter(|_| routine.is_some_and(|version| self.has_made_current(version)));
-            if let Some(rest) = &mut rest
-                && rest.note_routine_pass()
+    async fn pass(&mut self) -> Pass {
+        let ready_for = self.sync_and_promote().await;
+        self.update_next().await;
+        let cluster = &self.coord.state.lock().cluster;
+        let Some(collection) = cluster.collections.get(&self.id) else { return Pass::Unfinished };
+        match (&collection.current, &collection.next) {
+            // Stand-ins wait for free memory, which comes with no change of the collection.
+            (Some(current), Some(next))
+                if Some(current.version) == ready_for && !collection.has_stand_ins() =>
             {
-                let pass_time = self.coord.platform.now().since(began_at);
-                // The pass of the last tick would have been under way, and have seen the change.
-                if self.park(rest, &mut ticker).await.is_some_and(|ago| ago < pass_time) {
-                    continue;
-                }
+                if next.repeats(current) { Pass::Same } else { Pass::Changed }
             }
-            first_of(ticker.tick(), self.first_load_done()).await;
+            _ => Pass::Unfinished,
         }
     }
 
-    /// The version of next, if every delegator is ready for it.
-    fn routine_promotion(&self, readiness: &Readiness) -> Option<Version> {
-        let cluster = &self.coord.state.lock().cluster;
-
-        readiness.is_unanimous(cluster, self.id).then_some(readiness.next.version)
-    }
-
-    /// A next target with stand-ins depends on free memory, which no watch follows.
-    fn has_made_current(&self, version: Version) -> bool {
-        self.inspect(|_, c| {
-            c.current_version() == version && c.next.is_some() && !c.has_stand_ins()
-        })
-    }
-
-    /// Returns how long ago the last tick was that it slept through.
-    async fn park(&self, rest: &Rest, ticker: &mut Ticker) -> Option<Duration> {
-        let (platform, collection) = (&self.coord.platform, self.id);
-        let parked_at = platform.now();
-        log::emit(platform, CoordEvent::ObserverParked { collection });
-        let last_tick = ticker.skip_missed(rest.end().await);
-        let last_pass_at =
-            last_tick.map_or(parked_at, |ago| Timestamp(platform.now().0 - whole_millis(ago)));
-        self.change(|collection| collection.tracker.note_skipped_pull(last_pass_at));
-        log::emit(platform, CoordEvent::ObserverResumed { collection, last_pass_at });
-        last_tick
-    }
-
     /// A collection that is still loading gets extra passes once its segments are in dist.
-    async fn first_load_done(&self) {
+    async fn due_early(&self) {
         while self.inspect(|_, collection| collection.status == LoadStatus::Loading) {
             sleep(self.coord.settings.dist_pull_interval).await;
             let is_loaded = |cluster: &Cluster, collection: &Collection| {
@@ -114,6 +69,31 @@ impl TargetObserver {
             }
         }
         std::future::pending().await
+    }
+
+    fn next_change(&self) -> Option<Arc<Latch>> {
+        Some(self.coord.state.lock().cluster.changes.next_change(self.id))
+    }
+
+    fn note_repeated(&mut self, at: Timestamp) {
+        self.change(|collection| collection.tracker.note_repeated_pull(at));
+    }
+}
+
+impl TargetObserver {
+    pub(crate) fn new(coord: Arc<Coord>, id: CollectionId) -> Self {
+        let order = coord.platform.random(&format!("sync order of {id}"));
+        Self { policy: coord.policy.targets, coord, id, order }
+    }
+
+    /// Runs until the collection is released, which aborts it.
+    pub(crate) async fn run(self) {
+        let platform = self.coord.platform.clone();
+        let label = format!("observer of {}", self.id);
+        let ticker =
+            Ticker::new(&platform, &label, self.coord.settings.update_next_target_interval);
+        self.refresh(RefreshReason::Missing).await;
+        ticker.repeat(&platform, self).await;
     }
 
     fn inspect<T: Default>(&self, look: impl FnOnce(&Cluster, &Collection) -> T) -> T {
@@ -130,10 +110,7 @@ impl TargetObserver {
             .update(|state| state.cluster.change_collection(self.id, change).unwrap_or_default())
     }
 
-    async fn pass(&self, readiness: Option<Readiness>, order: &mut Random) {
-        if let Some(readiness) = readiness {
-            self.sync_and_promote(readiness, order).await;
-        }
+    async fn update_next(&self) {
         let Some(reason) = self.refresh_reason() else { return self.trim_next() };
         let Some(next) = self.refresh(reason).await else { return };
         if !self.policy.syncs_all_without_current {
@@ -154,17 +131,18 @@ impl TargetObserver {
         }
     }
 
-    async fn sync_and_promote(&self, mut readiness: Readiness, order: &mut Random) {
+    /// Returns the version of next, if every delegator was ready for it.
+    async fn sync_and_promote(&mut self) -> Option<Version> {
+        let mut readiness = Readiness::of(&self.coord.state.lock().cluster, self.id)?;
         log::emit(
             &self.coord.platform,
             CoordEvent::ReadinessChecked { collection: self.id, version: readiness.next.version },
         );
-        if self.policy.sync_gate == SyncGate::AllReady
-            && !readiness.is_unanimous(&self.coord.state.lock().cluster, self.id)
-        {
-            return;
+        let is_unanimous = readiness.is_unanimous(&self.coord.state.lock().cluster, self.id);
+        if self.policy.sync_gate == SyncGate::AllReady && !is_unanimous {
+            return None;
         }
-        order.shuffle(&mut readiness.ready);
+        self.order.shuffle(&mut readiness.ready);
         let is_by_shard = self.policy.promotion == Promotion::Shard;
         let mut failed = Vec::new();
         for &(node, channel) in &readiness.ready {
@@ -172,7 +150,7 @@ impl TargetObserver {
             if self.sync(node, channel, &readiness.next).await.is_err() {
                 failed.push(channel);
                 if !is_by_shard {
-                    return;
+                    return None;
                 }
             }
         }
@@ -182,6 +160,7 @@ impl TargetObserver {
         if is_by_shard || channels.len() == readiness.next.channels.len() {
             self.promote(&readiness.next, channels);
         }
+        is_unanimous.then_some(readiness.next.version)
     }
 
     fn promote(&self, checked: &Target, channels: Vec<ChannelId>) {

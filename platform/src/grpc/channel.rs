@@ -13,8 +13,8 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use shardstorm_types::{Address, MilvusSettings, Timestamp};
 use tonic::body::Body;
 
-use super::{CallConnection, KeepAlive, PollWatch, Request, Response, Topic};
-use crate::Platform;
+use super::{CallConnection, KeepAlive, Request, Response, Topic, TopicWatch};
+use crate::{Parking, Platform};
 
 /// h2 forgets a reset stream by the wall clock, and answers its late frames differently from
 /// then on. A call that timed out is such a stream, so it must never be forgotten that way.
@@ -71,10 +71,18 @@ impl Channel {
         &self.0.settings
     }
 
-    pub(super) fn watch(&self, topic: Topic) -> Option<PollWatch> {
+    pub(super) fn parking(&self) -> Parking {
+        self.0.platform.parking()
+    }
+
+    /// `None` if the engine cannot tell whether the answer about `topic` has changed.
+    pub(super) fn watch(&self, topic: Topic) -> Option<Box<dyn TopicWatch>> {
+        if let Parking::Off = self.parking() {
+            return None;
+        }
         match self.0.state.try_lock().ok()?.connection.as_ref()? {
             Connection::Http2(_) => None,
-            Connection::Direct(connection) => connection.watch(topic).map(PollWatch),
+            Connection::Direct(connection) => connection.watch(topic),
         }
     }
 }

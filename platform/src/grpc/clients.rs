@@ -5,11 +5,14 @@ use std::sync::{Arc, LazyLock};
 use futures_util::future::BoxFuture;
 use http::Uri;
 use shardstorm_proto::pb;
-use shardstorm_types::{Address, ErrorCode, Host, MilvusSettings, NodeId, Reply, Result};
+use shardstorm_types::{
+    Address, CollectionId, ErrorCode, Host, MilvusSettings, NodeId, Reply, Result,
+};
 
 use super::channel::Channel;
-use super::{MAX_MESSAGE_BYTES, PollWatch, Topic};
-use crate::{Platform, within};
+use super::kept::KeptIndexLists;
+use super::{MAX_MESSAGE_BYTES, Topic};
+use crate::{Platform, idle, within};
 
 /// HTTP/2 wants an authority, and nothing here routes by it.
 static ORIGIN: LazyLock<Uri> = LazyLock::new(|| Uri::from_static("http://shardstorm"));
@@ -22,12 +25,18 @@ struct Peer {
     attempts: u32,
     /// For a QueryNode: where to ask whether it still exists.
     registration: Option<(Arc<MetaClient>, NodeId)>,
+    index_lists: Arc<KeptIndexLists>,
 }
 
 impl Peer {
     fn new(platform: &Platform, address: Address, settings: &Arc<MilvusSettings>) -> Self {
         let channel = Channel::new(platform, address, settings);
-        Self { channel, attempts: settings.grpc_max_attempts, registration: None }
+        Self {
+            channel,
+            attempts: settings.grpc_max_attempts,
+            registration: None,
+            index_lists: Arc::default(),
+        }
     }
 
     async fn call<R: Reply>(&self, send: impl Fn(Channel) -> Attempt<R>) -> Result<R> {
@@ -68,10 +77,23 @@ impl Peer {
     }
 }
 
+/// Makes a function that sends the request once.
+macro_rules! attempt {
+    ($stub:ty, $method:ident, $request:ident) => {
+        |channel| -> Attempt<_> {
+            let request = Clone::clone(&$request);
+            let mut stub = <$stub>::with_origin(channel, ORIGIN.clone())
+                .max_decoding_message_size(MAX_MESSAGE_BYTES);
+            Box::pin(async move { stub.$method(request).await })
+        }
+    };
+}
+
+/// `reads` gives the topic of a request whose answer can be watched.
 macro_rules! client {
     (
         $(#[$doc:meta])* $client:ident => $stub:ty;
-        $($method:ident($request:ident) -> $reply:ident;)+
+        $($method:ident($request:ident) -> $reply:ident $(, reads $topic:expr)?;)+
     ) => {
         $(#[$doc])*
         #[derive(Clone)]
@@ -83,19 +105,10 @@ macro_rules! client {
                 Self(Peer { attempts: attempts.min(self.0.attempts), ..self.0.clone() })
             }
 
-            /// `None` if the engine cannot tell whether the answer about `topic` has changed.
-            pub fn watch(&self, topic: Topic) -> Option<PollWatch> {
-                self.0.channel.watch(topic)
-            }
-
             $(pub async fn $method(&self, request: pb::$request) -> Result<pb::$reply> {
-                let send = |channel| -> Attempt<pb::$reply> {
-                    let request = Clone::clone(&request);
-                    let mut stub = <$stub>::with_origin(channel, ORIGIN.clone())
-                        .max_decoding_message_size(MAX_MESSAGE_BYTES);
-                    Box::pin(async move { stub.$method(request).await })
-                };
-                self.0.call(send).await
+                let topics: &[fn(&pb::$request) -> Topic] = &[$($topic)?];
+                idle::note_call(|| self.0.channel.watch(topics.first()?(&request)));
+                self.0.call(attempt!($stub, $method, request)).await
             })+
         }
     };
@@ -104,10 +117,10 @@ macro_rules! client {
 client! {
     /// Calls the metadata service.
     MetaClient => pb::meta_client::MetaClient<Channel>;
-    get_recovery_info_v2(GetRecoveryInfoRequest) -> GetRecoveryInfoResponse;
+    get_recovery_info_v2(GetRecoveryInfoRequest) -> GetRecoveryInfoResponse,
+        reads |request| Topic::Segments(CollectionId(request.collection_id));
     get_segment_info(GetSegmentInfoRequest) -> GetSegmentInfoResponse;
     get_index_info(GetIndexInfoRequest) -> GetIndexInfoResponse;
-    list_indexes(ListIndexesRequest) -> ListIndexesResponse;
     consume_stream(ConsumeStreamRequest) -> ConsumeStreamResponse;
     read_object(ReadObjectRequest) -> ReadObjectResponse;
     describe_collection(DescribeCollectionRequest) -> DescribeCollectionResponse;
@@ -133,13 +146,14 @@ client! {
 client! {
     /// Calls one QueryNode, and stops with ErrNodeNotFound once its registration is gone.
     NodeClient => pb::query_node_client::QueryNodeClient<Channel>;
-    get_data_distribution(GetDataDistributionRequest) -> GetDataDistributionResponse;
+    get_data_distribution(GetDataDistributionRequest) -> GetDataDistributionResponse,
+        reads |_| Topic::Distribution;
     watch_dm_channels(WatchDmChannelsRequest) -> Ack;
     unsub_dm_channel(UnsubDmChannelRequest) -> Ack;
     load_segments(LoadSegmentsRequest) -> Ack;
     release_segments(ReleaseSegmentsRequest) -> Ack;
     release_route(ReleaseRouteRequest) -> Ack;
-    sync_distribution(SyncDistributionRequest) -> Ack;
+    sync_distribution(SyncDistributionRequest) -> Ack, reads |_| Topic::Availability;
     drop_index(DropIndexRequest) -> Ack;
     query(QueryRequest) -> QueryResponse;
     query_segments(QuerySegmentsRequest) -> QuerySegmentsResponse;
@@ -148,6 +162,16 @@ client! {
 impl MetaClient {
     pub fn new(platform: &Platform, settings: &Arc<MilvusSettings>) -> Self {
         Self(Peer::new(platform, Host::Meta.address(), settings))
+    }
+
+    pub async fn list_indexes(
+        &self,
+        request: pb::ListIndexesRequest,
+    ) -> Result<pb::ListIndexesResponse> {
+        let (peer, id) = (&self.0, CollectionId(request.collection_id));
+        idle::note_call(|| peer.channel.watch(Topic::Indexes(id)));
+        let send = attempt!(pb::meta_client::MetaClient<Channel>, list_indexes, request);
+        peer.index_lists.answer(&peer.channel, id, peer.call(send)).await
     }
 }
 

@@ -6,11 +6,10 @@
 mod channel;
 mod clients;
 mod inspection;
-mod parking;
+mod kept;
 mod server;
 
 pub use clients::{CoordClient, MetaClient, NodeClient};
-pub use parking::PollWatch;
 pub use server::{Answer, ack, answer, serve};
 
 pub use crate::transport::{

@@ -63,8 +63,6 @@ pub(super) type Servers = Mutex<BTreeMap<Host, Arc<Server>>>;
 
 pub(super) struct Server {
     pub(super) process: Weak<Process>,
-    /// Whether its clients may leave polls out.
-    pub(super) allows_parking: bool,
     /// Present while the process listens.
     pub(super) handler: Mutex<Option<Arc<Handler>>>,
     pub(super) connections: Mutex<BTreeMap<u64, Arc<Connection>>>,

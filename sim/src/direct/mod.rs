@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use shardstorm_platform::grpc::{CallConnection, CallTransport, Handler, KeepAlive, Topic};
-use shardstorm_platform::{Connection, Listener};
+use shardstorm_platform::{Connection, Listener, Parking};
 use shardstorm_types::{Address, Host, StepId, Timestamp};
 
 use self::connection::{Message, Server, Servers};
@@ -33,7 +33,7 @@ pub(crate) fn run<T>(
     paused_runtime().block_on(async {
         let network = Arc::new(Network::new(&config));
         let backend =
-            Arc::new(Direct { network, servers: Arc::default(), parks: config.parks_idle_loops });
+            Arc::new(Direct { network, servers: Arc::default(), parking: config.parking });
         let core =
             Core::new(backend.clone(), config.sink, config.keeps_calls, config.varies_timing);
         let transport = Some(backend.clone().transport());
@@ -53,13 +53,13 @@ fn deliver(message: Message) {
 struct Direct {
     network: Arc<Network<Message>>,
     servers: Arc<Servers>,
-    parks: bool,
+    parking: Parking,
 }
 
 impl Direct {
     fn transport(self: Arc<Self>) -> MakeTransport {
         Box::new(move |process| {
-            let server = Arc::new(Server::new(process, self.parks));
+            let server = Arc::new(Server::new(process));
             Box::new(Endpoint { direct: self.clone(), server })
         })
     }
@@ -93,8 +93,8 @@ impl Backend for Direct {
         self.network.heal(step);
     }
 
-    fn parks_idle_loops(&self) -> bool {
-        self.parks
+    fn parking(&self) -> Parking {
+        self.parking.clone()
     }
 
     fn process_disturbed(&self) {

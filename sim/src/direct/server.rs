@@ -33,10 +33,9 @@ impl Drop for Listening {
 }
 
 impl Server {
-    pub(super) fn new(process: Weak<Process>, allows_parking: bool) -> Self {
+    pub(super) fn new(process: Weak<Process>) -> Self {
         Self {
             process,
-            allows_parking,
             handler: Mutex::default(),
             connections: Mutex::default(),
             watched: Mutex::default(),

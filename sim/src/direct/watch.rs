@@ -26,7 +26,7 @@ impl Watch {
         let is_healthy = process.is_running()
             && !process.failpoints().can_lose_calls()
             && network.with_wire(|wire| !links.iter().any(|&link| wire.is_impaired(link)))?;
-        (server.allows_parking && is_healthy).then(|| Self {
+        is_healthy.then(|| Self {
             connection: connection.clone(),
             announced: server.next_announcement(topic),
             disturbances: network.disturbances(),
