@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use shardstorm_live::{Installation, MemoryTrial};
+use shardstorm_platform::Parking;
 use shardstorm_scenarios::Scenario;
 use shardstorm_sim::{EngineConfig, Program};
 use shardstorm_types::{Bytes, Host, Profile, Seed};
@@ -56,7 +57,7 @@ fn measure(
         latency: (Duration::ZERO, Duration::ZERO),
         sink: Box::new(drop),
         keeps_calls: false,
-        parks_idle_loops: false,
+        parking: Parking::Off,
         varies_timing: false,
     };
     let real = shardstorm_live::run(

@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use shardstorm_platform::grpc::{MetaClient, NodeClient, serve};
-use shardstorm_platform::{Platform, Ticker};
+use shardstorm_platform::{Parking, Platform, Ticker};
 use shardstorm_proto::{SmallBufferCodec, pb};
 use shardstorm_sim::{EngineConfig, Program};
 use shardstorm_types::{EngineKind, Host, NodeId, Seed};
@@ -37,7 +37,7 @@ pub(crate) fn simulate(engine: EngineKind, nodes: u32, time: Duration) {
         latency,
         sink: Box::new(drop),
         keeps_calls: false,
-        parks_idle_loops: false,
+        parking: Parking::Off,
         varies_timing: false,
     };
     shardstorm_sim::run(engine, config, async move |engine| {

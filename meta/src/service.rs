@@ -115,9 +115,7 @@ impl Meta {
     async fn append_rows(self: Arc<Self>) {
         let mut ticker = Ticker::new(&self.platform, "writes", WRITE_INTERVAL);
         loop {
-            let is_busy = || self.catalogue.lock().is_busy().then_some(());
-            ticker.park_until(wait_until(&self.operation_applied, is_busy)).await;
-            ticker.tick().await;
+            ticker.tick_when(&self.operation_applied, || self.catalogue.lock().is_busy()).await;
             let now = self.platform.now();
             let share_of = |id| self.quotas.lock().write_share(id, now);
             let written = self.change_catalogue(|catalogue| catalogue.advance(now, share_of));

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use shardstorm_platform::{Ticker, wait_until};
+use shardstorm_platform::Ticker;
 use shardstorm_proto::pb;
 
 use crate::node::Node;
@@ -14,10 +14,7 @@ pub(crate) async fn report_memory(node: Arc<Node>) {
     let mut ticker = Ticker::new(&node.platform, "quota", node.settings.quota_interval);
     let meta = node.meta.with_attempts(1);
     loop {
-        ticker
-            .park_until(wait_until(&node.nearly_full, || node.limits_writes().then_some(())))
-            .await;
-        ticker.tick().await;
+        ticker.tick_when(&node.nearly_full, || node.limits_writes()).await;
         if !node.limits_writes() {
             continue;
         }

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use shardstorm_live::{Cluster, Failure, Installation, OBSERVER_LATENCY, can_check};
 use shardstorm_oracle::Oracle;
-use shardstorm_platform::Latch;
+use shardstorm_platform::{Latch, Parking};
 use shardstorm_scenarios::Schedule;
 use shardstorm_sim::{Engine, EngineConfig};
 use shardstorm_types::{Behavior, Record};
@@ -99,7 +99,7 @@ fn prepare(
             sink.record(record);
         }),
         keeps_calls: recording == Recording::WithCalls,
-        parks_idle_loops: true,
+        parking: Parking::On,
         varies_timing: true,
     };
     let drive = async move |engine: Arc<dyn Engine>, milvus| {
