@@ -1,11 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use shardstorm_platform::grpc::Topic;
+use shardstorm_platform::{Audit, Parking, Skipped};
 use shardstorm_scenarios::Scenario;
-use shardstorm_types::event::CoordEvent;
+use shardstorm_types::event::{CoordEvent, RigEvent};
 use shardstorm_types::{EngineKind, Event, Profile, Seed};
 
 use super::*;
+use crate::StepFate;
 
 /// Changes of every sort that a poll can bring, with long idle stretches between them.
 const CHANGES: &str = "format = 1
@@ -22,17 +25,87 @@ const CHANGES: &str = "format = 1
     [[fault]]; kind = 'pause'; at = '12m'; for = '6s'
     [[fault]]; kind = 'crash'; at = '18m'; for = '30s'";
 
-fn run_with_parking(seed: u64, parks_idle_loops: bool) -> Outcome {
-    let scenario = Scenario::parse("test.toml", CHANGES.replace(';', "\n")).unwrap();
-    let schedule = Schedule { engine: EngineKind::Direct, ..scenario.schedule(Seed(seed)) };
+fn changes() -> Scenario {
+    Scenario::parse("test.toml", CHANGES.replace(';', "\n")).unwrap()
+}
+
+fn on_direct(scenario: &Scenario, seed: u64) -> Arc<Schedule> {
+    Arc::new(Schedule { engine: EngineKind::Direct, ..scenario.schedule(Seed(seed)) })
+}
+
+/// A run that audits parking. Its timing is as varied as any run's.
+fn audited(schedule: Arc<Schedule>, profile: Profile, audit: &Arc<Audit>) -> Outcome {
+    let adjust = |config: &mut EngineConfig| {
+        assert!(config.varies_timing);
+        config.parking = Parking::Audit(audit.clone());
+    };
+    run_with(schedule, profile.behavior(), Recording::On, |_| {}, adjust)
+}
+
+fn first_panic(outcome: &Outcome) -> Option<String> {
+    outcome.events.iter().find_map(|record| match &record.event {
+        Event::Rig(RigEvent::Panicked { message }) => Some(message.clone()),
+        _ => None,
+    })
+}
+
+#[test]
+fn under_chaos_nothing_that_parking_would_skip_finds_a_change() {
+    const SEEDS_EACH: u64 = 16;
+    let chaos = Scenario::built_in("chaos").unwrap();
+    let mut faults = BTreeSet::new();
+    let profiles = [Profile::Milvus23, Profile::Milvus26, Profile::Proposed, Profile::Hardened];
+    for (first, profile) in (0..).step_by(SEEDS_EACH as usize).zip(profiles) {
+        let audit = Arc::new(Audit::default());
+        for seed in first..first + SEEDS_EACH {
+            let schedule = on_direct(&chaos, seed);
+            let outcome = audited(schedule.clone(), profile, &audit);
+            assert_eq!(first_panic(&outcome), None, "{profile}, seed {seed}");
+            let steps = schedule.steps.iter().zip(&outcome.steps);
+            let felt = steps.filter(|(_, fate)| **fate == StepFate::TookEffect);
+            faults.extend(felt.map(|(step, _)| step.action.kind().to_string()));
+        }
+        for what in [Skipped::Tick, Skipped::DistPull, Skipped::ObserverPass, Skipped::IndexList] {
+            let checked = audit.checked(what);
+            assert!(checked > 100, "{profile}: only {checked} of {what:?}");
+        }
+    }
+    for kind in ["partition", "delay", "loss", "reset", "rpc-error", "pause", "crash"] {
+        assert!(faults.contains(kind), "no seed has a {kind}");
+    }
+}
+
+#[test]
+fn the_audit_finds_a_missing_announcement() {
+    let breach = |audit| {
+        first_panic(&audited(on_direct(&changes(), 0), Profile::Proposed, &Arc::new(audit)))
+    };
+    let missed = |what: Skipped| Some(format!("parking would have skipped a change: {what:?}"));
+    assert_eq!(breach(Audit::default()), None);
+    let audit = Audit::muting(|topic| topic == Topic::Distribution);
+    assert_eq!(breach(audit), missed(Skipped::DistPull));
+    let audit = Audit::muting(|topic| matches!(topic, Topic::Segments(_)));
+    assert_eq!(breach(audit), missed(Skipped::ObserverPass));
+    let audit = Audit::muting(|topic| matches!(topic, Topic::Indexes(_)));
+    assert_eq!(breach(audit), missed(Skipped::IndexList));
+}
+
+fn run_with_parking(seed: u64, parking: Parking) -> Outcome {
     // A poll that is sent draws a latency, and so would shift the draws of all later calls.
     let latency = (Duration::from_millis(2), Duration::from_millis(2));
     let adjust = |config: &mut EngineConfig| {
-        (config.latency, config.parks_idle_loops) = (latency, parks_idle_loops);
+        config.latency = latency;
+        config.parking = parking;
         // So does each wake-up of a task. A test of `Ticker` covers parking with jitter.
         config.varies_timing = false;
     };
-    run_with(Arc::new(schedule), Profile::Proposed.behavior(), Recording::On, |_| {}, adjust)
+    run_with(
+        on_direct(&changes(), seed),
+        Profile::Proposed.behavior(),
+        Recording::On,
+        |_| {},
+        adjust,
+    )
 }
 
 /// What the coordinator learned and did, each with its time. Version numbers are left out, since a
@@ -86,11 +159,13 @@ fn has_tied_ticks(outcome: &Outcome) -> bool {
     })
 }
 
+/// The audit shows that a loop is woken by each change. This shows that it then keeps to its ticks.
 #[test]
 fn the_coordinator_learns_of_each_change_on_the_same_tick_with_parking_on_and_off() {
     let mut compared = 0;
     for seed in 0..12 {
-        let [parked, polling] = [true, false].map(|parks| run_with_parking(seed, parks));
+        let [parked, polling] =
+            [Parking::On, Parking::Off].map(|parking| run_with_parking(seed, parking));
         if has_tied_ticks(&polling) {
             continue;
         }
