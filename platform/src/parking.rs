@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::transport::Topic;
+use crate::transport::PollTopic;
 
 #[derive(Clone)]
 pub enum Parking {
@@ -28,13 +28,13 @@ pub enum Skipped {
 /// Counts what it has checked. A breach is a panic of the process that would have missed a change.
 #[derive(Default)]
 pub struct Audit {
-    is_muted: Option<fn(Topic) -> bool>,
+    is_muted: Option<fn(PollTopic) -> bool>,
     checked: Mutex<BTreeMap<Skipped, u64>>,
 }
 
 impl Audit {
     /// Drops the announcements of some topics, to show that the audit finds a missing one.
-    pub fn muting(is_muted: fn(Topic) -> bool) -> Self {
+    pub fn muting(is_muted: fn(PollTopic) -> bool) -> Self {
         Self { is_muted: Some(is_muted), ..Self::default() }
     }
 
@@ -42,7 +42,7 @@ impl Audit {
         self.checked.lock().get(&what).copied().unwrap_or(0)
     }
 
-    pub(crate) fn mutes(&self, topic: Topic) -> bool {
+    pub(crate) fn mutes(&self, topic: PollTopic) -> bool {
         self.is_muted.is_some_and(|is_muted| is_muted(topic))
     }
 

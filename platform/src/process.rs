@@ -10,7 +10,7 @@ use shardstorm_types::event::Exit;
 use shardstorm_types::{Address, Event, Host, NodeId, Random, Seed, Timestamp};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::transport::{CallTransport, Topic};
+use crate::transport::{CallTransport, PollTopic};
 use crate::{Disk, Failpoints, Latch, Parking};
 
 /// Aborts a task. Dropping it leaves the task running.
@@ -108,7 +108,7 @@ impl Platform {
     }
 
     /// Says that this process may now answer polls about `topic` differently.
-    pub fn announce(&self, topic: Topic) {
+    pub fn announce(&self, topic: PollTopic) {
         let is_muted = matches!(self.parking(), Parking::Audit(audit) if audit.mutes(topic));
         if !is_muted && let Some(transport) = self.call_transport() {
             transport.announce(topic);

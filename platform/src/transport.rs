@@ -19,7 +19,7 @@ pub type Handler = Box<dyn Fn(Request) -> ReplyFuture + Send + Sync>;
 
 /// What a server's answer to one kind of poll depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Topic {
+pub enum PollTopic {
     /// A QueryNode's answer to GetDataDistribution.
     Distribution,
     /// The metadata service's answer to ListIndexes.
@@ -48,7 +48,7 @@ pub trait CallTransport: Send + Sync {
         keep_alive: KeepAlive,
     ) -> BoxFuture<'static, io::Result<Arc<dyn CallConnection>>>;
     /// Says that this process may now answer polls about `topic` differently.
-    fn announce(&self, topic: Topic);
+    fn announce(&self, topic: PollTopic);
 }
 
 /// The client's end of a connection. Dropping it closes the connection.
@@ -57,7 +57,7 @@ pub trait CallConnection: Send + Sync {
     /// Dropping the future cancels the call.
     fn call(&self, request: Request) -> BoxFuture<'static, io::Result<Response>>;
     /// `None` while a fault could delay or fail a call, because then every poll must be sent.
-    fn watch(&self, topic: Topic) -> Option<Box<dyn TopicWatch>>;
+    fn watch(&self, topic: PollTopic) -> Option<Box<dyn TopicWatch>>;
 }
 
 /// Tells whether a poll would still get the answer that it got when this watch began.

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::{MetaClient, Topic};
+use shardstorm_platform::grpc::{MetaClient, PollTopic};
 use shardstorm_platform::{Latch, Platform, first_of};
 use shardstorm_types::event::{Exit, NodeEvent};
 use shardstorm_types::{AbandonedLoads, Bytes, ErrorCode, MilvusSettings, NodeId, Result};
@@ -85,10 +85,10 @@ impl Node {
             log::emit(&self.platform, event);
         }
         if state.is_closed != was_closed {
-            self.platform.announce(Topic::Availability);
+            self.platform.announce(PollTopic::Availability);
         }
         if std::mem::take(&mut state.unreported.has_news) || polled(state) != before {
-            self.platform.announce(Topic::Distribution);
+            self.platform.announce(PollTopic::Distribution);
         }
         result
     }

@@ -92,7 +92,12 @@ pub fn replay(
     let summary = Summary { partial: false, unreached, ..summary };
     let mut output = SweepOutput { summary, cases: BTreeMap::new() };
     if is_clean(&outcome) {
-        keep_clean_run(runner, saved, &case.clone().stamped(outcome.digest), &mut output);
+        let status = match replayed {
+            ReplayOutcome::NoLongerFailing => CaseStatus::Fixed,
+            _ => CaseStatus::Open,
+        };
+        let clean = Case { status, ..case.clone() }.stamped(outcome.digest);
+        keep_clean_run(runner, saved, &clean, &mut output);
     }
     output.summary.timing = stopwatch.read();
     output.conclude(|_, found| {
@@ -112,13 +117,12 @@ fn keep_clean_run(runner: &Runner, saved: &Case, replayed: &Case, output: &mut S
         true => check_cure(runner, saved, replayed).map_or((None, None), |(o, c)| (o, Some(c))),
         false => (None, None),
     };
-    let status = if claim.finding().is_some() { CaseStatus::Fixed } else { CaseStatus::Open };
     let mut keep = |name, case| {
         let path = format!("{CASES_FOLDER}/{name}.toml");
         output.cases.insert(path.clone(), case);
         path
     };
-    let case = keep("replayed", Case { status, claim, passes_with: None, ..replayed.clone() });
+    let case = keep("replayed", Case { claim, passes_with: None, ..replayed.clone() });
     let original = original.map(|original| keep("original", original));
     output.summary.clean_run = Some(CleanRun { case, original, cure });
 }

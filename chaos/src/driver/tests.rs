@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use shardstorm_platform::grpc::Topic;
+use shardstorm_platform::grpc::PollTopic;
 use shardstorm_platform::{Audit, Parking, Skipped};
 use shardstorm_scenarios::Scenario;
 use shardstorm_types::event::{CoordEvent, RigEvent};
@@ -82,11 +82,11 @@ fn the_audit_finds_a_missing_announcement() {
     };
     let missed = |what: Skipped| Some(format!("parking would have skipped a change: {what:?}"));
     assert_eq!(breach(Audit::default()), None);
-    let audit = Audit::muting(|topic| topic == Topic::Distribution);
+    let audit = Audit::muting(|topic| topic == PollTopic::Distribution);
     assert_eq!(breach(audit), missed(Skipped::DistPull));
-    let audit = Audit::muting(|topic| matches!(topic, Topic::Segments(_)));
+    let audit = Audit::muting(|topic| matches!(topic, PollTopic::Segments(_)));
     assert_eq!(breach(audit), missed(Skipped::ObserverPass));
-    let audit = Audit::muting(|topic| matches!(topic, Topic::Indexes(_)));
+    let audit = Audit::muting(|topic| matches!(topic, PollTopic::Indexes(_)));
     assert_eq!(breach(audit), missed(Skipped::IndexList));
 }
 

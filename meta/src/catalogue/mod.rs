@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use shardstorm_platform::Disk;
-use shardstorm_platform::grpc::Topic;
+use shardstorm_platform::grpc::PollTopic;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{DataChange, MetaEvent};
 use shardstorm_types::{
@@ -162,24 +162,25 @@ impl Catalogue {
     }
 
     /// The polls that may get another answer, after the pending events and touches.
-    pub(crate) fn take_changed_topics(&mut self) -> Vec<Topic> {
+    pub(crate) fn take_changed_topics(&mut self) -> Vec<PollTopic> {
         let mut topics = Vec::new();
         for event in &self.events {
             match *event {
                 MetaEvent::CollectionCreated { collection, .. } => {
-                    topics.push(Topic::Indexes(collection))
+                    topics.push(PollTopic::Indexes(collection))
                 }
                 MetaEvent::IndexesReplaced { collection, .. } => {
-                    topics.extend([Topic::Indexes(collection), Topic::Segments(collection)]);
+                    topics
+                        .extend([PollTopic::Indexes(collection), PollTopic::Segments(collection)]);
                 }
                 MetaEvent::DeletesCompacted { channel: ChannelId { collection, .. }, .. }
                 | MetaEvent::SegmentsChanged { collection, .. } => {
-                    topics.push(Topic::Segments(collection))
+                    topics.push(PollTopic::Segments(collection))
                 }
                 _ => {}
             }
         }
-        topics.extend(self.touched.drain(..).map(Topic::Segments));
+        topics.extend(self.touched.drain(..).map(PollTopic::Segments));
         topics
     }
 

@@ -385,12 +385,15 @@ fn a_merge_is_planned_once_and_is_given_up_when_its_grant_or_the_writes_end() {
 #[test]
 fn a_write_with_no_change_of_segments_still_changes_the_topic() {
     let mut catalogue = created(&disk(), 1, 1);
-    assert_eq!(catalogue.take_changed_topics(), [Topic::Indexes(DOCS), Topic::Segments(DOCS)]);
+    assert_eq!(
+        catalogue.take_changed_topics(),
+        [PollTopic::Indexes(DOCS), PollTopic::Segments(DOCS)]
+    );
     catalogue.events.clear();
     assert_eq!(catalogue.take_changed_topics(), []);
     delete(&mut catalogue, 0.5, 10_000);
     advance(&mut catalogue, 1..2, 1.0);
-    assert_eq!(catalogue.take_changed_topics(), [Topic::Segments(DOCS)]);
+    assert_eq!(catalogue.take_changed_topics(), [PollTopic::Segments(DOCS)]);
 }
 
 fn operation() -> impl Strategy<Value = Operation> {

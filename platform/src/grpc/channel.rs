@@ -13,7 +13,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use shardstorm_types::{Address, MilvusSettings, Timestamp};
 use tonic::body::Body;
 
-use super::{CallConnection, KeepAlive, Request, Response, Topic, TopicWatch};
+use super::{CallConnection, KeepAlive, PollTopic, Request, Response, TopicWatch};
 use crate::{Parking, Platform};
 
 /// h2 forgets a reset stream by the wall clock, and answers its late frames differently from
@@ -76,7 +76,7 @@ impl Channel {
     }
 
     /// `None` if the engine cannot tell whether the answer about `topic` has changed.
-    pub(super) fn watch(&self, topic: Topic) -> Option<Box<dyn TopicWatch>> {
+    pub(super) fn watch(&self, topic: PollTopic) -> Option<Box<dyn TopicWatch>> {
         if let Parking::Off = self.parking() {
             return None;
         }

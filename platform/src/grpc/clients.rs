@@ -11,7 +11,7 @@ use shardstorm_types::{
 
 use super::channel::Channel;
 use super::kept::KeptIndexLists;
-use super::{MAX_MESSAGE_BYTES, Topic};
+use super::{MAX_MESSAGE_BYTES, PollTopic};
 use crate::{Platform, idle, within};
 
 /// HTTP/2 wants an authority, and nothing here routes by it.
@@ -106,7 +106,7 @@ macro_rules! client {
             }
 
             $(pub async fn $method(&self, request: pb::$request) -> Result<pb::$reply> {
-                let topics: &[fn(&pb::$request) -> Topic] = &[$($topic)?];
+                let topics: &[fn(&pb::$request) -> PollTopic] = &[$($topic)?];
                 idle::note_call(|| self.0.channel.watch(topics.first()?(&request)));
                 self.0.call(attempt!($stub, $method, request)).await
             })+
@@ -118,7 +118,7 @@ client! {
     /// Calls the metadata service.
     MetaClient => pb::meta_client::MetaClient<Channel>;
     get_recovery_info_v2(GetRecoveryInfoRequest) -> GetRecoveryInfoResponse,
-        reads |request| Topic::Segments(CollectionId(request.collection_id));
+        reads |request| PollTopic::Segments(CollectionId(request.collection_id));
     get_segment_info(GetSegmentInfoRequest) -> GetSegmentInfoResponse;
     get_index_info(GetIndexInfoRequest) -> GetIndexInfoResponse;
     consume_stream(ConsumeStreamRequest) -> ConsumeStreamResponse;
@@ -147,13 +147,13 @@ client! {
     /// Calls one QueryNode, and stops with ErrNodeNotFound once its registration is gone.
     NodeClient => pb::query_node_client::QueryNodeClient<Channel>;
     get_data_distribution(GetDataDistributionRequest) -> GetDataDistributionResponse,
-        reads |_| Topic::Distribution;
+        reads |_| PollTopic::Distribution;
     watch_dm_channels(WatchDmChannelsRequest) -> Ack;
     unsub_dm_channel(UnsubDmChannelRequest) -> Ack;
     load_segments(LoadSegmentsRequest) -> Ack;
     release_segments(ReleaseSegmentsRequest) -> Ack;
     release_route(ReleaseRouteRequest) -> Ack;
-    sync_distribution(SyncDistributionRequest) -> Ack, reads |_| Topic::Availability;
+    sync_distribution(SyncDistributionRequest) -> Ack, reads |_| PollTopic::Availability;
     drop_index(DropIndexRequest) -> Ack;
     query(QueryRequest) -> QueryResponse;
     query_segments(QuerySegmentsRequest) -> QuerySegmentsResponse;
@@ -169,7 +169,7 @@ impl MetaClient {
         request: pb::ListIndexesRequest,
     ) -> Result<pb::ListIndexesResponse> {
         let (peer, id) = (&self.0, CollectionId(request.collection_id));
-        idle::note_call(|| peer.channel.watch(Topic::Indexes(id)));
+        idle::note_call(|| peer.channel.watch(PollTopic::Indexes(id)));
         let send = attempt!(pb::meta_client::MetaClient<Channel>, list_indexes, request);
         peer.index_lists.answer(&peer.channel, id, peer.call(send)).await
     }

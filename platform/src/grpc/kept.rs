@@ -12,7 +12,7 @@ use shardstorm_types::{CollectionId, Result};
 use tokio::time::sleep;
 
 use super::channel::Channel;
-use super::{Topic, TopicWatch};
+use super::{PollTopic, TopicWatch};
 use crate::{Parking, Skipped};
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl KeptIndexLists {
         {
             return Ok(kept.answer.clone());
         }
-        let watch = channel.watch(Topic::Indexes(id));
+        let watch = channel.watch(PollTopic::Indexes(id));
         let answer = call.await;
         if let (Parking::Audit(audit), Some(kept)) = (&parking, &kept)
             && !kept.watch.has_changed()

@@ -13,7 +13,7 @@ pub use clients::{CoordClient, MetaClient, NodeClient};
 pub use server::{Answer, ack, answer, serve};
 
 pub use crate::transport::{
-    CallConnection, CallTransport, Handler, KeepAlive, ReplyFuture, Request, Response, Topic,
+    CallConnection, CallTransport, Handler, KeepAlive, PollTopic, ReplyFuture, Request, Response,
     TopicWatch,
 };
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::{CallConnection, KeepAlive, Request, Response, Topic, TopicWatch};
+use shardstorm_platform::grpc::{
+    CallConnection, KeepAlive, PollTopic, Request, Response, TopicWatch,
+};
 use shardstorm_platform::{ProcessApi, wait_until};
 use shardstorm_types::Address;
 use tokio::sync::{Notify, oneshot};
@@ -169,7 +171,7 @@ impl CallConnection for Client {
         })
     }
 
-    fn watch(&self, topic: Topic) -> Option<Box<dyn TopicWatch>> {
+    fn watch(&self, topic: PollTopic) -> Option<Box<dyn TopicWatch>> {
         Some(Box::new(Watch::begin(&self.0, topic)?))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::{Handler, Request, Response, Topic};
+use shardstorm_platform::grpc::{Handler, PollTopic, Request, Response};
 use shardstorm_platform::{Latch, TaskHandle};
 use shardstorm_types::{Host, Timestamp};
 use tokio::sync::{Notify, oneshot};
@@ -67,7 +67,7 @@ pub(super) struct Server {
     pub(super) handler: Mutex<Option<Arc<Handler>>>,
     pub(super) connections: Mutex<BTreeMap<u64, Arc<Connection>>>,
     /// For each topic that is watched, what opens at its next announcement.
-    pub(super) watched: Mutex<BTreeMap<Topic, Arc<Latch>>>,
+    pub(super) watched: Mutex<BTreeMap<PollTopic, Arc<Latch>>>,
     /// Signalled when a fault or a closed connection may have ended the watches on this server.
     pub(super) changed: Notify,
 }

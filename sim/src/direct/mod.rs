@@ -14,7 +14,7 @@ use std::io;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use shardstorm_platform::grpc::{CallConnection, CallTransport, Handler, KeepAlive, Topic};
+use shardstorm_platform::grpc::{CallConnection, CallTransport, Handler, KeepAlive, PollTopic};
 use shardstorm_platform::{Connection, Listener, Parking};
 use shardstorm_types::{Address, Host, StepId, Timestamp};
 
@@ -129,7 +129,7 @@ impl CallTransport for Endpoint {
         ))
     }
 
-    fn announce(&self, topic: Topic) {
+    fn announce(&self, topic: PollTopic) {
         self.server.announce(topic);
     }
 }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::{Handler, Request, Topic};
+use shardstorm_platform::grpc::{Handler, PollTopic, Request};
 use shardstorm_platform::{Latch, ProcessApi};
 use tokio::sync::{Notify, oneshot};
 
@@ -58,13 +58,13 @@ impl Server {
         }));
     }
 
-    pub(super) fn announce(&self, topic: Topic) {
+    pub(super) fn announce(&self, topic: PollTopic) {
         if let Some(latch) = self.watched.lock().remove(&topic) {
             latch.open();
         }
     }
 
-    pub(super) fn next_announcement(&self, topic: Topic) -> Arc<Latch> {
+    pub(super) fn next_announcement(&self, topic: PollTopic) -> Arc<Latch> {
         self.watched.lock().entry(topic).or_default().clone()
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use shardstorm_platform::grpc::{Topic, TopicWatch};
+use shardstorm_platform::grpc::{PollTopic, TopicWatch};
 use shardstorm_platform::{Latch, ProcessApi, first_of, wait_until};
 
 use super::connection::{Connection, Server};
@@ -18,7 +18,7 @@ pub(super) struct Watch {
 
 impl Watch {
     /// `None` unless a call would now be answered, and in the usual time.
-    pub(super) fn begin(connection: &Arc<Connection>, topic: Topic) -> Option<Self> {
+    pub(super) fn begin(connection: &Arc<Connection>, topic: PollTopic) -> Option<Self> {
         let (network, server) =
             (&connection.network, connection.server.lock().as_ref()?.server.clone());
         let process = server.process()?;
