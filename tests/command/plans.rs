@@ -121,7 +121,8 @@ fn a_run_that_a_defect_ends_before_its_later_peaks_passes_no_size() {
     dir.write("sized.toml", &dir.read("sized.toml").replace("'40s'", "'6m'"));
     let planned = plan(&dir, "--vary memory", 1);
     let answer = &planned["plans"][0];
-    assert!(answer["memory_bytes"].is_null() && planned["checks"][0]["passes"] == false);
+    assert_eq!(answer.get("memory_bytes"), Some(&Value::Null));
+    assert_eq!(planned["checks"][0]["passes"], false);
     assert_eq!(answer["ended_by"], "not-converged:index-starvation");
     assert_has(&dir.run("report out", 0).stdout, "is inconclusive");
 }
@@ -139,7 +140,8 @@ fn todays_size_is_checked_against_each_event_in_an_operators_words() {
     assert_has(&some, "Not run: node-loss, rolling-restart, compact-10, compact-all.");
     let planned = plan(&dir, "--estimate", 0);
     assert_eq!(planned["estimate"]["data_bytes"], 2048_u64 << 20);
-    assert!(planned["estimate"]["events"][1]["nodes"] == 5 && planned["checks"][0].is_null());
+    assert_eq!(planned["estimate"]["events"][1]["nodes"], 5);
+    assert_eq!(planned["checks"], json!([]));
 }
 
 #[test]

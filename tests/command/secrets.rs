@@ -77,6 +77,7 @@ fn assert_no_marker(dir: &TestDir, line: &str) -> String {
     assert!(matches!(output.status.code(), Some(0..=3)), "{line}");
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(!printed.contains(MARKER) && !printed.contains("panicked"), "{line}:\n{printed}");
+    assert!(!printed.contains("unexpected argument"), "{line}:\n{printed}");
     for (path, contents) in dir.files().iter().filter(|&(path, now)| before.get(path) != Some(now))
     {
         assert!(!String::from_utf8_lossy(contents).contains(MARKER), "{line}: {path:?}");

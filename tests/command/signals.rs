@@ -6,6 +6,8 @@ use std::thread;
 
 use assert_cmd::prelude::*;
 
+use serde_json::json;
+
 use crate::test_dir::{TestDir, assert_has};
 
 /// Sends SIGTERM at the first log line that has `marker`. A run wrote that line, so the handler is
@@ -77,7 +79,7 @@ fn a_sweep_or_a_plan_abandons_an_endless_run_and_does_not_count_it() {
     }
     for plan in ["check", "search"].map(|folder| dir.summary(folder)) {
         assert_eq!(plan["partial"], true);
-        assert!(plan["plans"][0].is_null() && plan["recommended"].is_null());
+        assert!(plan["plans"] == json!([]) && plan["recommended"].is_null());
     }
 }
 
@@ -107,7 +109,7 @@ fn each_command_that_runs_a_case_abandons_an_endless_one() {
     assert!(!dir.path().join("shrunk.toml").exists());
     assert_eq!(dir.path().join("filed").read_dir().unwrap().count(), 0);
     let regression = dir.summary("regress");
-    assert!(regression["partial"] == true && regression["cases"][0].is_null());
+    assert!(regression["partial"] == true && regression["cases"] == json!([]));
     for folder in ["out", "merged"] {
         assert_has(&dir.read(&format!("{folder}/report.html")), "interrupted before this timeline");
     }

@@ -108,6 +108,7 @@ mod tests {
         let replica = fixture.cluster.replicas(crate::fixture::DOCS).next().unwrap();
         let placed = Placer::new(Placement::FreeMemory, &replica, &fixture.round())
             .place(crate::fixture::CH1, [7, 8, 9].map(SegmentId).into());
-        assert!(placed.iter().all(|&(_, node)| node == NodeId(1)), "{placed:?}");
+        let nodes: Vec<_> = placed.iter().map(|&(_, node)| node).collect();
+        assert_eq!(nodes, [NodeId(1); 3]);
     }
 }
