@@ -121,6 +121,8 @@ mod tests {
     #[test]
     fn a_users_text_is_no_markup() {
         let xml = of_summary(&named("]]><x>\u{ffff}\0"));
+        let escaped = "]]&gt;&lt;x&gt;\u{fffd}\\u{0}";
+        assert!(xml.contains(&format!("classname=\"{escaped}\"")), "{xml}");
         assert!(!xml.contains("]]>") && !xml.contains("<x>") && !xml.contains(['\u{ffff}', '\0']));
     }
 }

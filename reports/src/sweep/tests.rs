@@ -94,6 +94,10 @@ fn a_figure_is_shown_only_if_it_has_samples() {
 fn a_users_text_is_no_markup() {
     let (markdown, page) = files(&named("\"><script>"));
     assert!(page.contains("&quot;&gt;&lt;script&gt;") && !page.contains("<script"));
+    assert!(
+        markdown.starts_with(r#"## FAIL: "\>\<script\> under "\>\<script\> has"#),
+        "{markdown}"
+    );
     // Within a fence, the commands hold it as it is.
     let prose: String = markdown.split("```").step_by(2).collect();
     assert!(prose.contains(r"\<script\>") && !prose.contains("<script>"), "{prose}");
