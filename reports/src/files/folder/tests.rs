@@ -1,5 +1,6 @@
 use tempfile::TempDir;
 
+use super::layout::MARKDOWN;
 use super::*;
 use crate::fixture::{clean, summary};
 
@@ -75,6 +76,15 @@ fn a_crash_between_the_checksums_and_their_file_makes_nothing_look_edited() {
     folder.save_checksums().unwrap();
     drop(folder);
     claim(place.path()).unwrap();
+}
+
+#[test]
+fn without_checksums_the_markdown_is_ours_until_it_is_edited() {
+    let place = with_result(false);
+    assert!(unlisted::files(place.path())[MARKDOWN]);
+    let path = place.path().join(MARKDOWN);
+    fs::write(&path, fs::read_to_string(&path).unwrap() + "My note.\n").unwrap();
+    assert!(!unlisted::files(place.path())[MARKDOWN]);
 }
 
 #[test]

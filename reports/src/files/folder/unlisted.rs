@@ -15,6 +15,8 @@ use shardstorm_summary::Stored;
 use super::layout::{HISTOGRAMS, JUNIT, MARKDOWN, PLAN_TABLE, RENDERED, REPORT, SETTINGS, SUMMARY};
 use super::layout::{TREND_TABLE, TRIALS};
 use super::read::read_summary;
+use crate::document::{Length, paragraph};
+use crate::evidence;
 use crate::plan::tuning::user_yaml;
 
 /// A copy gives the files new times, in any order.
@@ -91,10 +93,11 @@ fn has_our_shape(stored: &Stored, name: &str, text: &str) -> bool {
         (REPORT, _) => is_markup_up_to("</html>"),
         (JUNIT, _) => is_markup_up_to("</testsuites>"),
         (HISTOGRAMS, _) => last_line.starts_with("Tag="),
-        // It has a verdict for its title, and ends with the work that was done.
-        (MARKDOWN, _) => {
-            text.starts_with("## ")
-                && [" run on ", " runs on "].iter().any(|runs| last_line.contains(runs))
+        // It has a verdict for its title, and ends with the work that was done, or with its limits.
+        (MARKDOWN, Stored::Sweep(summary)) => {
+            let limits = paragraph(evidence::limits(summary)).markdown(Length::Short);
+            let ends_with_work = last_line.contains(" run on ") || last_line.contains(" runs on ");
+            text.starts_with("## ") && (ends_with_work || text.ends_with(&limits))
         }
         (SETTINGS, Stored::Plan(plan)) => {
             plan.tuning.as_ref().and_then(user_yaml).is_some_and(|own| own == text)
