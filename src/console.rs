@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
+use serde::Serialize;
+use shardstorm_reports::json;
 use shardstorm_scenarios::printable;
 
 pub(crate) struct StdoutError(pub(crate) io::Error);
@@ -14,6 +16,20 @@ pub(crate) fn print_styled(text: &str) -> Result<(), StdoutError> {
 
 pub(crate) fn print(text: &str) -> Result<(), StdoutError> {
     write(io::stdout(), text)
+}
+
+/// A user's text in one of them can neither steer the terminal nor begin another.
+pub(crate) fn print_lines(lines: impl IntoIterator<Item = String>) -> Result<(), StdoutError> {
+    print(&lines.into_iter().map(|line| printable(&line) + "\n").collect::<String>())
+}
+
+/// Prints a result as JSON, or else its `text`.
+pub(crate) fn print_result(
+    as_json: bool,
+    result: impl Serialize,
+    text: &str,
+) -> Result<(), StdoutError> {
+    if as_json { print(&json(&result)) } else { print_styled(text) }
 }
 
 fn write(mut stream: impl Write, text: &str) -> Result<(), StdoutError> {

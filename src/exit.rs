@@ -43,6 +43,10 @@ impl Failure {
         Self { exit, diagnostic: format!("error: {}", lines.join("\n")) }
     }
 
+    pub(crate) fn bad_input(message: impl Display) -> Self {
+        Self::new(Exit::BadInput, message)
+    }
+
     pub(crate) fn report(self) -> Exit {
         console::note(&self.diagnostic);
         self.exit
@@ -80,7 +84,7 @@ impl From<FileError> for Failure {
         match error {
             FileError::BadFile(error) => error.into(),
             FileError::Unwritable { .. } => Self::new(Exit::RigFailed, error),
-            _ => Self::new(Exit::BadInput, error),
+            _ => Self::bad_input(error),
         }
     }
 }
@@ -92,7 +96,7 @@ impl From<CaseError> for Failure {
                 Self::new(Exit::Finding, error)
             }
             CaseError::Interrupted(interrupted) => interrupted.into(),
-            CaseError::NothingToFix => Self::new(Exit::BadInput, error),
+            CaseError::NothingToFix => Self::bad_input(error),
         }
     }
 }

@@ -14,7 +14,7 @@ use shardstorm_summary::{Part, Seeds};
 use shardstorm_types::{EngineKind, Probe, Seed};
 use strum::VariantNames;
 
-use crate::exit::{Exit, Failure};
+use crate::exit::Failure;
 use crate::numbers::{any_count, count, positive, share};
 use crate::{console, signals};
 
@@ -93,15 +93,10 @@ pub(crate) fn note_changes_to(scenario: &Scenario) {
 }
 
 pub(crate) fn require_repeatable(engine: Option<EngineKind>) -> Result<(), Failure> {
-    match engine.filter(|engine| !engine.is_deterministic()) {
-        None => Ok(()),
-        Some(engine) => {
-            let message = format!(
-                "this command needs runs that repeat, which those on `{engine}` do not; use `--engine turmoil-net`"
-            );
-            Err(Failure::new(Exit::BadInput, message))
-        }
-    }
+    let Some(engine) = engine.filter(|engine| !engine.is_deterministic()) else { return Ok(()) };
+    Err(Failure::bad_input(format!(
+        "this command needs runs that repeat, which those on `{engine}` do not; use `--engine turmoil-net`"
+    )))
 }
 
 #[derive(Args)]
@@ -176,7 +171,7 @@ impl SweepOptions {
             Seeds::counting_from(self.first_seed().unwrap_or(first), self.runs().unwrap_or(runs));
         let seeds = seeds.ok_or_else(|| {
             let message = format!("--first-seed and --runs pass the largest seed, {}", u64::MAX);
-            Failure::new(Exit::BadInput, message)
+            Failure::bad_input(message)
         })?;
         Ok(Scope { seeds, part: self.part, recheck: self.recheck, until: None })
     }

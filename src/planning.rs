@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use shardstorm_chaos::{Progress, ProgressListener, Runner};
 use shardstorm_planner::{PlanError, PlanListener, PlanRequest, Trials, plan};
-use shardstorm_reports::{Guard, OutputFolder, Stored, json, terminal};
+use shardstorm_reports::{Guard, OutputFolder, Stored, terminal};
 use shardstorm_summary::plan::{PlanOutput, PlanSummary};
 
 use crate::console::{self, StdoutError};
@@ -42,13 +42,10 @@ fn open(
             let trials = folder.saved_trials()?;
             Ok((folder, trials))
         }
-        _ => {
-            let message = format!(
-                "this command is not the one that wrote `{}`: the scenario, the options or the build differ",
-                path.display()
-            );
-            Err(Failure::new(Exit::BadInput, message))
-        }
+        _ => Err(Failure::bad_input(format!(
+            "this command is not the one that wrote `{}`: the scenario, the options or the build differ",
+            path.display()
+        ))),
     }
 }
 
@@ -91,10 +88,9 @@ pub(crate) fn deliver(
     planned: &PlanOutput,
     output: &Output,
 ) -> Result<Exit, Failure> {
-    let (saved, summary) = (folder.save_plan(planned), &planned.summary);
-    let text =
-        if output.json { json(&summary.tagged()) } else { terminal::plan_conclusion(summary) };
-    console::print_styled(&text)?;
+    let saved = folder.save_plan(planned);
+    let summary = &planned.summary;
+    console::print_result(output.json, summary.tagged(), &terminal::plan_conclusion(summary))?;
     console::wrote(&saved?);
     Ok(unless_interrupted(summary.verdict.into()))
 }

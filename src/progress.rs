@@ -1,7 +1,6 @@
 //! The progress bar. It also tells the work behind it when to stop.
 
 use std::ops::ControlFlow;
-
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};

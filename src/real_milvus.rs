@@ -27,7 +27,7 @@ impl MilvusOption {
     /// `--milvus` with another engine would look like a run on real Milvus, and be none.
     pub(crate) fn refuse_if_given(&self) -> Result<(), Failure> {
         match self.milvus {
-            Some(_) => Err(bad_input("--milvus goes with `--engine milvus`")),
+            Some(_) => Err(Failure::bad_input("--milvus goes with `--engine milvus`")),
             None => Ok(()),
         }
     }
@@ -44,19 +44,18 @@ impl MilvusOption {
         let jobs = jobs.or(NonZeroUsize::MIN);
         let spare = spare_memory()?.scaled(1.0 / jobs.count() as f64);
         if let Some(why) = schedules.find_map(|schedule| refusal(&schedule, behavior, spare)) {
-            return Err(bad_input(&format!(
+            return Err(Failure::bad_input(format!(
                 "`{name}` has what real Milvus cannot be run with: {why}"
             )));
         }
         let folder =
             self.milvus.clone().or_else(|| std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from));
         let folder = folder.ok_or_else(|| {
-            bad_input(&format!("real Milvus needs --milvus DIR or {FOLDER_VARIABLE}; `scripts/setup-milvus DIR` fills that folder"))
+            Failure::bad_input(format!("real Milvus needs --milvus DIR or {FOLDER_VARIABLE}; `scripts/setup-milvus DIR` fills that folder"))
         })?;
         let program =
             std::env::current_exe().map_err(|error| Failure::new(Exit::RigFailed, error))?;
-        let installation = Installation::open(&folder, &program)
-            .map_err(|why| Failure::new(Exit::BadInput, why))?;
+        let installation = Installation::open(&folder, &program).map_err(Failure::bad_input)?;
         Ok(jobs.start_runner()?.with_milvus(installation))
     }
 }
@@ -64,15 +63,11 @@ impl MilvusOption {
 /// For the commands that cannot run it.
 pub(crate) fn refuse(engine: EngineKind) -> Result<(), Failure> {
     match engine {
-        EngineKind::Milvus => Err(bad_input(
+        EngineKind::Milvus => Err(Failure::bad_input(
             "only `run`, `replay` and `calibrate` run real Milvus; use `--engine turmoil-net`",
         )),
         _ => Ok(()),
     }
-}
-
-fn bad_input(message: &str) -> Failure {
-    Failure::new(Exit::BadInput, message)
 }
 
 fn spare_memory() -> Result<Bytes, Failure> {
@@ -80,5 +75,6 @@ fn spare_memory() -> Result<Bytes, Failure> {
     let line =
         table.lines().find_map(|line| line.strip_prefix("MemAvailable:")?.strip_suffix("kB"));
     let kib = line.and_then(|number| number.trim().parse::<u64>().ok());
-    kib.map(|kib| Bytes(kib << 10)).ok_or_else(|| bad_input("real Milvus runs only on Linux"))
+    kib.map(|kib| Bytes(kib << 10))
+        .ok_or_else(|| Failure::bad_input("real Milvus runs only on Linux"))
 }

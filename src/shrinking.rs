@@ -2,7 +2,7 @@
 
 use shardstorm_chaos::cases::ShrinkResult;
 use shardstorm_reports::trust;
-use shardstorm_scenarios::{Case, printable};
+use shardstorm_scenarios::Case;
 
 use crate::console;
 use crate::exit::{Exit, Failure};
@@ -35,11 +35,10 @@ pub(crate) fn announce(
         None => format!("It is {} under {}.", case.status, case.setup),
     };
     let trust = after.cure.map(|check| format!(" {}", trust(Some(check))));
-    let lines = [
+    console::print_lines([
         format!("{}: {}", case.claim, changes.collect::<Vec<_>>().join(", ")),
         cure + &trust.unwrap_or_default(),
         last_line,
-    ];
-    console::print(&lines.map(|line| printable(&line) + "\n").concat())?;
+    ])?;
     Ok(if after.is_minimal { Exit::Success } else { Exit::Interrupted })
 }

@@ -8,13 +8,12 @@ use parking_lot::Mutex;
 use shardstorm_chaos::sweep::{RigFailure, Sweep};
 use shardstorm_chaos::{Progress, ProgressListener, Runner};
 use shardstorm_reports::{
-    FileError, Guard, OutputFolder, Stored, json, read_summary, summary_path, terminal,
+    FileError, Guard, OutputFolder, Stored, read_summary, summary_path, terminal,
 };
 use shardstorm_scenarios::{Scenario, printable};
 use shardstorm_summary::{Origin, Summary, SweepOutput};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::console::StdoutError;
 use crate::exit::{Exit, Failure};
 use crate::options::{Output, SweepOptions};
 use crate::progress::Bar;
@@ -71,32 +70,31 @@ impl SweepFolder {
         self,
         empty: SweepOutput,
         options: &SweepOptions,
-        runner: Runner,
+        runner: &Runner,
         budget: Option<Duration>,
-        work: impl FnOnce(&Runner, &mut SweepOutput, &Checkpointer) -> Result<(), RigFailure>,
+        work: impl FnOnce(&mut SweepOutput, &Checkpointer) -> Result<(), RigFailure>,
     ) -> Result<Exit, Failure> {
         let Self { mut folder, of_baseline, stored } = self;
         let mut output = match stored {
             None => empty,
             Some(stored) => stored.resume(empty).map_err(|why| {
                 let path = folder.path().display();
-                Failure::new(
-                    Exit::BadInput,
-                    format!("this command is not the one that wrote `{path}`: {why}"),
-                )
+                Failure::bad_input(format!(
+                    "this command is not the one that wrote `{path}`: {why}"
+                ))
             })?,
         };
         let bar = Bar::start(budget);
         folder.save(&output)?;
         let checkpointer = Checkpointer { bar, folder: Mutex::new(folder) };
-        let worked = work(&runner, &mut output, &checkpointer);
+        let worked = work(&mut output, &checkpointer);
         drop(checkpointer.bar);
         let mut folder = checkpointer.folder.into_inner();
         if let Err(failure) = worked {
             folder.save(&output)?;
             return Err(failure.into());
         }
-        Self { folder, of_baseline, stored: None }.deliver(&output, options.output.json, &runner)
+        Self { folder, of_baseline, stored: None }.deliver(&output, options.output.json, runner)
     }
 
     /// Saves, prints and renders, and gives the exit code that the verdict calls for.
@@ -108,7 +106,8 @@ impl SweepFolder {
     ) -> Result<Exit, Failure> {
         // The result is printed even if the disk is full, and saved even if printing fails.
         let saved = self.save(output);
-        let printed = print(&output.summary, as_json, saved.is_ok().then(|| self.folder.path()));
+        let text = terminal::summary(&output.summary, saved.is_ok().then(|| self.folder.path()));
+        let printed = console::print_result(as_json, output.summary.tagged(), &text);
         saved?;
         console::wrote(&self.folder.render(output, &reruns::stories(output, runner))?);
         printed?;
@@ -140,13 +139,10 @@ pub(crate) fn run_sweep(
     runner: Runner,
 ) -> Result<Exit, Failure> {
     let guard = Guard::reading(scenario.file());
-    SweepFolder::open(&options.output, options.resume, guard, None)?.run(
-        sweep.begin(origin()),
-        options,
-        runner,
-        None,
-        |runner, output, listener| sweep.run(runner, output, listener),
-    )
+    let folder = SweepFolder::open(&options.output, options.resume, guard, None)?;
+    folder.run(sweep.begin(origin()), options, &runner, None, |output, listener| {
+        sweep.run(&runner, output, listener)
+    })
 }
 
 /// Shows progress, and saves the results so far.
@@ -168,13 +164,6 @@ impl ProgressListener for Checkpointer {
     }
 }
 
-fn print(summary: &Summary, as_json: bool, folder: Option<&Path>) -> Result<(), StdoutError> {
-    match as_json {
-        true => console::print(&json(&summary.tagged())),
-        false => console::print_styled(&terminal::summary(summary, folder)),
-    }
-}
-
 pub(crate) fn exit_of(summary: &Summary) -> Exit {
     unless_interrupted(if summary.has_rig_failed() {
         Exit::RigFailed
@@ -184,16 +173,13 @@ pub(crate) fn exit_of(summary: &Summary) -> Exit {
 }
 
 pub(crate) fn of_sweep<S, P>(stored: Stored<S, P>, path: &Path) -> Result<S, Failure> {
-    match stored {
-        Stored::Sweep(sweep) => Ok(sweep),
-        Stored::Regression(_) | Stored::Plan(_) | Stored::Trend(_) => {
-            let message = format!(
-                "`{}` holds the result of `regress`, `plan` or `trend`, which is not a sweep",
-                path.display()
-            );
-            Err(Failure::new(Exit::BadInput, message))
-        }
-    }
+    let Stored::Sweep(sweep) = stored else {
+        return Err(Failure::bad_input(format!(
+            "`{}` holds the result of `regress`, `plan` or `trend`, which is not a sweep",
+            path.display()
+        )));
+    };
+    Ok(sweep)
 }
 
 pub(crate) fn baseline(path: Option<&Path>) -> Result<Option<Summary>, Failure> {

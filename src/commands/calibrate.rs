@@ -2,7 +2,7 @@ use std::num::NonZeroU64;
 
 use clap::Args;
 use shardstorm_chaos::calibration::{self, CalibrationError, PROFILE};
-use shardstorm_reports::{json, terminal};
+use shardstorm_reports::terminal;
 use shardstorm_types::EngineKind;
 
 use crate::console;
@@ -31,10 +31,7 @@ pub(crate) struct Calibrate {
 impl Calibrate {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         if self.runs > MOST_RUNS {
-            return Err(Failure::new(
-                Exit::BadInput,
-                format!("--runs is past the limit of {MOST_RUNS}"),
-            ));
+            return Err(Failure::bad_input(format!("--runs is past the limit of {MOST_RUNS}")));
         }
         let schedules = calibration::schedules(EngineKind::Milvus, self.runs.get()).into_iter();
         let schedules = schedules.map(|(_, schedule)| schedule);
@@ -45,11 +42,7 @@ impl Calibrate {
             CalibrationError::Interrupted(interrupted) => Failure::from(interrupted),
             CalibrationError::Rig(failure) => failure.into(),
         })?;
-        console::print_styled(&if self.json {
-            json(&result)
-        } else {
-            terminal::calibration(&result)
-        })?;
+        console::print_result(self.json, &result, &terminal::calibration(&result))?;
         Ok(if result.rows.iter().all(|row| row.agrees) { Exit::Success } else { Exit::Finding })
     }
 }

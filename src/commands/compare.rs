@@ -34,7 +34,7 @@ impl Compare {
         let mut sweep = Sweep::new(Kind::Compare, &scenario, &self.profiles, options.scope()?)?;
         if self.each_fix {
             let message = "--each-fix needs a first and a last profile that differ";
-            sweep = sweep.with_each_fix().ok_or_else(|| Failure::new(Exit::BadInput, message))?;
+            sweep = sweep.with_each_fix().ok_or_else(|| Failure::bad_input(message))?;
         }
         real_milvus::refuse(scenario.engine())?;
         run_sweep(&sweep, &scenario, options, options.run.jobs.start_runner()?)

@@ -60,7 +60,7 @@ impl Explain {
         let image = (self.format == Format::Markdown).then(|| self.image_path(&case));
         if let Some(path) = self.output.as_ref().filter(|_| self.output == image) {
             let why = "is the name that the timeline would get; end it in .md";
-            return Err(Failure::new(Exit::BadInput, format!("`{}` {why}", path.display())));
+            return Err(Failure::bad_input(format!("`{}` {why}", path.display())));
         }
         let (guard, runner) = (Guard::reading(file.path()), self.run.jobs.start_runner()?);
         let claim = |path, content| NamedFile::claim(path, content, &guard);

@@ -4,7 +4,7 @@ use std::time::Duration;
 use clap::Args;
 use shardstorm_import::{Options, import};
 use shardstorm_reports::{Content, Guard, NamedFile};
-use shardstorm_scenarios::{Scenario, printable};
+use shardstorm_scenarios::Scenario;
 
 use crate::console;
 use crate::description::Description;
@@ -54,9 +54,7 @@ impl Import {
             let kinds = kinds.as_deref().unwrap_or("not recognised, and left out");
             format!("{}: {kinds}", file.display())
         });
-        console::print(
-            &files.chain(imported.notes).map(|line| printable(&line) + "\n").collect::<String>(),
-        )?;
+        console::print_lines(files.chain(imported.notes))?;
         console::wrote(&self.output);
         Ok(Exit::Success)
     }

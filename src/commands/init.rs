@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use clap::Args;
 use shardstorm_import::init;
 use shardstorm_reports::{Content, Guard, NamedFile};
-use shardstorm_scenarios::printable;
 
 use crate::console;
 use crate::description::Description;
@@ -34,11 +33,10 @@ impl Init {
         let text = init(&data, nodes, memory, fleet.cpus)?;
         NamedFile::claim(&self.output, Content::Scenario, &Guard::default())?
             .write(|out| out.write_all(text.as_bytes()))?;
-        let next = format!(
-            "Check what it marks as assumed, and then: shardstorm plan {}",
-            self.output.display()
-        );
-        console::print(&(printable(&next) + "\n"))?;
+        let path = self.output.display();
+        console::print_lines([format!(
+            "Check what it marks as assumed, and then: shardstorm plan {path}"
+        )])?;
         console::wrote(&self.output);
         Ok(Exit::Success)
     }

@@ -35,15 +35,14 @@ impl Merge {
                 guard.and([summary_path(path)]).and(part.cases.keys().map(|case| path.join(case)));
             parts.push((path.display().to_string(), part));
         }
-        let Merged { mut output, unfinished } =
-            merge(parts).map_err(|error| Failure::new(Exit::BadInput, error))?;
+        let Merged { mut output, unfinished } = merge(parts).map_err(Failure::bad_input)?;
         self.judge(&mut output)?;
         let parts = &output.summary.request.parts;
         let missing =
             parts.missing().into_iter().map(|part| format!("part {part}/{} is missing", parts.of));
         let gaps = missing.chain(unfinished.iter().map(|name| format!("`{name}` is unfinished")));
         let gaps = gaps.collect::<Vec<_>>().join(", ");
-        let partial = |outcome| Failure::new(Exit::BadInput, format!("{gaps}, so {outcome}"));
+        let partial = |outcome| Failure::bad_input(format!("{gaps}, so {outcome}"));
         let rules = output.summary.request.rules.as_ref();
         let baseline = rules.and_then(|rules| rules.baseline.as_deref()).map(Path::new);
         let out_and_baseline = self.output.out.as_deref().zip(baseline);
@@ -66,7 +65,7 @@ impl Merge {
                 return Ok(());
             }
             let message = "--known, --baseline and --fail-on are only for the parts of `nightly`";
-            return Err(Failure::new(Exit::BadInput, message));
+            return Err(Failure::bad_input(message));
         };
         if let Some(path) = known {
             rules.known = Known::open_all(path)?;

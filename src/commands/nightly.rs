@@ -54,7 +54,7 @@ impl Nightly {
         let night = &self.night;
         if options.part != Part::WHOLE && options.first_seed().is_none() {
             let message = "--part needs --first-seed, since parts may begin on different days";
-            return Err(Failure::new(Exit::BadInput, message));
+            return Err(Failure::bad_input(message));
         }
         if night.fail_on.contains(&FailOn::Drift)
             && night.baseline.is_none()
@@ -85,14 +85,8 @@ impl Nightly {
             let scope = options.scope_or(first, SEEDS_A_DAY)?;
             let profile = self.profile.as_deref();
             let engines = options.run.engine.map_or(Engines::Mixed, Engines::Only);
-            Ok::<_, Failure>(night::Nightly::new(
-                &scenarios,
-                profile,
-                &options.set,
-                engines,
-                scope,
-                rules.clone(),
-            )?)
+            night::Nightly::new(&scenarios, profile, &options.set, engines, scope, rules.clone())
+                .map_err(Failure::from)
         };
         // Bad input is refused before the folder is touched.
         plan(todays)?;
@@ -109,15 +103,10 @@ impl Nightly {
             "Seeds count from --first-seed {}",
             options.first_seed().unwrap_or(first)
         ));
-        place.run(
-            nightly.begin(sweeping::origin()),
-            options,
-            runner,
-            budget,
-            |runner, output, listener| {
-                nightly.run(runner, output, &cases, baseline.as_ref(), listener)
-            },
-        )
+        let empty = nightly.begin(sweeping::origin());
+        place.run(empty, options, &runner, budget, |output, listener| {
+            nightly.run(&runner, output, &cases, baseline.as_ref(), listener)
+        })
     }
 
     fn open_scenarios(&self) -> Result<Vec<Scenario>, Failure> {
@@ -130,7 +119,7 @@ impl Nightly {
                 let other = scenario.path();
                 let name = scenario.name();
                 let message = format!("`{one}` and `{other}` are both called `{name}`; rename one");
-                return Err(Failure::new(Exit::BadInput, message));
+                return Err(Failure::bad_input(message));
             }
             // A refusal is left to the night, which puts the overrides on each expectation.
             if let Ok(changed) = scenario.with(&self.options.set) {

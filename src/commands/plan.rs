@@ -129,10 +129,7 @@ impl Plan {
 
     fn request(&self) -> Result<PlanRequest, Failure> {
         if !(Duration::from_secs(1)..=LONGEST_GOAL).contains(&self.within) {
-            return Err(Failure::new(
-                Exit::BadInput,
-                "--within must be from 1s to the limit of 7 days",
-            ));
+            return Err(Failure::bad_input("--within must be from 1s to the limit of 7 days"));
         }
         require_repeatable(self.run.engine)?;
         let scenario = self.run.scenario(&self.scenario, &self.set)?;
@@ -153,10 +150,7 @@ impl Plan {
             (Some(path), true) => shardstorm_import::shapes(path)?,
             (None, false) => Vec::new(),
             _ => {
-                return Err(Failure::new(
-                    Exit::BadInput,
-                    "--vary shape and --shapes FILE go together",
-                ));
+                return Err(Failure::bad_input("--vary shape and --shapes FILE go together"));
             }
         };
         let is_large =
@@ -192,7 +186,7 @@ impl Plan {
         for event in events.extract_if(.., |event| !possible.contains(event)) {
             let why = format!("{event} has nothing to act on, since no collection has `indexes`");
             if !self.stress.iter().any(|stress| matches!(stress, Stress::All)) {
-                return Err(Failure::new(Exit::BadInput, why));
+                return Err(Failure::bad_input(why));
             }
             console::note(&format!("warning: {why}; it is left out"));
         }

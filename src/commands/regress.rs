@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use shardstorm_chaos::Progress;
 use shardstorm_chaos::cases::{refresh, regress};
-use shardstorm_reports::{Guard, json, rewrite_case, terminal};
+use shardstorm_reports::{Guard, rewrite_case, terminal};
 use shardstorm_scenarios::CaseFile;
 use shardstorm_summary::{CaseResult, Regression};
 
@@ -62,12 +62,11 @@ impl Regress {
         drop(bar);
         let regression = Regression::of(reports, is_interrupted());
         let saved = folder.save_regression(&regression);
-        let text = if self.output.json {
-            json(&regression.tagged())
-        } else {
-            terminal::regression(&regression)
-        };
-        console::print_styled(&text)?;
+        console::print_result(
+            self.output.json,
+            regression.tagged(),
+            &terminal::regression(&regression),
+        )?;
         console::wrote(&saved?);
         Ok(match regression.verdict.into() {
             _ if regression.partial => Exit::Interrupted,

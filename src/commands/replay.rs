@@ -6,7 +6,7 @@ use serde::Serialize;
 use shardstorm_chaos::cases::{Comparison, replay};
 use shardstorm_chaos::sweep::{Breakdown, RigFailure};
 use shardstorm_chaos::{Interrupt, Recording};
-use shardstorm_reports::{Content, Guard, NamedFile, OutputFolder, TraceFormat, json, terminal};
+use shardstorm_reports::{Content, Guard, NamedFile, OutputFolder, TraceFormat, terminal};
 use shardstorm_scenarios::{CaseFile, Override};
 use shardstorm_summary::Tagged;
 use shardstorm_types::EngineKind;
@@ -98,14 +98,9 @@ impl Replay {
             return Err(RigFailure::of(&case.scenario, &case.setup, &case.schedule, cause).into());
         }
         let summary = &replay.output.summary;
-        if self.json {
-            console::print(&json(&Printed {
-                summary: summary.tagged(),
-                replay: replay.comparison,
-            }))?;
-        } else {
-            console::print_styled(&terminal::replay(&case, &replay, self.out.as_deref()))?;
-        }
+        let printed = Printed { summary: summary.tagged(), replay: replay.comparison };
+        let text = terminal::replay(&case, &replay, self.out.as_deref());
+        console::print_result(self.json, printed, &text)?;
         if let Some((format, file)) = trace {
             let interrupt = runner.interrupt();
             let written = file.write(|out| {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use shardstorm_reports::{OutputFolder, Stored, json, read_folder, terminal};
+use shardstorm_reports::{OutputFolder, Stored, read_folder, terminal};
 
 use crate::exit::{Exit, Failure};
 use crate::options::Jobs;
@@ -26,18 +26,17 @@ impl Report {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         // The result is printed first, since the folder may be one that cannot be written to.
         let stored = read_folder(&self.folder)?;
-        console::print_styled(&match (&stored, self.json) {
-            (Stored::Sweep(output), true) => json(&output.summary.tagged()),
-            (Stored::Sweep(output), false) => {
-                terminal::summary(&output.summary, Some(&self.folder))
+        let (tagged, text) = match &stored {
+            Stored::Sweep(output) => {
+                (output.summary.tagged(), terminal::summary(&output.summary, Some(&self.folder)))
             }
-            (Stored::Regression(regression), true) => json(&regression.tagged()),
-            (Stored::Regression(regression), false) => terminal::regression(regression),
-            (Stored::Plan(output), true) => json(&output.summary.tagged()),
-            (Stored::Plan(output), false) => terminal::plan(&output.summary),
-            (Stored::Trend(trend), true) => json(&trend.tagged()),
-            (Stored::Trend(trend), false) => terminal::trend(trend),
-        })?;
+            Stored::Regression(regression) => {
+                (regression.tagged(), terminal::regression(regression))
+            }
+            Stored::Plan(output) => (output.summary.tagged(), terminal::plan(&output.summary)),
+            Stored::Trend(trend) => (trend.tagged(), terminal::trend(trend)),
+        };
+        console::print_result(self.json, tagged, &text)?;
         if matches!(stored, Stored::Trend(_)) {
             console::note(
                 "The page of a trend is made from its nights, so only `trend` writes it.",
@@ -47,7 +46,7 @@ impl Report {
         let runner = self.jobs.start_runner()?;
         let stories = |output: &_| reruns::stories(output, &runner);
         let main_file = OutputFolder::render_again(&self.folder, stories)?;
-        let replaced = || Failure::new(Exit::BadInput, "the result was replaced just now");
+        let replaced = || Failure::bad_input("the result was replaced just now");
         console::wrote(&main_file.ok_or_else(replaced)?);
         Ok(unless_interrupted(Exit::Success))
     }

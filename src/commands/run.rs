@@ -49,7 +49,7 @@ impl Run {
         let options = &self.options;
         if options.runs() > Some(MOST_RUNS) {
             let message = format!("--runs is past the limit of {MOST_RUNS} for real Milvus");
-            return Err(Failure::new(Exit::BadInput, message));
+            return Err(Failure::bad_input(message));
         }
         let own =
             Some(scenario.default_profile()).filter(|&name| name != Profile::default().to_string());

@@ -89,7 +89,7 @@ impl Serve {
     }
 
     fn bind(&self) -> Result<Standalone, Failure> {
-        let refuse = |message: String| Failure::new(Exit::BadInput, message);
+        let refuse = Failure::bad_input;
         let (host, port) = match (self.service, self.streaming) {
             (Name::Querynode, false) => (Host::QueryNode(1), 0),
             (Name::Querynode, true) => (Host::StreamingNode(1), 0),

@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::Args;
-use shardstorm_scenarios::{Scenario, printable};
+use shardstorm_scenarios::Scenario;
 
 use crate::console;
 use crate::exit::{Exit, Failure};
@@ -20,9 +20,7 @@ impl Show {
         let scenario = Scenario::open(&self.scenario)?;
         // Control characters are escaped for a terminal. A file or a pipe gets an exact copy.
         if io::stdout().is_terminal() {
-            let lines =
-                scenario.text().lines().map(|line| printable(&line.replace('\t', "    ")) + "\n");
-            console::print(&lines.collect::<String>())?;
+            console::print_lines(scenario.text().lines().map(|line| line.replace('\t', "    ")))?;
         } else {
             console::print(scenario.text())?;
         }

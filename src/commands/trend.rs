@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use shardstorm_reports::{Guard, json, read_summary, summary_path, terminal};
+use shardstorm_reports::{Guard, read_summary, summary_path, terminal};
 use shardstorm_summary::trend;
 
 use crate::exit::{Exit, Failure};
@@ -39,18 +39,16 @@ impl Trend {
                     "`{folder}` holds the result of `{}`, which is not a night",
                     summary.request.kind
                 );
-                return Err(Failure::new(Exit::BadInput, message));
+                return Err(Failure::bad_input(message));
             };
             Ok((date, summary))
         })?;
         let guard = Guard::reading(self.nights.iter().map(|night| summary_path(Path::new(night))));
         let mut folder = self.output.claim(guard)?;
-        match self.output.json {
-            true => console::print(&json(&trend.summary.tagged()))?,
-            false => console::print_styled(&terminal::trend(&trend.summary))?,
-        }
+        let summary = &trend.summary;
+        console::print_result(self.output.json, summary.tagged(), &terminal::trend(summary))?;
         console::wrote(&folder.save_trend(&trend)?);
-        Ok(if self.fail_on.is_some() && trend.summary.has_drifted() {
+        Ok(if self.fail_on.is_some() && summary.has_drifted() {
             Exit::Finding
         } else {
             Exit::Success
@@ -61,10 +59,9 @@ impl Trend {
         let mut seen = BTreeSet::<PathBuf>::new();
         for folder in &self.nights {
             if Path::new(folder).canonicalize().is_ok_and(|path| !seen.insert(path)) {
-                return Err(Failure::new(
-                    Exit::BadInput,
-                    format!("`{folder}` is given twice, so its runs would count twice"),
-                ));
+                return Err(Failure::bad_input(format!(
+                    "`{folder}` is given twice, so its runs would count twice"
+                )));
             }
         }
         Ok(())

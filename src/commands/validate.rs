@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use shardstorm_scenarios::{Override, printable, validate};
+use shardstorm_scenarios::{Override, validate};
 
 use crate::console;
 use crate::exit::{Exit, Failure};
@@ -26,7 +26,7 @@ impl Validate {
             match validate(file, &self.set) {
                 Ok(dropped) => {
                     note_upgrade(&file.to_string_lossy(), &dropped);
-                    console::print(&format!("{}: valid\n", printable(&file.to_string_lossy())))?
+                    console::print_lines([format!("{}: valid", file.display())])?;
                 }
                 Err(error) => exit = Failure::from(error).report(),
             }
