@@ -41,11 +41,8 @@ pub(crate) fn replay(case: &Case, replay: &Replay, folder: Option<&Path>) -> Blo
         ReplayOutcome::NoLongerFailing
             if case.status == CaseStatus::Fixed && comparison.same_events =>
         {
-            (
-                Tone::Good,
-                "NO LONGER FAILING",
-                format!("{claim} stays fixed, and every event is as it was saved."),
-            )
+            let sentence = format!("{claim} stays fixed, and every event is as it was saved.");
+            (Tone::Good, "NO LONGER FAILING", sentence)
         }
         ReplayOutcome::NoLongerFailing => {
             (Tone::Good, "NO LONGER FAILING", format!("{claim} is gone, and the run is clean."))

@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 
+use itertools::Itertools;
 use shardstorm_scenarios::{CaseFile, Error, Scenario, built_in_names};
 use shardstorm_types::{
     Bug, Cause, Check, EngineKind, FaultKind, Probe, Profile, Switch, WorkloadKind,
 };
 use strum::{EnumMessage, IntoEnumIterator};
 
-use crate::table::table;
+use crate::document::{Block, Length, Table, row};
 
 /// Fails only if a built-in file is broken.
 pub fn catalogue() -> Result<String, Error> {
@@ -39,7 +40,7 @@ pub fn catalogue() -> Result<String, Error> {
         section("Probes", names::<Probe>()),
         section("Engines", names::<EngineKind>()),
     ];
-    Ok(sections.join("\n"))
+    Ok(Block::from_iter(sections).text(Length::Short))
 }
 
 fn names<T: IntoEnumIterator + EnumMessage + Display>() -> impl Iterator<Item = (String, String)> {
@@ -50,8 +51,8 @@ fn about(name: &impl EnumMessage) -> String {
     name.get_documentation().unwrap_or_default().to_owned()
 }
 
-fn section(heading: &str, entries: impl IntoIterator<Item = (String, String)>) -> String {
-    let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let rows = entries.into_iter().map(|(name, about)| vec![format!("  {name}"), one_line(&about)]);
-    table(&[vec![heading.to_owned()]].into_iter().chain(rows).collect::<Vec<_>>(), 2)
+fn section(heading: &str, entries: impl IntoIterator<Item = (String, String)>) -> Table {
+    let rows =
+        entries.into_iter().map(|(name, about)| row![name, about.split_whitespace().join(" ")]);
+    Table::new(row![heading, ""], 2, rows)
 }

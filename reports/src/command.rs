@@ -15,10 +15,8 @@ pub(crate) fn rerun(summary: &Summary, result: &SweepResult, seed: Seed) -> Stri
     let sets = result.overrides.iter().map(|change| option("set", change)).collect::<String>();
     let engine = Some(result.engine_of(seed)).filter(|&engine| engine != EngineKind::DEFAULT);
     let engine = engine.map(|engine| option("engine", &engine.to_string())).unwrap_or_default();
-    format!(
-        "shardstorm run {source}{}{sets}{engine} --seed {seed}",
-        option("profile", &result.profile)
-    )
+    let profile = option("profile", &result.profile);
+    format!("shardstorm run {source}{profile}{sets}{engine} --seed {seed}")
 }
 
 pub(crate) fn on_case(command: &str, case: &Path) -> String {

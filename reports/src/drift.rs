@@ -1,5 +1,6 @@
 //! Percentiles before and now, for a night against its baseline and for a trend.
 
+use itertools::Itertools;
 use shardstorm_summary::{Compared, Movement};
 
 use crate::document::{Shape, Table, row, text};
@@ -9,14 +10,12 @@ use crate::wording::{joined, plural};
 /// percentiles of one figure must stand together, each with the title of its result.
 pub(crate) fn table<'a>(all: impl Iterator<Item = (String, &'a Compared)>) -> Table {
     let all: Vec<_> = all.collect();
-    let mut figures: Vec<_> =
-        all.chunk_by(|one, other| one.1.percentile < other.1.percentile).collect();
+    let figures = all.chunk_by(|one, other| one.1.percentile < other.1.percentile);
     let rank = |own: &[(String, &Compared)]| {
         let moved = own.iter().any(|(_, each)| each.movement == Movement::Moved);
         (moved, (own[0].1.factor() * 100.0) as u64)
     };
-    figures.sort_by_key(|own| std::cmp::Reverse(rank(own)));
-    let rows = figures.into_iter().map(|own| {
+    let rows = figures.sorted_by_key(|own| std::cmp::Reverse(rank(own))).map(|own| {
         let (title, first) = &own[0];
         let mut row = row![title, first.figure.title(), verdict(own)];
         row.extend(own.iter().map(|(_, each)| {
@@ -31,11 +30,8 @@ pub(crate) fn table<'a>(all: impl Iterator<Item = (String, &'a Compared)>) -> Ta
 
 fn verdict(own: &[(String, &Compared)]) -> String {
     let with = |movement| {
-        joined(
-            own.iter()
-                .filter(|(_, each)| each.movement == movement)
-                .map(|(_, each)| each.percentile.to_string()),
-        )
+        let own = own.iter().filter(|(_, each)| each.movement == movement);
+        joined(own.map(|(_, each)| each.percentile.to_string()))
     };
     match [Movement::Moved, Movement::TooFewRuns, Movement::Steady].map(with) {
         [moved, ..] if !moved.is_empty() => format!("moved: {moved}"),
@@ -57,10 +53,8 @@ pub(crate) fn conclusion<'a>(all: impl Iterator<Item = &'a Compared> + Clone) ->
         }
         [moved, few, _] => {
             let rest = if few > 0 { format!(", and {}", unsure(few)) } else { String::new() };
-            format!(
-                "{} moved by more than the seeds' own noise{rest}.",
-                plural(moved, "percentile")
-            )
+            let moved = plural(moved, "percentile");
+            format!("{moved} moved by more than the seeds' own noise{rest}.")
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Says which engine a result rests on, and whether a finding was confirmed on `turmoil-net`.
 
-use std::collections::BTreeSet;
-
+use itertools::Itertools;
 use shardstorm_summary::plan::PlanSummary;
 use shardstorm_summary::{
     CONFIRMING_ENGINE, CaseReport, Confirmation, ConfirmedOn, FindingSummary, Summary,
@@ -40,22 +39,20 @@ pub(crate) fn limits(summary: &Summary) -> String {
     }
     let version =
         result.milvus_version.as_ref().map(|version| format!("It was Milvus {version}. "));
-    let unchecked: Vec<_> = result.unchecked.iter().map(ToString::to_string).collect();
-    format!("{}Not checked on this engine: {}.", version.unwrap_or_default(), unchecked.join(", "))
+    let unchecked = result.unchecked.iter().join(", ");
+    format!("{}Not checked on this engine: {unchecked}.", version.unwrap_or_default())
 }
 
 /// `None` if no case was checked.
 pub(crate) fn of_cases(cases: &[CaseReport]) -> Option<String> {
     let engines = cases.iter().map(|case| case.engine.unwrap_or(EngineKind::DEFAULT));
-    let engines: Vec<_> = engines.map(describe).collect::<BTreeSet<_>>().into_iter().collect();
-    (!engines.is_empty()).then(|| format!("The cases ran on {}.", engines.join(" and ")))
+    let engines = engines.map(describe).sorted().dedup().join(" and ");
+    (!engines.is_empty()).then(|| format!("The cases ran on {engines}."))
 }
 
 pub(crate) fn of_plan(plan: &PlanSummary) -> String {
-    format!(
-        "The sizes rest on the engine {}.",
-        describe(plan.engine.unwrap_or(EngineKind::DEFAULT))
-    )
+    let engine = describe(plan.engine.unwrap_or(EngineKind::DEFAULT));
+    format!("The sizes rest on the engine {engine}.")
 }
 
 /// `None` for a result from a build that did not record it.

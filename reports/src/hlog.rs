@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
+use itertools::Itertools;
 use shardstorm_summary::{Distribution, MetricName, Summary};
 use strum::IntoEnumIterator;
 
@@ -21,11 +22,9 @@ pub(crate) fn hlog(summary: &Summary) -> Vec<u8> {
         .begin_log_with(&mut text, &mut serializer)
         .expect("a vector takes any bytes");
     let results = summary.results.iter().enumerate();
-    let mut entries: Vec<_> =
-        results.flat_map(|result| MetricName::iter().map(move |name| (result, name))).collect();
+    let entries = results.cartesian_product(MetricName::iter());
     // The later figures come after all the others, for scripts that read the log by position.
-    entries.sort_by_key(|(_, name)| !name.is_in_every_summary());
-    for ((index, result), name) in entries {
+    for ((index, result), name) in entries.sorted_by_key(|(_, name)| !name.is_in_every_summary()) {
         let Some(metric) = result.metric(name) else { continue };
         let tag = format!("{index}/{}/{}/{name}", word(&result.scenario), word(&result.profile));
         let length = Duration::from_millis(result.simulated_ms);

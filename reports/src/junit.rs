@@ -1,5 +1,6 @@
 //! `junit.xml`. A test fails there only if it fails the command.
 
+use itertools::Itertools;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use shardstorm_scenarios::printable;
 use shardstorm_summary::{CaseReport, FindingSummary, Regression, Summary, SweepResult};
@@ -48,12 +49,8 @@ pub(crate) fn of_regression(regression: &Regression) -> String {
 }
 
 fn brief(summary: &Summary, finding: &FindingSummary, result: &SweepResult) -> String {
-    format!(
-        "{} in {}, {}",
-        finding.signature,
-        phrases::rate(finding, result),
-        phrases::status(summary, finding).plain()
-    )
+    let status = phrases::status(summary, finding).plain();
+    format!("{} in {}, {status}", finding.signature, phrases::rate(finding, result))
 }
 
 fn suite_of(cases: &[CaseReport]) -> TestSuite {
@@ -71,8 +68,7 @@ fn suite_of(cases: &[CaseReport]) -> TestSuite {
 }
 
 fn test(class: &str, name: &str, failures: &[String], details: &[String]) -> TestCase {
-    let joined =
-        |lines: &[String], by| lines.iter().map(|line| text(line)).collect::<Vec<_>>().join(by);
+    let joined = |lines: &[String], by| lines.iter().map(|line| text(line)).join(by);
     let mut status = TestCaseStatus::success();
     if !failures.is_empty() {
         status = TestCaseStatus::non_success(NonSuccessKind::Failure);

@@ -25,7 +25,6 @@ mod plan;
 mod spreadsheet;
 mod story;
 mod sweep;
-mod table;
 pub mod terminal;
 mod timeline;
 mod trace;

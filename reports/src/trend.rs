@@ -101,11 +101,8 @@ fn findings(trend: &TrendSummary) -> Block {
 fn rates(trend: &TrendSummary, signatures: &[&SignatureTrend]) -> Table {
     let first = trend.nights.len().saturating_sub(RECENT);
     let mut heading = row!["Share of runs", "status", "first night", "last night"];
-    heading.extend(
-        trend.nights[first..]
-            .iter()
-            .map(|night| Style::Whole.of(night.date.to_string().get(5..).unwrap_or_default())),
-    );
+    let dates = trend.nights[first..].iter().map(|night| night.date.to_string());
+    heading.extend(dates.map(|date| Style::Whole.of(date.get(5..).unwrap_or_default())));
     let rows = signatures.iter().map(|each| {
         let labels = row![each.signature, status(each), &each.first_night, &each.last_night];
         let rates = each.rates.iter().skip(first).map(|&Rate { runs_with, runs }| match runs {
@@ -168,36 +165,22 @@ pub(crate) fn csv(trend: &Trend) -> Vec<u8> {
         }
         for (&night, point) in &series.points {
             let own = &summary.nights[night];
-            let start = [
-                own.date.to_string(),
-                own.folder.clone(),
-                series.scenario.clone(),
-                point.setup.clone(),
-                point.runs.to_string(),
-            ];
-            let start = start.map(|cell| name(&cell));
+            let labels = [&own.date.to_string(), &own.folder, &series.scenario, &point.setup];
+            let mut start = Vec::from(labels.map(|label| Text::from(name(label))));
+            start.push(point.runs.into());
             for (&signature, &first) in &firsts {
                 let found = point.findings.iter().find(|found| found.0 == signature);
-                let (status, runs) =
-                    found.map_or((String::new(), 0), |found| (found.1.to_string(), found.2));
+                let status = found.map(|found| found.1.to_string()).unwrap_or_default();
+                let runs = found.map_or(0, |found| found.2);
                 let rate = format!("{:.6}", runs as f64 / point.runs as f64);
                 let first = name(&summary.nights[first].date.to_string());
-                let runs = runs.to_string();
-                let cells =
-                    ["finding", &signature.to_string(), &status, &runs, &rate, &first, "", "", ""];
-                rows.push([&start[..], &cells.map(str::to_owned)].concat());
+                let cells = row!["finding", signature, status, runs, rate, first, "", "", ""];
+                rows.push([start.clone(), cells].concat());
             }
             for (figure, values) in &point.figures {
-                let values =
-                    values.map(|value| value.map_or("never".to_owned(), |value| value.to_string()));
-                rows.push(
-                    [
-                        &start[..],
-                        &["figure", &figure.to_string(), "", "", "", ""].map(str::to_owned),
-                        &values,
-                    ]
-                    .concat(),
-                );
+                let cells = row!["figure", figure, "", "", "", ""];
+                let values = values.map(|value| value.map_or("never".into(), Text::from));
+                rows.push([start.clone(), cells, values.into()].concat());
             }
         }
     }

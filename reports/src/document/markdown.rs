@@ -1,5 +1,6 @@
 //! A document as GitHub's Markdown. A user's text makes no tag, link, mention, cell or line.
 
+use itertools::Itertools;
 use shardstorm_scenarios::printable;
 
 use super::text::Span;
@@ -42,7 +43,7 @@ pub(super) fn render(block: &Block, length: Length) -> String {
 }
 
 fn apart(blocks: impl IntoIterator<Item = String>) -> String {
-    blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
+    blocks.into_iter().filter(|block| !block.is_empty()).join("\n")
 }
 
 /// `line` also gets the item's number.
@@ -66,8 +67,7 @@ fn details(title: &Text, body: &str) -> String {
 fn table(whole: &Table) -> String {
     // A bar ends its cell even inside a code span.
     let cell = |cell: &Text| inline(cell).replace("\\|", "|").replace('|', "\\|");
-    let line =
-        |row: &[Text]| format!("| {} |\n", row.iter().map(cell).collect::<Vec<_>>().join(" | "));
+    let line = |row: &[Text]| format!("| {} |\n", row.iter().map(cell).join(" | "));
     let top = format!("{}|{}\n", line(&whole.heading), "---|".repeat(whole.heading.len()));
     let rows = |rows: &[Vec<Text>]| top.clone() + &capped(rows, |_, row| line(row));
     let (first, rest) = whole.split();

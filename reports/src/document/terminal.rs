@@ -1,12 +1,13 @@
 //! A document as terminal text. A user's text can neither steer the terminal nor begin a line.
 
 use anstyle::AnsiColor;
+use itertools::Itertools;
 use shardstorm_scenarios::printable;
 
 use super::text::Span;
 use super::{Block, Fold, Length, Shape, Style, Table, Text, Tone};
-use crate::table::{HEADING, table};
 
+const HEADING: anstyle::Style = anstyle::Style::new().bold();
 /// Of the first column of a [`Shape::Counts`] table.
 const COUNTED_WIDTH: usize = 38;
 
@@ -40,7 +41,7 @@ fn spaced(block: &Block, length: Length, gap: &str) -> String {
         Block::Figure(_) | Block::Image { .. } => String::new(),
         Block::Many(blocks) => {
             let parts = blocks.iter().map(|block| spaced(block, length, gap));
-            parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(gap)
+            parts.filter(|part| !part.is_empty()).join(gap)
         }
         Block::Tight(body) => spaced(body, length, ""),
         Block::Section(_, body) | Block::Only(_, body) => spaced(body, length, gap),
@@ -71,7 +72,25 @@ fn columns(whole: &Table, length: Length) -> String {
     if !left_out.is_empty() {
         notes += &format!("report.html has {} more.\n", left_out.len());
     }
-    table(&rows, whole.labels) + &indented(&notes)
+    aligned(&rows, whole.labels) + &indented(&notes)
+}
+
+/// The first row is the heading. The first `labels` columns are aligned left, and the rest right.
+fn aligned(rows: &[Vec<String>], labels: usize) -> String {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        cells.map(|cell: &String| cell.chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..columns).map(width).collect();
+    let line = |(index, row): (usize, &Vec<String>)| {
+        let mut cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            if column < labels { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+        });
+        let style = if index == 0 { HEADING } else { anstyle::Style::new() };
+        format!("{style}{}{style:#}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().enumerate().map(line).collect()
 }
 
 fn line(text: &Text) -> String {

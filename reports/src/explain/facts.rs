@@ -133,11 +133,8 @@ impl Explanation {
         let main = accounts.failing.as_ref().or(accounts.cured.as_ref()).expect("there is a run");
         let rule = found.failing.as_ref().map(|run| Rule::of(&run.recorded.moment, main));
         let cures = cures(found);
-        let check = found
-            .trials
-            .as_ref()
-            .map(|trials| trials.controls.passed)
-            .or(cures.first().map(|cure| cure.check));
+        let controls = found.trials.as_ref().map(|trials| trials.controls.passed);
+        let check = controls.or(cures.first().map(|cure| cure.check));
         let engine = case.schedule.engine;
         Self {
             format: FORMAT,
@@ -174,32 +171,19 @@ pub fn timeline_svg(found: &Investigation) -> String {
 }
 
 fn cures(found: &Investigation) -> Vec<Cure> {
-    match (&found.trials, &found.cured) {
-        (Some(trials), _) => trials
-            .effects
-            .iter()
-            .map(|(fix, effect)| Cure::of(*fix, effect, found.case()))
-            .collect(),
-        (None, Some(cured)) => {
-            let cure = |effect| match changes(found).as_slice() {
-                [fix] if cured.case.schedule == found.case().schedule => {
-                    Cure::of(*fix, effect, found.case())
-                }
-                _ => Cure::named(describe_change(found.case(), &cured.case), effect),
-            };
-            cured.effect.iter().map(cure).collect()
-        }
-        (None, None) => Vec::new(),
+    let case = found.case();
+    if let Some(trials) = &found.trials {
+        return trials.effects.iter().map(|(fix, effect)| Cure::of(*fix, effect, case)).collect();
     }
-}
-
-fn describe_change(failing: &Case, cured: &Case) -> String {
-    let setup = printable(&cured.setup.to_string());
-    if failing.schedule == cured.schedule {
-        setup
-    } else {
-        format!("{setup}, with the case's values changed")
-    }
+    let Some(cured) = &found.cured else { return Vec::new() };
+    let has_same_values = cured.case.schedule == case.schedule;
+    let setup = printable(&cured.case.setup.to_string());
+    let cure = |effect| match changes(found).as_slice() {
+        [fix] if has_same_values => Cure::of(*fix, effect, case),
+        _ if has_same_values => Cure::named(setup.clone(), effect),
+        _ => Cure::named(format!("{setup}, with the case's values changed"), effect),
+    };
+    cured.effect.iter().map(cure).collect()
 }
 
 /// The bugs and switches in which the cured run differs from the failing one.
@@ -220,10 +204,8 @@ fn go_functions(found: &Investigation) -> Vec<GoFunction> {
         _ => None,
     };
     let of_finding = found.case().claim.finding().map_or(&[][..], go::of_finding);
-    of_cure
-        .into_iter()
-        .chain(of_finding.iter().copied().filter(|&each| Some(each) != of_cure))
-        .collect()
+    let others = of_finding.iter().copied().filter(|&each| Some(each) != of_cure);
+    of_cure.into_iter().chain(others).collect()
 }
 
 impl Conditions {
@@ -261,12 +243,8 @@ fn profile_meaning(profile: Profile) -> &'static str {
 }
 
 fn steps<'a>(schedule: &'a Schedule, outcome: &'a Outcome) -> impl Iterator<Item = Step> + 'a {
-    let steps = schedule
-        .steps
-        .iter()
-        .zip(&outcome.steps)
-        .filter(|(_, fate)| **fate == StepFate::TookEffect);
-    steps.map(|(step, _)| Step {
+    let steps = schedule.steps.iter().zip(&outcome.steps);
+    steps.filter(|(_, fate)| **fate == StepFate::TookEffect).map(|(step, _)| Step {
         at_ms: whole_millis(step.at) as i64,
         step: printable(&step_in_brief(step, schedule)),
         meaning: match step.action.kind() {
@@ -294,11 +272,8 @@ fn describe_cluster(schedule: &Schedule) -> String {
             (each.replicas, "replica"),
             (each.segments.len() as u32, "segment"),
         ];
-        format!(
-            "; collection {number} ({}): {}",
-            each.name,
-            counts.map(|(count, noun)| plural(count.into(), noun)).join(", ")
-        )
+        let counts = counts.map(|(count, noun)| plural(count.into(), noun)).join(", ");
+        format!("; collection {number} ({}): {counts}", each.name)
     });
     let more = (collections.len() > 3)
         .then(|| format!("; {}", plural(collections.len() as u64 - 3, "more collection")));
@@ -318,15 +293,12 @@ impl Run {
 
     fn of(Account { case, outcome, story }: &Account, what: &str) -> Self {
         let schedule = &case.schedule;
+        let cluster = describe_cluster(schedule);
         let steps = plural(schedule.steps.len() as u64, "step");
         Self {
             heading: [
                 format!("{what} under {} ({}, seed {})", case.setup, case.scenario, schedule.seed),
-                format!(
-                    "{} It has {steps}, and runs on {}.",
-                    describe_cluster(schedule),
-                    schedule.engine
-                ),
+                format!("{cluster} It has {steps}, and runs on {}.", schedule.engine),
             ],
             behavior: case.setup.to_string(),
             story: story.events.clone(),
@@ -377,14 +349,11 @@ impl Reproduction {
             None if found.failing.is_none() && invocation.built_in.is_none() => replay(&[]),
             None => replay(&invocation.options),
         });
-        let case = invocation
-            .built_in
-            .is_none()
-            .then(|| Case { passes_with: None, ..found.case().clone() });
+        let text = || Case { passes_with: None, ..found.case().clone() }.to_string();
         Self {
             failing: found.failing.as_ref().map(|_| replay(&[])),
             cured,
-            case: case.map(|case| case.to_string()),
+            case: invocation.built_in.is_none().then(text),
         }
     }
 }

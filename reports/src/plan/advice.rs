@@ -1,5 +1,6 @@
 //! A plan's conclusion, and what a reader must know before acting on it.
 
+use itertools::Itertools;
 use shardstorm_summary::plan::{Answer, Event, EventCheck, PlanSummary, Size, Streaming, Vary};
 use shardstorm_types::Bytes;
 
@@ -93,11 +94,8 @@ fn of_checks(summary: &PlanSummary) -> (String, Tone) {
     let scenario = subject(summary);
     let today = size(summary.today);
     let names = |wanted: fn(&EventCheck) -> bool| {
-        let mut events: Vec<_> =
-            summary.checks.iter().filter(|own| wanted(own)).map(|own| own.event).collect();
-        events.sort_unstable();
-        events.dedup();
-        events.iter().map(Event::to_string).collect::<Vec<_>>().join(", ")
+        let checks = summary.checks.iter().filter(|own| wanted(own));
+        checks.map(|own| own.event).sorted().dedup().join(", ")
     };
     let failed = names(|own| own.today.passed + own.today.inconclusive < own.today.runs);
     match (names(|own| !own.passes), names(|own| own.passes)) {

@@ -4,34 +4,45 @@ use shardstorm_summary::plan::{Event, EventCheck, Need, PlanSummary, Sample};
 use shardstorm_types::{Bytes, Cause, Check, Mechanism, Signature};
 
 use super::units::memory;
-use crate::document::{Text, Tone, text};
+use crate::document::{Block, Card, Style, Text, Tone, paragraph, text};
 use crate::wording::{plural, time};
 
-pub(super) struct CheckText {
-    pub(super) word: &'static str,
-    pub(super) tone: Tone,
-    /// The event, and its profile if there are others.
-    pub(super) title: String,
-    pub(super) sentences: Text,
-}
-
-/// Every event, those that were not run too.
-pub(super) fn all(summary: &PlanSummary) -> Vec<CheckText> {
-    let not_run = summary.not_run.iter().map(|event| CheckText {
-        word: "NOT RUN",
-        tone: Tone::Doubtful,
-        title: event.to_string(),
-        sentences: Text::default(),
+/// A card for every event, those that were not run too.
+pub(super) fn cards(summary: &PlanSummary) -> Block {
+    let card = |tone, word, title: String, sentences| {
+        let title = text!("{} {}", Style::Badge(tone).of(word), title);
+        Card { tone: Some(tone), title, lines: vec![sentences] }
+    };
+    let run = summary.checks.iter().map(|check| {
+        let (word, tone, sentences) = outcome(summary, check);
+        card(tone, word, title(summary, check), sentences)
     });
-    summary.checks.iter().map(|check| one(summary, check)).chain(not_run).collect()
+    let not_run = summary
+        .not_run
+        .iter()
+        .map(|event| card(Tone::Doubtful, "NOT RUN", event.to_string(), Text::default()));
+    Block::Cards(run.chain(not_run).collect())
 }
 
-pub(super) fn one(summary: &PlanSummary, check: &EventCheck) -> CheckText {
+pub(crate) fn line(summary: &PlanSummary, check: &EventCheck) -> Block {
+    let (word, tone, sentences) = outcome(summary, check);
+    paragraph(text!("{} {}: {}", tone.of(word), title(summary, check), sentences))
+}
+
+/// The event, and its profile if there are others.
+fn title(summary: &PlanSummary, check: &EventCheck) -> String {
+    let is_of_another = summary.checks.first().is_some_and(|first| first.profile != check.profile);
+    let profile = is_of_another.then(|| format!(" under {}", check.profile));
+    format!("{}{}", check.event, profile.unwrap_or_default())
+}
+
+/// The verdict's word and tone, and the sentences after them.
+fn outcome(summary: &PlanSummary, check: &EventCheck) -> (&'static str, Tone, Text) {
     let today = &check.today;
     let estimate = summary.estimate.as_ref();
     let has_other_replica = estimate.is_some_and(|own| own.replicas > 1);
     let reads = reads(check.event, today, has_other_replica);
-    let (word, tone, sentences) = match today.finding {
+    match today.finding {
         None => {
             let slowest =
                 today.slowest_ms.map(|ms| format!(" Changes settle within {}.", time(ms)));
@@ -55,14 +66,6 @@ pub(super) fn one(summary: &PlanSummary, check: &EventCheck) -> CheckText {
             let trouble = format!("{reads}{joint} {trouble}{}", some.unwrap_or_default());
             ("FAIL", Tone::Bad, text!("{}. {}", trouble, remedy(summary, need, found)))
         }
-    };
-    let is_of_another = summary.checks.first().is_some_and(|first| first.profile != check.profile);
-    let profile = is_of_another.then(|| format!(" under {}", check.profile));
-    CheckText {
-        word,
-        tone,
-        title: format!("{}{}", check.event, profile.unwrap_or_default()),
-        sentences,
     }
 }
 

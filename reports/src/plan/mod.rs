@@ -6,14 +6,14 @@ mod tables;
 pub(crate) mod tuning;
 mod units;
 
-use shardstorm_summary::plan::{EventCheck, PlanSummary};
+use shardstorm_summary::plan::PlanSummary;
 
-use self::checks::CheckText;
+pub(crate) use self::checks::line as check_line;
 pub(crate) use self::tables::csv;
 use crate::chart;
 use crate::command::command_line;
 use crate::document::{
-    Block, Card, Style, blocks, detail, gist, lines, list, listing, paragraph, section, text, tight,
+    Block, Style, blocks, detail, gist, lines, list, listing, paragraph, section, text, tight,
 };
 use crate::wording::DISCLAIMER;
 
@@ -31,11 +31,6 @@ pub(crate) fn arithmetic(summary: &PlanSummary) -> Block {
     blocks![lines(advice::data(summary)), tables::estimate(summary)]
 }
 
-pub(crate) fn check_line(summary: &PlanSummary, check: &EventCheck) -> Block {
-    let CheckText { word, tone, title, sentences } = checks::one(summary, check);
-    paragraph(text!("{} {}: {}", tone.of(word), title, sentences))
-}
-
 pub(crate) fn conclusion(summary: &PlanSummary) -> Block {
     let (verdict, tone) = advice::recommendation(summary);
     let cost =
@@ -46,7 +41,7 @@ pub(crate) fn conclusion(summary: &PlanSummary) -> Block {
             detail(lines(advice::data(summary))),
             list(advice::caveats(summary)),
         ]),
-        detail(section("Today's size", check_cards(summary))),
+        detail(section("Today's size", checks::cards(summary))),
         advice::streaming(summary).map(|answer| Block::RunIn("Streaming nodes".into(), answer)),
         section("Settings", summary.tuning.as_ref().map(tuning::settings)),
         section("Cost and headroom", cost),
@@ -55,15 +50,6 @@ pub(crate) fn conclusion(summary: &PlanSummary) -> Block {
         section("Around the answer", sensitivity(summary)),
         section("How far to trust it", provenance(summary)),
     ]
-}
-
-fn check_cards(summary: &PlanSummary) -> Block {
-    let cards =
-        checks::all(summary).into_iter().map(|CheckText { word, tone, title, sentences }| {
-            let title = text!("{} {}", Style::Badge(tone).of(word), title);
-            Card { tone: Some(tone), title, lines: vec![sentences] }
-        });
-    Block::Cards(cards.collect())
 }
 
 fn fullest_node(summary: &PlanSummary) -> Option<Block> {

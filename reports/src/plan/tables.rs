@@ -183,22 +183,21 @@ pub(super) fn inputs(summary: &PlanSummary) -> Table {
 /// `plan.csv`: one line for each plan.
 pub(crate) fn csv(summary: &PlanSummary) -> Vec<u8> {
     let heading = "profile event nodes memory_bytes runs failure_bound witness today_passed today_runs today_outage_s shape price growth";
-    let or_blank = |value: Option<String>| value.unwrap_or_default();
     let rows = summary.plans.iter().map(|plan| {
-        vec![
+        row![
             name(&plan.profile),
-            plan.event.to_string(),
-            or_blank(plan.nodes.map(|nodes| nodes.to_string())),
-            or_blank(plan.memory_bytes.map(|bytes| bytes.0.to_string())),
-            plan.runs.to_string(),
-            or_blank(plan.failure_bound.map(|bound| format!("{bound:.4}"))),
-            or_blank(plan.witness.clone()),
-            plan.today.passed.to_string(),
-            plan.today.runs.to_string(),
-            plan.today.outage_s.to_string(),
-            or_blank(plan.shape.as_deref().map(name)),
-            or_blank(plan.price.map(price)),
-            or_blank(plan.growth.map(|growth| format!("{growth:.4}"))),
+            plan.event,
+            plan.nodes.map(Text::from).unwrap_or_default(),
+            plan.memory_bytes.map(|bytes| Text::from(bytes.0)).unwrap_or_default(),
+            plan.runs,
+            plan.failure_bound.map(|bound| format!("{bound:.4}")).unwrap_or_default(),
+            plan.witness.as_deref().unwrap_or_default(),
+            plan.today.passed,
+            plan.today.runs,
+            plan.today.outage_s,
+            plan.shape.as_deref().map(name).unwrap_or_default(),
+            plan.price.map(price).unwrap_or_default(),
+            plan.growth.map(|growth| format!("{growth:.4}")).unwrap_or_default(),
         ]
     });
     spreadsheet::csv(heading, rows)

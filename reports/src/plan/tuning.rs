@@ -1,7 +1,6 @@
 //! The settings that `--tune` found.
 
-use std::fmt::Write;
-
+use itertools::Itertools;
 use shardstorm_summary::plan::{Change, Figures, Tuning};
 
 use super::units::memory;
@@ -55,19 +54,17 @@ fn cost(change: &Change) -> &'static str {
 
 /// `None` if nothing helps.
 pub(crate) fn user_yaml(tuning: &Tuning) -> Option<String> {
-    let mut changes: Vec<_> = tuning.changes.iter().collect();
-    changes.sort_by_key(|change| &change.key);
     let mut text = String::new();
     let mut open = Vec::new();
-    for change in changes {
+    for change in tuning.changes.iter().sorted_by_key(|change| &change.key) {
         let path: Vec<_> = change.key.split('.').collect();
         let (name, sections) = path.split_last()?;
         let shared = open.iter().zip(sections).take_while(|(one, other)| one == other).count();
         for (depth, section) in sections.iter().enumerate().skip(shared) {
-            writeln!(text, "{}{section}:", "  ".repeat(depth)).ok()?;
+            text += &format!("{}{section}:\n", "  ".repeat(depth));
         }
         let indent = "  ".repeat(sections.len());
-        writeln!(text, "{indent}# {}\n{indent}{name}: {}", cost(change), change.to).ok()?;
+        text += &format!("{indent}# {}\n{indent}{name}: {}\n", cost(change), change.to);
         open = sections.to_vec();
     }
     Some(text).filter(|text| !text.is_empty())

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use shardstorm_summary::{
     Confidence, CureCheck, EachFix, FixEffect, Measure, Paired, Summary, SweepResult,
 };
@@ -36,12 +37,9 @@ pub(super) fn opening(summary: &Summary) -> Option<Block> {
 pub(super) fn luck(summary: &Summary) -> (Option<String>, bool) {
     let [first, .., last] = summary.results.as_slice() else { return (None, false) };
     let gone = FixEffect::between(first, last).gone;
-    let rare: Vec<_> =
-        gone.iter().filter(|(_, check)| check.confidence() == Confidence::MayBeLuck).collect();
-    let list = joined(
-        rare.iter()
-            .map(|(signature, check)| format!("{signature} ({})", plural(check.failing, "run"))),
-    );
+    let rare = gone.iter().filter(|(_, check)| check.confidence() == Confidence::MayBeLuck);
+    let rare: Vec<_> = rare.map(|(signature, check)| (*signature, check.failing)).collect();
+    let list = counted(&rare);
     let line =
         format!("It may be luck that {} lacks {list}: too few runs had it before.", last.profile);
     ((!rare.is_empty()).then_some(line), !rare.is_empty() && rare.len() == gone.len())
@@ -67,26 +65,21 @@ pub(super) fn trust(check: CureCheck) -> Trust {
 pub(super) fn cost(summary: &Summary) -> Option<String> {
     let last = summary.results.len() - 1;
     let costs = costs(summary, last);
-    (!costs.is_empty()).then(|| {
-        format!(
-            "{} costs more, in the mean over the seeds: {costs}.",
-            summary.results[last].profile
-        )
-    })
+    let profile = &summary.results[last].profile;
+    (!costs.is_empty())
+        .then(|| format!("{profile} costs more, in the mean over the seeds: {costs}."))
 }
 
 fn costs(summary: &Summary, result: usize) -> String {
-    let own = summary
-        .differences
-        .iter()
-        .filter(|paired| paired.result == result && paired.measure != Measure::Failed);
-    let worse = own.filter(|paired| paired.is_beyond_chance()).filter_map(|paired| {
+    let own = summary.differences.iter().filter(|paired| paired.result == result);
+    let clear = own.filter(|paired| paired.measure != Measure::Failed && paired.is_beyond_chance());
+    let mut worse = clear.filter_map(|paired| {
         let (before, after) =
             paired.means().filter(|(before, after)| *after > before * (1.0 + NOTABLE_COST))?;
         let [before, after] = [before, after].map(|value| amount(paired.measure, value));
         Some(format!("{} from {before} to {after}", title(paired.measure)))
     });
-    worse.collect::<Vec<_>>().join("; ")
+    worse.join("; ")
 }
 
 /// A row for each finding, and a column for each profile.
@@ -115,17 +108,13 @@ pub(super) fn differences(summary: &Summary) -> Table {
         summary.is_named(paired.result)
             && (paired.pairs > 0 || paired.measure != Measure::RecoveryMs)
     });
-    let mut shown: Vec<_> = shown.collect();
-    shown.sort_by_key(|paired| (paired.result, place(paired.measure)));
-    let rows = shown.into_iter().map(|paired| {
+    let rows = shown.sorted_by_key(|paired| (paired.result, place(paired.measure))).map(|paired| {
         let Paired { measure, pairs, mean, interval, .. } = *paired;
         let signed = |value: f64| {
             format!("{}{}", if value < 0.0 { "-" } else { "+" }, amount(measure, value.abs()))
         };
-        let (before, after) = paired
-            .means()
-            .map(|(one, other)| (amount(measure, one), amount(measure, other)))
-            .unzip();
+        let before = paired.means().map(|(before, _)| amount(measure, before));
+        let after = paired.means().map(|(_, after)| amount(measure, after));
         let interval = interval.map(|(low, high)| format!("{} to {}", signed(low), signed(high)));
         let mut row = row![title(measure), &summary.results[paired.result].profile, pairs];
         let values = [before, after, mean.map(signed), interval];
@@ -189,18 +178,11 @@ fn counted(findings: &[(Signature, u64)]) -> String {
     )
 }
 
-fn sentences(failed: &SweepResult, parts: &[(&str, String)], otherwise: &str) -> String {
-    let parts = parts
-        .iter()
-        .filter(|(_, list)| !list.is_empty())
-        .map(|(start, list)| format!("{start} {list}."));
-    let told = Some(parts.collect::<Vec<_>>().join(" ")).filter(|told| !told.is_empty());
-    format!(
-        "{} of {} fail. {}",
-        failed.failed_runs,
-        failed.runs,
-        told.as_deref().unwrap_or(otherwise)
-    )
+fn sentences(result: &SweepResult, parts: &[(&str, String)], otherwise: &str) -> String {
+    let parts = parts.iter().filter(|(_, list)| !list.is_empty());
+    let told = parts.map(|(start, list)| format!("{start} {list}.")).join(" ");
+    let told = if told.is_empty() { otherwise } else { &told };
+    format!("{} of {} fail. {told}", result.failed_runs, result.runs)
 }
 
 fn effect_alone(summary: &Summary, fix: &EachFix) -> String {
@@ -230,18 +212,13 @@ fn loss(summary: &Summary, fix: &EachFix, last: &SweepResult) -> String {
     let own = &summary.results[fix.without];
     let FixEffect { new, commoner, .. } = FixEffect::between(last, own);
     // Only a fix that cures the finding by itself is left untested by the others' keeping away from it.
-    let avoided = summary
-        .avoided_by(fix.without)
-        .into_iter()
-        .filter(|each| summary.results[fix.alone].finding(each.signature).is_none());
-    let avoided = joined(avoided.map(|each| each.describe()));
-    sentences(
-        own,
-        &[
-            ("Has", counted(&new)),
-            ("Has more of", counted(&commoner)),
-            ("Not put to the test: it never reaches", avoided),
-        ],
-        "No finding comes back.",
-    )
+    let is_cured_alone = |signature| summary.results[fix.alone].finding(signature).is_none();
+    let avoided = summary.avoided_by(fix.without);
+    let avoided = avoided.iter().filter(|each| is_cured_alone(each.signature));
+    let parts = [
+        ("Has", counted(&new)),
+        ("Has more of", counted(&commoner)),
+        ("Not put to the test: it never reaches", joined(avoided.map(|each| each.describe()))),
+    ];
+    sentences(own, &parts, "No finding comes back.")
 }

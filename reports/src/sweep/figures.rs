@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
+use itertools::Itertools;
 use shardstorm_summary::{Distribution, MetricName, Percentile, Summary, SweepResult, TaskCounts};
 use strum::IntoEnumIterator;
 
@@ -27,11 +28,8 @@ pub(super) fn by_scenario(summary: &Summary) -> Block {
     let scenarios = results.chunk_by(|one, other| one.scenario == other.scenario).enumerate();
     let folds = scenarios.map(|(index, own)| {
         let runs = own.iter().map(|result| result.runs).fold(0, u64::saturating_add);
-        let title = text!(
-            "{} {}",
-            Style::Strong.of(&own[0].scenario),
-            Style::Faint.of(plural(runs, "run"))
-        );
+        let runs = Style::Faint.of(plural(runs, "run"));
+        let title = text!("{} {}", Style::Strong.of(&own[0].scenario), runs);
         let body = blocks![each_figure(own), coverage(own, SweepResult::setup)];
         Block::Folded(Fold::new(title, body).anchored(chart::scenario_anchor(index)))
     });
@@ -185,10 +183,7 @@ fn settings(results: &[&SweepResult]) -> Table {
         by_result(switch, results, |own| own.behavior.get(switch).cloned().unwrap_or_default())
     });
     let seeds = by_result("seeds", results, |result| {
-        Text::join(
-            result.seeds.iter().map(|range| format!("{} to {}", range.first, range.last)),
-            ", ",
-        )
+        result.seeds.iter().map(|range| format!("{} to {}", range.first, range.last)).join(", ")
     });
     let digest = by_result("digest", results, |result| format!("{:016x}", result.digest));
     let heading = by_result("Settings", results, SweepResult::setup);

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use itertools::Itertools;
 use shardstorm_scenarios::{Case, Setup};
 use shardstorm_summary::night::{Group, Night, Shrunk};
 use shardstorm_summary::{FindingSummary, Kind, Status, Summary, SweepOutput, SweepResult};
@@ -96,8 +97,10 @@ impl Findings<'_> {
         let results = self.summary.named_results();
         let mut entries = Vec::new();
         for (index, &result) in results.iter().enumerate() {
-            let mut findings: Vec<_> = result.findings.iter().collect();
-            findings.sort_by_key(|finding| (finding.status, Reverse(finding.runs)));
+            let findings = result
+                .findings
+                .iter()
+                .sorted_by_key(|finding| (finding.status, Reverse(finding.runs)));
             // The last profile decides the verdict, so its findings are the first to be open.
             let later: usize = results[index + 1..].iter().map(|each| each.findings.len()).sum();
             for (rank, finding) in (later..).zip(findings) {
@@ -141,12 +144,13 @@ impl Findings<'_> {
             let entry = Block::Entry(self.of_group(group)?.open_if(is_new && index < MOST_OPEN));
             Some(if is_new { entry } else { detail(entry) })
         });
-        let accepting = own.groups.iter().filter_map(|group| self.summary.entry_accepting(group));
-        let accepting: Vec<_> = accepting.map(|entry| entry.to_string()).collect();
+        let mut accepting =
+            own.groups.iter().filter_map(|group| self.summary.entry_accepting(group));
+        let accepting = accepting.join("\n");
         blocks![
             night::states(self.summary, own),
             entries.collect::<Block>(),
-            gist((!accepting.is_empty()).then(|| to_accept("these", &accepting.join("\n")))),
+            gist((!accepting.is_empty()).then(|| to_accept("these", &accepting))),
             gist(night::expected(own)),
             gist(night::every_finding(self.summary, own)),
         ]

@@ -1,5 +1,6 @@
 //! The verdict of a run, a comparison or a night, with its doubts.
 
+use itertools::Itertools;
 use shardstorm_summary::night::{AlarmKind, Night, State};
 use shardstorm_summary::{ENOUGH_RUNS, Status, Summary, SweepResult, SweepVerdict};
 use strum::IntoEnumIterator;
@@ -71,7 +72,7 @@ fn outcome(result: &SweepResult) -> String {
 
 fn of_night(headline: &mut Headline, summary: &Summary, night: &Night) {
     let states = summary.finding_states();
-    let counts = State::iter().map(|state| {
+    let mut counts = State::iter().map(|state| {
         format!("{} {state}", states.iter().filter(|each| each.state == state).count())
     });
     let alarms = |topic| night.alarms.iter().filter(|alarm| alarm.topic == topic).count() as u64;
@@ -80,13 +81,11 @@ fn of_night(headline: &mut Headline, summary: &Summary, night: &Night) {
         (alarms(AlarmKind::Expectation), "missed expectation"),
         (alarms(AlarmKind::Drift), "moved percentile"),
     ];
-    let others = others
-        .into_iter()
-        .filter(|&(count, _)| count > 0)
-        .map(|(count, noun)| format!("; {}", plural(count, noun)));
+    let others = others.into_iter().filter(|&(count, _)| count > 0);
+    let others = others.map(|(count, noun)| format!("; {}", plural(count, noun)));
     headline.sentence = text!(
         "{}{}, in {} of {} and {}.",
-        counts.collect::<Vec<_>>().join(", "),
+        counts.join(", "),
         others.collect::<String>(),
         plural(total(summary, |result| result.runs), "run"),
         plural(summary.sources.len() as u64, "scenario"),
@@ -101,10 +100,8 @@ fn of_night(headline: &mut Headline, summary: &Summary, night: &Night) {
             headline.word = "INCONCLUSIVE";
         }
     }
-    let sizing = states
-        .iter()
-        .filter(|each| each.state < State::Known && each.signature.is_sizing_result())
-        .count();
+    let unaccepted = states.iter().filter(|each| each.state < State::Known);
+    let sizing = unaccepted.filter(|each| each.signature.is_sizing_result()).count();
     if sizing > 0 && alarms(AlarmKind::Sizing) == 0 {
         doubts.push(format!(
             "The count has {}. Those fail a night only with --fail-on sizing.",

@@ -1,5 +1,6 @@
 //! The parts of a sweep's document that only a night has.
 
+use itertools::Itertools;
 use shardstorm_summary::night::{AlarmKind, FindingState, Group, Night, Notice, State};
 use shardstorm_summary::{CaseReport, ConfirmedOn, Status, Summary};
 
@@ -92,10 +93,8 @@ pub(super) fn expected(night: &Night) -> Table {
 /// A row for each finding of each result.
 pub(super) fn every_finding(summary: &Summary, night: &Night) -> Block {
     let results = summary.results.iter();
-    let mut all: Vec<_> =
-        results.flat_map(|result| result.findings.iter().map(move |own| (result, own))).collect();
-    all.sort_by_key(|(_, finding)| finding.status);
-    let rows = all.iter().map(|(result, finding)| {
+    let all = results.flat_map(|result| result.findings.iter().map(move |own| (result, own)));
+    let rows = all.sorted_by_key(|(_, finding)| finding.status).map(|(result, finding)| {
         // A group's case may be on the other engine, and then it would not match the row's status.
         let key = (finding.signature, finding.status, finding.confirmed_on);
         let group =
@@ -109,8 +108,8 @@ pub(super) fn every_finding(summary: &Summary, night: &Night) -> Block {
             case.map(name).unwrap_or_default(),
         ]
     });
-    let table = Table::new(row!["Finding", "Status", "Where", "Rate", "Case"], 5, rows);
-    folded(text!("Every finding, the expected ones too ({})", all.len()), table)
+    let title = text!("Every finding, the expected ones too ({})", rows.len());
+    folded(title, Table::new(row!["Finding", "Status", "Where", "Rate", "Case"], 5, rows))
 }
 
 /// Every figure before and now, and the findings that one result has gained or lost.
@@ -126,12 +125,12 @@ pub(super) fn baseline(summary: &Summary, night: &Night) -> Option<Block> {
     let figures = baseline.figures.iter().flatten();
     let figures = figures.map(|each| (summary.results[each.result].title(), &each.compared));
     let came = baseline.new.iter().map(|change| ("came", change));
-    let mut changes: Vec<_> = came.chain(baseline.gone.iter().map(|own| ("went", own))).collect();
-    changes.sort_by_key(|(_, change)| !change.beyond_chance);
-    let changes = changes.into_iter().map(|(what, change)| {
-        let what = text!("{}{}", what, doubt(!change.beyond_chance));
-        row![change.signature, summary.results[change.result].title(), what, change.runs]
-    });
+    let changes = came.chain(baseline.gone.iter().map(|own| ("went", own)));
+    let changes =
+        changes.sorted_by_key(|(_, change)| !change.beyond_chance).map(|(what, change)| {
+            let what = text!("{}{}", what, doubt(!change.beyond_chance));
+            row![change.signature, summary.results[change.result].title(), what, change.runs]
+        });
     let conclusion = Block::RunIn("Since the baseline".into(), conclusion.into());
     Some(blocks![
         tight(blocks![conclusion, drift::table(figures)]),

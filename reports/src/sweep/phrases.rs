@@ -1,7 +1,6 @@
 //! What several parts of a sweep's document say, and its JUnit file too.
 
-use std::collections::BTreeSet;
-
+use itertools::Itertools;
 use shardstorm_summary::night::{AlarmKind, Notice};
 use shardstorm_summary::{FindingSummary, Status, Summary, SweepResult, Unreached};
 use shardstorm_types::{EngineKind, Seed};
@@ -13,9 +12,9 @@ use crate::wording::{percentage, plural, time, total};
 /// As in `never reached delegator-ahead, which released-in-use/view-ahead needs`.
 pub(crate) fn never_reached(summary: &Summary) -> Option<String> {
     // Several profiles may have the same finding.
-    let missed: BTreeSet<_> = summary.unreached.iter().flatten().map(Unreached::describe).collect();
-    let missed: Vec<_> = missed.into_iter().collect();
-    (!missed.is_empty()).then(|| format!("never reached {}", missed.join(", or ")))
+    let missed = summary.unreached.iter().flatten().map(Unreached::describe);
+    let missed = missed.sorted().dedup().join(", or ");
+    (!missed.is_empty()).then(|| format!("never reached {missed}"))
 }
 
 pub(super) fn notice(summary: &Summary, notice: &Notice) -> Text {
@@ -70,7 +69,7 @@ pub(super) fn work_done(summary: &Summary) -> String {
     let seeds = match (&summary.night, summary.results[0].seeds.as_slice()) {
         (Some(_), _) => format!("seeds from {}", summary.request.seeds.first),
         (None, []) => "no seed".to_owned(),
-        (None, ranges) => ranges.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+        (None, ranges) => ranges.iter().join(", "),
     };
     let runs = plural(total(summary, |result| result.runs), "run");
     let wall = time((summary.timing.wall_s * 1000.0) as u64);
