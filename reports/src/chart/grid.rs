@@ -1,5 +1,6 @@
 //! A night at a glance: scenarios by profiles.
 
+use itertools::Itertools;
 use maud::html;
 use shardstorm_scenarios::printable;
 use shardstorm_summary::night::Night;
@@ -54,18 +55,9 @@ pub(crate) fn scenario_anchor(place: usize) -> String {
 pub(crate) fn grid(summary: &Summary, own: &Night) -> Block {
     const SHOWN: usize = 14;
     let short = summary.short_results();
-    let mut profiles = Vec::new();
-    for result in &summary.results {
-        if !profiles.contains(&&result.profile) {
-            profiles.push(&result.profile);
-        }
-    }
-    let cells = summary
-        .results
-        .iter()
-        .enumerate()
-        .map(|(index, result)| (result, Cell::of(summary, own, &short, index)));
-    let cells: Vec<_> = cells.collect();
+    let profiles: Vec<_> = summary.results.iter().map(|result| &result.profile).unique().collect();
+    let cells = (0..summary.results.len()).map(|index| Cell::of(summary, own, &short, index));
+    let cells: Vec<_> = summary.results.iter().zip(cells).collect();
     let mut rows: Vec<_> =
         cells.chunk_by(|one, other| one.0.scenario == other.0.scenario).enumerate().collect();
     rows.sort_by_key(|(_, row)| row.iter().map(|(_, cell)| *cell.min(&Cell::Reproduced)).min());

@@ -28,32 +28,16 @@ pub(crate) fn histogram(name: MetricName, metrics: &[&Distribution]) -> Markup {
         edges.partition_point(|&edge| edge < smallest.unwrap_or(0) as f64).saturating_sub(1);
     edges.drain(..empty.max(edges.len().saturating_sub(MOST_BINS)));
     let bins = edges.len();
-    let shares = metrics
-        .iter()
-        .map(|metric| {
-            let mut counts = vec![0.0; bins + 2];
-            for bucket in metric.finite().iter_recorded() {
-                let value = metric.finite().lowest_equivalent(bucket.value_iterated_to()) as f64;
-                counts[edges.partition_point(|&edge| edge < value).min(bins - 1)] +=
-                    bucket.count_at_value() as f64;
-            }
-            counts[bins + 1] = metric.censored() as f64;
-            counts
-                .iter()
-                .map(|count| count * 100.0 / metric.count().max(1) as f64)
-                .collect::<Vec<_>>()
-        })
-        .collect::<Vec<_>>();
+    let shares: Vec<_> = metrics.iter().map(|metric| shares_by_bin(metric, &edges)).collect();
     let stride = bins.div_ceil(if name.is_time() { 7 } else { 4 });
-    let mut x = Axis::bare(0.0..(bins + if name.is_time() { 2 } else { 0 }) as f64);
-    x.ticks
-        .extend((0..bins).rev().step_by(stride).map(|bin| (bin as f64 + 1.0, label(edges[bin]))));
+    let ticks = (0..bins).rev().step_by(stride).map(|bin| (bin as f64 + 1.0, label(edges[bin])));
+    let mut x = Axis { range: 0.0..bins as f64, ticks: ticks.collect() };
     if name.is_time() {
+        x.range.end += 2.0;
         x.ticks.push((bins as f64 + 1.5, "never".to_owned()));
     }
     let top = shares.iter().flatten().fold(1.0, |most: f64, &share| most.max(share));
-    let steps = [1.0, 2.0, 5.0, 10.0, 25.0].into_iter();
-    let y = Axis::stepped(0.0..top * 1.04, 6, steps, |share| format!("{share}%"));
+    let y = Axis::of_share(top * 1.04, 6, &[1.0, 2.0, 5.0, 10.0, 25.0]);
     svg("chart", &format!("Histogram of {}", name.title()), SIZE, |area| {
         let mut chart = frame(area, (44, 24), x, y)?;
         if name.is_time() {
@@ -72,6 +56,18 @@ pub(crate) fn histogram(name: MetricName, metrics: &[&Distribution]) -> Markup {
         }
         Ok(())
     })
+}
+
+/// In percent. After the bins come a gap, and the share of the censored.
+fn shares_by_bin(metric: &Distribution, edges: &[f64]) -> Vec<f64> {
+    let mut counts = vec![0.0; edges.len()];
+    for bucket in metric.finite().iter_recorded() {
+        let value = metric.finite().lowest_equivalent(bucket.value_iterated_to()) as f64;
+        let bin = edges.partition_point(|&edge| edge < value).min(edges.len() - 1);
+        counts[bin] += bucket.count_at_value() as f64;
+    }
+    counts.extend([0.0, metric.censored() as f64]);
+    counts.iter().map(|count| count * 100.0 / metric.count().max(1) as f64).collect()
 }
 
 /// A curve that reaches the censored samples leaves the scale, for a band above it.
@@ -100,8 +96,8 @@ pub(crate) fn percentile_curve(name: MetricName, metrics: &[&Distribution]) -> M
             let mut from = 0.0;
             for bucket in metric.finite().iter_recorded() {
                 seen += bucket.count_at_value() as f64;
-                let (to, value) =
-                    (nines(seen / metric.count() as f64), bucket.value_iterated_to() as f64);
+                let to = nines(seen / metric.count() as f64);
+                let value = bucket.value_iterated_to() as f64;
                 // Steps narrower than a pixel would only add bytes.
                 if to - from > NINES / 300.0 {
                     points.extend([(from, value), (to, value)]);

@@ -105,10 +105,6 @@ struct Axis {
 }
 
 impl Axis {
-    fn bare(range: Range<f64>) -> Self {
-        Self { range, ticks: Vec::new() }
-    }
-
     /// With at most `most` ticks, at multiples of the least of `steps` that allows that.
     fn stepped(
         range: Range<f64>,
@@ -129,6 +125,11 @@ impl Axis {
 
     fn of_size(range: Range<f64>, most: u32) -> Self {
         Self::stepped(range, most, round_sizes(), short_size)
+    }
+
+    /// From 0 to `top` percent.
+    fn of_share(top: f64, most: u32, steps: &[f64]) -> Self {
+        Self::stepped(0.0..top, most, steps.iter().copied(), |share| format!("{share}%"))
     }
 }
 
@@ -184,11 +185,8 @@ impl Ranged for Axis {
 
 impl ValueFormatter<f64> for Axis {
     fn format_ext(&self, value: &f64) -> String {
-        self.ticks
-            .iter()
-            .find(|tick| tick.0 == *value)
-            .map(|tick| tick.1.clone())
-            .unwrap_or_default()
+        let tick = self.ticks.iter().find(|tick| tick.0 == *value);
+        tick.map(|tick| tick.1.clone()).unwrap_or_default()
     }
 }
 

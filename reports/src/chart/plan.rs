@@ -35,11 +35,9 @@ pub(crate) fn by_size(curve: &[Sample]) -> Option<Block> {
         if is_of_nodes { sample.size.nodes.into() } else { sample.size.memory.0 as f64 }
     };
     let range = place(first) * 0.9..place(last) * 1.05 + 0.1;
+    let powers = (0..10).map(|power| f64::from(1 << power));
     let (x, along) = match is_of_nodes {
-        true => (
-            Axis::stepped(range, 8, (0..10).map(|power| f64::from(1 << power)), |n| n.to_string()),
-            "nodes",
-        ),
+        true => (Axis::stepped(range, 8, powers, |n| n.to_string()), "nodes"),
         false => (Axis::of_size(range, 5), "memory of each node"),
     };
     let chart = |caption: String, y: Axis, height: &dyn Fn(&Sample) -> Option<f64>| {
@@ -47,36 +45,28 @@ pub(crate) fn by_size(curve: &[Sample]) -> Option<Block> {
             let mut chart = frame(area, (50, 24), x.clone(), y)?;
             let points =
                 curve.iter().filter_map(|sample| Some((sample, (place(sample), height(sample)?))));
-            chart.draw_series([PathElement::new(
-                points.clone().map(|(_, at)| at).collect::<Vec<_>>(),
-                colour(1),
-            )])?;
+            let line: Vec<_> = points.clone().map(|(_, at)| at).collect();
+            chart.draw_series([PathElement::new(line, colour(1))])?;
             let dots = points.map(|(sample, at)| {
-                Circle::new(
-                    at,
-                    4,
-                    if sample.passed == sample.runs { colour(1) } else { ALARM }.filled(),
-                )
+                let fill = if sample.passed == sample.runs { colour(1) } else { ALARM };
+                Circle::new(at, 4, fill.filled())
             });
             chart.draw_series(dots).map(drop)
         });
         (figure, caption.into())
     };
-    let slowest =
-        curve.iter().filter_map(|sample| sample.p99_convergence_ms).max().unwrap_or(0).max(1000)
-            as f64;
+    let slowest = curve.iter().filter_map(|sample| sample.p99_convergence_ms);
+    let slowest = slowest.fold(1000, u64::max) as f64;
+    let never = slowest * 1.3;
     let mut times = Axis::of_time(0.0..slowest * 1.1, 5);
     times.range.end = slowest * 1.4;
-    times.ticks.push((slowest * 1.3, "never".to_owned()));
-    let shares = Axis::stepped(0.0..105.0, 5, [25.0].into_iter(), |share| format!("{share}%"));
+    times.ticks.push((never, "never".to_owned()));
+    let passing = |own: &Sample| Some(own.passed as f64 * 100.0 / own.runs as f64);
+    let p99 = |own: &Sample| {
+        own.p99_convergence_ms.map(|ms| ms as f64).or((own.passed < own.runs).then_some(never))
+    };
     Some(pair([
-        chart(format!("Runs that pass, by {along}"), shares, &|s| {
-            Some(s.passed as f64 * 100.0 / s.runs as f64)
-        }),
-        chart(format!("p99 convergence, by {along}"), times, &|s| {
-            s.p99_convergence_ms
-                .map(|ms| ms as f64)
-                .or((s.passed < s.runs).then_some(slowest * 1.3))
-        }),
+        chart(format!("Runs that pass, by {along}"), Axis::of_share(105.0, 5, &[25.0]), &passing),
+        chart(format!("p99 convergence, by {along}"), times, &p99),
     ]))
 }

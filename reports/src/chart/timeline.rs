@@ -105,10 +105,8 @@ impl Canvas<'_> {
         let mut y = 0;
         for run in &self.timeline.runs {
             let top = y;
-            rows.push((
-                html! { text x="2" y=(y + 15) font-weight="bold" { (run.title) } },
-                html! {},
-            ));
+            let title = html! { text x="2" y=(y + 15) font-weight="bold" { (run.title) } };
+            rows.push((title, html! {}));
             y += TITLE;
             for lane in &run.lanes {
                 rows.push(self.lane(lane, y));
@@ -200,12 +198,8 @@ impl Canvas<'_> {
     fn node(&self, name: &str, usage: &[Option<Usage>], y: u32) -> (Markup, Markup) {
         let scale = self.timeline.memory_scale;
         let top = y + NODE_NAME;
-        let line = usage
-            .iter()
-            .flatten()
-            .map(|usage| usage.admission_line)
-            .max()
-            .filter(|&line| line > scale);
+        let highest_line = usage.iter().flatten().map(|usage| usage.admission_line).max();
+        let line = highest_line.filter(|&line| line > scale);
         let names = html! {
             text x="2" y=(y + 12) { (name) }
             g text-anchor="end" font-size="10" {

@@ -21,19 +21,16 @@ fn by_night(
 ) -> Markup {
     let is_one_day =
         nights.first().map(|night| &night.date) == nights.last().map(|night| &night.date);
-    let ticks =
-        (0..nights.len()).rev().step_by(nights.len().div_ceil(MOST_DATES).max(1)).map(|night| {
-            let day = nights[night].date.number() % 10_000;
-            (
-                night as f64,
-                if is_one_day {
-                    format!("night {}", night + 1)
-                } else {
-                    format!("{:02}-{:02}", day / 100, day % 100)
-                },
-            )
-        });
-    let x = Axis { range: -0.5..nights.len() as f64 - 0.5, ticks: ticks.collect() };
+    let label = |night: usize| {
+        let day = nights[night].date.number() % 10_000;
+        match is_one_day {
+            true => format!("night {}", night + 1),
+            false => format!("{:02}-{:02}", day / 100, day % 100),
+        }
+    };
+    let labelled = (0..nights.len()).rev().step_by(nights.len().div_ceil(MOST_DATES).max(1));
+    let ticks = labelled.map(|night| (night as f64, label(night))).collect();
+    let x = Axis { range: -0.5..nights.len() as f64 - 0.5, ticks };
     svg("chart", description, SIZE, |area| {
         let mut chart = frame(area, (62, 24), x, y)?;
         for (index, line) in lines.iter().enumerate().rev() {
@@ -52,13 +49,8 @@ pub(crate) fn rate_by_night(nights: &[TrendNight], rates: &[Rate]) -> Markup {
         .map(|(night, rate)| (night, rate.runs_with as f64 * 100.0 / rate.runs as f64))
         .collect();
     let top = line.iter().map(|point| point.1).fold(0.5, f64::max) * 1.1;
-    let steps = [0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 25.0].into_iter();
-    by_night(
-        "Share of runs, by night",
-        nights,
-        Axis::stepped(0.0..top, 5, steps, |share| format!("{share}%")),
-        &[line],
-    )
+    let y = Axis::of_share(top, 5, &[0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 25.0]);
+    by_night("Share of runs, by night", nights, y, &[line])
 }
 
 /// A line for each of [`Percentile::COMPARED`]. A value that is `never` lies above the scale.
@@ -81,10 +73,6 @@ pub(crate) fn figure_by_night(nights: &[TrendNight], series: &Series, name: Metr
             .map(|(night, values)| (night, values[place].map_or(never, |value| value as f64)))
             .collect()
     });
-    by_night(
-        &format!("Percentiles of {}, by night", name.title()),
-        nights,
-        y,
-        &lines.collect::<Vec<_>>(),
-    )
+    let description = format!("Percentiles of {}, by night", name.title());
+    by_night(&description, nights, y, &lines.collect::<Vec<_>>())
 }

@@ -35,12 +35,8 @@ impl<'a> Accounts<'a> {
             Account { case, outcome, story }
         });
         let parting = failing.as_ref().zip(cured.as_ref()).and_then(|(failing, cured)| {
-            parting::parting(
-                &failing.case.schedule,
-                failing.outcome,
-                cured.outcome,
-                failing.story.at_ms,
-            )
+            let schedule = &failing.case.schedule;
+            parting::parting(schedule, failing.outcome, cured.outcome, failing.story.at_ms)
         });
         Self { failing, cured, parting }
     }

@@ -148,13 +148,8 @@ impl Story {
             line.at <= until && (line.relevance != Relevance::Background || failure.is_none())
         });
         let events = &outcome.events[..outcome.events.partition_point(|record| record.at <= until)];
-        Self::of(
-            (case, outcome),
-            lines,
-            &oracle_after(case, events),
-            (subject, until),
-            names.unwrap_or_default(),
-        )
+        let oracle = oracle_after(case, events);
+        Self::of((case, outcome), lines, &oracle, (subject, until), names.unwrap_or_default())
     }
 
     fn of(

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use shardstorm_chaos::{Outcome, StepFate};
 use shardstorm_scenarios::{Schedule, printable, step_in_brief};
 use shardstorm_types::event::{
@@ -52,24 +53,30 @@ enum Holder {
     View(NodeId),
 }
 
+/// Whatever gains or loses the subject's segment bears on it directly.
+fn with_change(relevance: Relevance, text: String, change: Option<String>) -> (Relevance, String) {
+    match change {
+        Some(change) => (Direct, text + &change),
+        None => (relevance, text),
+    }
+}
+
 impl<'a> Narrator<'a> {
     pub(super) fn new(schedule: &'a Schedule, outcome: &'a Outcome, subject: Subject) -> Self {
-        let names = NodeNames::of_run(&outcome.events);
-        let (tasks, next, holders, views, replicas, limits, versions) = Default::default();
         Self {
             schedule,
             outcome,
             subject,
-            names,
-            tasks,
-            next,
-            holders,
-            views,
-            replicas,
-            limits,
+            names: NodeNames::of_run(&outcome.events),
+            tasks: BTreeMap::new(),
+            next: Default::default(),
+            holders: BTreeSet::new(),
+            views: BTreeMap::new(),
+            replicas: BTreeMap::new(),
+            limits: Default::default(),
             is_withholding: false,
             has_dropped: false,
-            versions,
+            versions: Vec::new(),
         }
     }
 
@@ -123,10 +130,9 @@ impl<'a> Narrator<'a> {
         self.names.latest_on(host).is_some_and(|node| self.subject == Subject::default().on(node))
     }
 
-    /// The words to add if a target or a view has gained or lost the subject's segment, and `None`
-    /// if it has not. They are empty if the subject has no segment.
+    /// The words to add if a target or a view has gained or lost the subject's segment.
     fn membership(&mut self, holder: Holder, has: bool) -> Option<String> {
-        let Some(segment) = self.subject.segment else { return Some(String::new()) };
+        let segment = self.subject.segment?;
         let has_changed =
             if has { self.holders.insert(holder) } else { self.holders.remove(&holder) };
         has_changed.then(|| format!(", {} {segment}", if has { "with" } else { "without" }))
@@ -182,10 +188,8 @@ impl<'a> Narrator<'a> {
                 }
             }
             MetaEvent::SegmentsErased { segments } => {
-                format!(
-                    "{} is erased from storage",
-                    segments.iter().find(|&&id| self.is_segment(id))?
-                )
+                let segment = segments.iter().find(|&&id| self.is_segment(id))?;
+                format!("{segment} is erased from storage")
             }
             _ => return None,
         };
@@ -196,6 +200,7 @@ impl<'a> Narrator<'a> {
         use CoordEvent as E;
         let is_about_targets = self.subject.channel.is_none();
         let plain = if is_about_targets { Direct } else { Background };
+        let has_segment = self.subject.segment.is_some();
         let segment = self.subject.segment.unwrap_or_default();
         Some(match *event {
             E::NextInstalled { collection, version, reason, ref segments }
@@ -204,10 +209,8 @@ impl<'a> Narrator<'a> {
                 let change = self.membership(Holder::Next, segments.contains(&segment));
                 self.next = (version, segments.iter().copied().collect());
                 let (relevance, who) = match reason {
-                    RefreshReason::Missing if change.as_ref()?.is_empty() => {
-                        (Background, "the observer pulls")
-                    }
-                    RefreshReason::Missing => (Direct, "the observer pulls"),
+                    RefreshReason::Missing if has_segment && change.is_none() => return None,
+                    RefreshReason::Missing => (Background, "the observer pulls next"),
                     RefreshReason::Expired => (plain, "the timer replaces next with"),
                     RefreshReason::Stale => (plain, "the observer replaces a stale next with"),
                     RefreshReason::Scheduler => (plain, "the scheduler replaces next with"),
@@ -215,10 +218,7 @@ impl<'a> Narrator<'a> {
                     RefreshReason::Trimmed => (plain, "next is cut down to what fits, as"),
                 };
                 self.versions.push(version);
-                let what = if reason == RefreshReason::Missing { "next " } else { "" };
-                let change = change.filter(|change| !change.is_empty());
-                let relevance = if change.is_some() { Direct } else { relevance };
-                (relevance, format!("{who} {what}{V}{}", change.unwrap_or_default()))
+                with_change(relevance, format!("{who} {V}"), change)
             }
             E::ReadinessChecked { collection, version }
                 if self.is_collection(collection) && is_about_targets =>
@@ -229,9 +229,7 @@ impl<'a> Narrator<'a> {
             E::Promoted { collection, version } if self.is_collection(collection) => {
                 let change = self.membership(Holder::Current, self.next.1.contains(&segment));
                 self.versions.push(version);
-                let change = change.filter(|change| !change.is_empty());
-                let relevance = if change.is_some() { Direct } else { plain };
-                (relevance, format!("{V} becomes current{}", change.unwrap_or_default()))
+                with_change(plain, format!("{V} becomes current"), change)
             }
             E::ShardsPromoted { collection, version, ref channels }
                 if self.is_collection(collection) =>
@@ -240,17 +238,8 @@ impl<'a> Narrator<'a> {
                 let change = own
                     .and_then(|_| self.membership(Holder::Current, self.next.1.contains(&segment)));
                 self.versions.push(version);
-                let change = change.filter(|change| !change.is_empty());
-                let relevance = if change.is_some() { Direct } else { Background };
-                let shards = channels
-                    .iter()
-                    .map(|c| format!("ch{}", c.shard))
-                    .collect::<Vec<_>>()
-                    .join(", ");
-                (
-                    relevance,
-                    format!("{V} becomes current for {shards}{}", change.unwrap_or_default()),
-                )
+                let shards = channels.iter().map(|each| format!("ch{}", each.shard)).join(", ");
+                with_change(Background, format!("{V} becomes current for {shards}"), change)
             }
             E::RefreshFailed { collection, .. } if self.is_collection(collection) => {
                 (plain, "a pull of next fails".to_owned())
@@ -274,10 +263,8 @@ impl<'a> Narrator<'a> {
                 self.replicas
                     .insert(collection, replicas.len())
                     .filter(|&old| old != replicas.len())?;
-                (
-                    Disturbance,
-                    format!("{collection} now has {}", plural(replicas.len() as u64, "replica")),
-                )
+                let replicas = plural(replicas.len() as u64, "replica");
+                (Disturbance, format!("{collection} now has {replicas}"))
             }
             _ => return None,
         })
@@ -409,11 +396,9 @@ impl<'a> Narrator<'a> {
                 let has = self.subject.segment.is_some_and(|segment| segments.contains(&segment));
                 let change = self.membership(Holder::View(id), has);
                 self.versions.push(version);
-                let Some(change) = change.filter(|change| !change.is_empty()) else {
-                    return Some((
-                        Background,
-                        format!("the delegator of {channel} on {node} is synced to {V}"),
-                    ));
+                let Some(change) = change else {
+                    let text = format!("the delegator of {channel} on {node} is synced to {V}");
+                    return Some((Background, text));
                 };
                 (channel, format!("is synced to {V}{change}"))
             }

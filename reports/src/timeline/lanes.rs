@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use itertools::Itertools;
 use shardstorm_chaos::StepFate;
 use shardstorm_oracle::Versions;
 use shardstorm_scenarios::{printable, step_in_brief};
@@ -74,11 +75,8 @@ pub(super) fn all(account: &Account, versions: &[Versions], window: &Range<i64>)
         }));
     }
     if versions.len() < COLUMNS {
-        let ended = Band::new(
-            end_of(account)..window.end,
-            Shade::Ended,
-            labels(["the run has ended", "ended"]),
-        );
+        let time = end_of(account)..window.end;
+        let ended = Band::new(time, Shade::Ended, labels(["the run has ended", "ended"]));
         lanes.iter_mut().for_each(|lane| lane.bands.push(ended.clone()));
     }
     lanes.extend(faults(account, window));
@@ -191,18 +189,14 @@ fn fault_labels(briefs: &[String], count: usize) -> Vec<String> {
     };
     let more = if count > briefs.len() { "; ..." } else { "" };
     let listed = |pick: fn(Vec<String>) -> String| {
-        let mut all: Vec<_> = briefs.iter().map(|brief| pick(words(brief))).collect();
-        all.dedup();
-        all.join("; ") + more
+        briefs.iter().map(|brief| pick(words(brief))).dedup().join("; ") + more
     };
     let all = [
         briefs.join("; ") + more,
         listed(|words| words.join(" ")),
         listed(|words| {
-            words
-                .first()
-                .map_or("", |word| word.trim_start_matches("target=").trim_start_matches("method="))
-                .to_owned()
+            let first = words.first().map_or("", String::as_str);
+            first.trim_start_matches("target=").trim_start_matches("method=").to_owned()
         }),
         plural(count as u64, "fault"),
         count.to_string(),

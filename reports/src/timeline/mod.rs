@@ -48,21 +48,17 @@ impl Timeline {
     pub(crate) fn all(accounts: &Accounts) -> Self {
         let window = window(accounts);
         let sides = [(&accounts.failing, true), (&accounts.cured, false)];
-        let sides = sides
-            .into_iter()
-            .filter_map(|(account, is_failing)| Some((account.as_ref()?, is_failing)));
-        let sides: Vec<_> = sides
-            .map(|(account, is_failing)| (account, is_failing, Samples::of(account, &window)))
-            .collect();
+        let sides = sides.into_iter().filter_map(|(account, is_failing)| {
+            let account = account.as_ref()?;
+            Some((account, is_failing, Samples::of(account, &window)))
+        });
+        let sides: Vec<_> = sides.collect();
         let mut ranks = BTreeMap::<Host, (bool, Option<Bytes>)>::new();
         for (.., samples) in &sides {
             for (&host, usage) in &samples.nodes {
-                let own = (
-                    samples.at_fault == Some(host),
-                    usage.iter().flatten().map(|usage| usage.total()).max(),
-                );
+                let peak = usage.iter().flatten().map(|usage| usage.total()).max();
                 let rank = ranks.entry(host).or_default();
-                *rank = own.max(*rank);
+                *rank = (samples.at_fault == Some(host), peak).max(*rank);
             }
         }
         let mut hosts: Vec<_> = ranks.keys().copied().collect();
