@@ -283,7 +283,8 @@ fn under_churn_only_the_conservative_release_retains_ever_more() {
             Event::Coord(CoordEvent::ReleasesWithheld { copies, .. }) => Some(copies),
             _ => None,
         });
-        (counts.collect::<Vec<_>>(), outcome.verdict.metrics.peak_retained_bytes.percentile(100))
+        let peak = outcome.verdict.metrics.peak_retained_bytes.percentile(100).unwrap();
+        (counts.collect::<Vec<_>>(), peak)
     };
     let (early, conservative) = (
         withheld("milvus-2.6", "release=behind-current"),

@@ -125,6 +125,9 @@ fn a_night_on_turmoil_net_is_a_baseline_for_one_on_direct() {
         compared.summary.night.unwrap().baseline.unwrap();
     assert_eq!([new.len(), gone.len(), drift.len(), unmatched.len()], [0; 4]);
     let figures = figures.unwrap();
-    assert!(!figures.is_empty());
-    assert!(figures.iter().all(|figure| figure.compared.before == figure.compared.now));
+    // Three percentiles of the four figures that both engines measure alike.
+    assert_eq!(figures.len(), 12);
+    for ComparedFigure { compared, .. } in figures {
+        assert_eq!(compared.before.unwrap(), compared.now.unwrap(), "{compared:?}");
+    }
 }
