@@ -202,10 +202,8 @@ mod tests {
     #[test]
     fn a_change_in_a_few_runs_moves_the_tail_alone() {
         let now = runs(1000..1400, |seed| if seed % 7 == 0 { 9.0 } else { 1.0 });
-        assert_eq!(
-            movements(&runs(0..400, |_| 1.0), &now)[..2],
-            [Movement::Steady, Movement::Moved]
-        );
+        let [median, tail, _] = movements(&runs(0..400, |_| 1.0), &now);
+        assert_eq!((median, tail), (Movement::Steady, Movement::Moved));
     }
 
     #[test]

@@ -1,7 +1,5 @@
 //! Checks a result against an `[[expect]]`.
 
-use std::fmt;
-
 use shardstorm_scenarios::Expectation;
 use shardstorm_types::{Bytes, Probe, Seed, Signature};
 
@@ -9,54 +7,37 @@ use crate::statistics::{ENOUGH_RUNS, Proportion};
 use crate::{Percentile, SweepResult};
 
 /// One way in which a result is not what was expected.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Unmet {
-    NeverFound {
-        pattern: Signature,
-        at_least: Option<f64>,
-    },
-    TooRare {
-        pattern: Signature,
-        found: u64,
-        at_least: f64,
-    },
-    TooCommon {
-        pattern: Signature,
-        found: u64,
-        at_most: f64,
-    },
-    Unexpected {
-        signature: Signature,
-        found: u64,
-        first_seed: Seed,
-        detail: String,
-    },
+    #[error("no run found {pattern}")]
+    NeverFound { pattern: Signature, at_least: Option<f64> },
+    #[error("{pattern} is in {found} of the runs, a share below {at_least}")]
+    TooRare { pattern: Signature, found: u64, at_least: f64 },
+    #[error("{pattern} is in {found} of the runs, a share above {at_most}")]
+    TooCommon { pattern: Signature, found: u64, at_most: f64 },
+    #[error(
+        "{signature} is not expected, and is in {found} of the runs; seed {first_seed}: {detail}"
+    )]
+    Unexpected { signature: Signature, found: u64, first_seed: Seed, detail: String },
+    #[error("no run reached {0}")]
     ProbeNotReached(Probe),
-    TooLittleRetained {
-        median: Bytes,
-        least: Bytes,
-    },
-    TooMuchRetained {
-        median: Bytes,
-        most: Bytes,
-    },
+    #[error("the median peak of retained memory is {median}, below {least}")]
+    TooLittleRetained { median: Bytes, least: Bytes },
+    #[error("the median peak of retained memory is {median}, above {most}")]
+    TooMuchRetained { median: Bytes, most: Bytes },
     /// There is a bound on retained memory, and no run measured it.
+    #[error("no run measured retained memory")]
     RetainedUnknown,
 }
 
 impl Unmet {
     /// Whether `runs` runs are enough to rule out chance as the reason.
     pub fn is_beyond_chance(&self, runs: u64) -> bool {
+        let rate = |hits| Proportion { hits, runs };
         match *self {
-            Self::NeverFound { at_least: Some(rate), .. } => {
-                Proportion { hits: 0, runs }.is_clearly_below(rate)
-            }
-            Self::TooRare { found, at_least, .. } => {
-                Proportion { hits: found, runs }.is_clearly_below(at_least)
-            }
-            Self::TooCommon { found, at_most, .. } => {
-                Proportion { hits: found, runs }.is_clearly_above(at_most)
-            }
+            Self::NeverFound { at_least: Some(least), .. } => rate(0).is_clearly_below(least),
+            Self::TooRare { found, at_least, .. } => rate(found).is_clearly_below(at_least),
+            Self::TooCommon { found, at_most, .. } => rate(found).is_clearly_above(at_most),
             Self::Unexpected { .. } => true,
             _ => runs >= ENOUGH_RUNS,
         }
@@ -104,30 +85,4 @@ pub fn judge(result: &SweepResult, expectation: &Expectation) -> Vec<Unmet> {
         _ => None,
     });
     misses
-}
-
-impl fmt::Display for Unmet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NeverFound { pattern, .. } => write!(f, "no run found {pattern}"),
-            Self::TooRare { pattern, found, at_least } => {
-                write!(f, "{pattern} is in {found} of the runs, a share below {at_least}")
-            }
-            Self::TooCommon { pattern, found, at_most } => {
-                write!(f, "{pattern} is in {found} of the runs, a share above {at_most}")
-            }
-            Self::Unexpected { signature, found, first_seed, detail } => write!(
-                f,
-                "{signature} is not expected, and is in {found} of the runs; seed {first_seed}: {detail}"
-            ),
-            Self::ProbeNotReached(probe) => write!(f, "no run reached {probe}"),
-            Self::TooLittleRetained { median, least } => {
-                write!(f, "the median peak of retained memory is {median}, below {least}")
-            }
-            Self::TooMuchRetained { median, most } => {
-                write!(f, "the median peak of retained memory is {median}, above {most}")
-            }
-            Self::RetainedUnknown => f.write_str("no run measured retained memory"),
-        }
-    }
 }

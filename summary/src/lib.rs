@@ -44,7 +44,7 @@ pub use result::{
 };
 pub use run::{Run, StepFate};
 pub use seeds::{Part, Seeds};
-pub use statistics::ENOUGH_RUNS;
+pub use statistics::{ENOUGH_RUNS, Proportion};
 pub use stored::{Stored, StoredOutput, Tagged};
 pub use sweep::{
     CleanRun, EachFix, FixEffect, Kind, MergeError, Merged, Mismatch, Parts, Request, ResultSpec,

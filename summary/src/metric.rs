@@ -83,10 +83,10 @@ impl MetricName {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Percentile {
-    P50,
-    P90,
-    P99,
-    Max,
+    P50 = 50,
+    P90 = 90,
+    P99 = 99,
+    Max = 100,
 }
 
 impl Percentile {
@@ -96,12 +96,7 @@ impl Percentile {
     pub const COMPARED: [Self; 3] = [Self::P50, Self::P90, Self::P99];
 
     pub(crate) fn percent(self) -> u32 {
-        match self {
-            Self::P50 => 50,
-            Self::P90 => 90,
-            Self::P99 => 99,
-            Self::Max => 100,
-        }
+        self as u32
     }
 }
 

@@ -12,9 +12,9 @@ pub const ENOUGH_RUNS: u64 = 20;
 
 /// A count of runs with some property, out of all runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Proportion {
-    pub(crate) hits: u64,
-    pub(crate) runs: u64,
+pub struct Proportion {
+    pub hits: u64,
+    pub runs: u64,
 }
 
 impl Proportion {
@@ -37,10 +37,10 @@ impl Proportion {
         fishers_exact(&table, Alternative::Less).unwrap_or(1.0)
     }
 
-    /// The highest true rate that would give so few hits once in 20 times, by Clopper and Pearson.
-    pub(crate) fn upper_bound(self) -> f64 {
+    /// The highest true rate that gives so few hits with the chance `risk`, by Clopper and Pearson.
+    pub fn upper_bound(self, risk: f64) -> f64 {
         Beta::new(self.hits as f64 + 1.0, self.misses() as f64)
-            .map_or(1.0, |rate| rate.inverse_cdf(0.95))
+            .map_or(1.0, |rate| rate.inverse_cdf(1.0 - risk))
     }
 
     fn misses(self) -> u64 {

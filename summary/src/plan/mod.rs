@@ -95,11 +95,8 @@ impl PlanSummary {
         let demand = |&(size, index): &(Size, usize)| {
             size.total().0 as f64 / (1.0 + self.plans[index].growth.unwrap_or(0.0))
         };
-        needs
-            .into_iter()
-            .rev()
-            .max_by(|a, b| demand(a).total_cmp(&demand(b)))
-            .map(|(_, index)| index)
+        let (_, index) = needs.into_iter().rev().max_by(|a, b| demand(a).total_cmp(&demand(b)))?;
+        Some(index)
     }
 
     pub fn case_paths(&self) -> impl Iterator<Item = &str> {
@@ -108,10 +105,8 @@ impl PlanSummary {
 
     /// Checks a summary that was read from a file, and describes the first thing wrong with it.
     pub fn inconsistency(&self) -> Option<&'static str> {
-        if self
-            .recommended
-            .is_some_and(|index| self.plans.get(index).and_then(Answer::size).is_none())
-        {
+        let lacks_size = |index: usize| self.plans.get(index).and_then(Answer::size).is_none();
+        if self.recommended.is_some_and(lacks_size) {
             return Some("it recommends a plan that it does not have");
         }
         (!self.case_paths().all(is_case_path)).then_some("it names a case outside `cases/`")

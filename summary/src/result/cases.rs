@@ -4,7 +4,7 @@ use shardstorm_scenarios::{Case, Claim};
 use shardstorm_types::{EngineKind, Seed};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::SweepResult;
+use super::{Reached, SweepResult};
 use crate::{CASES_FOLDER, CONFIRMING_ENGINE, Confirmation};
 
 /// A run that a result names as a case.
@@ -61,18 +61,13 @@ impl SweepResult {
             };
             Some(SavedRun { path, claim, engine, drawn_from, seed, digest })
         });
-        findings.chain(self.until.iter().filter_map(|until| {
-            let reached = until.reached.as_ref()?;
-            let (path, claim) = (reached.case.as_deref()?, Claim::Probe(until.probe));
-            let (seed, digest) = (reached.seed, reached.digest);
-            Some(SavedRun {
-                path,
-                claim,
-                engine: self.engine_of(seed),
-                drawn_from: seed,
-                seed,
-                digest,
-            })
-        }))
+        let probe = self.until.as_ref().and_then(|until| {
+            let Reached { seed, digest, ref case } = *until.reached.as_ref()?;
+            let path = case.as_deref()?;
+            let claim = Claim::Probe(until.probe);
+            let engine = self.engine_of(seed);
+            Some(SavedRun { path, claim, engine, drawn_from: seed, seed, digest })
+        });
+        findings.chain(probe)
     }
 }

@@ -131,9 +131,7 @@ impl SweepResult {
         let unused = |id| TableUse {
             table: scenario.table(id).to_string(),
             optional: scenario.is_optional(id),
-            scheduled: 0,
-            due: 0,
-            took_effect: 0,
+            ..TableUse::default()
         };
         let named =
             Self::named(scenario.name(), scenario.engine(), setup, scenario.overrides(), unchecked);
@@ -223,7 +221,13 @@ impl SweepResult {
     pub fn add(&mut self, schedule: &Schedule, tables: &[TableId], run: Run<'_>, rechecked: bool) {
         self.add_run(schedule, run);
         self.rechecked_runs += u64::from(rechecked);
-        self.add_table_use(tables, run.steps);
+        assert_eq!(run.steps.len(), tables.len(), "a run has a fate for each step");
+        for (table, &fate) in tables.iter().zip(run.steps) {
+            let table = &mut self.tables[table.index()];
+            table.scheduled += 1;
+            table.due += u64::from(fate != StepFate::NotDue);
+            table.took_effect += u64::from(fate == StepFate::TookEffect);
+        }
     }
 
     pub fn add_run(&mut self, schedule: &Schedule, run: Run<'_>) {
@@ -366,16 +370,6 @@ impl SweepResult {
         }
     }
 
-    fn add_table_use(&mut self, tables: &[TableId], fates: &[StepFate]) {
-        assert_eq!(fates.len(), tables.len(), "a run has a fate for each step");
-        for (table, &fate) in tables.iter().zip(fates) {
-            let table = &mut self.tables[table.index()];
-            table.scheduled += 1;
-            table.due += u64::from(fate != StepFate::NotDue);
-            table.took_effect += u64::from(fate == StepFate::TookEffect);
-        }
-    }
-
     /// Fills in what depends on all the runs. `expects` are the `[[expect]]` tables that apply to them.
     pub fn finish(&mut self, expects: &[Expectation]) {
         for index in 0..self.findings.len() {
@@ -434,6 +428,10 @@ impl SweepResult {
         self.finding(pattern).map_or(0, |finding| finding.runs)
     }
 
+    pub(crate) fn rate_of(&self, pattern: Signature) -> Proportion {
+        Proportion { hits: self.runs_with(pattern), runs: self.runs }
+    }
+
     pub fn finding(&self, signature: Signature) -> Option<&FindingSummary> {
         self.findings.iter().find(|finding| finding.signature == signature)
     }
@@ -441,7 +439,6 @@ impl SweepResult {
 
 /// Whether the finding should be rare, and clearly is not.
 fn is_too_common(expectation: &Expectation, found: Signature, result: &SweepResult) -> bool {
-    expectation.caps().filter(|(pattern, _)| pattern.covers(found)).any(|(pattern, cap)| {
-        Proportion { hits: result.runs_with(pattern), runs: result.runs }.is_clearly_above(cap)
-    })
+    let mut caps = expectation.caps().filter(|(pattern, _)| pattern.covers(found));
+    caps.any(|(pattern, cap)| result.rate_of(pattern).is_clearly_above(cap))
 }

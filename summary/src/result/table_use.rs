@@ -7,7 +7,7 @@ use crate::ENOUGH_RUNS;
 /// In a warning, this stands between the table and the reason.
 pub const NEVER_TOOK_EFFECT: &str = " never took effect: ";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableUse {
     pub table: String,
     /// Whether its `run_share` leaves it out of some runs.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use shardstorm_types::Signature;
 
-use crate::statistics::{Proportion, SIGNIFICANCE};
+use crate::statistics::SIGNIFICANCE;
 use crate::{CureCheck, FindingSummary, Summary, SweepResult, Unreached};
 
 /// One difference between the first and the last profile, and the results that isolate it.
@@ -34,14 +34,11 @@ impl FixEffect {
     pub fn between(before: &SweepResult, after: &SweepResult) -> Self {
         let gone = before.findings.iter().map(|f| (f.signature, before.cure_by(after, f)));
         let new = after.findings.iter().filter(|f| before.finding(f.signature).is_none());
-        let rate = |result: &SweepResult, found| Proportion {
-            hits: result.runs_with(found),
-            runs: result.runs,
-        };
         let leading = |more: &SweepResult, fewer: &SweepResult| {
             let shared = after.findings.iter().filter(|f| before.finding(f.signature).is_some());
             let leading = shared.filter(|f| {
-                rate(more, f.signature).chance_of_lead_over(rate(fewer, f.signature)) < SIGNIFICANCE
+                more.rate_of(f.signature).chance_of_lead_over(fewer.rate_of(f.signature))
+                    < SIGNIFICANCE
             });
             leading.map(|finding| (finding.signature, finding.runs)).collect()
         };

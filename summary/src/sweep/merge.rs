@@ -69,26 +69,22 @@ fn check_same_work(one: &Summary, other: &Summary) -> Result<(), Mismatch> {
         return Err(Mismatch::Build(build(one), build(other)));
     }
     for index in 0..one.results.len().max(other.results.len()) {
-        let [mine, theirs] = [one, other].map(|summary| summary.results.get(index));
-
-        match (mine, theirs) {
-            (Some(mine), Some(theirs))
-                if mine.identity() == theirs.identity() && mine.engine == theirs.engine =>
-            {
-                if asked.subjects[index] != also_asked.subjects[index]
-                    || mine.tables.len() != theirs.tables.len()
-                {
-                    return Err(Mismatch::Text(mine.scenario.clone()));
-                }
-                if mine.turmoil_net_runs.is_some() != theirs.turmoil_net_runs.is_some() {
-                    return Err(Mismatch::Option("--engine"));
-                }
-            }
+        let pair = [one, other].map(|summary| summary.results.get(index));
+        let (mine, theirs) = match pair {
+            [Some(a), Some(b)] if a.identity() == b.identity() && a.engine == b.engine => (a, b),
             _ => {
-                let [mine, theirs] = [mine, theirs]
-                    .map(|result| result.map_or("nothing more".to_owned(), SweepResult::title));
+                let [mine, theirs] =
+                    pair.map(|result| result.map_or("nothing more".to_owned(), SweepResult::title));
                 return Err(Mismatch::Subjects(mine, theirs));
             }
+        };
+        if asked.subjects[index] != also_asked.subjects[index]
+            || mine.tables.len() != theirs.tables.len()
+        {
+            return Err(Mismatch::Text(mine.scenario.clone()));
+        }
+        if mine.turmoil_net_runs.is_some() != theirs.turmoil_net_runs.is_some() {
+            return Err(Mismatch::Option("--engine"));
         }
     }
     if one.fixes != other.fixes {
@@ -118,10 +114,14 @@ fn check_pair(
     let mismatch = |why| MergeError::Mismatch(names().0, names().1, why);
     let (asked, also_asked) = (&one.request, &other.request);
     check_same_work(one, other).map_err(mismatch)?;
-    if let Some((rules, others)) = asked.rules.as_ref().zip(also_asked.rules.as_ref())
-        && let Some(option) = rules.differing_option(others)
-    {
-        return Err(mismatch(Mismatch::Option(option)));
+    // Their budgets and dates may differ.
+    if let Some((rules, others)) = asked.rules.as_ref().zip(also_asked.rules.as_ref()) {
+        if rules.known != others.known {
+            return Err(mismatch(Mismatch::Option("--known")));
+        }
+        if rules.fail_on != others.fail_on {
+            return Err(mismatch(Mismatch::Option("--fail-on")));
+        }
     }
     // Whole sweeps over different seeds can be joined as well as parts can.
     if asked.parts.of > 1 || also_asked.parts.of > 1 {

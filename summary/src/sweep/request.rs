@@ -76,14 +76,6 @@ pub struct NightRules {
     pub baseline: Option<String>,
 }
 
-impl NightRules {
-    /// The option in which two parts differ and must not. Their budgets and dates may differ.
-    pub(crate) fn differing_option(&self, other: &Self) -> Option<&'static str> {
-        let known = (self.known != other.known).then_some("--known");
-        known.or((self.fail_on != other.fail_on).then_some("--fail-on"))
-    }
-}
-
 /// What fails a night only on request.
 #[derive(
     Clone, Copy, Debug, EnumString, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,

@@ -10,7 +10,7 @@ use crate::drift::{DriftTest, is_comparable};
 use crate::night::{ResultName, counterpart};
 use crate::{Distribution, MetricName, Percentile, Status, Summary, SweepResult};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Series {
     pub scenario: String,
     /// The profile with the overrides, as of the last night.
@@ -63,11 +63,7 @@ pub(super) fn follow(nights: Vec<Outline>) -> Vec<Series> {
             let by_place = counterpart(&last_names, &names, index).map(|place| last_series[place]);
             let place = (0..all.len()).filter(is_named_alike).chain(by_place).find(is_free);
             let place = place.unwrap_or_else(|| {
-                all.push(Series {
-                    scenario: name.scenario.clone(),
-                    setup: String::new(),
-                    points: BTreeMap::new(),
-                });
+                all.push(Series { scenario: name.scenario.clone(), ..Series::default() });
                 all.len() - 1
             });
             all[place].setup.clone_from(&name.setup);

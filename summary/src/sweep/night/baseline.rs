@@ -143,10 +143,8 @@ pub(crate) fn counterpart(
 fn only_in(one: &SweepResult, other: &SweepResult, result: usize) -> Vec<Change> {
     let alone = one.findings.iter().filter(|finding| other.finding(finding.signature).is_none());
     let changes = alone.map(|finding| {
-        let (with, without) = (
-            Proportion { hits: finding.runs, runs: one.runs },
-            Proportion { hits: 0, runs: other.runs },
-        );
+        let with = Proportion { hits: finding.runs, runs: one.runs };
+        let without = Proportion { hits: 0, runs: other.runs };
         let beyond_chance = with.chance_of_lead_over(without) < SIGNIFICANCE;
         Change { result, signature: finding.signature, runs: finding.runs, beyond_chance }
     });

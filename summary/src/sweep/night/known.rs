@@ -4,7 +4,6 @@ use shardstorm_scenarios::{Known, quoted};
 use shardstorm_types::Signature;
 
 use super::Group;
-use crate::statistics::Proportion;
 use crate::{ResultSpec, Status, Summary, SweepResult};
 
 /// For how many days a suggested entry holds.
@@ -16,15 +15,13 @@ impl Summary {
         if group.status != Status::New || group.signature == Signature::RIG_PANIC {
             return None;
         }
-        let (date, results) =
-            (self.date()?, || group.results.iter().map(|&index| &self.results[index]));
+        let date = self.date()?;
+        let results = || group.results.iter().map(|&index| &self.results[index]);
         let shared = |name: fn(&SweepResult) -> &String| {
             let first = name(results().next()?);
             results().all(|result| name(result) == first).then(|| first.clone())
         };
-        let rates = results().map(|result| {
-            Proportion { hits: result.runs_with(group.signature), runs: result.runs }.upper_bound()
-        });
+        let rates = results().map(|result| result.rate_of(group.signature).upper_bound(0.05));
         Some(Known {
             signature: group.signature,
             reason: format!("Seen on {date}, and not yet looked into."),
@@ -49,11 +46,8 @@ pub(super) fn why_idle(
     if covered.peek().is_none() {
         let scenario = scenario.as_ref().map(|name| format!(" of the scenario {}", quoted(name)));
         let profile = profile.as_ref().map(|name| format!(" under the profile {}", quoted(name)));
-        return Some(format!(
-            "the night has no run{}{}",
-            scenario.unwrap_or_default(),
-            profile.unwrap_or_default()
-        ));
+        let limits: String = scenario.into_iter().chain(profile).collect();
+        return Some(format!("the night has no run{limits}"));
     }
     // A finding with a cap turns new when it passes that, and an entry can then accept it.
     let is_expected = |(_, spec): (_, &ResultSpec)| {

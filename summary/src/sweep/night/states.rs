@@ -7,6 +7,7 @@ use shardstorm_scenarios::Date;
 use shardstorm_types::Signature;
 use strum::{Display, EnumIter};
 
+use super::Group;
 use crate::{ENOUGH_RUNS, Status, Summary, SweepResult};
 
 /// An expected finding has none of these.
@@ -50,11 +51,8 @@ pub struct Earlier {
 /// one lacks it beyond chance. `pairs` has each of tonight's results, by index, with its counterpart.
 pub(super) fn remembered(baseline: &Summary, pairs: &[(usize, &SweepResult)]) -> Vec<Earlier> {
     let states = baseline.finding_states();
-    let is_cured = |signature| {
-        states
-            .iter()
-            .any(|s| s.signature == signature && s.state == State::Gone && !s.may_be_chance)
-    };
+    let cured = states.iter().filter(|own| own.state == State::Gone && !own.may_be_chance);
+    let is_cured = |signature| cured.clone().any(|own| own.signature == signature);
     let older =
         baseline.night.iter().flat_map(|night| &night.baseline).flat_map(|own| &own.earlier);
     let mut first_seen: BTreeMap<_, _> = older
@@ -83,41 +81,27 @@ impl Summary {
     /// In the order of the states. Only a night has any.
     pub fn finding_states(&self) -> Vec<FindingState> {
         let Some(night) = &self.night else { return Vec::new() };
-        let earlier =
-            night.baseline.as_ref().map(|baseline| baseline.earlier.clone()).unwrap_or_default();
-        let present = night.groups.iter().filter(|group| group.status != Status::Expected);
-        let mut states: Vec<_> = present
-            .map(|group| {
-                let before = earlier.iter().find(|seen| seen.signature == group.signature);
-                let state = match (group.status, before) {
-                    (Status::Known, _) => State::Known,
-                    (_, Some(_)) => State::StillFailing,
-                    (_, None) => State::FirstSeen,
-                };
-                let first_seen =
-                    before.map_or(self.date().cloned(), |seen| seen.first_seen.clone());
-                FindingState {
-                    signature: group.signature,
-                    state,
-                    runs: group.runs,
-                    first_seen,
-                    may_be_chance: false,
-                }
-            })
-            .collect();
-        for Earlier { signature, first_seen, results } in earlier {
+        let earlier = night.baseline.as_ref().map_or(&[][..], |baseline| &baseline.earlier);
+        let mut states = Vec::new();
+        for group in night.groups.iter().filter(|group| group.status != Status::Expected) {
+            let Group { signature, status, runs, .. } = *group;
+            let before = earlier.iter().find(|seen| seen.signature == signature);
+            let state = match (status, before) {
+                (Status::Known, _) => State::Known,
+                (_, Some(_)) => State::StillFailing,
+                (_, None) => State::FirstSeen,
+            };
+            let first_seen = before.map_or(self.date(), |seen| seen.first_seen.as_ref()).cloned();
+            states.push(FindingState { signature, state, runs, first_seen, may_be_chance: false });
+        }
+        for Earlier { signature, first_seen, results } in earlier.iter().cloned() {
             let gone = night.baseline.iter().flat_map(|baseline| &baseline.gone);
             let gone: Vec<_> =
                 gone.filter(|c| c.signature == signature && results.contains(&c.result)).collect();
             if !gone.is_empty() && !states.iter().any(|state| state.signature == signature) {
+                let state = State::Gone;
                 let may_be_chance = !gone.iter().any(|change| change.beyond_chance);
-                states.push(FindingState {
-                    signature,
-                    state: State::Gone,
-                    runs: 0,
-                    first_seen,
-                    may_be_chance,
-                });
+                states.push(FindingState { signature, state, runs: 0, first_seen, may_be_chance });
             }
         }
         states.sort_by_key(|finding| finding.state);
