@@ -39,6 +39,10 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn has(&self, signature: Signature) -> bool {
+        self.verdict.findings.iter().any(|finding| finding.signature == signature)
+    }
+
     /// The part of it that a summary counts.
     pub(crate) fn as_run(&self) -> Run<'_> {
         Run {

@@ -52,10 +52,8 @@ pub(super) fn of_run(schedule: &Schedule, events: &[Record]) -> Vec<(Figure, f64
         let (began, earlier) = (own[0].at, &events[..seen]);
         seen += own.len();
         let mut add = |figure, span: Option<(Timestamp, Timestamp)>| {
-            figures.push((
-                figure,
-                span.map_or(f64::INFINITY, |(from, to)| to.since(from).as_secs_f64()),
-            ))
+            let seconds = span.map_or(f64::INFINITY, |(from, to)| to.since(from).as_secs_f64());
+            figures.push((figure, seconds));
         };
         let first = |is_end: fn(&Event) -> bool| {
             own.iter().find(|record| is_end(&record.event)).map(|end| (began, end.at))
@@ -109,13 +107,10 @@ fn until_freed(events: &[Record]) -> Option<(Timestamp, Timestamp)> {
     for Record { at, event, .. } in events {
         match event {
             Event::Meta(MetaEvent::SegmentsChanged { kind, added, dropped, .. }) => {
-                obsolete.extend(
-                    added
-                        .iter()
-                        .filter(|_| *kind == DataChange::Flush)
-                        .map(|(_, id)| id)
-                        .chain(dropped),
-                );
+                if *kind == DataChange::Flush {
+                    obsolete.extend(added.iter().map(|(_, id)| id));
+                }
+                obsolete.extend(dropped);
                 changed_at = Some(*at);
             }
             Event::Node(
@@ -138,20 +133,11 @@ fn until_reads_are_right(events: &[Record]) -> Option<(Timestamp, Timestamp)> {
         }
         _ => None,
     });
-    let killed = events
-        .iter()
-        .find(|record| matches!(record.event, Event::Rig(RigEvent::ProcessEnded { .. })))?
-        .at;
-    let last_bad = reads
-        .clone()
-        .filter(|&(.., is_right)| !is_right)
-        .map(|(begun_at, ..)| begun_at)
-        .fold(killed, Ord::max);
-    Some((
-        killed,
-        reads
-            .filter(|&(begun_at, ..)| begun_at > last_bad)
-            .map(|(_, ended_at, _)| ended_at)
-            .min()?,
-    ))
+    let is_exit =
+        |record: &&Record| matches!(record.event, Event::Rig(RigEvent::ProcessEnded { .. }));
+    let killed = events.iter().find(is_exit)?.at;
+    let bad = reads.clone().filter(|&(.., is_right)| !is_right);
+    let last_bad = bad.map(|(begun_at, ..)| begun_at).fold(killed, Ord::max);
+    let later = reads.filter(|&(begun_at, ..)| begun_at > last_bad);
+    Some((killed, later.map(|(_, ended_at, _)| ended_at).min()?))
 }

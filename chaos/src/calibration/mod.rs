@@ -13,8 +13,9 @@ use statrs::statistics::{Data, Max, Median, Min};
 use strum::IntoEnumIterator;
 
 pub use self::figures::Figure;
+pub use crate::sweep::RunError as CalibrationError;
 use crate::sweep::{Breakdown, RigFailure};
-use crate::{Interrupted, Progress, ProgressListener, Recording, Runner};
+use crate::{Progress, ProgressListener, Recording, Runner};
 
 /// The first has the cold load.
 const SCENARIOS: [&str; 3] = ["small-data", "small-workers", "small-delegators"];
@@ -49,14 +50,6 @@ pub struct Row {
     pub simulated_range: [f64; 2],
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum CalibrationError {
-    #[error(transparent)]
-    Interrupted(#[from] Interrupted),
-    #[error(transparent)]
-    Rig(#[from] RigFailure),
-}
-
 #[derive(Default)]
 struct Samples {
     figures: Vec<(Figure, f64)>,
@@ -65,13 +58,8 @@ struct Samples {
 
 impl Samples {
     fn of(&self, figure: Figure) -> Data<Vec<f64>> {
-        Data::new(
-            self.figures
-                .iter()
-                .filter(|(own, _)| *own == figure)
-                .map(|&(_, value)| value)
-                .collect(),
-        )
+        let samples = self.figures.iter().filter(|(own, _)| *own == figure);
+        Data::new(samples.map(|&(_, value)| value).collect())
     }
 }
 
@@ -155,9 +143,8 @@ fn sample(
         for ((name, schedule), outcome) in batch.iter().zip(outcomes) {
             let outcome = outcome?;
             if let Some(failure) = outcome.rig_failure {
-                return Err(
-                    RigFailure::of(name, &setup, schedule, Breakdown::Cluster(failure)).into()
-                );
+                let cause = Breakdown::Cluster(failure);
+                return Err(RigFailure::of(name, &setup, schedule, cause).into());
             }
             samples.figures.extend(figures::of_run(schedule, &outcome.events));
             samples.milvus_version = outcome.milvus_version;

@@ -1,10 +1,10 @@
 //! The retimed runs on which a cure is checked.
 
 use shardstorm_scenarios::{Case, Claim, Schedule, Setup};
+use shardstorm_summary::{CureCheck, ENOUGH_FAILURES};
 
 use super::{retimed, shows};
 use crate::{Interrupted, Runner};
-use shardstorm_summary::{CureCheck, ENOUGH_FAILURES};
 
 /// How many seeds are searched for runs that fail too.
 const MOST_RUNS: u64 = 24;

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use shardstorm_scenarios::{Case, Schedule, Setup};
+use shardstorm_summary::CureCheck;
 use shardstorm_types::{Probe, Signature};
 
 use super::{Controls, Fix, is_clean, missed_probes, shows, signatures};
 use crate::{Interrupted, Outcome, Runner};
-use shardstorm_summary::CureCheck;
 
 /// What a change does to a run from which it takes the case's finding, or its probe if it has none.
 #[derive(Clone, Debug, PartialEq, Eq)]

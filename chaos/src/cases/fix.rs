@@ -1,26 +1,17 @@
 //! The changes of behaviour that may cure a failure.
 
-use std::fmt;
-
 use shardstorm_scenarios::{Case, Claim, Setup};
 use shardstorm_types::{Bug, Cause, Check, Origin, Profile, Proposer, Signature, Switch};
-use strum::IntoEnumIterator;
+use strum::{Display, IntoEnumIterator};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 pub enum Fix {
+    #[strum(to_string = "taking out the bug {0}")]
     Without(Bug),
+    #[strum(to_string = "{0}={1}")]
     Switch(Switch, &'static str),
+    #[strum(to_string = "the profile {0}")]
     Profile(Profile),
-}
-
-impl fmt::Display for Fix {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Without(bug) => write!(f, "taking out the bug {bug}"),
-            Self::Switch(switch, value) => write!(f, "{switch}={value}"),
-            Self::Profile(profile) => write!(f, "the profile {profile}"),
-        }
-    }
 }
 
 impl Fix {

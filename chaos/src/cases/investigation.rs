@@ -46,11 +46,8 @@ impl Investigation {
     pub fn begin(runner: &Runner, saved: &Case, asked: &Case) -> Result<Self, Interrupted> {
         let outcome = record(runner, asked)?;
         if shows(asked.claim.main(), &outcome) {
-            return Ok(Self {
-                failing: FailingRun::of(asked, outcome).ok(),
-                cured: None,
-                trials: None,
-            });
+            let failing = FailingRun::of(asked, outcome).ok();
+            return Ok(Self { failing, cured: None, trials: None });
         }
         let failing = match saved == asked {
             true => None,

@@ -18,6 +18,7 @@ mod tests;
 use std::collections::BTreeSet;
 
 use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Claim, Schedule, Setup};
+use shardstorm_summary::Unreached;
 use shardstorm_types::{Finding, Seed, Signature};
 
 use crate::{Interrupted, Outcome, Runner};
@@ -29,7 +30,6 @@ pub use promote::promote;
 pub use recorded::{Moment, RecordedFailure, record};
 pub use regress::{refresh, regress};
 pub use replay::{Comparison, Replay, ReplayOutcome, replay};
-use shardstorm_summary::Unreached;
 pub use shrink::{OnTrial, ShrinkResult, shrink};
 
 /// Why there is no result for a case.
@@ -112,7 +112,7 @@ fn require(claim: Claim, outcome: &Outcome) -> Result<(), CaseError> {
     Err(CaseError::NotShown { claim, instead: signatures(outcome) })
 }
 
-pub(crate) fn signatures(outcome: &Outcome) -> BTreeSet<Signature> {
+fn signatures(outcome: &Outcome) -> BTreeSet<Signature> {
     outcome.verdict.findings.iter().map(|finding| finding.signature).collect()
 }
 

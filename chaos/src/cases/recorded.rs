@@ -41,19 +41,17 @@ impl RecordedFailure {
     pub fn in_run(case: &Case, outcome: Outcome) -> Result<Self, CaseError> {
         let claim = case.claim.main();
         require(claim, &outcome)?;
-        let found = finding_of(claim, &outcome).map(|finding| {
-            let count = outcome.events.partition_point(|record| record.at <= finding.at);
-            (Moment::Finding(finding.clone()), count)
-        });
-        let fired = || {
-            let probe = claim.probe()?;
-            Some((
-                Moment::Probe(probe),
-                first_firing(probe, &case.schedule, &case.setup, &outcome)? + 1,
-            ))
+        let (moment, events_before) = match finding_of(claim, &outcome) {
+            Some(finding) => {
+                let count = outcome.events.partition_point(|record| record.at <= finding.at);
+                (Moment::Finding(finding.clone()), count)
+            }
+            None => {
+                let probe = claim.probe().expect("the run shows the claim");
+                let index = first_firing(probe, &case.schedule, &case.setup, &outcome);
+                (Moment::Probe(probe), index.expect("probes follow from events") + 1)
+            }
         };
-        let (moment, events_before) =
-            found.or_else(fired).expect("the run shows the claim, and probes follow from events");
         Ok(Self { outcome, moment, events_before })
     }
 }

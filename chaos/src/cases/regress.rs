@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Dropped, Schedule, Setup};
+use shardstorm_summary::{CaseReport, CaseResult};
 use shardstorm_types::{EngineKind, Signature};
 
 use super::{describe_run, is_clean, retimed, shows, signatures, unreached};
 use crate::{Interrupted, Outcome, Runner, StepFate};
-use shardstorm_summary::{CaseReport, CaseResult};
 
 /// How many seeds after its own a stale case is tried on.
 const NEARBY_SEEDS: u64 = 200;
@@ -94,7 +94,7 @@ fn is_gone_on(engine: EngineKind, runner: &Runner, case: &Case) -> Result<bool, 
 pub(super) fn check(runner: &Runner, name: &str, case: &Case) -> Result<CaseReport, Interrupted> {
     let (Case { claim, setup, .. }, schedule) = (case, &Arc::new(case.schedule.clone()));
     let own = runner.run(schedule.clone(), setup)?;
-    let mut has_rig_failed = signatures(&own).contains(&Signature::RIG_PANIC);
+    let mut has_rig_failed = own.has(Signature::RIG_PANIC);
     let (mut result, mut parts, mut warnings) = (CaseResult::Ok, Vec::new(), Vec::new());
     let must_pass = match (case.status, &case.passes_with) {
         (CaseStatus::Fixed, _) => Some((setup, own.clone())),
@@ -103,10 +103,8 @@ pub(super) fn check(runner: &Runner, name: &str, case: &Case) -> Result<CaseRepo
                 parts.push(format!("still shows {claim} under {setup}"));
             } else {
                 result = CaseResult::Stale;
-                parts.push(format!(
-                    "no longer shows {claim} under {setup} ({})",
-                    describe_run(&signatures(&own))
-                ));
+                let instead = describe_run(&signatures(&own));
+                parts.push(format!("no longer shows {claim} under {setup} ({instead})"));
             }
             if cure.is_none() && claim.finding().is_some() {
                 parts.push("no cure is known".to_owned());
@@ -125,11 +123,9 @@ pub(super) fn check(runner: &Runner, name: &str, case: &Case) -> Result<CaseRepo
         }
         Some((setup, outcome)) => {
             result = CaseResult::Regressed;
-            has_rig_failed |= signatures(&outcome).contains(&Signature::RIG_PANIC);
-            parts.push(format!(
-                "must pass under {setup}, but {}",
-                describe_run(&signatures(&outcome))
-            ));
+            has_rig_failed |= outcome.has(Signature::RIG_PANIC);
+            let instead = describe_run(&signatures(&outcome));
+            parts.push(format!("must pass under {setup}, but {instead}"));
         }
         None => {}
     }

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Claim, Expectation, Override};
+use shardstorm_summary::{
+    CASES_FOLDER, CleanRun, CureCheck, Elapsed, Kind, Origin, Part, Request, ResultSpec, Seeds,
+    Summary, SweepOutput, SweepResult,
+};
 use shardstorm_types::EngineKind;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Controls, is_clean, is_stale, shows, unreached};
 use crate::outcome::unchecked_on;
 use crate::{Interrupted, Outcome, Recording, Runner, Stopwatch};
-use shardstorm_summary::{
-    CASES_FOLDER, CleanRun, CureCheck, Elapsed, Kind, Origin, Part, Request, ResultSpec, Seeds,
-    Summary, SweepOutput, SweepResult,
-};
 
 #[derive(Clone, Debug)]
 pub struct Replay {

@@ -41,10 +41,8 @@ pub(super) struct ActiveStep {
 impl Context {
     pub(super) fn step(&self, id: StepId) -> (ActiveStep, &Action) {
         let step = &self.schedule.steps[id.0 as usize - 1];
-        (
-            ActiveStep { id, seed: self.schedule.seed.child(&format!("step {}", step.salt)) },
-            &step.action,
-        )
+        let seed = self.schedule.seed.child(&format!("step {}", step.salt));
+        (ActiveStep { id, seed }, &step.action)
     }
 
     /// Real Milvus has no quick way to load.

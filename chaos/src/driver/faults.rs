@@ -48,20 +48,12 @@ fn aim_of(failpoint: Failpoint, hosts: &[Host]) -> Option<Aim> {
 }
 
 pub(super) struct FaultInjector {
-    context: Arc<Context>,
-    fleet: Arc<Fleet>,
-    catalogue: Arc<Catalogue>,
+    pub(super) context: Arc<Context>,
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) catalogue: Arc<Catalogue>,
 }
 
 impl FaultInjector {
-    pub(super) fn new(
-        context: &Arc<Context>,
-        fleet: &Arc<Fleet>,
-        catalogue: &Arc<Catalogue>,
-    ) -> Self {
-        Self { context: context.clone(), fleet: fleet.clone(), catalogue: catalogue.clone() }
-    }
-
     /// Returns when the fault has ended.
     pub(super) async fn inject(&self, step: ActiveStep, fault: Fault, lasts: Lasts) {
         let random = &mut step.seed.stream("target");
@@ -235,32 +227,22 @@ impl FaultInjector {
         let far = link
             .peer
             .map_or_else(|| self.fleet.hosts.clone(), |peer| self.resolve(peer, &near, random));
-        self.announce(
-            step,
-            Some(Aim::Link { near: near.clone(), far: far.clone(), harm: effect.harm() }),
-        );
+        let aim = Aim::Link { near: near.clone(), far: far.clone(), harm: effect.harm() };
+        self.announce(step, Some(aim));
         let near = near.into_iter().collect::<BTreeSet<_>>();
         let far = far.into_iter().collect::<BTreeSet<_>>();
+        let impair =
+            |from, to| self.context.engine.impair(Impairment { step: step.id, from, to, effect });
         if !link.one_way {
             // The last impairment covers near to far. These two cover the reverse direction, and
             // leave out the pairs that it has, so that no pair is impaired twice.
             let only_far = far.difference(&near).copied().collect();
             let only_near = near.difference(&far).copied().collect();
             let both = near.intersection(&far).copied().collect();
-            self.context.engine.impair(Impairment {
-                step: step.id,
-                from: only_far,
-                to: near.clone(),
-                effect,
-            });
-            self.context.engine.impair(Impairment {
-                step: step.id,
-                from: both,
-                to: only_near,
-                effect,
-            });
+            impair(only_far, near.clone());
+            impair(both, only_near);
         }
-        self.context.engine.impair(Impairment { step: step.id, from: near, to: far, effect });
+        impair(near, far);
     }
 
     /// Kills a worker that other nodes have cached, and lets a new one start in its place.
@@ -272,11 +254,8 @@ impl FaultInjector {
             // A node's own cache dies with it, so one that runs no delegator is the better victim.
             let plain: Vec<_> =
                 cached.iter().copied().filter(|host| !delegators.contains(host)).collect();
-            random
-                .choose(if plain.is_empty() { &cached } else { &plain })
-                .copied()
-                .into_iter()
-                .collect()
+            let candidates = if plain.is_empty() { &cached } else { &plain };
+            random.choose(candidates).copied().into_iter().collect()
         } else {
             self.resolve(target, &[], random)
         };

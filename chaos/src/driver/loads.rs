@@ -90,11 +90,9 @@ impl Loads {
     /// Loads the collections that the run begins with, once `nodes` have registered.
     pub(super) async fn load_all(&self, nodes: &[Host]) {
         // A load that found only some of the nodes would start out lopsided.
-        self.context
-            .wait_for(NODES_PATIENCE, || {
-                self.context.ask(|oracle| nodes.iter().all(|&host| oracle.is_member(host)))
-            })
-            .await;
+        let have_registered =
+            || self.context.ask(|oracle| nodes.iter().all(|&host| oracle.is_member(host)));
+        self.context.wait_for(NODES_PATIENCE, have_registered).await;
         // The catalogue numbers segments as it gets them, and gets the collections first.
         let mut first_segment = SegmentId(1);
         for id in self.context.schedule.collection_ids() {
@@ -158,20 +156,14 @@ impl Loads {
             numbers.iter().filter_map(id_of).map(|node| node.0).collect::<Vec<_>>()
         };
         let placed = (first..).zip(&collection.places).filter(|(_, place)| !place.nodes.is_empty());
-        let layout = pb::Layout {
-            replicas: collection
-                .replica_nodes
-                .iter()
-                .map(|nodes| pb::NodeList { node_ids: ids(nodes) })
-                .collect::<Vec<_>>(),
-            segments: placed
-                .map(|(segment_id, place)| pb::SegmentHolders {
-                    segment_id,
-                    node_ids: ids(&place.nodes),
-                    shard: place.shard.unwrap_or(0),
-                })
-                .collect::<Vec<_>>(),
-        };
+        let segments = placed.map(|(segment_id, place)| pb::SegmentHolders {
+            segment_id,
+            node_ids: ids(&place.nodes),
+            shard: place.shard.unwrap_or(0),
+        });
+        let replicas =
+            collection.replica_nodes.iter().map(|nodes| pb::NodeList { node_ids: ids(nodes) });
+        let layout = pb::Layout { replicas: replicas.collect(), segments: segments.collect() };
         (layout != pb::Layout::default()).then_some(layout)
     }
 }

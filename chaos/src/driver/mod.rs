@@ -33,22 +33,12 @@ use crate::{Outcome, Recording};
 /// `None` in simulation.
 type RealMilvus = Option<Arc<Cluster>>;
 
-/// Runs a schedule on this thread.
+/// Runs a schedule on this thread. `adjust` lets a test change what the engine is given.
 ///
 /// # Panics
 ///
 /// If the rig itself fails. A panic in a service is a finding instead.
 pub(crate) fn run(
-    schedule: Arc<Schedule>,
-    behavior: Behavior,
-    recording: Recording,
-    watch: impl Fn(&Record) + Send + Sync + 'static,
-) -> Outcome {
-    run_with(schedule, behavior, recording, watch, |_| {})
-}
-
-/// `adjust` lets a test change what the engine is given.
-fn run_with(
     schedule: Arc<Schedule>,
     behavior: Behavior,
     recording: Recording,

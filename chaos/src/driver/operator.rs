@@ -60,12 +60,10 @@ impl Operator {
     /// Starts the processes, then creates the collections and loads them, ahead of any step.
     pub(super) fn start_cluster(self: &Arc<Self>) {
         self.fleet.start();
-        let queues = &self.queues;
-        self.context
-            .schedule
-            .collection_ids()
-            .for_each(|id| queues.push(Lane::Catalogue, Job::Create(id)));
-        queues.push(Lane::Loads, Job::FirstLoad);
+        for id in self.context.schedule.collection_ids() {
+            self.queues.push(Lane::Catalogue, Job::Create(id));
+        }
+        self.queues.push(Lane::Loads, Job::FirstLoad);
         for lane in Lane::ALL {
             let operator = self.clone();
             self.context.platform.spawn(async move {
@@ -117,36 +115,29 @@ impl Operator {
             flush_lag_ms: whole_millis(flush_lag),
             ..pb::Write::default()
         };
+        let apply = |id, operation| self.catalogue.apply(id, operation);
         let load = |id, change| self.loads.change(id, change);
         let took_effect = match workload {
             Workload::Insert { collection: id, shard, rate, flush_at, flush_lag, over } => {
-                let write = pb::Write {
-                    bytes_per_second: rate.0,
-                    ..write(id, shard, flush_at, flush_lag, over)
-                };
-                self.catalogue.apply(id, Operation::Write(write)).await
+                let write = write(id, shard, flush_at, flush_lag, over);
+                apply(id, Operation::Write(pb::Write { bytes_per_second: rate.0, ..write })).await
             }
             Workload::Upsert { collection: id, shard, fraction, flush_at, flush_lag, over } => {
-                let write = pb::Write {
-                    upsert_fraction: fraction,
-                    ..write(id, shard, flush_at, flush_lag, over)
-                };
-                self.catalogue.apply(id, Operation::Write(write)).await
+                let write = write(id, shard, flush_at, flush_lag, over);
+                apply(id, Operation::Write(pb::Write { upsert_fraction: fraction, ..write })).await
             }
             Workload::Delete { collection: id, shard, fraction, over } => {
                 let write = write(id, shard, Bytes::ZERO, Duration::ZERO, over);
-                self.catalogue
-                    .apply(id, Operation::Write(pb::Write { delete_fraction: fraction, ..write }))
-                    .await
+                apply(id, Operation::Write(pb::Write { delete_fraction: fraction, ..write })).await
             }
             Workload::AutoCompact { collection: id, data_nodes, speed, over } => {
                 let (duration_ms, bytes_per_second) = (whole_millis(over), speed.0);
                 let asked = pb::AutoCompact { duration_ms, data_nodes, bytes_per_second };
-                self.catalogue.apply(id, Operation::AutoCompact(asked)).await
+                apply(id, Operation::AutoCompact(asked)).await
             }
             Workload::Import { collection: id, shard, segments } => {
                 let import = pb::Import { shard: wrap(id, shard), segment_bytes: sizes(&segments) };
-                self.catalogue.apply(id, Operation::Import(import)).await
+                apply(id, Operation::Import(import)).await
             }
             Workload::Compact { collection: id, compaction, pick, build_time } => {
                 let (shard, inputs, outputs, fraction) = match compaction {
@@ -166,13 +157,13 @@ impl Operator {
                 let build_time_ms = whole_millis(build_time);
                 let compact =
                     pb::Compact { shard, inputs, outputs, fraction, pick, seed, build_time_ms };
-                self.catalogue.apply(id, Operation::Compact(compact)).await
+                apply(id, Operation::Compact(compact)).await
             }
             Workload::ReplaceIndex { collection: id, fields, build_time } => {
                 let field_ids = fields.iter().map(|field| field.0).collect();
                 let replace =
                     pb::ReplaceIndex { field_ids, build_time_ms: whole_millis(build_time) };
-                self.catalogue.apply(id, Operation::ReplaceIndex(replace)).await
+                apply(id, Operation::ReplaceIndex(replace)).await
             }
             Workload::Load { collection, replicas } => {
                 load(collection, LoadChange::Load(replicas)).await

@@ -27,7 +27,8 @@ impl Phases {
     pub(super) fn new(context: &Arc<Context>, behavior: Behavior) -> Arc<Self> {
         let fleet = Arc::new(Fleet::new(context, behavior));
         let operator = Arc::new(Operator::new(context, &fleet));
-        let faults = FaultInjector::new(context, &fleet, &operator.catalogue);
+        let catalogue = operator.catalogue.clone();
+        let faults = FaultInjector { context: context.clone(), fleet, catalogue };
         Arc::new(Self { context: context.clone(), operator, faults, behavior })
     }
 
@@ -68,11 +69,9 @@ impl Phases {
             self.context.wait_for(phases.settle, || !self.operator.is_changing_data()).await;
         }
         self.begin(Phase::Settle);
-        self.context
-            .wait_for(phases.settle, || {
-                !self.operator.has_work_left() && self.context.ask(|oracle| oracle.has_settled())
-            })
-            .await;
+        let has_settled =
+            || !self.operator.has_work_left() && self.context.ask(|oracle| oracle.has_settled());
+        self.context.wait_for(phases.settle, has_settled).await;
         self.context.ask(Oracle::judge_phase);
         // The balancer evens out a late rollout's last nodes in the time that `settle` was meant to give.
         let was_late = rollout::finish(&self.context, &self.operator.fleet).await;
@@ -81,11 +80,9 @@ impl Phases {
         self.context.workload_over.open();
         self.begin(Phase::Quiet);
         self.operator.stop_writes();
-        self.context
-            .wait_for(quiet, || {
-                self.operator.is_idle() && self.context.ask(|oracle| oracle.is_at_rest())
-            })
-            .await;
+        let is_at_rest =
+            || self.operator.is_idle() && self.context.ask(|oracle| oracle.is_at_rest());
+        self.context.wait_for(quiet, is_at_rest).await;
         self.context.ask(Oracle::judge_phase);
     }
 

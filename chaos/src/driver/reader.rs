@@ -151,7 +151,7 @@ impl Reader {
         };
         self.read_missing(&mut shards, &cached, turn).await;
         let lacks_some = |shards: &[ShardRead]| shards.iter().any(|shard| shard.result.is_err());
-        let has_failed = lacks_some(&shards);
+        let was_retried = lacks_some(&shards);
         for pause in pauses(self.client, replicas as u32 + self.context.settings.retries_on_replica)
         {
             // That a collection is not loaded is the user's error, which no retry mends.
@@ -169,14 +169,9 @@ impl Reader {
                     .for_each(|shard| shard.result = shard.result.map_err(|_| error)),
             }
         }
-        self.platform.emit(RigEvent::ReadEnded {
-            collection,
-            begun_at,
-            shards,
-            was_retried: has_failed,
-        });
+        self.platform.emit(RigEvent::ReadEnded { collection, begun_at, shards, was_retried });
         // Otherwise a replica that is new or has moved would never be read again.
-        if !has_failed && (is_suspect || cached.iter().any(|leaders| leaders.len() != replicas)) {
+        if !was_retried && (is_suspect || cached.iter().any(|leaders| leaders.len() != replicas)) {
             let _ = self.refresh().await;
         }
     }
@@ -222,16 +217,12 @@ impl Reader {
             self.clients.coord.get_shard_leaders(request).await.map_err(|error| error.code)?.shards;
         let mut cache = self.cache.lock();
         let mut nodes = self.clients.nodes.lock();
+        let settings = &self.context.settings;
         let mut connect = |leader: pb::ShardLeader| {
             let (node, address) = (NodeId(leader.node_id), Address(leader.address));
             let client = nodes.get(&node).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let client = NodeClient::new(
-                    &self.platform,
-                    &self.context.settings,
-                    &self.clients.meta,
-                    node,
-                    address,
-                );
+                let client =
+                    NodeClient::new(&self.platform, settings, &self.clients.meta, node, address);
                 Arc::new(client.with_attempts(CALL_ATTEMPTS))
             });
             nodes.insert(node, Arc::downgrade(&client));

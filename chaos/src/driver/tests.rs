@@ -39,7 +39,7 @@ fn audited(schedule: Arc<Schedule>, profile: Profile, audit: &Arc<Audit>) -> Out
         assert!(config.varies_timing);
         config.parking = Parking::Audit(audit.clone());
     };
-    run_with(schedule, profile.behavior(), Recording::On, |_| {}, adjust)
+    run(schedule, profile.behavior(), Recording::On, |_| {}, adjust)
 }
 
 fn first_panic(outcome: &Outcome) -> Option<String> {
@@ -99,13 +99,7 @@ fn run_with_parking(seed: u64, parking: Parking) -> Outcome {
         // So does each wake-up of a task. A test of `Ticker` covers parking with jitter.
         config.varies_timing = false;
     };
-    run_with(
-        on_direct(&changes(), seed),
-        Profile::Proposed.behavior(),
-        Recording::On,
-        |_| {},
-        adjust,
-    )
+    run(on_direct(&changes(), seed), Profile::Proposed.behavior(), Recording::On, |_| {}, adjust)
 }
 
 /// What the coordinator learned and did, each with its time. Version numbers are left out, since a

@@ -4,16 +4,16 @@
 //! keep the schedule, and take their timing from the following seeds. Every finding has its first
 //! try before any has its second, and new findings go first in each round.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use shardstorm_summary::{CONFIRMING_ENGINE, Confirmation, Status, Summary, SweepOutput};
-use shardstorm_types::{Seed, Signature};
+use shardstorm_types::Seed;
 
-use crate::cases::{retimed, signatures};
+use crate::cases::retimed;
 use crate::sweep::Search;
-use crate::{Interrupted, Progress, ProgressListener};
+use crate::{Interrupted, Outcome, Progress, ProgressListener};
 
 /// One run. It serves all the findings of a result that have the same first seed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,8 +26,7 @@ struct Attempt {
 /// What an attempt's run showed.
 struct Tried {
     seed: Seed,
-    digest: u64,
-    findings: BTreeSet<Signature>,
+    outcome: Outcome,
 }
 
 /// Each attempt that is still to be made, with the most urgent status among its findings.
@@ -97,9 +96,7 @@ fn run(search: &Search<impl ProgressListener>, attempt: Attempt) -> Result<Tried
     let variant = &search.sweep.variants[attempt.result];
     let drawn = variant.schedule(attempt.first_seed, CONFIRMING_ENGINE);
     let schedule = retimed(drawn, attempt.earlier_tries);
-    let seed = schedule.seed;
-    let outcome = search.runner.run(schedule, &variant.setup)?;
-    Ok(Tried { seed, digest: outcome.digest, findings: signatures(&outcome) })
+    Ok(Tried { seed: schedule.seed, outcome: search.runner.run(schedule, &variant.setup)? })
 }
 
 fn record(summary: &mut Summary, attempt: Attempt, tried: &Tried) {
@@ -108,8 +105,8 @@ fn record(summary: &mut Summary, attempt: Attempt, tried: &Tried) {
             && finding.tries_so_far() == Some(attempt.earlier_tries)
     });
     for finding in served {
-        finding.set_confirmation(match tried.findings.contains(&finding.signature) {
-            true => Confirmation::Reproduced { seed: tried.seed, digest: tried.digest },
+        finding.set_confirmation(match tried.outcome.has(finding.signature) {
+            true => Confirmation::Reproduced { seed: tried.seed, digest: tried.outcome.digest },
             false => Confirmation::NotReproduced { tries: attempt.earlier_tries + 1 },
         });
     }

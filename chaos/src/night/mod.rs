@@ -6,7 +6,7 @@ mod stages;
 #[cfg(test)]
 mod tests;
 
-use shardstorm_scenarios::{CaseFile, Error, Expectation, Override, Scenario, Setup};
+use shardstorm_scenarios::{CaseFile, Error, Expectation, Override, Scenario};
 use shardstorm_summary::night::{Night, NightRules, rejudge};
 use shardstorm_summary::{Kind, Origin, Summary, SweepOutput};
 use shardstorm_types::EngineKind;
@@ -63,14 +63,8 @@ impl Nightly {
             }
             for (scenario, profile, expectation) in wanted {
                 let scenario = scenario.with(changes)?.on(engines.main())?;
-                let setup =
-                    Setup { profile: profile.to_owned(), behavior: scenario.behavior(profile)? };
-                variants.push(Variant {
-                    scenario,
-                    setup,
-                    expects: vec![expectation],
-                    change: None,
-                });
+                let variant = Variant::new(&scenario, profile, scenario.behavior(profile)?);
+                variants.push(Variant { expects: vec![expectation], ..variant });
             }
         }
         let sweep = Sweep { kind: Kind::Nightly, variants, scope, fixes: Vec::new() };

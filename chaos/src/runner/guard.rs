@@ -122,10 +122,8 @@ mod tests {
             Outcome::default()
         });
         assert_eq!(abandoned, Err(Interrupted));
-        assert_eq!(
-            supervise(&schedule, &interrupt, poll, |_| Outcome::default()),
-            Err(Interrupted)
-        );
+        let next = supervise(&schedule, &interrupt, poll, |_| Outcome::default());
+        assert_eq!(next, Err(Interrupted));
     }
 
     #[test]

@@ -14,7 +14,7 @@ use shardstorm_live::Installation;
 use shardstorm_scenarios::{Schedule, Setup};
 use shardstorm_types::{Behavior, EngineKind, Record};
 
-use self::real::RealMilvus;
+use self::guard::Heartbeat;
 use crate::{Outcome, Recording, driver};
 pub use interrupt::{Interrupt, Interrupted};
 pub use pool::ThreadPool;
@@ -28,7 +28,7 @@ pub struct Runner {
     pool: ThreadPool,
     interrupt: Interrupt,
     substitute: Option<Simulator>,
-    milvus: RealMilvus,
+    milvus: Option<Installation>,
     /// By digest, and shared with its clones. No run in real time can be repeated for its timeline.
     kept: Arc<Mutex<BTreeMap<u64, Outcome>>>,
 }
@@ -40,7 +40,7 @@ impl Runner {
             pool: ThreadPool::new(jobs),
             interrupt: Interrupt::default(),
             substitute: None,
-            milvus: RealMilvus::default(),
+            milvus: None,
             kept: Arc::default(),
         }
     }
@@ -53,9 +53,8 @@ impl Runner {
         Self { interrupt, ..self }
     }
 
-    pub fn with_milvus(mut self, installation: Installation) -> Self {
-        self.milvus.installation = Some(installation);
-        self
+    pub fn with_milvus(self, installation: Installation) -> Self {
+        Self { milvus: Some(installation), ..self }
     }
 
     /// A run that this runner has made in real time, with its events.
@@ -114,22 +113,18 @@ impl Runner {
         on_event: impl Fn(&Record) + Send + Sync + 'static,
     ) -> Result<Outcome, Interrupted> {
         let (own, substitute, milvus) = (schedule.clone(), self.substitute, self.milvus.clone());
-        let outcome = guard::supervise(
-            &schedule,
-            &self.interrupt,
-            interrupt::POLL_INTERVAL,
-            move |heartbeat| {
-                let watch = move |record: &Record| {
-                    heartbeat.beat();
-                    on_event(record);
-                };
-                match (substitute, own.engine) {
-                    (Some(simulate), _) => simulate(&own, behavior, recording),
-                    (None, EngineKind::Milvus) => milvus.run(own, behavior, watch),
-                    (None, _) => driver::run(own, behavior, recording, watch),
-                }
-            },
-        )?;
+        let work = move |heartbeat: Heartbeat| {
+            let watch = move |record: &Record| {
+                heartbeat.beat();
+                on_event(record);
+            };
+            match (substitute, own.engine) {
+                (Some(simulate), _) => simulate(&own, behavior, recording),
+                (None, EngineKind::Milvus) => real::run(milvus, own, behavior, watch),
+                (None, _) => driver::run(own, behavior, recording, watch, |_| {}),
+            }
+        };
+        let outcome = guard::supervise(&schedule, &self.interrupt, interrupt::POLL_INTERVAL, work)?;
         if !schedule.engine.is_deterministic() && !outcome.events.is_empty() {
             self.kept.lock().insert(outcome.digest, outcome.clone());
         }

@@ -1,6 +1,5 @@
 //! Takes the difference between a comparison's first and last profile apart.
 
-use shardstorm_scenarios::Setup;
 use shardstorm_summary::EachFix;
 use shardstorm_types::{Behavior, Bug, Bugs};
 use strum::IntoEnumIterator;
@@ -37,13 +36,8 @@ fn differences(first: Behavior, last: Behavior) -> Vec<Difference> {
 impl Variant {
     /// The same profile on the same schedules, with a behaviour that is one option away.
     fn changed_to(&self, behavior: Behavior) -> Self {
-        let expects = self.scenario.expects_for(behavior).map(|expect| expect.expectation.clone());
-        Self {
-            scenario: self.scenario.clone(),
-            expects: expects.collect(),
-            change: behavior.options_from(&self.setup.behavior).pop(),
-            setup: Setup { profile: self.setup.profile.clone(), behavior },
-        }
+        let change = behavior.options_from(&self.setup.behavior).pop();
+        Self { change, ..Self::new(&self.scenario, &self.setup.profile, behavior) }
     }
 }
 

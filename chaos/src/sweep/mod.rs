@@ -18,12 +18,12 @@ use shardstorm_summary::{
     EachFix, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary, SweepOutput, SweepResult,
     Until,
 };
-use shardstorm_types::{EngineKind, Probe, Seed};
+use shardstorm_types::{Behavior, EngineKind, Probe, Seed};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::outcome::unchecked_on;
 use crate::{ProgressListener, Runner, Stopwatch};
-pub use recheck::{Breakdown, Difference, RigFailure};
+pub use recheck::{Breakdown, Difference, RigFailure, RunError};
 pub(crate) use search::Search;
 
 /// Which seeds to run.
@@ -64,6 +64,13 @@ pub(crate) struct Variant {
 }
 
 impl Variant {
+    /// With the `[[expect]]` tables that are for exactly this behaviour.
+    pub(crate) fn new(scenario: &Scenario, profile: &str, behavior: Behavior) -> Self {
+        let expects = scenario.expects_for(behavior).map(|expect| expect.expectation.clone());
+        let setup = Setup { profile: profile.to_owned(), behavior };
+        Self { scenario: scenario.clone(), setup, expects: expects.collect(), change: None }
+    }
+
     /// `engine` must be the scenario's own, or one that makes every fault.
     pub(crate) fn schedule(&self, seed: Seed, engine: EngineKind) -> Schedule {
         Schedule { engine, ..self.scenario.schedule(seed) }
@@ -80,20 +87,10 @@ impl Sweep {
         scope: Scope,
     ) -> Result<Self, Error> {
         let default = [scenario.default_profile().to_owned()];
-        let variants =
-            if profiles.is_empty() { &default } else { profiles }.iter().map(|profile| {
-                let behavior = scenario.behavior(profile)?;
-                let expects =
-                    scenario.expects_for(behavior).map(|expect| expect.expectation.clone());
-                let setup = Setup { profile: profile.clone(), behavior };
-                Ok(Variant {
-                    scenario: scenario.clone(),
-                    setup,
-                    expects: expects.collect(),
-                    change: None,
-                })
-            });
-        let variants = variants.collect::<Result<_, Error>>()?;
+        let mut variants = Vec::new();
+        for profile in if profiles.is_empty() { &default } else { profiles } {
+            variants.push(Variant::new(scenario, profile, scenario.behavior(profile)?));
+        }
         Ok(Self { kind, variants, scope, fixes: Vec::new() })
     }
 

@@ -12,15 +12,12 @@ use super::Variant;
 use crate::{Interrupted, Outcome, Recording, Runner};
 
 /// Why a run is not counted.
-pub(super) enum RunError {
-    Interrupted,
-    Failed(RigFailure),
-}
-
-impl From<Interrupted> for RunError {
-    fn from(_: Interrupted) -> Self {
-        Self::Interrupted
-    }
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+    #[error(transparent)]
+    Rig(#[from] RigFailure),
 }
 
 pub(super) fn run_variant(
@@ -34,7 +31,7 @@ pub(super) fn run_variant(
     let _span = tracing::error_span!("run", seed = seed.0, profile = setup.profile).entered();
     let run = |recording| runner.record(schedule.clone(), setup, recording);
     let failed =
-        |cause| RunError::Failed(RigFailure::of(variant.scenario.name(), setup, schedule, cause));
+        |cause| RunError::Rig(RigFailure::of(variant.scenario.name(), setup, schedule, cause));
     let outcome = run(Recording::Off)?;
     if let Some(failure) = outcome.rig_failure {
         return Err(failed(Breakdown::Cluster(failure)));
@@ -85,17 +82,16 @@ impl fmt::Display for RigFailure {
 }
 
 /// What two more runs, with recording on, showed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Difference {
-    /// The first events that differ. `number` counts from 1, and a run that had ended has none.
-    Event {
-        number: usize,
-        events: Box<[Option<Record>; 2]>,
-    },
-    /// The events were equal, and the outcomes were not.
+    /// `number` counts from 1, and a run that had ended has no event.
+    #[error("Two recorded runs first differ at event {number}:{}", one_on_each_line(events))]
+    Event { number: usize, events: Box<[Option<Record>; 2]> },
+    #[error("Two recorded runs had equal events and unequal outcomes.")]
     Outcome,
+    #[error("Two recorded runs then agreed, so no event can be named.")]
     Agreed,
-    /// The two runs were interrupted.
+    #[error("The search for the first event that differs was interrupted.")]
     Unknown,
 }
 
@@ -113,23 +109,10 @@ impl Difference {
     }
 }
 
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Event { number, events } => {
-                write!(f, "Two recorded runs first differ at event {number}:")?;
-                events.iter().try_for_each(|record| match record {
-                    Some(Record { at, host, event }) => write!(f, "\n  {at} {host} {event:?}"),
-                    None => write!(f, "\n  the run had ended"),
-                })
-            }
-            Self::Outcome => {
-                f.write_str("Two recorded runs had equal events and unequal outcomes.")
-            }
-            Self::Agreed => f.write_str("Two recorded runs then agreed, so no event can be named."),
-            Self::Unknown => {
-                f.write_str("The search for the first event that differs was interrupted.")
-            }
-        }
-    }
+fn one_on_each_line(events: &[Option<Record>; 2]) -> String {
+    let lines = events.iter().map(|record| match record {
+        Some(Record { at, host, event }) => format!("\n  {at} {host} {event:?}"),
+        None => "\n  the run had ended".to_owned(),
+    });
+    lines.collect()
 }

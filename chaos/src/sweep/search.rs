@@ -91,8 +91,8 @@ impl<L: ProgressListener> Search<'_, L> {
         match finished {
             Ok(finished) => state.queue.complete(&mut state.output.summary, job, finished),
             // The seed stays out of the summary under every profile, so resumed work runs it.
-            Err(RunError::Interrupted) => state.is_stopped = true,
-            Err(RunError::Failed(failure)) => {
+            Err(RunError::Interrupted(_)) => state.is_stopped = true,
+            Err(RunError::Rig(failure)) => {
                 state.is_stopped = true;
                 let both = state.failure.take().into_iter().chain([failure]);
                 state.failure = both.min_by_key(|failure| failure.seed);

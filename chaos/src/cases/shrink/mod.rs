@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use shardstorm_scenarios::{Case, Schedule, Setup};
+use shardstorm_summary::CureCheck;
 use shardstorm_types::event::Phase;
 use shardstorm_types::{Cause, Check, Mechanism, Timestamp};
 use xxhash_rust::xxh3::xxh3_128;
@@ -27,7 +28,6 @@ use super::cure::find_cure;
 use super::recorded::first_firing;
 use super::{CaseError, Controls, finding_of, is_clean, require, shows};
 use crate::{Interrupted, Outcome, Recording, Runner, ShrinkProgress};
-use shardstorm_summary::CureCheck;
 
 /// Later rounds cost as much as the earlier ones, and gain a second here and a segment there.
 const ROUNDS: u32 = 3;
