@@ -1,5 +1,7 @@
 //! Whole runs of the mechanisms that real incidents turn on. A number is that of a Milvus report.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use shardstorm_chaos::{Outcome, Recording, run};
 use shardstorm_scenarios::{Override, Scenario};
 use shardstorm_types::event::{CoordEvent, NodeEvent, TaskEnd, TaskKind};
@@ -55,11 +57,8 @@ fn a_rollout_that_starts_the_new_node_first_needs_no_spare_room_and_outlasts_set
 
 #[test]
 fn a_rollout_replaces_only_its_target() {
-    let drains = |target| drains(&outcome(TIGHT_ROLLOUT, &[target]));
-    assert_eq!(
-        ["workload.1.target=querynode", "workload.1.target=streamingnode"].map(drains),
-        [3, 2]
-    );
+    assert_eq!(drains(&outcome(TIGHT_ROLLOUT, &["workload.1.target=querynode"])), 3);
+    assert_eq!(drains(&outcome(TIGHT_ROLLOUT, &["workload.1.target=streamingnode"])), 2);
 }
 
 /// 45527
@@ -165,7 +164,7 @@ fn with_three_nodes_for_each_shard_the_default_balancer_keeps_the_shards_apart()
     let shards_on_each_node = |set: &[&str]| {
         let outcome = outcome(tables, set);
         assert_eq!(signatures(&outcome), [""; 0]);
-        let mut copies = std::collections::BTreeMap::new();
+        let mut copies = BTreeMap::new();
         for (host, event) in node_events(&outcome) {
             match *event {
                 NodeEvent::SegmentLoaded { channel, segment, .. } => {
@@ -175,11 +174,8 @@ fn with_three_nodes_for_each_shard_the_default_balancer_keeps_the_shards_apart()
                 _ => None,
             };
         }
-        let mut pairs: Vec<_> =
-            copies.into_iter().map(|((host, _), shard)| (host, shard)).collect();
-        pairs.sort_unstable();
-        pairs.dedup();
-        pairs.len() as f64 / 6.0
+        let pairs = copies.into_iter().map(|((host, _), shard)| (host, shard));
+        pairs.collect::<BTreeSet<_>>().len() as f64 / 6.0
     };
     assert_eq!(shards_on_each_node(&[]), 1.0);
     assert!(shards_on_each_node(&["milvus.queryCoord.balancer=ScoreBasedBalancer"]) > 1.5);

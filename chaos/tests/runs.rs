@@ -45,6 +45,12 @@ fn clean(set: &[&str], tables: &str) -> Outcome {
     outcome
 }
 
+/// The records from the last such event of the coordinator on.
+fn from_last(outcome: &Outcome, is_it: fn(&CoordEvent) -> bool) -> &[Record] {
+    let is_it = |record: &Record| matches!(&record.event, Event::Coord(event) if is_it(event));
+    &outcome.events[outcome.events.iter().rposition(is_it).unwrap()..]
+}
+
 /// The records from scenario time 0 on whose events match.
 macro_rules! matching {
     ($outcome:expr, $($pattern:tt)+) => {
@@ -86,10 +92,8 @@ fn every_fault_takes_effect_and_the_cluster_recovers() {
             matching!(outcome, Event::Rig(RigEvent::StepBegan { kind: StepKind::Fault(_), .. }));
         let Event::Rig(RigEvent::StepBegan { step, .. }) = began[0].event else { unreachable!() };
         assert_eq!(outcome.steps[step.0 as usize - 1], StepFate::TookEffect, "{kind} on {engine}");
-        assert!(
-            !signatures(&outcome).iter().any(|found| found.starts_with("not-converged")),
-            "{kind}"
-        );
+        let found = signatures(&outcome);
+        assert!(!found.iter().any(|found| found.starts_with("not-converged")), "{kind}");
         assert_eq!(outcome.verdict.metrics.recovery_ms.finite.len(), 1, "{kind}");
     }
 }
@@ -106,10 +110,8 @@ fn every_workload_takes_effect_with_no_finding_and_no_wrong_row() {
 
 #[test]
 fn a_step_whose_probe_never_fires_has_no_effect() {
-    assert_eq!(
-        clean(&[], "[[fault]]; kind = 'crash'; when = 'partial-drop'").steps,
-        [StepFate::NoEffect]
-    );
+    let outcome = clean(&[], "[[fault]]; kind = 'crash'; when = 'partial-drop'");
+    assert_eq!(outcome.steps, [StepFate::NoEffect]);
 }
 
 #[test]
@@ -127,10 +129,8 @@ fn delegators_and_growing_rows_stay_on_streaming_nodes_and_sealed_segments_off_t
 #[test]
 fn only_a_graceful_stop_of_the_coordinator_keeps_the_current_target() {
     for (kind, is_lost) in [("stop", false), ("crash", true)] {
-        let outcome = clean(
-            &[],
-            &format!("[[fault]]; kind = '{kind}'; target = 'coord'; at = '20s'; for = '5s'"),
-        );
+        let fault = format!("[[fault]]; kind = '{kind}'; target = 'coord'; at = '20s'; for = '5s'");
+        let outcome = clean(&[], &fault);
         assert_eq!(matching!(outcome, Event::Coord(CoordEvent::CurrentRestored { .. })).len(), 1);
         assert_eq!(outcome.verdict.probes.contains(&Probe::CurrentLost), is_lost);
     }
@@ -143,10 +143,8 @@ fn nothing_else_touches_the_targets_while_a_restarted_observer_makes_its_first_p
         "[[fault]]; kind = 'crash'; target = 'coord'; at = '5s'; for = '1s'
          [[fault]]; kind = 'rpc-error'; method = 'GetRecoveryInfoV2'; at = '5s'; for = '30s'",
     );
-    let restart = outcome
-        .events
-        .iter()
-        .rposition(|r| matches!(r.event, Event::Coord(CoordEvent::CurrentRestored { .. })));
+    let restarted =
+        from_last(&outcome, |event| matches!(event, CoordEvent::CurrentRestored { .. }));
     let of_targets = |record: &&Record| {
         use CoordEvent::{NextInstalled, ReadinessChecked, RefreshBegan, RefreshFailed};
         matches!(
@@ -159,8 +157,7 @@ fn nothing_else_touches_the_targets_while_a_restarted_observer_makes_its_first_p
             )
         )
     };
-    let first: Vec<_> =
-        outcome.events[restart.unwrap()..].iter().filter(of_targets).take(2).collect();
+    let first: Vec<_> = restarted.iter().filter(of_targets).take(2).collect();
     assert!(matches!(
         first[1].event,
         Event::Coord(CoordEvent::RefreshFailed { .. } | CoordEvent::NextInstalled { .. })
@@ -183,9 +180,8 @@ fn a_stopped_coordinator_leaves_no_key_held_for_its_successor() {
 #[test]
 fn a_crashed_node_counts_until_its_lease_ends_and_one_that_is_only_cut_off_for_ever() {
     let crashed = clean(&[], "[[fault]]; kind = 'crash'; at = '10s'; for = 'forever'");
-    let lost_after = matching!(crashed, Event::Coord(CoordEvent::NodeLost { .. }))[0]
-        .at
-        .since(crashed.time_zero);
+    let lost = matching!(crashed, Event::Coord(CoordEvent::NodeLost { .. }));
+    let lost_after = lost[0].at.since(crashed.time_zero);
     assert!((20..=25).contains(&lost_after.as_secs()), "{lost_after:?}");
     let cut_off = clean(&[], "[[fault]]; kind = 'partition'; peer = 'coord'");
     assert!(matching!(cut_off, Event::Coord(CoordEvent::NodeLost { .. })).is_empty());
@@ -193,11 +189,8 @@ fn a_crashed_node_counts_until_its_lease_ends_and_one_that_is_only_cut_off_for_e
 
 #[test]
 fn a_node_past_its_limit_dies_and_returns_after_ten_seconds_with_a_new_id() {
-    let outcome = outcome(
-        "proposed",
-        &[],
-        "[[fault]]; kind = 'memory-pressure'; bytes = '16GiB'; at = '10s'; for = '1s'",
-    );
+    let fault = "[[fault]]; kind = 'memory-pressure'; bytes = '16GiB'; at = '10s'; for = '1s'";
+    let outcome = outcome("proposed", &[], fault);
     assert_eq!(signatures(&outcome), ["oom-kill/injected"]);
     // Ids 1 to 5 went to the three nodes, the warm-up's coordinator and the run's.
     let returned = matching!(outcome, Event::Node(NodeEvent::Registered { node: NodeId(6) }));
@@ -211,11 +204,9 @@ fn a_lost_reply_runs_the_handler_again_and_loads_the_segment_once() {
         "[[workload]]; kind = 'import'; at = '1s'
          [[fault]]; kind = 'rpc-error'; method = 'LoadSegments'; lose = 'reply'; for = '20s'",
     );
-    let calls = outcome
-        .calls
-        .iter()
-        .filter(|call| call.host == Host::Coord && call.began_at > outcome.time_zero);
-    assert!(calls.filter(|call| call.method == "LoadSegments").count() > 1);
+    let calls = outcome.calls.iter().filter(|call| call.began_at > outcome.time_zero);
+    let loads = calls.filter(|call| call.host == Host::Coord && call.method == "LoadSegments");
+    assert!(loads.count() > 1);
     assert_eq!(matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { .. })).len(), 1);
 }
 
@@ -233,19 +224,13 @@ fn a_watch_that_hangs_for_ever_is_timed_out_only_where_timeouts_are_enforced() {
 fn loads_share_their_nodes_bandwidth() {
     let time_to_load = |segments| {
         let set = ["cluster.nodes=1", "cluster.load_speed=100MB/s", "cluster.load_overhead=1s"];
-        let outcome = clean(
-            &set,
-            &format!(
-                "[[workload]]; kind = 'import'; size = '{}B'; segments = {segments}",
-                1_000_000_000 - (8 << 20)
-            ),
-        );
+        let size = 1_000_000_000 - (8 << 20);
+        let import =
+            format!("[[workload]]; kind = 'import'; size = '{size}B'; segments = {segments}");
+        let outcome = clean(&set, &import);
         let began = matching!(outcome, Event::Node(NodeEvent::TransferBegan { .. }))[0].at;
-        matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { .. }))[0]
-            .at
-            .since(began)
-            .as_secs_f64()
-            .round()
+        let loaded = matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { .. }))[0].at;
+        loaded.since(began).as_secs_f64().round()
     };
     assert_eq!([1, 3].map(time_to_load), [11.0, 31.0]);
 }
@@ -277,8 +262,8 @@ fn a_stale_mark_replaces_next_long_before_the_timer_would() {
 #[test]
 fn under_churn_only_the_conservative_release_retains_ever_more() {
     let scenario = Scenario::built_in("target-churn").unwrap();
-    let withheld = |profile, release| {
-        let outcome = recorded(&scenario, profile, &[release, "run.quiet=0s"]);
+    let withheld = |release| {
+        let outcome = recorded(&scenario, "milvus-2.6", &[release, "run.quiet=0s"]);
         let counts = outcome.events.iter().filter_map(|record| match record.event {
             Event::Coord(CoordEvent::ReleasesWithheld { copies, .. }) => Some(copies),
             _ => None,
@@ -286,10 +271,8 @@ fn under_churn_only_the_conservative_release_retains_ever_more() {
         let peak = outcome.verdict.metrics.peak_retained_bytes.percentile(100).unwrap();
         (counts.collect::<Vec<_>>(), peak)
     };
-    let (early, conservative) = (
-        withheld("milvus-2.6", "release=behind-current"),
-        withheld("milvus-2.6", "release=any-difference"),
-    );
+    let early = withheld("release=behind-current");
+    let conservative = withheld("release=any-difference");
     assert!(early.0.is_empty());
     assert!(conservative.0.len() >= 3 && conservative.0.is_sorted(), "{:?}", conservative.0);
     assert!(conservative.1 > early.1);
@@ -323,12 +306,9 @@ fn a_large_cluster_begins_balanced_and_a_small_one_is_balanced_from_the_start() 
         let segments = format!("collection.docs.segments={segments}");
         let sizes = "collection.docs.segment_size={ one_of = ['1MiB', '1MiB', '1MiB', '30MiB'] }";
         let outcome = clean(&[&segments, sizes, "cluster.nodes=8", "run.duration=10s"], "");
-        let restart = outcome
-            .events
-            .iter()
-            .rposition(|r| matches!(r.event, Event::Coord(CoordEvent::Ready {})));
+        let restarted = from_last(&outcome, |event| matches!(event, CoordEvent::Ready {}));
         let is_move = |record: &&Record| matches!(&record.event, Event::Coord(CoordEvent::TaskAdmitted { task, .. }) if task.kind == TaskKind::MoveSegment);
-        let first = outcome.events[restart.unwrap()..].iter().find(is_move);
+        let first = restarted.iter().find(is_move);
         first.map(|record| record.at.since(outcome.time_zero))
     };
     assert!(first_move(60).unwrap() < Duration::from_secs(4));
@@ -375,10 +355,8 @@ fn a_load_that_is_never_accepted_is_no_pass() {
     let set = ["run.start=cold", "collection.docs.replicas=3", "run.settle=1m", "run.quiet=1m"];
     for (target, cause) in [("coord", "unreachable"), ("querynode", "insufficient-capacity")] {
         let fault = format!("[[fault]]; kind = 'crash'; target = '{target}'; for = 'forever'");
-        assert_eq!(
-            signatures(&outcome("proposed", &set, &fault)),
-            [format!("not-converged:{cause}")]
-        );
+        let outcome = outcome("proposed", &set, &fault);
+        assert_eq!(signatures(&outcome), [format!("not-converged:{cause}")]);
     }
 }
 

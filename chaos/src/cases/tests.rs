@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Schedule};
+use shardstorm_summary::{CaseResult, Confidence, CureCheck, Origin};
 use shardstorm_types::{
     Behavior, Cause, Check, FaultKind, IndexOrder, Profile, Release, Seed, StepKind, Switch,
     TaskTimeouts, Timestamp,
@@ -15,7 +16,6 @@ use super::regress::check;
 use super::*;
 use crate::sweep::tests::{self as sweeps, scenario};
 use crate::{Recording, Runner, ShrinkProgress, StepFate};
-use shardstorm_summary::{CaseResult, Confidence, CureCheck, Origin};
 
 /// It takes a crash, a pause, two nodes, the old release and a seed that is not 1 to fail.
 fn made_up(schedule: &Schedule, behavior: Behavior, _: Recording) -> Outcome {
@@ -59,18 +59,25 @@ fn result_of(case: &Case) -> CaseResult {
     check(&runner(1), "case", case).unwrap().result
 }
 
+fn file_of(case: &Case) -> CaseFile {
+    CaseFile::parse("case", case.to_string()).unwrap()
+}
+
+fn replayed(runner: &Runner, file: &CaseFile, profile: Option<&str>) -> Replay {
+    let case = file.varied(profile, &[]).unwrap();
+    replay(runner, file, &case, &[], Recording::Off, Origin::default()).unwrap()
+}
+
 #[test]
 fn shrinking_keeps_what_the_failure_needs_and_finds_its_cure_on_any_number_of_threads() {
     let small = shrink(&runner(1), &large(0), go_on).unwrap();
     let schedule = &small.case.schedule;
     assert!(small.is_minimal && large(0).schedule.steps.len() > 100);
-    assert_eq!(
-        (schedule.steps.len(), schedule.cluster.nodes, schedule.collections[0].shards),
-        (2, 2, 1)
-    );
+    assert_eq!(schedule.steps.len(), 2);
+    assert_eq!((schedule.cluster.nodes, schedule.collections[0].shards), (2, 1));
     let cure = small.case.passes_with.as_ref().unwrap();
     assert_eq!(cure.to_string(), "milvus-2.6 with release=any-difference");
-    assert_eq!(CaseFile::parse("small", small.case.to_string()).unwrap().case(), &small.case);
+    assert_eq!(file_of(&small.case).case(), &small.case);
     assert_eq!(shrink(&runner(5), &large(0), go_on).unwrap(), small);
 }
 
@@ -88,14 +95,8 @@ fn a_case_that_does_not_fail_is_neither_shrunk_nor_explained() {
 
 #[test]
 fn a_replay_tells_the_same_run_from_the_same_finding_and_from_a_pass() {
-    let replayed = |case: Case, profile| {
-        let file = CaseFile::parse("case", case.to_string()).unwrap();
-        let case = file.varied(profile, &[]).unwrap();
-        replay(&runner(1), &file, &case, &[], Recording::Off, Origin::default())
-            .unwrap()
-            .comparison
-            .outcome
-    };
+    let replayed =
+        |case: Case, profile| replayed(&runner(1), &file_of(&case), profile).comparison.outcome;
     assert_eq!(replayed(large(0), None), ReplayOutcome::Identical);
     assert_eq!(replayed(large(0).stamped(0), None), ReplayOutcome::AnotherPath);
     assert_eq!(replayed(large(0), Some("proposed")), ReplayOutcome::NoLongerFailing);
@@ -137,10 +138,8 @@ fn an_upgraded_case_that_does_not_hold_is_stale_and_never_regressed() {
 #[test]
 fn an_upgraded_case_that_lost_its_finding_is_not_cured_by_any_option() {
     let replayed = |seed, profile| {
-        let file = upgraded(&large(seed));
-        let case = file.varied(profile, &[]).unwrap();
-        let replay = replay(&runner(1), &file, &case, &[], Recording::Off, Origin::default());
-        replay.map(|replay| (replay.comparison.outcome, replay.recurs_in_stale_case())).unwrap()
+        let replay = replayed(&runner(1), &upgraded(&large(seed)), profile);
+        (replay.comparison.outcome, replay.recurs_in_stale_case())
     };
     assert_eq!(replayed(1, None), (ReplayOutcome::Stale, true));
     assert_eq!(replayed(1, Some("proposed")), (ReplayOutcome::Stale, false));
@@ -150,29 +149,23 @@ fn an_upgraded_case_that_lost_its_finding_is_not_cured_by_any_option() {
 #[test]
 fn a_fixed_case_takes_its_cure_and_must_pass() {
     let fixed = promote(&runner(2), &large(0), CaseStatus::Fixed, go_on).unwrap().case;
-    assert_eq!(
-        (fixed.setup.behavior.release, result_of(&fixed)),
-        (Release::AnyDifference, CaseResult::Ok)
-    );
-    assert_eq!(
-        result_of(&Case { setup: Profile::Milvus26.into(), ..fixed }),
-        CaseResult::Regressed
-    );
+    assert_eq!(fixed.setup.behavior.release, Release::AnyDifference);
+    assert_eq!(result_of(&fixed), CaseResult::Ok);
+    let uncured = Case { setup: Profile::Milvus26.into(), ..fixed };
+    assert_eq!(result_of(&uncured), CaseResult::Regressed);
 }
 
 #[test]
 fn a_stale_case_is_refreshed_from_the_next_seed_that_fails() {
-    let mut report = check(&runner(3), "case", &large(1)).unwrap();
-    let fresh =
-        refresh(&runner(3), &large(1), large(1).schedule.engine, &mut report).unwrap().unwrap();
-    assert_eq!((fresh.schedule.seed, report.result), (Seed(2), CaseResult::Refreshed));
+    let refreshed = |case: &Case| {
+        let mut report = check(&runner(3), "case", case).unwrap();
+        let fresh = refresh(&runner(3), case, case.schedule.engine, &mut report).unwrap();
+        (fresh.map(|case| case.schedule.seed), report.result)
+    };
+    assert_eq!(refreshed(&large(1)), (Some(Seed(2)), CaseResult::Refreshed));
     let mut hopeless = large(1);
     hopeless.schedule.steps.clear();
-    let mut report = check(&runner(3), "case", &hopeless).unwrap();
-    assert_eq!(
-        (refresh(&runner(3), &hopeless, hopeless.schedule.engine, &mut report), report.result),
-        (Ok(None), CaseResult::Stale)
-    );
+    assert_eq!(refreshed(&hopeless), (None, CaseResult::Stale));
 }
 
 #[test]
@@ -201,10 +194,7 @@ fn a_cure_of_a_rare_failure_may_be_luck_wherever_it_is_reported() {
         outcome
     });
     for (runner, expected) in [(rare, Confidence::MayBeLuck), (runner(2), Confidence::Holds)] {
-        let file = CaseFile::parse("case", large(0).to_string()).unwrap();
-        let case = file.varied(Some("proposed"), &[]).unwrap();
-        let replayed =
-            replay(&runner, &file, &case, &[], Recording::Off, Origin::default()).unwrap();
+        let replayed = replayed(&runner, &file_of(&large(0)), Some("proposed"));
         let checks = [
             replayed.output.summary.clean_run.unwrap().cure.unwrap(),
             shrink(&runner, &large(0), go_on).unwrap().cure.unwrap(),
@@ -216,47 +206,32 @@ fn a_cure_of_a_rare_failure_may_be_luck_wherever_it_is_reported() {
 
 #[test]
 fn a_case_that_stopped_failing_by_itself_is_not_taken_for_cured() {
-    let file = CaseFile::parse("case", large(1).to_string()).unwrap();
-    let replayed =
-        replay(&runner(2), &file, file.case(), &[], Recording::Off, Origin::default()).unwrap();
-    assert_eq!(
-        replayed.output.summary.clean_run.unwrap().cure.unwrap().confidence(),
-        Confidence::Luck
-    );
+    let summary = replayed(&runner(2), &file_of(&large(1)), None).output.summary;
+    assert_eq!(summary.clean_run.unwrap().cure.unwrap().confidence(), Confidence::Luck);
 }
 
 #[test]
 fn the_reports_own_fix_ranks_first_even_if_it_leaves_another_finding() {
     let runner = sweeps::runner(2, |schedule, behavior, recording| {
         let mut outcome = made_up(schedule, Profile::Milvus26.behavior(), recording);
-        let other = outcome.verdict.findings.clone();
-        let starves = behavior.index_order == IndexOrder::LoadFirst;
-        outcome
-            .verdict
-            .findings
-            .iter_mut()
-            .for_each(|f| f.signature = Signature::not_converged(Cause::IndexStarvation));
-        outcome.verdict.findings.retain(|_| starves);
-        outcome.verdict.findings.extend(other);
+        let findings = &mut outcome.verdict.findings;
+        if behavior.index_order == IndexOrder::LoadFirst
+            && let Some(other) = findings.first().cloned()
+        {
+            let signature = Signature::not_converged(Cause::IndexStarvation);
+            findings.insert(0, Finding { signature, ..other });
+        }
         // An earlier switch happens to hide both.
-        outcome.verdict.findings.retain(|_| behavior.release == Release::BehindCurrent);
+        findings.retain(|_| behavior.release == Release::BehindCurrent);
         outcome
     });
-    let case = Case {
-        claim: Claim::Finding(Signature::not_converged(Cause::IndexStarvation)),
-        ..large(0)
-    };
+    let claim = Claim::Finding(Signature::not_converged(Cause::IndexStarvation));
+    let case = Case { claim, ..large(0) };
     let failing = runner.run(case.schedule.clone(), &case.setup).unwrap();
     let effects = try_fixes(&runner, &case, &failing).unwrap().effects;
-    let ranked: Vec<_> = effects
-        .iter()
-        .take(2)
-        .map(|(fix, effect)| (fix.to_string(), effect.leaves.len()))
-        .collect();
-    assert_eq!(
-        ranked,
-        [("index_order=drop-first".to_owned(), 1), ("release=any-difference".to_owned(), 0)]
-    );
+    let ranked = |rank: usize| (effects[rank].0.to_string(), effects[rank].1.leaves.len());
+    assert_eq!(ranked(0), ("index_order=drop-first".to_owned(), 1));
+    assert_eq!(ranked(1), ("release=any-difference".to_owned(), 0));
     let cure = find_cure(&runner, &case).unwrap().unwrap().0.behavior;
     assert_eq!((cure.index_order, cure.release), (IndexOrder::DropFirst, Release::AnyDifference));
 }
@@ -265,7 +240,7 @@ fn the_reports_own_fix_ranks_first_even_if_it_leaves_another_finding() {
 fn an_abandoned_run_gives_no_verdict_on_a_case() {
     let runner = runner(2);
     runner.interrupt().abandon_runs();
-    let files = [CaseFile::parse("case", large(0).to_string()).unwrap()];
+    let files = [file_of(&large(0))];
     assert_eq!(regress(&runner, &files, |_| ControlFlow::Continue(())), []);
     assert_eq!(shrink(&runner, &large(0), go_on), Err(CaseError::Interrupted(Interrupted)));
     assert_eq!(trials(&runner), Err(Interrupted));

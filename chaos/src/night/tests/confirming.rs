@@ -81,13 +81,11 @@ fn merged_parts_confirm_what_the_whole_night_does() {
     ];
     for (simulator, saved) in simulators {
         let part = |part: &str| {
-            let scope = Scope { part: part.parse().unwrap(), ..scope(0, 80) };
-            (part.to_owned(), run_with(&plan("", scope, rules()), simulator, None))
+            (part.to_owned(), run_with(&plan("", part_of(part, 80), rules()), simulator, None))
         };
-        let mut merged = merge(vec![part("2/2"), part("1/2")]).unwrap().output;
-        merged.summary.request.parts = Part::WHOLE.into();
+        let merged = merged(vec![part("2/2"), part("1/2")]);
         assert_eq!(saved_runs(&merged)[0], saved);
-        assert_eq!(stored(merged), part("1/1").1);
+        assert_eq!(merged, part("1/1").1);
     }
 }
 

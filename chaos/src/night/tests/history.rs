@@ -56,14 +56,8 @@ fn the_suggested_entries_accept_the_findings_on_the_next_night() {
 #[test]
 fn an_entry_that_can_match_nothing_gets_a_warning() {
     let warnings = |tables, scenario: &str, profile: &str| {
-        let known = Known {
-            signature: "released-in-use/view-ahead".parse().unwrap(),
-            reason: "filed".to_owned(),
-            expires: rules().date,
-            max_rate: 1.0,
-            scenario: Some(scenario.to_owned()),
-            profile: Some(profile.to_owned()),
-        };
+        let known =
+            Known { scenario: Some(scenario.into()), profile: Some(profile.into()), ..known() };
         let night = night(tables, 1, NightRules { known: vec![known], ..rules() });
         night.warnings.into_iter().map(|warning| warning.text).collect::<String>()
     };
@@ -88,9 +82,8 @@ fn trend_of(nights: &[Summary]) -> Trend {
     // They are given newest first.
     let folders: Vec<_> = (0..nights.len()).rev().map(|index| index.to_string()).collect();
     let read = |folder: &str| {
-        folder
-            .parse()
-            .map(|index: usize| (nights[index].date().unwrap().clone(), nights[index].clone()))
+        let night = folder.parse().map(|index: usize| &nights[index]);
+        night.map(|night| (night.date().unwrap().clone(), night.clone()))
     };
     Trend::of(&folders, Origin::default(), read).unwrap()
 }
@@ -107,10 +100,7 @@ fn a_trend_catches_drift_that_no_night_shows_against_the_one_before() {
     assert_eq!((trend.figures[0].compared.movement, trend.figures[0].nights), (Movement::Moved, 4));
     let signature = &trend.signatures[0];
     assert_eq!((signature.first_night.number(), signature.rising), (20270115, true));
-    assert_eq!(
-        signature.rates.iter().map(|rate| rate.runs_with).collect::<Vec<_>>()[4..7],
-        [0, 5, 5]
-    );
+    assert_eq!([4, 5, 6].map(|night| signature.rates[night].runs_with), [0, 5, 5]);
 }
 
 #[test]
@@ -118,9 +108,7 @@ fn steady_nights_have_no_drift_and_one_night_has_nothing_to_compare() {
     let nights: Vec<_> =
         (0..9).map(|day| on_day(day, 40, |s, b, r| lumpy(s, b, r, 1), None)).collect();
     let trend = trend_of(&nights);
-    assert_eq!(
-        (trend.summary.has_drifted(), trend.summary.figures.len(), trend.series.len()),
-        (false, 3, 1)
-    );
+    assert!(!trend.summary.has_drifted());
+    assert_eq!((trend.summary.figures.len(), trend.series.len()), (3, 1));
     assert_eq!(trend_of(&nights[..1]).summary.figures, []);
 }

@@ -2,11 +2,11 @@
 
 use shardstorm_scenarios::{Date, Known, Schedule};
 use shardstorm_summary::night::*;
-use shardstorm_summary::{Part, Status, SweepVerdict, merge};
+use shardstorm_summary::{Status, SweepVerdict};
 use shardstorm_types::{Behavior, Cause, Signature};
 
 use super::*;
-use crate::sweep::tests::{StopAt, made_up, runner, scenario, scope, stored};
+use crate::sweep::tests::{StopAt, made_up, merged, part_of, runner, scenario, scope, stored};
 use crate::{Outcome, Recording, Simulator};
 
 mod confirming;
@@ -35,6 +35,18 @@ fn run(nightly: &Nightly) -> SweepOutput {
 
 fn night(tables: &str, runs: u64, rules: NightRules) -> Night {
     run(&plan(tables, scope(0, runs), rules)).summary.night.unwrap()
+}
+
+/// Accepts the first of the two findings, at any rate, until tonight.
+fn known() -> Known {
+    Known {
+        signature: "released-in-use/view-ahead".parse().unwrap(),
+        reason: "filed".to_owned(),
+        expires: rules().date,
+        max_rate: 1.0,
+        scenario: None,
+        profile: None,
+    }
 }
 
 fn topics(notices: &[Notice]) -> Vec<AlarmKind> {
@@ -70,14 +82,7 @@ fn each_group_gets_a_shrunk_case_beside_the_whole_one() {
 #[test]
 fn a_known_finding_is_accepted_within_its_date_and_rate_and_hides_no_other() {
     let statuses = |expires, max_rate| {
-        let known = Known {
-            signature: "released-in-use/view-ahead".parse().unwrap(),
-            reason: "filed".to_owned(),
-            expires: Date::parse(expires).unwrap(),
-            max_rate,
-            scenario: None,
-            profile: None,
-        };
+        let known = Known { expires: Date::parse(expires).unwrap(), max_rate, ..known() };
         let night = night("", 100, NightRules { known: vec![known], ..rules() });
         let count = |status| night.groups.iter().filter(|group| group.status == status).count();
         (count(Status::Known), night.alarms.len(), topics(&night.warnings))
@@ -94,19 +99,14 @@ fn going_blind_fails_a_night_that_has_enough_runs_and_never_a_part() {
         let tables = format!("{ALLOWED}{lost}");
         assert_eq!(topics(&night(&tables, 20, rules()).alarms), [AlarmKind::Expectation]);
         let short = night(&tables, 19, rules());
-        assert_eq!(
-            (short.alarms.len(), topics(&short.warnings)),
-            (0, vec![AlarmKind::Expectation])
-        );
-        let parts = ["1/2", "2/2"].map(|part| {
-            let scope = Scope { part: part.parse().unwrap(), ..scope(0, 60) };
-            (part.to_owned(), run(&plan(&tables, scope, rules())))
-        });
+        assert_eq!(short.alarms, []);
+        assert_eq!(topics(&short.warnings), [AlarmKind::Expectation]);
+        let part = |part: &str| (part.to_owned(), run(&plan(&tables, part_of(part, 60), rules())));
+        let parts = ["1/2", "2/2"].map(part);
         assert!(parts.iter().all(|(_, part)| part.summary.verdict == SweepVerdict::Pass));
-        let mut merged = merge(parts.into()).unwrap().output;
-        merged.summary.request.parts = Part::WHOLE.into();
+        let merged = merged(parts.into());
         assert_eq!(merged.summary.verdict, SweepVerdict::Fail);
-        assert_eq!(stored(merged), run(&plan(&tables, scope(0, 60), rules())));
+        assert_eq!(merged, part("1/1").1);
     }
 }
 
@@ -118,9 +118,9 @@ fn a_sizing_result_fails_a_night_only_on_request() {
             let mut outcome = made_up(schedule, behavior, recording);
             let findings = &mut outcome.verdict.findings;
             findings.truncate(1);
-            findings
-                .iter_mut()
-                .for_each(|f| f.signature = Signature::not_converged(Cause::TooSlow));
+            for finding in findings {
+                finding.signature = Signature::not_converged(Cause::TooSlow);
+            }
             outcome
         };
         run_with(&nightly, too_slow, None).summary.verdict

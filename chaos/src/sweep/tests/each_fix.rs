@@ -16,26 +16,20 @@ fn two_fixes(schedule: &Schedule, behavior: Behavior, recording: Recording) -> O
 }
 
 fn summary_of(sweep: &Sweep) -> Summary {
-    let mut output = sweep.begin(Origin::default());
-    sweep.run(&runner(2, two_fixes), &mut output, &()).unwrap();
-    stored(output).summary
+    stored(run_with(sweep, &runner(2, two_fixes)).unwrap()).summary
 }
 
 #[test]
 fn each_fix_runs_alone_and_is_left_out_and_the_last_profile_still_decides() {
     let summary = summary_of(&comparison(scope(0, 20)).with_each_fix().unwrap());
-    assert_eq!(
-        (summary.results.len(), summary.named_results().len(), summary.verdict),
-        (16, 2, SweepVerdict::Pass)
-    );
+    assert_eq!((summary.results.len(), summary.named_results().len()), (16, 2));
+    assert_eq!(summary.verdict, SweepVerdict::Pass);
     let failed =
         |fix: &EachFix| [fix.alone, fix.without].map(|index| summary.results[index].failed_runs);
     assert_eq!(summary.fixes[0].fix, "release=any-difference");
     assert_eq!([failed(&summary.fixes[0]), failed(&summary.fixes[1])], [[0, 5], [5, 0]]);
-    assert_eq!(
-        summary.results[summary.fixes[0].without].setup(),
-        "proposed with release=behind-current"
-    );
+    let without = &summary.results[summary.fixes[0].without];
+    assert_eq!(without.setup(), "proposed with release=behind-current");
 }
 
 #[test]
@@ -45,10 +39,8 @@ fn bugs_and_settings_count_as_fixes_and_no_behaviour_runs_twice() {
     let summary = summary_of(&sweep(&["mine", "milvus-2.6"]).unwrap());
     let [setting, bug] = summary.fixes.as_slice() else { panic!("{:?}", summary.fixes) };
     assert!(setting.fix.starts_with("milvus.common.session.ttl="));
-    assert_eq!(
-        (bug.fix.as_str(), bug.alone, summary.results.len()),
-        ("bugs=[]", setting.without, 4)
-    );
+    assert_eq!((bug.fix.as_str(), bug.alone), ("bugs=[]", setting.without));
+    assert_eq!(summary.results.len(), 4);
     assert!(sweep(&["mine", "mine"]).is_none() && sweep(&["mine"]).is_none());
 }
 

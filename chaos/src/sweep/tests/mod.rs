@@ -12,14 +12,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use shardstorm_oracle::{Metrics, Reads, ShardTime, Tasks, Verdict, Writes};
+use shardstorm_scenarios::{Claim, Expansion};
 use shardstorm_summary::*;
 use shardstorm_types::event::RigEvent;
 use shardstorm_types::{
     Behavior, Check, FaultKind, Finding, Host, Mechanism, Probe, Profile, Record, Seed, Signature,
     StepKind, Subject, Timestamp,
 };
-
-use shardstorm_scenarios::Claim;
 
 use super::*;
 use crate::{Interrupt, Outcome, Progress, Recording, Simulator, StepFate};
@@ -67,8 +66,6 @@ pub(crate) fn made_up(schedule: &Schedule, _: Behavior, _: Recording) -> Outcome
         rpcs: 100,
         time_zero: Timestamp(4000),
         steps: schedule.steps.iter().map(fate).collect(),
-        events: Vec::new(),
-        calls: Vec::new(),
         ..Outcome::default()
     }
 }
@@ -79,6 +76,17 @@ pub(crate) fn scenario(rest: &str) -> Scenario {
 
 pub(crate) fn scope(first: u64, runs: u64) -> Scope {
     Seeds::counting_from(Seed(first), runs.try_into().unwrap()).unwrap().into()
+}
+
+pub(crate) fn part_of(part: &str, runs: u64) -> Scope {
+    Scope { part: part.parse().unwrap(), ..scope(0, runs) }
+}
+
+/// As one machine would have stored it.
+pub(crate) fn merged(parts: Vec<(String, SweepOutput)>) -> SweepOutput {
+    let mut merged = merge(parts).unwrap().output;
+    merged.summary.request.parts = Part::WHOLE.into();
+    stored(merged)
 }
 
 fn sweep_of(kind: Kind, rest: &str, profiles: &[&str], scope: Scope) -> Sweep {
@@ -166,13 +174,9 @@ fn the_order_of_runs_and_the_number_of_threads_change_nothing() {
     let mut seeds = (0..100).map(Seed).collect::<Vec<_>>();
     Seed(1).stream("order").shuffle(&mut seeds);
     for seed in seeds {
-        let expansion = scenario.expand(seed);
-        shuffled.add(
-            &expansion.schedule,
-            &expansion.tables,
-            made_up(&expansion.schedule, setup.behavior, Recording::Off).as_run(),
-            false,
-        );
+        let Expansion { schedule, tables } = scenario.expand(seed);
+        let outcome = made_up(&schedule, setup.behavior, Recording::Off);
+        shuffled.add(&schedule, &tables, outcome.as_run(), false);
     }
     shuffled.finish(&[]);
     for jobs in [1, 7] {
@@ -248,10 +252,8 @@ fn until_stops_at_the_lowest_seed_that_reaches_the_probe() {
     };
     let summary = run(&sweep_of(Kind::Run, "", &[], scope), late).unwrap();
     let result = &summary.results[0];
-    assert_eq!(
-        (summary.partial, result.runs, result.reached().unwrap().seed),
-        (false, 21, Seed(30))
-    );
+    assert_eq!((summary.partial, result.runs), (false, 21));
+    assert_eq!(result.reached().unwrap().seed, Seed(30));
 }
 
 #[test]
@@ -309,17 +311,14 @@ fn only_a_finding_of_a_run_on_turmoil_net_is_confirmed() {
 }
 
 fn part(part: &str, runs: u64) -> (String, SweepOutput) {
-    let scope = Scope { part: part.parse().unwrap(), ..scope(0, runs) };
-    (part.to_owned(), stored(output(&comparison(scope))))
+    (part.to_owned(), stored(output(&comparison(part_of(part, runs)))))
 }
 
 #[test]
 fn merged_parts_equal_the_whole() {
     for runs in [2, 100] {
         let parts = ["3/3", "1/3", "2/3"].map(|name| part(name, runs));
-        let mut merged = merge(parts.into()).unwrap().output;
-        merged.summary.request.parts = Part::WHOLE.into();
-        assert_eq!(stored(merged), part("1/1", runs).1);
+        assert_eq!(merged(parts.into()), part("1/1", runs).1);
     }
 }
 

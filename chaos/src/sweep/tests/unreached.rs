@@ -61,8 +61,8 @@ fn a_finding_that_is_only_tolerated_beside_the_one_sought_raises_no_doubt() {
 #[test]
 fn one_part_clears_the_doubt_of_another() {
     let parts = ["1/2", "2/2"].map(|part| {
-        let scope = Scope { part: part.parse().unwrap(), ..scope(0, 10) };
-        (part.to_owned(), stored(run_with(&comparison(scope), &runner(1, avoiding)).unwrap()))
+        let sweep = comparison(part_of(part, 10));
+        (part.to_owned(), stored(run_with(&sweep, &runner(1, avoiding)).unwrap()))
     });
     assert_eq!(doubts(parts[0].1.summary.clone()), DOUBT);
     assert_eq!(doubts(merge(parts.into()).unwrap().output.summary), [""; 0]);
