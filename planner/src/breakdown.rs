@@ -55,12 +55,8 @@ pub(crate) fn fullest_node(
 ) -> Result<Option<Breakdown>, Interrupted> {
     let (runner, setup) = (series.cache.runner, series.setup());
     let schedule = Arc::new(series.schedule(sizing, seed));
-    let search = runner.fold_events(
-        schedule.clone(),
-        setup,
-        FullestMoment::default(),
-        FullestMoment::observe,
-    )?;
+    let search = FullestMoment::default();
+    let search = runner.fold_events(schedule.clone(), setup, search, FullestMoment::observe)?;
     let Some(fullest) = search.best else { return Ok(None) };
     let settings = Arc::new(schedule.settings(&setup.behavior));
     let start = (Oracle::new(settings.clone(), schedule.cluster.latency.1), fullest.events);

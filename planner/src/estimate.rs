@@ -287,10 +287,8 @@ mod tests {
         assert_eq!(estimate.events[1].safe_nodes, Some(16));
         // Five nodes admit 115.2 GiB each, and must share some 610 GiB.
         assert!((Bytes::gib(7)..Bytes::gib(11)).contains(&estimate.events[1].short_bytes));
-        assert_eq!(
-            (estimate.events[0].short_bytes, estimate.disk_bytes),
-            (Bytes::ZERO, Bytes::ZERO)
-        );
+        assert_eq!(estimate.events[0].short_bytes, Bytes::ZERO);
+        assert_eq!(estimate.disk_bytes, Bytes::ZERO);
     }
 
     #[test]

@@ -41,19 +41,18 @@ pub(crate) fn find(cache: &TrialCache, output: &mut PlanOutput) -> Result<(), Pl
         };
         request.events.iter().try_fold(0, of_event)
     };
-    let by_arithmetic = |shape: &'_ Shape, nodes| Fleet {
-        name: shape.name.clone(),
-        cpus: shape.cpus,
-        memory_bytes: shape.memory,
-        price_each: shape.price,
-        nodes,
-        was_searched: false,
-    };
-    let mut fleets: Vec<_> = request
-        .shapes
-        .iter()
-        .map(|shape| (shape, by_arithmetic(shape, nodes(shape, 1.0))))
-        .collect();
+    let mut fleets = Vec::new();
+    for shape in &request.shapes {
+        let fleet = Fleet {
+            name: shape.name.clone(),
+            cpus: shape.cpus,
+            memory_bytes: shape.memory,
+            price_each: shape.price,
+            nodes: nodes(shape, 1.0),
+            was_searched: false,
+        };
+        fleets.push((shape, fleet));
+    }
     let price = |fleet: &Fleet| fleet.price().unwrap_or(f64::INFINITY);
     fleets.sort_by(|(_, one), (_, other)| price(one).total_cmp(&price(other)));
     let mut cheapest = f64::INFINITY;
@@ -71,13 +70,11 @@ pub(crate) fn find(cache: &TrialCache, output: &mut PlanOutput) -> Result<(), Pl
             continue;
         }
         let mut answers = Vec::new();
-        for setup in 0..request.setups.len() {
-            for &event in &request.events {
-                let answer = search::answer(&cache.series(setup, event), axis, output)?;
-                let price = answer.nodes.map(|nodes| f64::from(nodes) * shape.price);
-                answers.push(Answer { shape: Some(shape.name.clone()), price, ..answer });
-                cache.count_plan();
-            }
+        for series in cache.all_series() {
+            let answer = search::answer(&series, axis, output)?;
+            let price = answer.nodes.map(|nodes| f64::from(nodes) * shape.price);
+            answers.push(Answer { shape: Some(shape.name.clone()), price, ..answer });
+            cache.count_plan();
         }
         let of_first = answers.iter().take(request.events.len());
         fleet.nodes =

@@ -15,12 +15,8 @@ pub(crate) fn formula(scenario: &Scenario, schedule: &Schedule) -> Formula {
     let parts = loaded.map(|each| {
         let share = each.resident_fraction * counted.get(&each.name).unwrap_or(&1.0);
         let vectors = each.segments.iter().copied().sum::<Bytes>().scaled(share * 1.15);
-        let scalars = each
-            .indexes
-            .iter()
-            .map(|index| index.size)
-            .sum::<Bytes>()
-            .scaled(each.segments.len() as f64);
+        let indexes: Bytes = each.indexes.iter().map(|index| index.size).sum();
+        let scalars = indexes.scaled(each.segments.len() as f64);
         (vectors + scalars).scaled(each.replicas.into())
     });
     let total_bytes = parts.sum::<Bytes>() + Bytes::gib(2).scaled(1.15 * f64::from(replicas));
@@ -40,9 +36,7 @@ mod tests {
         let file = "format = 1\n[[collection]]\nrows = 100_000_000\ndim = 768\nvector_index = 'HNSW'\nM = 16";
         let scenario = Scenario::parse("new.toml", file).unwrap();
         let formula = formula(&scenario, &scenario.schedule(Seed(0)));
-        assert_eq!(
-            (formula.total_bytes.0 >> 30, formula.nodes, formula.memory_bytes),
-            (345, 11, Bytes::gib(32))
-        );
+        assert_eq!(formula.total_bytes.0 >> 30, 345);
+        assert_eq!((formula.nodes, formula.memory_bytes), (11, Bytes::gib(32)));
     }
 }

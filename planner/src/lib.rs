@@ -23,6 +23,7 @@ mod witness;
 use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_chaos::{Runner, Stopwatch};
+use shardstorm_summary::plan::{Event, EventCheck, PlanOutput, PlanSummary, Vary};
 use shardstorm_summary::{Elapsed, Origin, SweepVerdict};
 use shardstorm_types::{EngineKind, whole_millis};
 use xxhash_rust::xxh3::xxh3_64;
@@ -33,7 +34,6 @@ use self::sizing::Sizing;
 use self::trials::TrialCache;
 pub use error::PlanError;
 pub use request::PlanRequest;
-use shardstorm_summary::plan::{Event, EventCheck, PlanOutput, PlanSummary, Vary};
 pub use trials::{PlanListener, SavedTrials, Trials};
 
 fn arithmetic(request: &PlanRequest) -> Arithmetic {
@@ -110,17 +110,16 @@ pub fn plan(
 fn check_today(cache: &TrialCache, summary: &mut PlanSummary) -> Result<(), PlanError> {
     let request = cache.request;
     let seeds = request.seeds(0, request.check_runs.get());
-    for (setup, profile) in request.setups.iter().map(|own| &own.profile).enumerate() {
-        for &event in &request.events {
-            let today = cache.series(setup, event).sample(Sizing::default(), &seeds)?;
-            let passes = today.passed == today.runs;
-            if !passes && request.vary.is_none() {
-                summary.verdict = SweepVerdict::Fail;
-            }
-            summary.checks.push(EventCheck { profile: profile.clone(), event, passes, today });
-            summary.not_run.retain(|&own| own != event);
-            cache.listener.checked(summary);
+    for series in cache.all_series() {
+        let today = series.sample(Sizing::default(), &seeds)?;
+        let passes = today.passed == today.runs;
+        if !passes && request.vary.is_none() {
+            summary.verdict = SweepVerdict::Fail;
         }
+        let profile = series.setup().profile.clone();
+        summary.checks.push(EventCheck { profile, event: series.event, passes, today });
+        summary.not_run.retain(|&event| event != series.event);
+        cache.listener.checked(summary);
     }
     if let Some(streaming) = &mut summary.streaming {
         streaming::measure(streaming, &cache.series(0, Event::Scenario))?;
@@ -161,18 +160,14 @@ fn search_each<'a>(
     output: &mut PlanOutput,
     axes: impl Fn(&trials::TrialSeries<'a>) -> Vec<SearchAxis>,
 ) -> Result<(), PlanError> {
-    for setup in 0..cache.request.setups.len() {
-        for &event in &cache.request.events {
-            let series = cache.series(setup, event);
-            let answers =
-                axes(&series).into_iter().map(|axis| search::answer(&series, axis, output));
-            let answers = answers.collect::<Result<Vec<_>, _>>()?;
-            if answers.iter().all(|answer| answer.size().is_none()) {
-                output.summary.verdict = SweepVerdict::Fail;
-            }
-            output.summary.plans.extend(answers);
-            cache.count_plan();
+    for series in cache.all_series() {
+        let answers = axes(&series).into_iter().map(|axis| search::answer(&series, axis, output));
+        let answers = answers.collect::<Result<Vec<_>, _>>()?;
+        if answers.iter().all(|answer| answer.size().is_none()) {
+            output.summary.verdict = SweepVerdict::Fail;
         }
+        output.summary.plans.extend(answers);
+        cache.count_plan();
     }
     Ok(())
 }

@@ -58,10 +58,6 @@ impl PlanRequest {
         all.filter(|&event| has_indexes || event != Event::ReplaceIndex).collect()
     }
 
-    pub(crate) fn search_seeds(&self) -> Vec<Seed> {
-        self.seeds(0, SEARCH_SEEDS)
-    }
-
     pub(crate) fn seeds(&self, skipped: u64, count: u64) -> Vec<Seed> {
         (0..count)
             .map(|index| Seed(self.first_seed.0.wrapping_add(skipped).wrapping_add(index)))

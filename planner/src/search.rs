@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use shardstorm_summary::plan::{Answer, PlanOutput};
-use shardstorm_summary::{CASES_FOLDER, ConfirmedOn};
+use shardstorm_summary::{CASES_FOLDER, ConfirmedOn, Proportion};
 use shardstorm_types::{Seed, Signature};
-use statrs::distribution::{Beta, ContinuousCDF};
 
 use crate::axis::{Dimension, PRECISION, SearchAxis, larger_than};
 use crate::request::{NEARBY_SEEDS, SEARCH_SEEDS};
@@ -35,7 +34,7 @@ struct Found {
 fn search(series: &TrialSeries, axis: SearchAxis) -> Result<Found, PlanError> {
     let request = series.cache.request;
     let (mut range, mut guess) = axis.range_and_estimate(series);
-    let mut seeds = request.search_seeds();
+    let mut seeds = request.seeds(0, SEARCH_SEEDS);
     let (mut step, mut found) = (FIRST_STEP, Found::default());
     for round in 0.. {
         let mut passes = |amount, tried: &[Seed], seeds: &mut Vec<Seed>| {
@@ -88,12 +87,7 @@ fn search(series: &TrialSeries, axis: SearchAxis) -> Result<Found, PlanError> {
 /// on. A run that was inconclusive might have missed, and counts as if it had.
 fn failure_bound(passed: u64, runs: u64, attempt: u32) -> f64 {
     let risk = 0.05 / f64::from(attempt) / f64::from(attempt + 1);
-    let inconclusive = runs - passed;
-    if passed == 0 {
-        return 1.0;
-    }
-    let misses = Beta::new(inconclusive as f64 + 1.0, passed as f64).expect("both are positive");
-    misses.inverse_cdf(1.0 - risk)
+    Proportion { hits: runs - passed, runs }.upper_bound(risk)
 }
 
 /// The axes along which the least memory is found for several numbers of nodes.
@@ -113,7 +107,7 @@ pub(crate) fn answer(
     output: &mut PlanOutput,
 ) -> Result<Answer, PlanError> {
     let request = series.cache.request;
-    let today = series.sample(Sizing::default(), &request.search_seeds())?;
+    let today = series.sample(Sizing::default(), &request.seeds(0, SEARCH_SEEDS))?;
     let Found { amount, miss, defect, fresh_seeds, attempts } = search(series, axis)?;
     let (mut path, mut confirmed_on) = (None, ConfirmedOn::Unconfirmed);
     if let Some((amount, seed, signature)) = miss {
@@ -135,6 +129,7 @@ pub(crate) fn answer(
     // A behaviour such as `hardened` can get by with less than the arithmetic asks for.
     let load =
         series.cache.arithmetic.load(sizing, series.event).filter(|own| own.capacity() >= 1.0);
+    let has_headroom = amount.is_some() && sizing.growth().is_none();
     Ok(Answer {
         profile: series.setup().profile.clone(),
         event: series.event,
@@ -143,10 +138,7 @@ pub(crate) fn answer(
         growth: sizing.growth(),
         shape: None,
         price: None,
-        headroom: amount
-            .filter(|_| sizing.growth().is_none())
-            .and(load)
-            .map(|load| load.capacity() - 1.0),
+        headroom: load.filter(|_| has_headroom).map(|load| load.capacity() - 1.0),
         runs: fresh.passed,
         inconclusive: fresh.inconclusive,
         attempts,
@@ -173,10 +165,9 @@ mod tests {
 
     #[test]
     fn the_bound_grows_with_each_attempt_and_with_each_inconclusive_run() {
-        assert!((failure_bound(30, 30, 1) - (1.0 - 0.025_f64.powf(1.0 / 30.0))).abs() < 1e-4);
-        assert!(
-            (failure_bound(30, 30, 3) - (1.0 - (0.05_f64 / 12.0).powf(1.0 / 30.0))).abs() < 1e-4
-        );
+        for (attempt, risk) in [(1, 0.025_f64), (3, 0.05 / 12.0)] {
+            assert!((failure_bound(30, 30, attempt) - (1.0 - risk.powf(1.0 / 30.0))).abs() < 1e-4);
+        }
         assert!(failure_bound(27, 30, 1) > 0.25 && failure_bound(0, 30, 1) == 1.0);
     }
 

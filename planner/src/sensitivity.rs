@@ -38,26 +38,20 @@ pub(crate) fn around(
         let amounts = factors.iter().map(|factor| (amount as f64 * factor) as u64);
         amounts.filter(|amount| range.contains(amount)).collect::<BTreeSet<_>>()
     };
-    let along = times(amount, &SMALLER, &range)
-        .into_iter()
-        .chain([amount])
-        .chain(larger_than(amount, &range));
+    let smaller = times(amount, &SMALLER, &range);
+    let along = smaller.into_iter().chain([amount]).chain(larger_than(amount, &range));
     let curve = along.map(|amount| series.sample(axis.at(amount), &request.seeds(0, NEARBY_SEEDS)));
     let curve = curve.collect::<Result<_, _>>()?;
 
-    let [counts, sizes] = [(Dimension::Nodes, size.nodes.into()), (Dimension::Memory, mib)].map(
-        |(dimension, amount)| {
-            times(amount, &MAP, &SearchAxis { base, dimension }.range_and_estimate(series).0)
-        },
-    );
-    let cells = counts.iter().flat_map(|&nodes| sizes.iter().map(move |&mib| (nodes, mib)));
-    let cells = cells
-        .map(|(nodes, mib)| Sizing {
-            nodes: Some(nodes as u32),
-            memory: Some(Bytes::mib(mib)),
-            ..base
-        })
-        .collect::<Vec<_>>();
+    let nearby = |dimension, amount| {
+        times(amount, &MAP, &SearchAxis { base, dimension }.range_and_estimate(series).0)
+    };
+    let sizes = nearby(Dimension::Memory, mib);
+    let mut cells = Vec::new();
+    for nodes in nearby(Dimension::Nodes, size.nodes.into()) {
+        let row = Sizing { nodes: Some(nodes as u32), ..base };
+        cells.extend(sizes.iter().map(|&mib| Sizing { memory: Some(Bytes::mib(mib)), ..row }));
+    }
     let map = pool.try_map(&cells, |&cell| series.sample(cell, &[seed]))?;
 
     let changes = [
@@ -77,10 +71,8 @@ pub(crate) fn around(
             let above = floor..=*range.end();
             least = axis.least(&above, floor, 1.019, |amount| passes(amount, other))?;
         }
-        Ok(InputChange {
-            change: change.to_owned(),
-            size: least.map(|amount| series.size(axis.at(amount))),
-        })
+        let size = least.map(|amount| series.size(axis.at(amount)));
+        Ok(InputChange { change: change.to_owned(), size })
     })?;
     Ok(Some(Sensitivity { curve, map, input_changes, seed }))
 }

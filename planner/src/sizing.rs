@@ -179,11 +179,8 @@ pub(crate) fn size_of(schedule: &Schedule, pool: Option<&str>) -> Size {
 pub(crate) fn bounds(schedule: &Schedule, pool: Option<&str>) -> (u32, u32, Bytes) {
     let (cluster, own) = (&schedule.cluster, size_of(schedule, pool).nodes);
     let named = cluster.pools.iter().find(|each| Some(&*each.name) == pool);
-    let of_kind = if named.is_some_and(|own| own.is_streaming) {
-        cluster.streaming_nodes
-    } else {
-        cluster.nodes
-    };
+    let is_streaming = named.is_some_and(|own| own.is_streaming);
+    let of_kind = if is_streaming { cluster.streaming_nodes } else { cluster.nodes };
     let asked = schedule.steps.iter().filter_map(|step| match step.action {
         Action::Workload(
             Workload::SetReplicas { replicas, .. }
@@ -194,10 +191,8 @@ pub(crate) fn bounds(schedule: &Schedule, pool: Option<&str>) -> (u32, u32, Byte
     let replicas =
         schedule.collections.iter().map(|each| each.replicas).chain(asked).max().unwrap_or(1);
     let varied = cluster.pools_of(false).filter(|_| named.is_none()).chain(named);
-    let base = varied
-        .map(|each| each.machine.fixed_memory())
-        .max()
-        .unwrap_or(cluster.machine.fixed_memory());
+    let fixed = varied.map(|each| each.machine.fixed_memory());
+    let base = fixed.max().unwrap_or(cluster.machine.fixed_memory());
     let most = limits::NODES - (cluster.nodes + cluster.streaming_nodes - own);
     (replicas.saturating_sub(of_kind - own).max(1), most, base + Bytes::mib(1))
 }
@@ -217,8 +212,8 @@ pub(crate) fn thin_out_reads(schedule: &mut Schedule) {
 pub(crate) fn add_event(schedule: &mut Schedule, event: Event) {
     let loaded = schedule.collection_ids().filter(|&id| schedule.collection(id).loaded);
     let compact = |fraction| {
-        let (compaction, build_time) =
-            (Compaction::Rewrite { shard: None, fraction }, Duration::ZERO);
+        let compaction = Compaction::Rewrite { shard: None, fraction };
+        let build_time = Duration::ZERO;
         let each = |collection| Workload::Compact {
             collection,
             compaction,
@@ -227,34 +222,26 @@ pub(crate) fn add_event(schedule: &mut Schedule, event: Event) {
         };
         loaded.clone().map(each).map(Action::Workload).collect()
     };
+    let replace_indexes = |collection| {
+        let count = schedule.collection(collection).indexes.len() as u64;
+        let fields = (1..=count).map(FieldId).collect();
+        let workload = Workload::ReplaceIndex { collection, fields, build_time: INDEX_BUILD_TIME };
+        (count > 0).then_some(Action::Workload(workload))
+    };
     let actions: Vec<Action> = match event {
         Event::Scenario => return,
         Event::ColdStart => return schedule.phases.start = Start::Cold,
-        Event::NodeLoss => vec![Action::Fault {
-            fault: Fault::Crash { target: victim(schedule) },
-            lasts: Lasts::Forever,
-        }],
-        Event::RollingRestart => vec![Action::Workload(Workload::RollingRestart {
-            grace: None,
-            surge: 1,
-            target: Tier::All,
-        })],
+        Event::NodeLoss => {
+            let fault = Fault::Crash { target: victim(schedule) };
+            vec![Action::Fault { fault, lasts: Lasts::Forever }]
+        }
+        Event::RollingRestart => {
+            let restart = Workload::RollingRestart { grace: None, surge: 1, target: Tier::All };
+            vec![Action::Workload(restart)]
+        }
         Event::Compact10 => compact(0.1),
         Event::CompactAll => compact(1.0),
-        Event::ReplaceIndex => loaded
-            .clone()
-            .filter_map(|collection| {
-                let fields = (1..=schedule.collection(collection).indexes.len() as u64)
-                    .map(FieldId)
-                    .collect::<Vec<_>>();
-                let workload = Workload::ReplaceIndex {
-                    collection,
-                    fields: fields.clone(),
-                    build_time: INDEX_BUILD_TIME,
-                };
-                (!fields.is_empty()).then_some(Action::Workload(workload))
-            })
-            .collect::<Vec<_>>(),
+        Event::ReplaceIndex => loaded.clone().filter_map(replace_indexes).collect(),
     };
     let Schedule { phases, steps, cluster, .. } = schedule;
     if event == Event::RollingRestart {
@@ -265,10 +252,8 @@ pub(crate) fn add_event(schedule: &mut Schedule, event: Event) {
     }
     let at = EVENT_AT.min(phases.duration);
     let place = steps.partition_point(|step| step.at <= at);
-    steps.splice(
-        place..place,
-        (0..).zip(actions).map(|(salt, action)| Step { at, when: None, salt, action }),
-    );
+    let added = (0..).zip(actions).map(|(salt, action)| Step { at, when: None, salt, action });
+    steps.splice(place..place, added);
 }
 
 /// If nodes differ, the largest is the worst to lose.

@@ -3,7 +3,7 @@
 use shardstorm_scenarios::Schedule;
 use shardstorm_summary::plan::Streaming;
 use shardstorm_types::event::NodeEvent;
-use shardstorm_types::{Bytes, Event, Host, Record};
+use shardstorm_types::{Bytes, Event, Host};
 
 use crate::PlanError;
 use crate::sizing::Sizing;
@@ -27,11 +27,8 @@ pub(crate) fn measure(streaming: &mut Streaming, series: &TrialSeries) -> Result
     let schedule = series.schedule(Sizing::default(), cache.request.first_seed);
     let level = schedule.settings(&setup.behavior).low_water_level;
     let peak = cache.runner.fold_events(schedule, setup, Bytes::ZERO, |peak, record| {
-        if let Record {
-            host: Host::StreamingNode(_),
-            event: Event::Node(NodeEvent::MemoryChanged { memory }),
-            ..
-        } = record
+        if let Host::StreamingNode(_) = record.host
+            && let Event::Node(NodeEvent::MemoryChanged { memory }) = record.event
         {
             *peak = memory.resident().max(*peak);
         }

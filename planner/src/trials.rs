@@ -146,6 +146,13 @@ impl<'a> TrialCache<'a> {
         TrialSeries { cache: self, setup, event }
     }
 
+    /// Each profile with each event.
+    pub(crate) fn all_series(&'a self) -> impl Iterator<Item = TrialSeries<'a>> {
+        let PlanRequest { setups, events, .. } = self.request;
+        (0..setups.len())
+            .flat_map(move |setup| events.iter().map(move |&event| self.series(setup, event)))
+    }
+
     pub(crate) fn count_plan(&self) {
         self.plans_done.fetch_add(1, Ordering::Relaxed);
     }
@@ -180,7 +187,10 @@ impl TrialSeries<'_> {
     }
 
     pub(crate) fn trial(&self, sizing: Sizing, seed: Seed) -> Result<Arc<Trial>, PlanError> {
-        let key = (self.setup, self.event, self.without_repeats(sizing), seed);
+        // Today's number of nodes is the same trial, whether or not it is named.
+        let today = self.size(Sizing::default()).nodes;
+        let nodes = sizing.nodes.filter(|&nodes| nodes != today);
+        let key = (self.setup, self.event, Sizing { nodes, ..sizing }, seed);
         if let Some(trial) = self.cache.trials.0.lock().get(&key) {
             return Ok(trial.clone());
         }
@@ -191,12 +201,6 @@ impl TrialSeries<'_> {
             return Err(PlanError::Rig { seed, engine: schedule.engine });
         }
         Ok(self.cache.trials.0.lock().entry(key).or_insert(Arc::new(trial)).clone())
-    }
-
-    /// Today's number of nodes is the same trial, whether or not it is named.
-    fn without_repeats(&self, sizing: Sizing) -> Sizing {
-        let today = self.size(Sizing::default()).nodes;
-        Sizing { nodes: sizing.nodes.filter(|&nodes| nodes != today), ..sizing }
     }
 
     /// A finding that the seed also has with unlimited capacity is a defect and no miss, unless it

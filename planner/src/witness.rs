@@ -25,8 +25,7 @@ pub(crate) fn witness(
     let confirmed = cache.runner.pool().try_find(&distances, |&distance| {
         cache.report_progress()?;
         let outcome = cache.runner.run(moved(distance), setup)?;
-        let has_it = outcome.verdict.findings.iter().any(|found| found.signature == signature);
-        Ok::<_, PlanError>(has_it.then(|| (moved(distance), outcome.digest)))
+        Ok::<_, PlanError>(outcome.has(signature).then(|| (moved(distance), outcome.digest)))
     })?;
     let (schedule, digest) = match confirmed {
         Some((_, run)) => run,
