@@ -1,8 +1,10 @@
 //! Case files: exact in both directions, and refused with a cause when they are not whole.
 
+use std::cell::Cell;
+
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use shardstorm_scenarios::schedule::WarmUp;
 use shardstorm_scenarios::{Case, CaseFile, Claim, Scenario, Setup};
 use shardstorm_types::settings::KEYS;
@@ -33,8 +35,12 @@ fn small() -> String {
     case_of(&Scenario::built_in("drop-conflict").unwrap(), 0).to_string()
 }
 
+fn config() -> Config {
+    Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::with_cases(150) }
+}
+
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::with_cases(150) })]
+    #![proptest_config(config())]
 
     #[test]
     fn every_schedule_reads_back_exactly(seed: u64) {
@@ -43,18 +49,27 @@ proptest! {
             prop_assert_eq!(file.case(), &case);
         }
     }
+}
 
-    #[test]
-    fn an_edited_value_is_refused_or_can_be_run(seed: u64, place: Index, value in select(VALUES)) {
-        let mut text = swarm(seed).to_string();
+#[test]
+fn an_edited_value_is_refused_or_can_be_run() {
+    let changed = Cell::new(0);
+    let edits = (any::<u64>(), any::<Index>(), select(VALUES));
+    let outcome = TestRunner::new(config()).run(&edits, |(seed, place, value)| {
+        let case = swarm(seed);
+        let mut text = case.to_string();
         let starts: Vec<_> = text.match_indices(" = ").map(|(at, _)| at + 3).collect();
         let start = *place.get(&starts);
-        let end = start + text[start..].find([',', '\n']).unwrap();
+        let end = start + text[start..].find([',', '}', '\n']).unwrap();
         text.replace_range(start..end, value);
         if let Ok(file) = CaseFile::parse("case.toml", text) {
             assert_valid(&file.case().schedule);
+            changed.set(changed.get() + u32::from(*file.case() != case));
         }
-    }
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(changed.get() > 0, "no edit was accepted");
 }
 
 #[test]

@@ -116,12 +116,15 @@ fn clashes_and_excesses_are_refused_at_their_line() {
 #[test]
 fn overrides_set_a_count_and_reach_every_table() {
     let scenario = tenants("[inputs]; measured = ['collection.docs.shards']");
+    let is_measured =
+        |own: &Scenario| own.inputs().iter().any(|input| input.basis == Basis::Measured);
+    assert!(is_measured(&scenario));
     let changes = set(&["collection.tenant.count=2", "collection.*.shards=5"]);
     let changed = scenario.with(&changes).unwrap();
     let schedule = changed.schedule(Seed(0));
     assert_eq!(names(&schedule), ["docs", "tenant-1", "tenant-2"]);
     assert!(schedule.collections.iter().all(|each| each.shards == 5));
-    assert!(changed.inputs().iter().all(|input| input.basis != Basis::Measured));
+    assert!(!is_measured(&changed));
     let error = changed.with(&set(&["collection.tenant-2.shards=1"])).unwrap_err().to_string();
     assert!(error.contains("`collection.tenant.KEY` sets them all"), "{error}");
 }
