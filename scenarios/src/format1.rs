@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use shardstorm_types::settings::Key;
+use shardstorm_types::{Behavior, Bugs, Profile, Switch};
+use strum::IntoEnumIterator;
 
 use crate::document::{Entry, Node, Value};
 use crate::error::Result;
@@ -47,16 +49,13 @@ pub(crate) fn upgrade_case(case: &mut Node) -> Result<Vec<Dropped>> {
     let mut dropped = Vec::new();
     if let Some(header) = case.get_mut("case") {
         fill(header, frozen("case"));
-        if has_old_value(header.take("timing"), "timing", ["plain", "varied"])? {
+        if has_old_value(header.take("timing"), "timing", ["plain", "varied"])?.unwrap_or(true) {
             dropped.push(Dropped::PlainTiming);
         }
     }
     for table in ["behavior", "passes_with"] {
         let Some(setup) = case.get_mut(table) else { continue };
-        if has_old_value(setup.take(OOM_KILL), "`oom_kill` value", ["reserved", "resident"])? {
-            dropped.push(Dropped::ReservedOomKill);
-        }
-        upgrade_setup(setup)?;
+        dropped.extend(upgrade_setup(setup)?);
     }
     if let Some(cluster) = case.get_mut("cluster") {
         fill(cluster, frozen("cluster"));
@@ -106,30 +105,57 @@ fn frozen(table: &str) -> &'static Node {
     FROZEN.get(table).expect("format1.toml has the table")
 }
 
-/// A key that is left out has the old value.
-fn has_old_value(node: Option<Node>, what: &str, [old, today]: [&str; 2]) -> Result<bool> {
-    let Some(node) = node else { return Ok(true) };
+/// `None` if the key is left out.
+fn has_old_value(node: Option<Node>, what: &str, [old, today]: [&str; 2]) -> Result<Option<bool>> {
+    let Some(node) = node else { return Ok(None) };
     match node.text()? {
-        text if text == old || text == today => Ok(text == old),
+        text if text == old || text == today => Ok(Some(text == old)),
         text => Err(unknown(&node, what, text, &[old, today])),
     }
 }
 
-fn upgrade_setup(setup: &mut Node) -> Result<()> {
+/// Spells a setup out, since in format 1 a `[passes_with]` takes nothing from `[behavior]`.
+fn upgrade_setup(setup: &mut Node) -> Result<Option<Dropped>> {
+    let reserved =
+        has_old_value(setup.take(OOM_KILL), "`oom_kill` value", ["reserved", "resident"])?;
     let listed = setup.entries()?.iter().filter(|own| frozen("switches").get(&own.key).is_some());
     let is_whole = listed.count() >= FEWEST_SWITCHES;
-    let profile = setup.get("profile").and_then(|name| frozen("profile").get(name.text().ok()?));
-    match profile {
-        Some(changes) => fill(setup, changes),
-        None if is_whole => {}
-        None => return Ok(()),
+    let name = setup.get("profile").and_then(|name| name.text().ok()).unwrap_or_default();
+    match (frozen("profile").get(name), name.parse::<Profile>()) {
+        (Some(changes), _) => fill(setup, changes),
+        _ if is_whole => {}
+        // The bare name of a later profile follows the model.
+        (None, Ok(later)) => {
+            fill_from(setup, &later.behavior())?;
+            return Ok(reserved.unwrap_or(false).then_some(Dropped::ReservedOomKill));
+        }
+        (None, Err(_)) => return Ok(None),
     }
     fill(setup, frozen("switches"));
-    let own = setup.take("milvus");
-    let origin = own.as_ref().unwrap_or(setup).origin.clone();
-    let own = own.map_or(Ok(Vec::new()), |table| table.flattened())?;
-    let mut settings = Node { origin, value: Value::Table(own) };
-    fill_by(&mut settings, frozen("milvus"), |a, b| Key::plain(a) == Key::plain(b));
+    fill_settings(setup, frozen("milvus"))?;
+    Ok(reserved.unwrap_or(true).then_some(Dropped::ReservedOomKill))
+}
+
+fn fill_from(setup: &mut Node, behavior: &Behavior) -> Result<()> {
+    let node = |value| Node { origin: setup.origin.clone(), value };
+    let mut switches = node(Value::Table(Vec::new()));
+    let mut settings = switches.clone();
+    for switch in Switch::iter() {
+        switches.push(switch.into(), Value::Text(behavior.get(switch).to_owned()));
+    }
+    let bugs = behavior.bugs.iter().map(|bug| node(Value::Text(bug.to_string())));
+    switches.push(Bugs::KEY, Value::List(bugs.collect()));
+    for (key, value) in behavior.milvus.iter() {
+        settings.push(key.name, Value::Text(key.spell(value)));
+    }
+    fill(setup, &switches);
+    fill_settings(setup, &settings)
+}
+
+fn fill_settings(setup: &mut Node, values: &Node) -> Result<()> {
+    let own = setup.take("milvus").map_or(Ok(Vec::new()), |table| table.flattened())?;
+    let mut settings = Node { origin: setup.origin.clone(), value: Value::Table(own) };
+    fill_by(&mut settings, values, |a, b| Key::plain(a) == Key::plain(b));
     setup.push("milvus", settings.value);
     Ok(())
 }
@@ -140,7 +166,7 @@ fn fill(table: &mut Node, values: &Node) {
 
 /// Adds each of `values` whose key the table lacks.
 fn fill_by(table: &mut Node, values: &Node, is_same_key: impl Fn(&str, &str) -> bool) {
-    for Entry { key, node, .. } in values.entries().expect("format1.toml has only tables") {
+    for Entry { key, node, .. } in values.entries().expect("the values are a table") {
         if table.entries().is_ok_and(|own| !own.iter().any(|own| is_same_key(&own.key, key))) {
             table.push(key, node.value.clone());
         }

@@ -90,6 +90,19 @@ fn a_case_of_78caeb3_loses_nothing() {
 }
 
 #[test]
+fn a_cure_that_only_names_a_later_profile_takes_nothing_from_the_case() {
+    let mut file: toml::Table = OF_78CAEB3.parse().unwrap();
+    file["behavior"]["bugs"] = vec!["no-failover"].into();
+    for profile in [Profile::MilvusMaster, Profile::Milvus23] {
+        let cure: toml::Table = format!("profile = '{profile}'").parse().unwrap();
+        file.insert("passes_with".to_owned(), cure.into());
+        let opened = open(&file.to_string());
+        assert_eq!(opened.case().passes_with, Some(profile.into()));
+        assert_eq!(opened.dropped(), []);
+    }
+}
+
+#[test]
 fn a_bad_old_value_is_refused_at_its_line() {
     for (old, new, message) in [
         ("\"varied\"", "\"varyed\"", "did you mean `varied`?"),
