@@ -87,10 +87,6 @@ impl Cluster {
         answer.await.expect("the caller stays listed until it is answered")
     }
 
-    async fn change(&self, request: Request) -> bool {
-        matches!(self.ask(request).await, Answer::Done(true))
-    }
-
     pub(crate) async fn failure(&self) -> Failure {
         self.failed.wait().await;
         self.failure.get().expect("it is set before the latch opens").clone()
@@ -133,12 +129,12 @@ impl Cluster {
                 unreachable!("a schedule with such a step is refused for this engine")
             }
         };
-        self.change(request).await
+        matches!(self.ask(request).await, Answer::Done(true))
     }
 
     /// With no replicas, it releases the collection. Returns whether Milvus accepted the request.
     pub async fn load(&self, collection: CollectionId, replicas: u32) -> bool {
-        self.change(Request::Load { collection, replicas }).await
+        matches!(self.ask(Request::Load { collection, replicas }).await, Answer::Done(true))
     }
 
     /// Counts each shard's rows through Milvus's proxy.

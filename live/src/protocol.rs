@@ -39,7 +39,7 @@ pub(crate) struct Setup {
 }
 
 /// What the scenario says of a QueryNode.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Machine {
     pub(crate) memory: Bytes,
     pub(crate) fixed_memory: Bytes,

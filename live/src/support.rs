@@ -1,9 +1,9 @@
 //! What real Milvus can be made to do, and what can be seen of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use shardstorm_scenarios::schedule::{
-    Action, Compaction, Fault, NotFoundMode, Schedule, Start, Target, Workload,
+    Action, Compaction, Fault, NotFoundMode, Place, Schedule, Start, Target, Workload,
 };
 use shardstorm_types::settings::{Key, KeyValues, Unit};
 use shardstorm_types::{Behavior, Bytes, Check, Mechanism, Profile, Signature};
@@ -90,6 +90,9 @@ pub fn refusal(schedule: &Schedule, behavior: &Behavior, spare: Bytes) -> Option
 
 fn unmade_shapes(schedule: &Schedule) -> impl Iterator<Item = String> {
     let (cluster, collections) = (&schedule.cluster, || schedule.collections.iter());
+    let is_cold = schedule.phases.start == Start::Cold;
+    let is_mapped = collections().any(|own| own.resident_fraction < 1.0);
+    let is_placed = collections().flat_map(|own| &own.places).any(|at| *at != Place::default());
     let uses = [
         ("`cluster.streaming_nodes`", cluster.streaming_nodes > 0),
         ("`cluster.pool`", !cluster.pools.is_empty()),
@@ -97,22 +100,11 @@ fn unmade_shapes(schedule: &Schedule) -> impl Iterator<Item = String> {
         ("`cluster.disk`", cluster.machine.disk.is_some()),
         ("`cluster.load_contention`", cluster.machine.load_contention.is_some()),
         ("`cluster.collection_overhead`", cluster.machine.collection_overhead > Bytes::ZERO),
-        (
-            "`run.start = \"cold\"` (use `loaded = false` and a `load`)",
-            schedule.phases.start == Start::Cold,
-        ),
+        ("`run.start = \"cold\"` (use `loaded = false` and a `load`)", is_cold),
         ("a collection's `indexes`", collections().any(|own| !own.indexes.is_empty())),
-        (
-            "a collection's `resident_fraction`",
-            collections().any(|own| own.resident_fraction < 1.0),
-        ),
+        ("a collection's `resident_fraction`", is_mapped),
         ("a collection's `replica_nodes`", collections().any(|own| !own.replica_nodes.is_empty())),
-        (
-            "a `shard` or `nodes` in a `segment_list`",
-            collections()
-                .flat_map(|own| &own.places)
-                .any(|at| at.shard.is_some() || !at.nodes.is_empty()),
-        ),
+        ("a `shard` or `nodes` in a `segment_list`", is_placed),
     ];
     uses.into_iter().filter(|&(_, is_used)| is_used).map(|(what, _)| what.to_owned())
 }
@@ -231,9 +223,7 @@ pub(crate) fn setup(schedule: &Schedule, behavior: &Behavior) -> Setup {
     let known = values.iter().filter(|(key, _)| KEYS.contains(&key.name));
     let (settings, machine) = (values.settings(), schedule.cluster.machine);
     Setup {
-        settings: known
-            .map(|(key, value)| (key.name.to_owned(), key.spell(value)))
-            .collect::<BTreeMap<_, _>>(),
+        settings: known.map(|(key, value)| (key.name.to_owned(), key.spell(value))).collect(),
         shards: schedule.collections.iter().map(|own| own.shards).sum(),
         machine: Machine {
             memory: machine.memory,

@@ -25,37 +25,22 @@ impl Bystanders {
         let url = |port: u16| format!("http://{}:{port}", Ipv4Addr::LOCALHOST);
         let etcd = Process::start("etcd", ETCD, |command, _| {
             command.args(["--data-dir=data", "--listen-client-urls", &url(ETCD_PORT)]);
-            command.args([
-                "--advertise-client-urls",
-                &url(ETCD_PORT),
-                "--listen-peer-urls",
-                &url(ETCD_PORT + 1),
-            ]);
+            command.args(["--advertise-client-urls", &url(ETCD_PORT)]);
+            command.args(["--listen-peer-urls", &url(ETCD_PORT + 1)]);
             Ok(())
         })?;
         let store = Process::start("minio", MINIO, |command, _| {
-            command.args([
-                "server",
-                "data",
-                &format!("--address={}:{STORE_PORT}", Ipv4Addr::LOCALHOST),
-            ]);
-            command.envs(
-                ["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"]
-                    .map(|name| (name, "off")),
-            );
+            let address = format!("--address={}:{STORE_PORT}", Ipv4Addr::LOCALHOST);
+            command.args(["server", "data", &address]);
+            for name in ["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"] {
+                command.env(name, "off");
+            }
             Ok(())
         })?;
         // This is librdkafka's mock broker, which runs inside any client that asks for it.
         let broker = Process::start("broker", KCAT, |command, _| {
-            command.args([
-                "-P",
-                "-t",
-                "idle",
-                "-b",
-                "127.0.0.1:1",
-                "-X",
-                "test.mock.num.brokers=1",
-            ]);
+            command.args(["-P", "-t", "idle", "-b", "127.0.0.1:1"]);
+            command.args(["-X", "test.mock.num.brokers=1"]);
             Ok(())
         })?;
         let mut own = Self { processes: vec![broker, etcd, store], broker: String::new() };

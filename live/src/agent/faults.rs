@@ -150,18 +150,18 @@ mod tests {
         faults.passage((NODE, SegmentId(segment)), channel, Duration::from_secs(1), at)
     }
 
+    fn armed(failpoint: Failpoint) -> Faults {
+        let mut faults = Faults::default();
+        faults.arm(NODE, StepId(1), failpoint);
+        faults
+    }
+
     #[test]
     fn as_many_loads_hang_as_the_step_says_until_it_ends() {
-        let (mut faults, now) = (Faults::default(), Instant::now());
-        faults.arm(
-            NODE,
-            StepId(1),
-            Failpoint::HangLoad { shards: ShardFilter::default(), count: 1 },
-        );
-        assert_eq!(
-            [1, 1, 2].map(|id| passage(&mut faults, id, now)),
-            [Passage::Held, Passage::Held, Passage::Open]
-        );
+        let mut faults = armed(Failpoint::HangLoad { shards: ShardFilter::default(), count: 1 });
+        let now = Instant::now();
+        let seen = [1, 1, 2].map(|id| passage(&mut faults, id, now));
+        assert_eq!(seen, [Passage::Held, Passage::Held, Passage::Open]);
         assert_eq!(faults.unreported, [(NODE, StepId(1))]);
         assert!(!faults.is_fetching(NODE, SegmentId(1)));
         faults.heal(StepId(1));
@@ -170,12 +170,9 @@ mod tests {
 
     #[test]
     fn a_slow_load_is_held_for_a_multiple_of_its_usual_time() {
-        let (mut faults, now) = (Faults::default(), Instant::now());
-        faults.arm(
-            NODE,
-            StepId(1),
-            Failpoint::SlowLoad { shards: ShardFilter::default(), factor: 10.0 },
-        );
+        let mut faults =
+            armed(Failpoint::SlowLoad { shards: ShardFilter::default(), factor: 10.0 });
+        let now = Instant::now();
         let seen =
             [0, 9, 11].map(|seconds| passage(&mut faults, 1, now + Duration::from_secs(seconds)));
         assert_eq!(seen, [Passage::Held, Passage::Held, Passage::Open]);

@@ -47,19 +47,16 @@ impl Fleet {
             let port = FIRST_NODE_PORT + self.started;
             server = Server::QueryNode { port };
             config.insert("queryNode.port".to_owned(), port.to_string());
-            config.insert(
-                "minio.port".to_owned(),
-                gate::open(agent.clone(), host).await?.to_string(),
-            );
+            let gate_port = gate::open(agent.clone(), host).await?;
+            config.insert("minio.port".to_owned(), gate_port.to_string());
         }
         let memory = agent.change(|state| state.translator.started(host));
         let name = format!("{}.{}", host.address(), self.started);
         let process =
             Process::milvus(&name, role, FIRST_METRICS_PORT + self.started, config, memory)?;
-        self.members.insert(
-            host,
-            Member { process, server, is_paused: false, was_paused: false, is_stopping: false },
-        );
+        let member =
+            Member { process, server, is_paused: false, was_paused: false, is_stopping: false };
+        self.members.insert(host, member);
         Ok(())
     }
 
@@ -100,9 +97,8 @@ impl Fleet {
             let was_asked = status.success() || status.signal() == Some(Signal::TERM.as_raw());
             let exit = match member.process.panic() {
                 Some(message) => {
-                    agent.change(|state| {
-                        state.translator.events.push(host, RigEvent::Panicked { message })
-                    });
+                    let panicked = RigEvent::Panicked { message };
+                    agent.change(|state| state.translator.events.push(host, panicked));
                     Exit::Panicked
                 }
                 None if member.is_stopping && was_asked => {

@@ -62,12 +62,8 @@ impl State {
         };
         let machine = self.translator.machine;
         let fetch = Duration::from_secs_f64(sealed.bytes().0 as f64 / machine.load_speed.0 as f64);
-        self.faults.passage(
-            (host, id),
-            sealed.channel,
-            machine.load_overhead + fetch,
-            Instant::now(),
-        )
+        let usual = machine.load_overhead + fetch;
+        self.faults.passage((host, id), sealed.channel, usual, Instant::now())
     }
 }
 
@@ -227,11 +223,8 @@ impl<'a> Patience<'a> {
     /// Call it between two looks at what is awaited.
     async fn pause(&self) -> Result<()> {
         if self.began.elapsed() > self.limit {
-            return Err(Failure(format!(
-                "waited {} s in vain for {}",
-                self.limit.as_secs(),
-                self.awaited
-            )));
+            let seconds = self.limit.as_secs();
+            return Err(Failure(format!("waited {seconds} s in vain for {}", self.awaited)));
         }
         sleep(POLL_INTERVAL).await;
         Ok(())

@@ -71,9 +71,9 @@ impl Process {
             if let Some(memory) = memory {
                 let proc = folder.join("proc");
                 fs::create_dir(&proc)?;
-                ["stat", "cpuinfo"]
-                    .iter()
-                    .try_for_each(|file| symlink(Path::new("/proc").join(file), proc.join(file)))?;
+                for file in ["stat", "cpuinfo"] {
+                    symlink(Path::new("/proc").join(file), proc.join(file))?;
+                }
                 write_capacity(&proc, memory)?;
                 command.env("HOST_PROC", proc);
             }
@@ -101,11 +101,8 @@ impl Process {
     pub(super) fn resident_bytes(&self) -> Result<u64> {
         let text =
             fs::read_to_string(format!("/proc/{}/statm", self.child.id())).cannot("read statm")?;
-        let pages: Vec<u64> = text
-            .split_whitespace()
-            .map(str::parse)
-            .collect::<Result<_, _>>()
-            .cannot("read statm")?;
+        let pages = text.split_whitespace().map(str::parse);
+        let pages = pages.collect::<Result<Vec<u64>, _>>().cannot("read statm")?;
         Ok((pages[1] - pages[2]) * rustix::param::page_size() as u64)
     }
 
@@ -145,10 +142,8 @@ impl Process {
     pub(super) fn unexpected_end(&self, status: ExitStatus) -> Failure {
         let last = || self.whole_log().lines().last().unwrap_or_default().to_owned();
         let said: String = self.panic().unwrap_or_else(last).chars().take(400).collect();
-        Failure(format!(
-            "{} ended with {status}, although no fault was aimed at it: {said}",
-            self.name
-        ))
+        let name = &self.name;
+        Failure(format!("{name} ended with {status}, although no fault was aimed at it: {said}"))
     }
 }
 

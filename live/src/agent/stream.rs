@@ -9,6 +9,7 @@ use shardstorm_types::{ChannelId, Event, Host};
 /// The mock broker keeps the last 5 MiB of a topic, and drops the rest without a word.
 pub(super) const ROWS_KEPT: u64 = 4096;
 
+#[derive(Default)]
 pub(super) struct Stream {
     shard: u32,
     shards: u32,
@@ -28,16 +29,7 @@ pub(super) struct Stream {
 impl Stream {
     pub(super) fn new(shard: u32, shards: u32) -> Self {
         let first = i64::from(shard) << 40;
-        Self {
-            shard,
-            shards,
-            keys: first..first,
-            written: 0,
-            flushed: 0,
-            flushed_at_pull: 0,
-            frozen_at: BTreeMap::new(),
-            was_overrun: false,
-        }
+        Self { shard, shards, keys: first..first, ..Self::default() }
     }
 
     /// The next keys that Milvus's proxy sends to this shard.

@@ -52,11 +52,8 @@ impl Data {
 
     fn most_unflushed(&self, id: CollectionId) -> u64 {
         let streams = &self.agent.state.lock().streams;
-        streams
-            .range(ChannelId::all_of(id))
-            .map(|(_, stream)| stream.unflushed())
-            .max()
-            .unwrap_or(0)
+        let own = streams.range(ChannelId::all_of(id));
+        own.map(|(_, stream)| stream.unflushed()).max().unwrap_or(0)
     }
 
     pub(super) async fn create(
@@ -92,13 +89,11 @@ impl Data {
         for bytes in segments {
             let (count, channel) = by_size.pop_first().expect("a collection has a shard");
             by_size.insert((count + 1, channel));
-            if rounds.last().is_none_or(|round| round.contains_key(&channel)) {
-                rounds.push(BTreeMap::new());
+            let rows = bytes.0.div_ceil(ROW_BYTES);
+            match rounds.last_mut() {
+                Some(round) if !round.contains_key(&channel) => _ = round.insert(channel, rows),
+                _ => rounds.push([(channel, rows)].into()),
             }
-            rounds
-                .last_mut()
-                .expect("one was just added")
-                .insert(channel, bytes.0.div_ceil(ROW_BYTES));
         }
         for (place, round) in rounds.iter().enumerate() {
             for (&channel, &rows) in round {
@@ -135,10 +130,8 @@ impl Data {
                 let stream =
                     state.streams.get_mut(&channel).expect("it was created with its collection");
                 stream.note_written(&keys);
-                state
-                    .translator
-                    .events
-                    .push(Host::Meta, MetaEvent::RowsInserted { channel, total: stream.written });
+                let inserted = MetaEvent::RowsInserted { channel, total: stream.written };
+                state.translator.events.push(Host::Meta, inserted);
             });
         }
         Ok(accepted)
@@ -146,40 +139,32 @@ impl Data {
 
     async fn finish_flush(&self, id: CollectionId, sealed: GetFlushState) -> Result<()> {
         self.table(id).wait_until_flushed(sealed).await?;
-        let patience = Patience::new(
-            "DataCoord to list every flushed row; the broker may have lost some",
-            WORK_LIMIT,
-        );
+        let awaited = "DataCoord to list every flushed row; the broker may have lost some";
+        let patience = Patience::new(awaited, WORK_LIMIT);
         let is_whole = || {
             let state = self.agent.state.lock();
             let listed = |channel| {
                 state.translator.catalogue.live_in(channel).map(|(_, own)| own.rows).sum::<u64>()
             };
-            state
-                .streams
-                .range(ChannelId::all_of(id))
-                .all(|(&channel, stream)| listed(channel) == stream.written)
+            let mut own = state.streams.range(ChannelId::all_of(id));
+            own.all(|(&channel, stream)| listed(channel) == stream.written)
         };
         while !is_whole() {
             patience.pause().await?;
         }
-        let streams = &mut self.agent.state.lock().streams;
-        streams
-            .range_mut(ChannelId::all_of(id))
-            .for_each(|(_, stream)| stream.flushed = stream.written);
+        for (_, stream) in self.agent.state.lock().streams.range_mut(ChannelId::all_of(id)) {
+            stream.flushed = stream.written;
+        }
         Ok(())
     }
 
+    fn flushed_rows(&self, id: CollectionId) -> u64 {
+        let streams = &self.agent.state.lock().streams;
+        streams.range(ChannelId::all_of(id)).map(|(_, own)| own.flushed).sum()
+    }
+
     async fn wait_until_indexed(&self, id: CollectionId) -> Result<()> {
-        let rows = self
-            .agent
-            .state
-            .lock()
-            .streams
-            .range(ChannelId::all_of(id))
-            .map(|(_, own)| own.flushed)
-            .sum();
-        self.table(id).wait_until_indexed(rows, WORK_LIMIT).await
+        self.table(id).wait_until_indexed(self.flushed_rows(id), WORK_LIMIT).await
     }
 
     /// Writes for as long as `over`. When one shard has `flush_at` unflushed, all are flushed.
@@ -234,10 +219,8 @@ impl Data {
         let live = || self.agent.state.lock().translator.catalogue.live_of(id);
         let inputs = live();
         let collection_id = self.agent.state.lock().translator.catalogue.real_id(id);
-        self.agent
-            .rpc
-            .ask::<Empty>(Server::Proxy, "ManualCompaction", Compact { collection_id })
-            .await?;
+        let request = Compact { collection_id };
+        self.agent.rpc.ask::<Empty>(Server::Proxy, "ManualCompaction", request).await?;
         drop(turn);
         let patience = Patience::new("a compaction", WORK_LIMIT);
         while !inputs.is_disjoint(&live()) {

@@ -40,12 +40,8 @@ impl Table<'_> {
         parameters: &str,
     ) -> Result<Description> {
         let patience = Patience::new("Milvus to be healthy", WORK_LIMIT);
-        while !self
-            .rpc
-            .ask(Server::Proxy, "CheckHealth", Empty {})
-            .await
-            .is_ok_and(|reply: YesOrNo| reply.is_so)
-        {
+        let health = || self.rpc.ask::<YesOrNo>(Server::Proxy, "CheckHealth", Empty {});
+        while !health().await.is_ok_and(|reply| reply.is_so) {
             patience.pause().await?;
         }
         let field = |name: &str, data_type| FieldSchema {
@@ -57,12 +53,8 @@ impl Table<'_> {
         let vector =
             FieldSchema { type_params: vec![pair("dim", self.dim)], ..field(VECTOR, FLOAT_VECTOR) };
         let schema = Some(Schema { name: self.name.clone(), fields: vec![key, vector] });
-        self.rpc
-            .tell(
-                "CreateCollection",
-                CreateCollection { collection_name: self.name.clone(), schema, shards },
-            )
-            .await?;
+        let request = CreateCollection { collection_name: self.name.clone(), schema, shards };
+        self.rpc.tell("CreateCollection", request).await?;
         let parameters =
             vec![pair("index_type", index), pair("metric_type", "L2"), pair("params", parameters)];
         let request = CreateIndex {
@@ -137,14 +129,10 @@ impl Table<'_> {
 
     /// With no replicas, it is released.
     pub(in crate::agent) async fn load(&self, replicas: u32) -> Result<()> {
-        match replicas {
-            0 => self.rpc.tell("ReleaseCollection", self.by_name()).await,
-            _ => {
-                self.rpc
-                    .tell("LoadCollection", Load { collection_name: self.name.clone(), replicas })
-                    .await
-            }
+        if replicas == 0 {
+            return self.rpc.tell("ReleaseCollection", self.by_name()).await;
         }
+        self.rpc.tell("LoadCollection", Load { collection_name: self.name.clone(), replicas }).await
     }
 
     pub(in crate::agent) async fn count(&self, Range { start, end }: Range<i64>) -> Result<u64> {
@@ -153,8 +141,7 @@ impl Table<'_> {
         let request = Query { collection_name: self.name.clone(), filter, output_fields };
         let reply: QueryResults = self.rpc.ask(Server::Proxy, "Query", request).await?;
         let count = reply.fields.into_iter().find_map(|field| field.scalars?.numbers?.data.pop());
-        count
-            .map(|count| count as u64)
-            .ok_or_else(|| Failure("a count came without its number".to_owned()))
+        let count = count.ok_or_else(|| Failure("a count came without its number".to_owned()))?;
+        Ok(count as u64)
     }
 }

@@ -38,14 +38,11 @@ impl Catalogue {
         events: &mut Events,
     ) {
         self.collections.insert(described.collection_id, id);
-        self.channels.extend(
-            described.channels.iter().cloned().zip((1..).map(|shard| ChannelId::new(id, shard))),
-        );
+        let ids = (1..).map(|shard| ChannelId::new(id, shard));
+        self.channels.extend(described.channels.iter().cloned().zip(ids));
         let shards = described.channels.len() as u32;
-        events.push(
-            Host::Meta,
-            MetaEvent::CollectionCreated { collection: id, shards, indexes: Vec::new() },
-        );
+        let created = MetaEvent::CollectionCreated { collection: id, shards, indexes: Vec::new() };
+        events.push(Host::Meta, created);
     }
 
     /// `listed` are all the segments that a target would now name, and `new` those not seen before.
@@ -69,18 +66,15 @@ impl Catalogue {
             } else {
                 DataChange::Compaction
             };
-            let added = vec![(channel, id)];
-            events.push(
-                Host::Meta,
-                MetaEvent::SegmentsChanged {
-                    collection,
-                    kind,
-                    added,
-                    dropped,
-                    is_pairwise: false,
-                    ready_at: None,
-                },
-            );
+            let changed = MetaEvent::SegmentsChanged {
+                collection,
+                kind,
+                added: vec![(channel, id)],
+                dropped,
+                is_pairwise: false,
+                ready_at: None,
+            };
+            events.push(Host::Meta, changed);
         }
     }
 
@@ -121,17 +115,12 @@ impl Catalogue {
         &self,
         channel: ChannelId,
     ) -> impl Iterator<Item = (SegmentId, Sealed)> {
-        self.live
-            .iter()
-            .map(|&id| (id, self.sealed[&id]))
-            .filter(move |(_, own)| own.channel == channel)
+        let live = self.live.iter().map(|&id| (id, self.sealed[&id]));
+        live.filter(move |(_, own)| own.channel == channel)
     }
 
     pub(in crate::agent) fn live_of(&self, id: CollectionId) -> BTreeSet<SegmentId> {
-        self.live
-            .iter()
-            .copied()
-            .filter(|segment| self.sealed[segment].channel.collection == id)
-            .collect()
+        let is_own = |segment: &SegmentId| self.sealed[segment].channel.collection == id;
+        self.live.iter().copied().filter(is_own).collect()
     }
 }

@@ -72,14 +72,9 @@ impl Coord {
             };
             known.reported = whole;
             // Only `report-stale` asks when a pull began, and that cannot be checked here.
-            events.push(
-                Host::Coord,
-                CoordEvent::DistPulled {
-                    node,
-                    begun_at: Timestamp::default(),
-                    report: Some(report),
-                },
-            );
+            let begun_at = Timestamp::default();
+            let pulled = CoordEvent::DistPulled { node, begun_at, report: Some(report) };
+            events.push(Host::Coord, pulled);
         }
     }
 }

@@ -147,26 +147,18 @@ mod tests {
     fn an_early_line_is_read_although_it_is_not_json() {
         let line = r#"[1970/01/01 00:00:01.000 +00:00] [DEBUG] [a.go:1] ["finish to update next targets for collection"] [collectionID=3] [segments="[8,9]"]"#;
         let time = "1970/01/01 00:00:01.000 +00:00".to_owned();
-        assert_eq!(
-            Line::parse(line),
-            Some(Line::Pulled { time, collection: 3, segments: vec![8, 9] })
-        );
+        let pulled = Line::Pulled { time, collection: 3, segments: vec![8, 9] };
+        assert_eq!(Line::parse(line), Some(pulled));
     }
 
     #[test]
     fn the_parts_of_a_line_are_found() {
-        assert_eq!(
-            since_epoch("1970/01/01 00:01:02.345 +00:00"),
-            Some(Duration::from_millis(62_345))
-        );
-        assert_eq!(
-            values("[id=7] [actions={[type=Grow][node=1]}, {[node=2]}]", "node"),
-            ["1", "2"]
-        );
+        let time = since_epoch("1970/01/01 00:01:02.345 +00:00");
+        assert_eq!(time, Some(Duration::from_millis(62_345)));
+        let task = "[id=7] [actions={[type=Grow][node=1]}, {[node=2]}]";
+        assert_eq!(values(task, "node"), ["1", "2"]);
         let error = "OOM if load, memUsage = 10.5 MB, predictMemUsage = 12.5 MB, totalMem = 13 MB";
-        assert_eq!(
-            (code_of(error), need_of(error)),
-            (ErrorCode::SegmentRequestResourceFailed, Some(Bytes::mib(2)))
-        );
+        assert_eq!(code_of(error), ErrorCode::SegmentRequestResourceFailed);
+        assert_eq!(need_of(error), Some(Bytes::mib(2)));
     }
 }

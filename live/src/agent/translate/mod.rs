@@ -53,6 +53,7 @@ pub(super) struct Look {
     pub(super) distributions: BTreeMap<Host, Distribution>,
 }
 
+#[derive(Default)]
 pub(super) struct Translator {
     pub(super) events: Events,
     pub(super) catalogue: Catalogue,
@@ -77,25 +78,9 @@ fn replica_id(ids: &mut BTreeMap<u64, ReplicaId>, real: u64) -> ReplicaId {
 }
 
 impl Translator {
-    pub(super) fn new(
-        &Setup { machine, dist_pull_interval, graceful_stop_timeout, .. }: &Setup,
-    ) -> Self {
-        let (events, catalogue, targets, coord, nodes, up, timed_out, replica_ids, down_at) =
-            Default::default();
-        Self {
-            events,
-            catalogue,
-            machine,
-            dist_pull_interval,
-            graceful_stop_timeout,
-            targets,
-            coord,
-            nodes,
-            up,
-            timed_out,
-            replica_ids,
-            down_at,
-        }
+    pub(super) fn new(setup: &Setup) -> Self {
+        let Setup { machine, dist_pull_interval, graceful_stop_timeout, .. } = *setup;
+        Self { machine, dist_pull_interval, graceful_stop_timeout, ..Self::default() }
     }
 
     pub(super) fn is_up(&self, host: Host) -> bool {
@@ -112,12 +97,12 @@ impl Translator {
 
     /// Returns the memory that a node starts with.
     pub(super) fn started(&mut self, host: Host) -> Option<Memory> {
-        for (collection, _) in
-            self.catalogue.collections().into_iter().filter(|_| host == Host::Coord)
-        {
-            self.targets.forget_next(collection);
-            self.events
-                .push(host, CoordEvent::CurrentRestored { collection, version: Version::NONE });
+        if host == Host::Coord {
+            for (collection, _) in self.catalogue.collections() {
+                self.targets.forget_next(collection);
+                let restored = CoordEvent::CurrentRestored { collection, version: Version::NONE };
+                self.events.push(host, restored);
+            }
         }
         let (capacity, overhead) = (self.machine.memory, self.machine.fixed_memory);
         host.is_node().then_some(Memory { capacity, overhead, ..Memory::default() })
@@ -147,11 +132,8 @@ impl Translator {
     }
 
     pub(super) fn ended(&mut self, host: Host, exit: Exit) {
-        let exit = if self.timed_out.remove(&host) && exit == Exit::Stopped {
-            Exit::DrainTimedOut
-        } else {
-            exit
-        };
+        let gave_up = self.timed_out.remove(&host) && exit == Exit::Stopped;
+        let exit = if gave_up { Exit::DrainTimedOut } else { exit };
         self.nodes.remove(&host);
         self.up.remove(&host);
         if host == Host::Coord {
@@ -204,10 +186,10 @@ impl Translator {
             self.events.push(host, NodeEvent::Closed {});
         }
         self.follow_pulls(now);
-        for &channel in
-            streams.keys().filter(|&&channel| !self.is_sound(channel)).collect::<Vec<_>>()
-        {
-            self.down_at.insert(channel, now);
+        for &channel in streams.keys() {
+            if !self.is_sound(channel) {
+                self.down_at.insert(channel, now);
+            }
         }
         Ok(())
     }
@@ -218,14 +200,8 @@ impl Translator {
                 self.nodes.values().any(|node| node.id == *id && node.draining_since.is_some())
             };
             let describe = |replica: &Replica| {
-                let nodes: Vec<_> = replica
-                    .node_ids
-                    .iter()
-                    .copied()
-                    .map(NodeId)
-                    .collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .collect();
+                let ids: BTreeSet<_> = replica.node_ids.iter().copied().map(NodeId).collect();
+                let nodes = Vec::from_iter(ids);
                 let workers: Vec<_> = nodes.iter().copied().filter(|id| !is_draining(id)).collect();
                 let id = replica_id(&mut self.replica_ids, replica.id);
                 ReplicaFacts { id, delegator_hosts: workers.clone(), workers, nodes }
@@ -258,47 +234,34 @@ impl Translator {
     }
 
     pub(super) fn read_log(&mut self, host: Host, lines: &[String]) -> Result<()> {
-        lines
-            .iter()
-            .filter_map(|text| Line::parse(text))
-            .try_for_each(|line| self.read_line(host, line))
+        let mut known = lines.iter().filter_map(|text| Line::parse(text));
+        known.try_for_each(|line| self.read_line(host, line))
     }
 
     fn read_line(&mut self, host: Host, line: Line) -> Result<()> {
         let Self { events, catalogue, targets, coord: Coord { tasks, .. }, nodes, .. } = self;
         match line {
             Line::Pulled { time, collection, segments } => {
-                if let Some((collection, time)) =
-                    catalogue.collection(collection).zip(log::since_epoch(&time))
+                if let Some(collection) = catalogue.collection(collection)
+                    && let Some(time) = log::since_epoch(&time)
                 {
-                    targets.pulled(
-                        collection,
-                        time,
-                        segments.into_iter().map(|id| catalogue.segment(id)).collect(),
-                        events,
-                    );
+                    let segments = segments.into_iter().map(|id| catalogue.segment(id)).collect();
+                    targets.pulled(collection, time, segments, events);
                 }
             }
             Line::Promoted { collection, version } => {
-                if catalogue
-                    .collection(collection)
-                    .is_some_and(|id| !targets.promoted(id, version, events))
+                if let Some(id) = catalogue.collection(collection)
+                    && !targets.promoted(id, version, events)
                 {
-                    return Err(Failure(
-                        "QueryCoord promoted a target whose pull is not in its log".to_owned(),
-                    ));
+                    let why = "QueryCoord promoted a target whose pull is not in its log";
+                    return Err(Failure(why.to_owned()));
                 }
             }
             Line::TaskAdded { task } => {
                 let growing =
                     |segment| nodes.values().find_map(|node| node.channel_of_growing(segment));
-                tasks.added(
-                    &task,
-                    catalogue,
-                    |real| replica_id(&mut self.replica_ids, real),
-                    growing,
-                    events,
-                );
+                let replica = |real| replica_id(&mut self.replica_ids, real);
+                tasks.added(&task, catalogue, replica, growing, events);
             }
             Line::ActionSent { task, step } => tasks.sent(task, step, events),
             Line::TaskFailed { task, error } => tasks.failed(task, &error, events),
@@ -308,12 +271,9 @@ impl Translator {
             }
             Line::NodeDown { node } => self.note_node_down(NodeId(node))?,
             Line::Reserved { segments, mib } => {
-                for (id, sealed) in
-                    segments.into_iter().filter_map(|real| catalogue.sealed_as(real))
-                {
-                    if let Some(node) = nodes.get_mut(&host) {
-                        node.reserve(id, sealed.channel, log::from_mib(mib), events);
-                    }
+                let Some(node) = nodes.get_mut(&host) else { return Ok(()) };
+                for (id, sealed) in segments.iter().filter_map(|&real| catalogue.sealed_as(real)) {
+                    node.reserve(id, sealed.channel, log::from_mib(mib), events);
                 }
             }
             Line::LoadEnded { segment } => {
@@ -366,11 +326,9 @@ impl Translator {
     /// Whether the shard has delegators, and each can read all that it should.
     fn is_sound(&self, channel: ChannelId) -> bool {
         let is_awake = |id| self.nodes.values().any(|node| node.id == id && !node.is_paused);
-        let mut delegators = self
-            .nodes
-            .values()
-            .filter_map(|node| Some((node.id, node.delegator(channel)?)))
-            .peekable();
+        let nodes = self.nodes.values();
+        let mut delegators =
+            nodes.filter_map(|node| Some((node.id, node.delegator(channel)?))).peekable();
         delegators.peek().is_some()
             && delegators.all(|(id, (is_serviceable, mut workers))| {
                 is_serviceable && is_awake(id) && workers.all(is_awake)
@@ -383,10 +341,7 @@ impl Translator {
 
     /// The proxy does not say which delegator it asked. A wrong count is put down to one that lacks segments.
     pub(super) fn likely_reader(&self, channel: ChannelId, was_right: bool) -> NodeId {
-        let delegators = self
-            .nodes
-            .values()
-            .filter_map(|node| Some((node.delegator(channel)?.0 == was_right, node.id)));
-        delegators.max().map(|(_, id)| id).unwrap_or_default()
+        let rank = |node: &Node| Some((node.delegator(channel)?.0 == was_right, node.id));
+        self.nodes.values().filter_map(rank).max().map(|(_, id)| id).unwrap_or_default()
     }
 }

@@ -31,21 +31,17 @@ struct View {
 
 impl Holdings {
     pub(super) fn of(reply: &Distribution, catalogue: &mut Catalogue) -> Self {
-        let copies = reply
-            .segments
-            .iter()
-            .filter_map(|copy| Some(catalogue.sealed_as(copy.id)?.0))
-            .collect();
+        let sealed = reply.segments.iter().filter_map(|copy| catalogue.sealed_as(copy.id));
+        let copies = sealed.map(|(id, _)| id).collect();
         let mut delegators = BTreeMap::new();
         for view in &reply.views {
             let Some(channel) = catalogue.channel(&view.channel) else { continue };
             let watch = reply.channels.iter().find(|held| held.channel == view.channel);
+            let routes = view.routes.iter();
             let own = View {
                 watch_version: Version(watch.map_or(0, |held| held.version)),
                 target_version: view.target_version,
-                routes: view
-                    .routes
-                    .iter()
+                routes: routes
                     .map(|(&id, to)| (catalogue.segment(id), NodeId(to.node_id)))
                     .collect(),
                 growing: view.growing.keys().map(|&id| catalogue.segment(id)).collect(),
@@ -117,27 +113,18 @@ impl Node {
     }
 
     pub(super) fn add_copies(&mut self, catalogue: &Catalogue, events: &mut Events) {
-        let new: Vec<_> = self.looks[0]
-            .copies
-            .iter()
-            .copied()
-            .filter(|id| !self.copies.contains_key(id))
-            .collect();
-        for (segment, sealed) in new.into_iter().filter_map(|id| Some((id, catalogue.sealed(id)?)))
-        {
+        for segment in self.looks[0].copies.clone() {
+            if self.copies.contains_key(&segment) {
+                continue;
+            }
+            let Some(sealed) = catalogue.sealed(segment) else { continue };
+            let (channel, bytes) = (sealed.channel, sealed.bytes());
             // A quick load begins and ends between two reads of the log.
-            self.reserve(segment, sealed.channel, sealed.bytes(), events);
+            self.reserve(segment, channel, bytes, events);
             self.begin_fetches(|id| id == segment, events);
             self.unreserve(segment, events);
-            self.copies.insert(segment, sealed.bytes());
-            events.push(
-                self.host,
-                NodeEvent::SegmentLoaded {
-                    channel: sealed.channel,
-                    segment,
-                    bytes: sealed.bytes(),
-                },
-            );
+            self.copies.insert(segment, bytes);
+            events.push(self.host, NodeEvent::SegmentLoaded { channel, segment, bytes });
         }
     }
 
@@ -183,17 +170,10 @@ impl Node {
     ) {
         let mut tell = |event| events.push(self.host, event);
         for (&channel, seen) in &self.looks[1].delegators {
-            if self
-                .delegators
-                .get(&channel)
-                .is_none_or(|own| own.watch_version != seen.watch_version)
-            {
-                let watch_version = seen.watch_version;
-                if self
-                    .delegators
-                    .insert(channel, Delegator { watch_version, ..Delegator::default() })
-                    .is_some()
-                {
+            let watch_version = seen.watch_version;
+            if self.delegators.get(&channel).is_none_or(|own| own.watch_version != watch_version) {
+                let started = Delegator { watch_version, ..Delegator::default() };
+                if self.delegators.insert(channel, started).is_some() {
                     tell(NodeEvent::DelegatorStopped { channel });
                 }
                 tell(NodeEvent::DelegatorStarted { channel, watch_version });
@@ -211,11 +191,8 @@ impl Node {
                 };
                 own.version = version;
                 own.view = all.iter().copied().filter(is_own).collect();
-                tell(NodeEvent::ViewChanged {
-                    channel,
-                    version,
-                    segments: own.view.iter().copied().collect(),
-                });
+                let segments = own.view.iter().copied().collect();
+                tell(NodeEvent::ViewChanged { channel, version, segments });
                 // It could serve at that moment, whatever it has lost since.
                 own.follow_serviceability(channel, &mut tell);
             }
@@ -224,9 +201,8 @@ impl Node {
             }
             own.follow_serviceability(channel, &mut tell);
             for &segment in &seen.growing {
-                let bytes = catalogue
-                    .sealed(segment)
-                    .map_or_else(|| unflushed(channel), |sealed| sealed.bytes());
+                let sealed = catalogue.sealed(segment);
+                let bytes = sealed.map_or_else(|| unflushed(channel), |sealed| sealed.bytes());
                 if own.growing.insert(segment, bytes) != Some(bytes) {
                     tell(NodeEvent::GrowingChanged { channel, segment, bytes });
                 }
@@ -239,15 +215,12 @@ impl Node {
 
     pub(super) fn remove_what_is_gone(&mut self, events: &mut Events) {
         let looks = &self.looks;
-        for (channel, _) in self
-            .delegators
-            .extract_if(.., |id, _| looks.iter().all(|look| !look.delegators.contains_key(id)))
-        {
+        let is_run = |id: &ChannelId| looks.iter().any(|look| look.delegators.contains_key(id));
+        for (channel, _) in self.delegators.extract_if(.., |id, _| !is_run(id)) {
             events.push(self.host, NodeEvent::DelegatorStopped { channel });
         }
-        for (segment, _) in
-            self.copies.extract_if(.., |id, _| looks.iter().all(|look| !look.copies.contains(id)))
-        {
+        let is_held = |id: &SegmentId| looks.iter().any(|look| look.copies.contains(id));
+        for (segment, _) in self.copies.extract_if(.., |id, _| !is_held(id)) {
             events.push(self.host, NodeEvent::SegmentReleased { segment });
         }
     }
@@ -259,22 +232,16 @@ impl Node {
     ) {
         let growing = self.delegators.values().flat_map(|own| own.growing.values());
         let data = self.copies.values().chain(growing).copied().sum();
-        let memory = Memory {
-            capacity,
-            overhead,
-            data,
-            reserved: self.loads.values().map(|load| load.0).sum(),
-        };
+        let reserved = self.loads.values().map(|load| load.0).sum();
+        let memory = Memory { capacity, overhead, data, reserved };
         if std::mem::replace(&mut self.memory, memory) != memory {
             events.push(self.host, NodeEvent::MemoryChanged { memory });
         }
     }
 
     pub(super) fn channel_of_growing(&self, segment: SegmentId) -> Option<ChannelId> {
-        self.delegators
-            .iter()
-            .find(|(_, own)| own.growing.contains_key(&segment))
-            .map(|(&channel, _)| channel)
+        let found = self.delegators.iter().find(|(_, own)| own.growing.contains_key(&segment));
+        found.map(|(&channel, _)| channel)
     }
 
     /// Whether its delegator of the channel is serviceable, and the workers that it reads from.
@@ -288,13 +255,10 @@ impl Node {
 
     /// All that a pull of its distribution would bring.
     pub(super) fn report(&self) -> Report {
+        let state = |own: &Delegator| Some((own.version, own.is_serviceable));
         Report {
             segments: self.copies.keys().map(|&id| (id, Some(Vec::new()))).collect(),
-            delegators: self
-                .delegators
-                .iter()
-                .map(|(&id, own)| (id, Some((own.version, own.is_serviceable))))
-                .collect(),
+            delegators: self.delegators.iter().map(|(&id, own)| (id, state(own))).collect(),
         }
     }
 }

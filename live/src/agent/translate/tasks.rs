@@ -44,15 +44,11 @@ impl Tasks {
                 (TaskKey::Channel(replica, channel), channel)
             }
             Some(id) => {
-                let key = if first("streaming") == Some("true") {
-                    TaskKey::Growing
-                } else {
-                    TaskKey::Sealed
-                };
-                (
-                    key(replica, id),
-                    catalogue.sealed(id).map(|own| own.channel).or_else(|| growing(id))?,
-                )
+                let is_growing = first("streaming") == Some("true");
+                let key = if is_growing { TaskKey::Growing } else { TaskKey::Sealed };
+                let channel =
+                    catalogue.sealed(id).map(|own| own.channel).or_else(|| growing(id))?;
+                (key(replica, id), channel)
             }
         };
         let kind = match (first("type")?, key) {

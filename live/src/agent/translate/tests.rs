@@ -67,12 +67,9 @@ fn settled() -> Translator {
     let mut own = translator();
     let events: Vec<_> = (0..LOOKS_KEPT).flat_map(|_| apply(&mut own, look(&[1], 1))).collect();
     let channel = ChannelId::new(DOCS, 1);
-    assert!(
-        events.contains(
-            &NodeEvent::ViewChanged { channel, version: Version(1), segments: vec![SegmentId(1)] }
-                .into()
-        )
-    );
+    let view =
+        NodeEvent::ViewChanged { channel, version: Version(1), segments: vec![SegmentId(1)] };
+    assert!(events.contains(&view.into()));
     assert!(events.contains(&NodeEvent::ServiceableChanged { channel, serviceable: true }.into()));
     own
 }
@@ -113,10 +110,8 @@ fn a_lease_lost_with_no_fault_is_a_failure_of_the_rig() {
     let mut own = settled();
     own.paused(HOSTS[0], true);
     assert_eq!(own.read_log(Host::Coord, &down(1)), Ok(()));
-    assert!(
-        own.events.0.contains(&(Host::Meta, MetaEvent::LeaseExpired { node: NodeId(1) }.into()))
-    );
-    assert!(
-        own.read_log(Host::Coord, &down(2)).unwrap_err().0.contains("querynode:2 lost its lease")
-    );
+    let expired = MetaEvent::LeaseExpired { node: NodeId(1) };
+    assert!(own.events.0.contains(&(Host::Meta, expired.into())));
+    let failure = own.read_log(Host::Coord, &down(2)).unwrap_err();
+    assert!(failure.0.contains("querynode:2 lost its lease"));
 }
