@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use serde_json::{Map, Value};
-use shardstorm_scenarios::limits;
-use shardstorm_scenarios::quoted;
-use shardstorm_scenarios::syntax::{size, time, time_range};
+use shardstorm_scenarios::syntax::{size, time, time_range, word as quote};
+use shardstorm_scenarios::{limits, quoted};
 
 use crate::Refusal;
 use crate::facts::{Facts, FaultTable};
-use crate::tree::{self, child, get, text, word};
+use crate::tree::{self, child, get, part, text, word};
 
 const BEGINS: Duration = Duration::from_secs(60);
 /// How long a killed pod takes to come back.
@@ -31,7 +30,7 @@ pub(crate) fn read(object: &Value, facts: &mut Facts) -> Refusal<Option<&'static
     }
     let name = quoted(&text(object, "metadata.name").unwrap_or_default());
     let title = format!("the {} {name}", text(object, "kind").unwrap_or_default());
-    let mut spec = get(object, "spec").unwrap_or(&Value::Null);
+    let mut spec = part(object, "spec");
     let (mut kind, mut schedule) = (word(object, "kind"), text(spec, "scheduler.cron"));
     let may_overlap = word(spec, "concurrencyPolicy") == "allow";
     if kind == "schedule" {
@@ -161,10 +160,6 @@ fn hosts(side: &Value) -> Result<Option<Vec<String>>, String> {
     }
 }
 
-fn quote(word: &str) -> String {
-    format!("\"{word}\"")
-}
-
 /// The same keys for each process that the object picks.
 fn on_processes(spec: &Value, only_nodes: bool, keys: Keys) -> Modelled {
     let hosts = hosts(spec)?.ok_or("it selects every pod")?;
@@ -195,18 +190,13 @@ fn stress(spec: &Value, title: &str, facts: &mut Facts) -> Refusal<Modelled> {
         facts.not_modelled.insert(format!("{title}: its load on the CPU"));
     }
     if word(spec, "stressors.memory.size").ends_with('%') {
-        return Ok(Err(
-            "its memory is a percentage; add a `memory-pressure` fault by hand".to_owned()
-        ));
+        let why = "its memory is a percentage; add a `memory-pressure` fault by hand";
+        return Ok(Err(why.to_owned()));
     }
-    Ok(match tree::quantity(spec, "stressors.memory.size")? {
-        Some(bytes) => on_processes(
-            spec,
-            true,
-            vec![("kind", quote("memory-pressure")), ("bytes", size(bytes))],
-        ),
-        None => Err("it gives no size of memory".to_owned()),
-    })
+    let Some(bytes) = tree::quantity(spec, "stressors.memory.size")? else {
+        return Ok(Err("it gives no size of memory".to_owned()));
+    };
+    Ok(on_processes(spec, true, vec![("kind", quote("memory-pressure")), ("bytes", size(bytes))]))
 }
 
 fn network(spec: &Value) -> Refusal<Modelled> {
@@ -219,10 +209,8 @@ fn network(spec: &Value) -> Refusal<Modelled> {
         "delay" => {
             let latency = duration(spec, "delay.latency")?.ok_or("there is no `delay.latency`")?;
             let jitter = duration(spec, "delay.jitter")?.unwrap_or_default();
-            vec![
-                ("kind", quote("delay")),
-                ("latency", time_range((latency.saturating_sub(jitter), latency + jitter))),
-            ]
+            let bounds = (latency.saturating_sub(jitter), latency + jitter);
+            vec![("kind", quote("delay")), ("latency", time_range(bounds))]
         }
         "loss" => {
             let percent = word(spec, "loss.loss").trim_end_matches('%').parse::<f64>().ok();
@@ -257,31 +245,20 @@ fn links(spec: &Value) -> Modelled {
     // Each table would draw its own node, so when there are several they all name node 1.
     let is_split = senders.len() * receivers.len() > 1;
     let named = |host: &str| {
-        quote(&if is_split && host.ends_with("node") {
-            format!("{host}:1")
-        } else {
-            host.to_owned()
-        })
+        let number = if is_split && host.ends_with("node") { ":1" } else { "" };
+        quote(format!("{host}{number}"))
     };
-    let pairs = senders.iter().flat_map(|from| receivers.iter().map(move |to| (from, to)));
-    let pairs = pairs.filter(|(from, to)| {
-        to.as_ref() != Some(from) || from.ends_with("node") || from.ends_with("all")
-    });
-    let links: Vec<_> = pairs
-        .map(|(from, to)| {
-            let rest = [
-                to.as_deref().map(|to| ("peer", named(to))),
-                is_one_way.then(|| ("one_way", "true".to_owned())),
-            ];
-            [("target", named(from))]
-                .into_iter()
-                .chain(rest.into_iter().flatten())
-                .collect::<Vec<_>>()
-        })
-        .collect();
-    Some(links)
-        .filter(|links| !links.is_empty())
-        .ok_or("it has the same host at both ends".to_owned())
+    let mut links = Vec::new();
+    for from in &senders {
+        let can_be_two = from.ends_with("node") || from.ends_with("all");
+        for to in receivers.iter().filter(|to| can_be_two || to.as_ref() != Some(from)) {
+            let mut keys = vec![("target", named(from))];
+            keys.extend(to.as_deref().map(|to| ("peer", named(to))));
+            keys.extend(is_one_way.then(|| ("one_way", "true".to_owned())));
+            links.push(keys);
+        }
+    }
+    if links.is_empty() { Err("it has the same host at both ends".to_owned()) } else { Ok(links) }
 }
 
 #[cfg(test)]

@@ -92,12 +92,8 @@ fn compactions(tasks: &[&Compaction], collection: &Collection) -> Option<String>
     let (inputs, outputs) = (mean(|task| task.inputs.len()), mean(|task| task.outputs));
     let period = every(span / (tasks.len() - 1) as u32);
     let comment = format!("Measured: {} compactions began in {}s.", tasks.len(), span.as_secs());
-    Some(table(
-        &comment,
-        "compact",
-        collection,
-        &format!("inputs = {inputs}\noutputs = {outputs}\npick = \"random\"\n{period}"),
-    ))
+    let keys = format!("inputs = {inputs}\noutputs = {outputs}\npick = \"random\"\n{period}");
+    Some(table(&comment, "compact", collection, &keys))
 }
 
 /// The compactions and the inserts that lead from one snapshot to the other.
@@ -131,12 +127,9 @@ fn between(
         let batch = SHORTEST_PERIOD.div_duration_f64(each).ceil().clamp(1.0, new.len() as f64);
         // A run rounds the share up to whole segments, so half a segment less gives `batch`.
         let fraction = (batch - 0.5) / new.len() as f64;
-        table(
-            &comment,
-            "compact",
-            collection,
-            &format!("fraction = {fraction}\npick = \"random\"\n{}", every(each.mul_f64(batch))),
-        )
+        let period = every(each.mul_f64(batch));
+        let keys = format!("fraction = {fraction}\npick = \"random\"\n{period}");
+        table(&comment, "compact", collection, &keys)
     });
     // The older snapshot's segments may have no sizes, so growth is measured in rows if possible.
     let rows = |segments: &BTreeMap<_, &Row>| {
@@ -151,12 +144,8 @@ fn between(
         .saturating_sub(by_rows.or(bytes(old)).unwrap_or(now))
         .scaled(1.0 / interval.as_secs_f64());
     let inserts = (grown >= Bytes(1000)).then(|| {
-        table(
-            "Measured: the growth between the two snapshots.",
-            "insert",
-            collection,
-            &format!("rate = {}", rate(Bytes(grown.0 / 1000 * 1000))),
-        )
+        let keys = format!("rate = {}", rate(Bytes(grown.0 / 1000 * 1000)));
+        table("Measured: the growth between the two snapshots.", "insert", collection, &keys)
     });
     Ok((rewrites, inserts))
 }

@@ -133,18 +133,17 @@ pub(crate) fn read_file(
     let labelled = entries.values().filter_map(Value::as_str).filter(|text| text.ends_with(']'));
     let is_dump = entries.values().all(Value::is_string)
         && labelled.count() * 2 > entries.values().filter(|value| !is_masked(value)).count();
-    let (rank, kind) = match name {
+    let rank = match name {
         _ if sections == 0 => return Ok(None),
-        _ if is_dump => (Rank::Running, "the running cluster's settings"),
-        "user.yaml" => (Rank::User, "Milvus's settings"),
-        "default.yaml" => (Rank::Default, "Milvus's settings"),
-        "milvus.yaml" => (Rank::Shipped, "Milvus's settings"),
+        _ if is_dump => Rank::Running,
+        "user.yaml" => Rank::User,
+        "default.yaml" => Rank::Default,
+        "milvus.yaml" => Rank::Shipped,
         // Only the shipped file has nearly every section.
-        _ if sections >= 12 && entries.values().any(Value::is_object) => {
-            (Rank::Shipped, "Milvus's settings")
-        }
-        _ => (Rank::User, "Milvus's settings"),
+        _ if sections >= 12 && entries.values().any(Value::is_object) => Rank::Shipped,
+        _ => Rank::User,
     };
+    let kind = if is_dump { "the running cluster's settings" } else { "Milvus's settings" };
     check_one_cluster(facts, |alone| read(document, rank, alone))?;
     read(document, rank, facts).map(|()| Some(kind))
 }

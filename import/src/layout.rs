@@ -109,11 +109,8 @@ fn loaded<'a>(facts: &'a Facts, sizes: &Sizes) -> BTreeMap<&'a str, Vec<Row>> {
         let mut found = BTreeMap::<&str, (Vec<Row>, BTreeMap<u64, usize>)>::new();
         for row in tier.iter().flat_map(|listing| &listing.rows) {
             let (rows, places) = found.entry(&row.collection).or_default();
-            match row
-                .id
-                .map(|id| *places.entry(id).or_insert(rows.len()))
-                .and_then(|at| rows.get_mut(at))
-            {
+            let place = row.id.map(|id| *places.entry(id).or_insert(rows.len()));
+            match place.and_then(|at| rows.get_mut(at)) {
                 Some(earlier) => earlier.nodes.extend(&row.nodes),
                 None => rows.push(row.clone()),
             }
@@ -189,12 +186,11 @@ pub(crate) fn layout(facts: &Facts, sizes: &Sizes, options: &Options) -> Layout 
     let numbers: BTreeMap<_, _> = workers.clone().map(|(id, _)| *id).zip(1..).collect();
     let alike =
         nodes.chunk_by(|(_, a), (_, b)| (a.is_streaming, a.size) == (b.is_streaming, b.size));
-    layout.groups = alike
-        .map(|same| {
-            let NodeFacts { size, is_streaming, .. } = same[0].1;
-            Group { is_streaming, nodes: Some(same.len() as u32), size, ..Group::default() }
-        })
-        .collect::<Vec<_>>();
+    for same in alike {
+        let NodeFacts { size, is_streaming, .. } = same[0].1;
+        let nodes = Some(same.len() as u32);
+        layout.groups.push(Group { is_streaming, nodes, size, ..Group::default() });
+    }
     let mut name_counts = BTreeMap::<&str, usize>::new();
     facts.collection_names.values().for_each(|name| *name_counts.entry(name).or_default() += 1);
     for (&id, rows) in &loaded {
@@ -213,11 +209,10 @@ pub(crate) fn layout(facts: &Facts, sizes: &Sizes, options: &Options) -> Layout 
     }
     let mut held = BTreeMap::<u32, Bytes>::new();
     for (size, place) in layout.collections.iter().flat_map(|each| &each.segments) {
-        place
-            .nodes
-            .iter()
-            .filter_map(|&node| Some((node, (*size)?)))
-            .for_each(|(node, size)| *held.entry(node).or_default() += size);
+        let Some(size) = *size else { continue };
+        for &node in &place.nodes {
+            *held.entry(node).or_default() += size;
+        }
     }
     let usage =
         workers.filter_map(|(id, node)| Some((numbers[id], node.usage?, *held.get(&numbers[id])?)));
@@ -239,18 +234,14 @@ fn collection(
         let from_first = listing.channels.range((id.to_owned(), String::new(), None)..);
         from_first.take_while(|channel| channel.0 == id)
     });
-    let channels = rows
-        .iter()
-        .filter_map(|row| sizes.joined(row).channel.as_ref())
-        .chain(listed.map(|c| &c.1));
+    let of_rows = rows.iter().filter_map(|row| sizes.joined(row).channel.as_ref());
+    let channels = of_rows.chain(listed.map(|c| &c.1));
     // Shorter names first puts shard 2 before shard 10.
     let channels: BTreeSet<_> = channels.map(|name| (name.len(), name)).collect();
     let shards: BTreeMap<_, _> = channels.iter().map(|&(_, name)| name).zip(1..).collect();
     let numbered = |ids: &mut dyn Iterator<Item = &u64>| {
-        ids.filter_map(|id| numbers.get(id).copied())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect::<Vec<_>>()
+        let sorted: BTreeSet<_> = ids.filter_map(|id| numbers.get(id).copied()).collect();
+        Vec::from_iter(sorted)
     };
     let measured: Vec<_> =
         rows.iter().filter_map(|row| Some((sizes.of(row)?, sizes.joined(row).rows))).collect();
@@ -259,11 +250,8 @@ fn collection(
     let mean =
         measured.iter().map(|each| each.0).sum::<Bytes>().0.checked_div(measured.len() as u64);
     let estimate = |row: &Row| {
-        let by_rows = sizes
-            .joined(row)
-            .rows
-            .filter(|_| count > 0.0)
-            .map(|rows| (rows as f64 * bytes / count) as u64);
+        let rows = sizes.joined(row).rows.filter(|_| count > 0.0);
+        let by_rows = rows.map(|rows| (rows as f64 * bytes / count) as u64);
         Some(Bytes(by_rows.or(mean)?).max(SMALLEST_SEGMENT))
     };
     if (1..rows.len()).contains(&measured.len()) {
@@ -272,17 +260,12 @@ fn collection(
             rows.len() - measured.len()
         ));
     }
-    let segments: Vec<_> = rows
-        .iter()
-        .map(|row| {
-            let shard =
-                sizes.joined(row).channel.as_ref().and_then(|channel| shards.get(channel).copied());
-            (
-                sizes.of(row).or_else(|| estimate(row)),
-                Place { shard, nodes: numbered(&mut row.nodes.iter()) },
-            )
-        })
-        .collect();
+    let mut segments = Vec::with_capacity(rows.len());
+    for row in rows {
+        let shard = sizes.joined(row).channel.as_ref().and_then(|name| shards.get(name).copied());
+        let place = Place { shard, nodes: numbered(&mut row.nodes.iter()) };
+        segments.push((sizes.of(row).or_else(|| estimate(row)), place));
+    }
     let replicas = facts.replicas.get(id).into_iter().flat_map(BTreeMap::values);
     let mut replica_nodes: Vec<_> = replicas.map(|nodes| numbered(&mut nodes.iter())).collect();
     // A segment that is being moved has one copy more, so the median is taken.

@@ -167,10 +167,8 @@ fn unrecognised(path: &Path, kind: Option<FileKind>) -> Error {
     let seems = kind.map(|kind| format!("seems to be {}, but ", kind.name())).unwrap_or_default();
     let help = "it takes the web UI's JSON, Milvus's YAML, Helm values and manifests, the operator's resource, \
         Chaos Mesh objects, and a CSV with a column of sizes or rows";
-    Error::new(
-        &format!("`{}` {seems}holds nothing that `import` knows", path.display()),
-        Some(help),
-    )
+    let message = format!("`{}` {seems}holds nothing that `import` knows", path.display());
+    Error::new(&message, Some(help))
 }
 
 /// Sorted by name, without the hidden ones.
@@ -205,13 +203,13 @@ fn read(path: &Path) -> Refusal<String> {
     let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((unmarked, 0));
     let text = encoding.decode_without_bom_handling(&bytes[mark..]).0;
     if text.contains('\0') {
-        return Err(match FileKind::of(&text) {
+        let why = match FileKind::of(&text) {
             Some(FileKind::Archive) => {
                 "it seems to be an archive; unpack it, and import the folder"
             }
             _ => "it is not text; save it as UTF-8",
-        }
-        .to_owned());
+        };
+        return Err(why.to_owned());
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
@@ -219,10 +217,9 @@ fn read(path: &Path) -> Refusal<String> {
 /// The documents of a file that is JSON or YAML. `None` for a table, a log or any other text.
 fn documents_in(name: &str, text: &str) -> Refusal<Option<Vec<Value>>> {
     let is_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
+    let is_a_tree = |own: &Value| own.is_null() || own.is_object() || own.is_array();
     let why_not_json = match tree::json(text) {
-        Ok(documents) if documents.iter().all(|own| own.is_null() || tree::is_nested(own)) => {
-            return Ok(Some(documents));
-        }
+        Ok(documents) if documents.iter().all(is_a_tree) => return Ok(Some(documents)),
         read => read.err(),
     };
     // A log begins with a bracket too, but not with one of these after it.
@@ -235,10 +232,7 @@ fn documents_in(name: &str, text: &str) -> Refusal<Option<Vec<Value>>> {
         return Err(why);
     }
     match tree::yaml(text) {
-        Ok(documents) => {
-            let is_a_tree = |own: &Value| own.is_null() || tree::is_nested(own);
-            Ok(documents.iter().all(is_a_tree).then_some(documents))
-        }
+        Ok(documents) => Ok(documents.iter().all(is_a_tree).then_some(documents)),
         Err(why) if is_yaml => Err(why),
         Err(_) => Ok(None),
     }

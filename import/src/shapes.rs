@@ -109,13 +109,8 @@ impl Columns {
             Ok(price) if price > 0.0 && price.is_finite() => price,
             _ => return Err("`price` is not a number above 0, such as 1.25".to_owned()),
         };
-        Ok(Shape {
-            name: name.to_owned(),
-            cpus: cpus as u32,
-            memory,
-            disk: disk.transpose()?,
-            price,
-        })
+        let disk = disk.transpose()?;
+        Ok(Shape { name: name.to_owned(), cpus: cpus as u32, memory, disk, price })
     }
 }
 

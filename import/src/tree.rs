@@ -162,17 +162,13 @@ fn mapping(items: Vec<Value>) -> Value {
 
 /// One key, whatever its case and its underscores. `null` counts as absent.
 pub(crate) fn child<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
-    let letters = |name: &'_ str| {
-        name.bytes()
-            .filter(|&byte| byte != b'_')
-            .map(|byte| byte.to_ascii_lowercase())
-            .collect::<Vec<_>>()
-    };
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase())
+    }
     let entries = value.as_object()?;
     let loosely = || {
-        let wanted = letters(key);
-        let near = entries.iter().filter(|(name, _)| name.len().abs_diff(key.len()) <= 3);
-        near.into_iter().find(|(name, _)| letters(name) == wanted).map(|(_, value)| value)
+        let mut near = entries.iter().filter(|(name, _)| name.len().abs_diff(key.len()) <= 3);
+        near.find(|(name, _)| letters(name).eq(letters(key))).map(|(_, value)| value)
     };
     entries.get(key).or_else(loosely).filter(|value| !value.is_null())
 }
@@ -182,8 +178,9 @@ pub(crate) fn get<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     path.split('.').try_fold(value, child)
 }
 
-pub(crate) fn is_nested(value: &Value) -> bool {
-    value.is_object() || value.is_array()
+/// A missing part reads as an empty one.
+pub(crate) fn part<'a>(value: &'a Value, path: &str) -> &'a Value {
+    get(value, path).unwrap_or(&Value::Null)
 }
 
 pub(crate) fn scalar(value: &Value) -> Option<String> {

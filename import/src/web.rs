@@ -7,7 +7,7 @@ use serde_json::Value;
 use shardstorm_types::Bytes;
 
 use crate::facts::{Compaction, Facts, Listing, NodeFacts, NodeSize, Row, Source};
-use crate::tree::{child, get, list, text, whole, whole_number, word};
+use crate::tree::{child, list, part, scalar, text, whole, whole_number, word};
 use crate::{Refusal, deployment, segment_state};
 
 pub(crate) fn read(document: &Value, facts: &mut Facts) -> Refusal<Option<&'static str>> {
@@ -51,9 +51,8 @@ pub(crate) fn read(document: &Value, facts: &mut Facts) -> Refusal<Option<&'stat
         names(items, facts);
         "the names of collections"
     } else if has("cfg") && has("name") {
-        facts
-            .not_modelled
-            .insert("resource groups: all QueryNodes serve all collections".to_owned());
+        let note = "resource groups: all QueryNodes serve all collections";
+        facts.not_modelled.insert(note.to_owned());
         "resource groups"
     } else if has("task_name") || has("task_type") {
         facts.not_modelled.insert("the coordinator's open tasks: a run begins at rest".to_owned());
@@ -118,32 +117,26 @@ fn cluster(document: &Value, facts: &mut Facts) -> Refusal<()> {
     let mut streaming = BTreeSet::new();
     facts.nodes.clear();
     each(list(document, "nodes_info"), "node", |node| {
-        let infos = get(node, "infos").unwrap_or(&Value::Null);
+        let infos = part(node, "infos");
         let (kind, id) = (word(infos, "type"), whole(infos, "id")?.or(whole(node, "identifier")?));
         let (Some(id), "querynode" | "streamingnode") = (id, kind.as_str()) else { return Ok(()) };
         // In 2.6 a streaming node registers as a QueryNode too.
         if kind == "streamingnode" {
             streaming.insert(id);
         }
-        let bytes = |key: &str| {
-            let number =
-                text(infos, &format!("hardware_infos.{key}")).map(|text| text.parse::<f64>());
-            let number = number.transpose().map_err(|_| format!("`{key}` is not a number"))?;
-            Ok::<_, String>(
-                number.filter(|&number| number >= 1.0).map(|number| Bytes(number as u64)),
-            )
+        let bytes = |key: &str| -> Refusal<Option<Bytes>> {
+            let Some(text) = text(infos, &format!("hardware_infos.{key}")) else { return Ok(None) };
+            let number: f64 = text.parse().map_err(|_| format!("`{key}` is not a number"))?;
+            Ok((number >= 1.0).then_some(Bytes(number as u64)))
         };
         let cpus = bytes("cpu_core_count")?.map(|count| count.0.min(4096) as u32);
         let mut size = NodeSize { memory: bytes("memory")?, cpus, disk: bytes("disk")? };
         if size.disk.take_if(|disk| *disk < Bytes::gib(1)).is_some() {
-            facts
-                .not_modelled
-                .insert("the nodes' disks, whose unit is unclear; add `disk` by hand".to_owned());
+            let note = "the nodes' disks, whose unit is unclear; add `disk` by hand";
+            facts.not_modelled.insert(note.to_owned());
         }
-        facts.version = text(infos, "system_info.build_version")
-            .as_deref()
-            .and_then(deployment::version)
-            .or(facts.version);
+        let build = text(infos, "system_info.build_version");
+        facts.version = build.as_deref().and_then(deployment::version).or(facts.version);
         let known = facts.nodes.entry(id).or_default();
         if size.memory.is_some() {
             *known = NodeFacts { size, usage: bytes("memory_usage")?, is_streaming: false };
@@ -170,12 +163,8 @@ fn listing(holder: &Value, source: Source, collection: Option<String>) -> Refusa
             Ok(())
         })?;
     }
-    Ok(Listing {
-        source,
-        rows: rows(list(holder, "segments"), source, collection)?,
-        channels,
-        version,
-    })
+    let rows = rows(list(holder, "segments"), source, collection)?;
+    Ok(Listing { source, rows, channels, version })
 }
 
 /// Only sealed segments with data of their own.
@@ -213,18 +202,16 @@ fn ids(item: &Value, key: &str) -> Refusal<Vec<u64>> {
 fn replica(item: &Value, facts: &mut Facts) -> Refusal<()> {
     let replicas = facts.replicas.entry(collection_of(item).unwrap_or_default()).or_default();
     let id = whole(item, "ID")?.unwrap_or(replicas.len() as u64);
-    replicas.insert(
-        id,
-        [ids(item, "rw_nodes")?, ids(item, "ro_nodes")?].concat().into_iter().collect(),
-    );
+    let nodes = [ids(item, "rw_nodes")?, ids(item, "ro_nodes")?].concat();
+    replicas.insert(id, BTreeSet::from_iter(nodes));
     Ok(())
 }
 
 fn names(items: &[Value], facts: &mut Facts) {
     for item in items {
         facts.collection_names.extend(collection_of(item).zip(text(item, "collection_name")));
-        let [ids, names] = ["collection_ids", "collection_names"]
-            .map(|key| list(item, key).iter().map(super::tree::scalar));
+        let [ids, names] =
+            ["collection_ids", "collection_names"].map(|key| list(item, key).iter().map(scalar));
         facts.collection_names.extend(ids.zip(names).filter_map(|(id, name)| id.zip(name)));
     }
 }
@@ -236,12 +223,8 @@ fn compaction(task: &Value, facts: &mut Facts) -> Refusal<()> {
     let Some(time) = time.filter(|_| outputs > 0 && !inputs.is_empty()) else { return Ok(()) };
     let began = instant(time.trim_matches('"'))
         .ok_or("`start_time` is not a time such as 2026-03-01 12:00:00")?;
-    facts.compactions.insert(Compaction {
-        began,
-        collection: collection_of(task),
-        inputs,
-        outputs,
-    });
+    let collection = collection_of(task);
+    facts.compactions.insert(Compaction { began, collection, inputs, outputs });
     Ok(())
 }
 

@@ -65,11 +65,9 @@ impl Composer<'_> {
             groups.retain(|group| group.is_streaming);
             groups.insert(0, first);
         }
-        for NodeSize { memory, cpus, .. } in
-            groups.iter_mut().filter(|group| !group.is_streaming).map(|group| &mut group.size)
-        {
-            *memory = fleet.memory.or(*memory);
-            *cpus = fleet.cpus.or(*cpus);
+        for group in groups.iter_mut().filter(|group| !group.is_streaming) {
+            group.size.memory = fleet.memory.or(group.size.memory);
+            group.size.cpus = fleet.cpus.or(group.size.cpus);
         }
         let given = [
             fleet.nodes.map(|_| "cluster.nodes"),
@@ -89,11 +87,11 @@ impl Composer<'_> {
             group.nodes = None;
         }
         let says_nothing_of_nodes = self.facts.deployed.is_empty() && layout.groups.is_empty();
-        if says_nothing_of_nodes && self.base_states("cluster.streaming_nodes") {
-            let streaming = Group { is_streaming: true, ..Group::default() };
-            if usual.streaming_nodes > 0 {
-                groups.push(streaming);
-            }
+        if says_nothing_of_nodes
+            && self.base_states("cluster.streaming_nodes")
+            && usual.streaming_nodes > 0
+        {
+            groups.push(Group { is_streaming: true, ..Group::default() });
         }
         let usual_nodes = |group: &Group| match group.is_streaming {
             true if says_nothing_of_nodes => usual.streaming_nodes.max(replicas),

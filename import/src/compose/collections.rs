@@ -87,17 +87,13 @@ impl Composer<'_> {
             self.notes.push("the files list the segments, so --rows is not used; nor is --replicas, if they place them".to_owned());
         }
         for each in collections {
-            self.line(&format!(
-                "\n[[collection]]\nname = {}\nreplicas = {}",
-                text(&each.name),
-                each.replicas
-            ));
-            let usual = self.defaults.collections[0].shards;
-            self.line(&each.shards.map_or(format!("shards = {usual} # assumed"), |count| {
-                format!("shards = {count}")
-            }));
-            if each.shards.is_none() {
-                self.assumed.insert(format!("collection.{}.shards", each.name));
+            let Collection { name, replicas, .. } = each;
+            self.line(&format!("\n[[collection]]\nname = {}\nreplicas = {replicas}", text(name)));
+            if let Some(shards) = each.shards {
+                self.line(&format!("shards = {shards}"));
+            } else {
+                self.line(&format!("shards = {} # assumed", self.defaults.collections[0].shards));
+                self.assumed.insert(format!("collection.{name}.shards"));
             }
             if !each.replica_nodes.is_empty() {
                 self.line(&format!("replica_nodes = {:?}", each.replica_nodes));
@@ -107,12 +103,11 @@ impl Composer<'_> {
             match sized.collect::<Option<Vec<_>>>() {
                 Some(sized) => {
                     self.line(&format!("segment_list = {}", segment_list(sized.into_iter())));
-                    self.measured.insert(format!("collection.{}", each.name));
+                    self.measured.insert(format!("collection.{name}"));
                 }
                 None => {
                     self.line(&format!("segments = {}\n{PLACEHOLDER}", each.segments.len()));
-                    self.assumed.insert(format!("collection.{}.segment_size", each.name));
-                    let name = &each.name;
+                    self.assumed.insert(format!("collection.{name}.segment_size"));
                     self.notes.push(format!(
                         "no file gives the sizes of {name}, so `plan` refuses it; \
                          add /_qn/segments or --bytes-per-row"

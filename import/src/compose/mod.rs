@@ -162,12 +162,8 @@ impl Composer<'_> {
         let phases = self.defaults.phases;
         let needed = self.facts.faults.iter().map(|fault| fault.needs);
         let duration = needed.fold(phases.duration.max(Duration::from_secs(360)), Duration::max);
-        self.line(&format!(
-            "\n[run]\nduration = {}\nsettle = {}\nquiet = {}",
-            time(duration),
-            time(phases.settle),
-            time(phases.quiet)
-        ));
+        self.line(&format!("\n[run]\nduration = {}", time(duration)));
+        self.line(&format!("settle = {}\nquiet = {}", time(phases.settle), time(phases.quiet)));
     }
 
     fn table_of_base(

@@ -3,11 +3,11 @@
 use serde_json::Value;
 use shardstorm_scenarios::limits;
 
-use super::{DEPLOYER, count, group, has_streaming_by_default, part, scaled_to_least, version};
+use super::{DEPLOYER, count, group, has_streaming_by_default, scaled_to_least, version};
 use crate::Refusal;
 use crate::config::{self, Role};
 use crate::facts::{Facts, Group};
-use crate::tree::{get, list, text, word};
+use crate::tree::{get, list, part, text, word};
 
 const NODES: [&str; 3] = ["queryNode", "streamingNode", "standalone"];
 /// Milvus's own `queryNode` section has none of these.

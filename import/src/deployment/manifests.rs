@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{count, group, part, scaled_to_least, version_of_image};
+use super::{count, group, scaled_to_least, version_of_image};
 use crate::Refusal;
 use crate::config::{self, Role};
 use crate::facts::{Facts, Group, Manifests};
-use crate::tree::{self, child, list, text, word};
+use crate::tree::{self, child, list, part, text, word};
 
 /// Returns whether the object is, or may be, one of Milvus's.
 pub(super) fn read(object: &Value, facts: &mut Facts) -> Refusal<bool> {

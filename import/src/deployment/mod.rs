@@ -109,8 +109,3 @@ pub(crate) fn version(tag: &str) -> Option<(u32, u32)> {
 fn version_of_image(image: &str) -> Option<(u32, u32)> {
     version(image.split('@').next()?.rsplit(':').next()?)
 }
-
-/// A missing part reads as an empty one.
-fn part<'a>(value: &'a Value, path: &str) -> &'a Value {
-    tree::get(value, path).unwrap_or(&Value::Null)
-}

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{DEPLOYER, group, has_streaming_by_default, part, version, version_of_image};
+use super::{DEPLOYER, group, has_streaming_by_default, version, version_of_image};
 use crate::Refusal;
 use crate::config::{self, Role};
 use crate::facts::{Facts, Group, Rank};
 use crate::one_cluster::CLUSTER_NAME;
-use crate::tree::{get, list, text, word};
+use crate::tree::{get, list, part, text, word};
 
 pub(super) fn read(resource: &Value, facts: &mut Facts) -> Refusal<()> {
     facts.one_cluster.has(CLUSTER_NAME, text(resource, "metadata.name"))?;

@@ -47,12 +47,8 @@ pub(crate) fn read(text: &str, facts: &mut Facts) -> Refusal<bool> {
     }
     let unknown = header.unknown.iter().map(|heading| format!("the column {heading}"));
     facts.not_modelled.extend(unknown);
-    facts.listings.push(Listing {
-        source: Source::Table,
-        rows,
-        channels: BTreeSet::new(),
-        version: None,
-    });
+    let listing = Listing { source: Source::Table, rows, channels: BTreeSet::new(), version: None };
+    facts.listings.push(listing);
     Ok(true)
 }
 

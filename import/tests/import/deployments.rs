@@ -5,15 +5,15 @@ use shardstorm_import::{Data, Fleet};
 use super::*;
 
 /// The QueryNodes, the memory of the first in GiB, and the streaming nodes.
-fn shape(files: &[(&str, &str)]) -> (u32, u64, u32) {
-    let cluster = schedule(files).cluster;
+fn layers(texts: &[&str]) -> (u32, u64, u32) {
+    let files = ["z.yaml", "y.yaml", "x.yaml"].into_iter().zip(texts.iter().copied());
+    let cluster = schedule(&files.collect::<Vec<_>>()).cluster;
     (cluster.nodes, cluster.machine_of(Host::QueryNode(1)).memory.0 >> 30, cluster.streaming_nodes)
 }
 
-fn layers(texts: &[&str]) -> (u32, u64, u32) {
-    shape(
-        &["z.yaml", "y.yaml", "x.yaml"].into_iter().zip(texts.iter().copied()).collect::<Vec<_>>(),
-    )
+fn data(rows: u64, dim: u32, index: &str, replicas: Option<u32>) -> Option<Data> {
+    let index = index.to_owned();
+    Some(Data { rows, dim, index, replicas, shards: None, vector_type: None, scalar_bytes: None })
 }
 
 #[test]
@@ -65,23 +65,20 @@ fn the_environment_beats_the_files_but_only_where_a_key_is_read() {
     let values = "extraConfigFiles: {user.yaml: 'common.session.ttl: 20'}
 queryNode:\n  extraEnv:\n  - {name: COMMON_SESSION_TTL, value: '75'}
   - {name: QUERYCOORD_AUTOBALANCE, value: 'false'}\n  - {name: MINIO_SECRETACCESSKEY, value: hunter2}";
-    assert_eq!(
-        Vec::from_iter(schedule(&[("v.yaml", values)]).milvus),
-        [("common.session.ttl", 75.0)]
-    );
+    let milvus = schedule(&[("v.yaml", values)]).milvus;
+    assert_eq!(Vec::from_iter(milvus), [("common.session.ttl", 75.0)]);
 }
 
 #[test]
 fn the_operator_runs_2_6_unless_it_is_told_otherwise() {
-    let resource =
-        |components| format!("kind: Milvus\nspec: {{mode: cluster, components: {{{components}}}}}");
+    let resource = |components: &str| {
+        format!("kind: Milvus\nspec: {{mode: cluster, components: {{{components}}}}}")
+    };
     assert_eq!(layers(&[&resource("")]), (1, 16, 1));
     assert_eq!(layers(&[&resource("image: 'registry:5000/milvus:v2.5.4'")]), (1, 16, 0));
     let groups = "{replicas: 1, groups: [{name: a, replicas: 2}, {name: b, replicas: 3}]}";
-    assert_eq!(
-        layers(&[&resource(&format!("queryNode: {groups}, streamingNode: {groups}"))]),
-        (5, 16, 5)
-    );
+    let grouped = resource(&format!("queryNode: {groups}, streamingNode: {groups}"));
+    assert_eq!(layers(&[&grouped]), (5, 16, 5));
 }
 
 #[test]
@@ -103,26 +100,14 @@ spec:\n  replicas: {replicas}\n  template: {{spec: {{containers: [{{name: sideca
 fn options_describe_the_data_and_milvuss_settings_cut_and_map_it() {
     let values = "queryNode: {replicas: 4}\nextraConfigFiles:
   user.yaml: '{dataCoord.segment.maxSize: 256, queryNode.mmap.vectorIndex: true}'";
-    let data = Data {
-        rows: 1 << 20,
-        dim: 512,
-        index: "IVF_FLAT".to_owned(),
-        replicas: Some(2),
-        shards: None,
-        vector_type: None,
-        scalar_bytes: None,
-    };
+    let data = data(1 << 20, 512, "IVF_FLAT", Some(2));
     let fleet = Fleet { memory: Some(Bytes::gib(3)), ..Fleet::default() };
-    let options = Options { data: Some(data), fleet, ..Options::default() };
-    let scenario =
-        Scenario::parse("ours.toml", try_import(&[("v.yaml", values)], options).unwrap().text)
-            .unwrap();
+    let options = Options { data, fleet, ..Options::default() };
+    let scenario = scenario_with(&[("v.yaml", values)], options);
     scenario.check_plannable().unwrap();
     let Schedule { cluster, collections, .. } = scenario.schedule(Seed(0));
-    assert_eq!(
-        (cluster.nodes, cluster.machine.memory, cluster.streaming_nodes),
-        (4, Bytes::gib(3), 2)
-    );
+    assert_eq!((cluster.nodes, cluster.streaming_nodes), (4, 2));
+    assert_eq!(cluster.machine.memory, Bytes::gib(3));
     assert_eq!(collections[0].segments.len(), 8);
     // A tenth of 2 GiB, and the rows' own overhead.
     assert!((0.1..0.14).contains(&collections[0].resident_fraction));
@@ -137,12 +122,8 @@ fn what_a_base_states_stays_stated() {
     let base = Scenario::parse("base.toml", base).unwrap();
     let imported = import(&[folder.path().to_owned()], &base, &Options::default()).unwrap();
     let scenario = Scenario::parse("ours.toml", imported.text).unwrap();
-    let basis =
-        |name| scenario.inputs().into_iter().find(|input| input.name == name).unwrap().basis;
-    assert_eq!(
-        [basis("cluster.load_speed"), basis("cluster.memory")],
-        [Basis::Stated, Basis::Assumed]
-    );
+    assert_eq!(basis(&scenario, "cluster.load_speed"), Basis::Stated);
+    assert_eq!(basis(&scenario, "cluster.memory"), Basis::Assumed);
     assert_eq!(scenario.schedule(Seed(0)).cluster.machine.search_memory, Bytes::gib(2));
 }
 
@@ -150,18 +131,8 @@ fn what_a_base_states_stays_stated() {
 fn the_clusters_number_of_replicas_holds_where_nothing_says_otherwise() {
     let settings = ("user.yaml", "queryCoord: {clusterLevelLoadReplicaNumber: 3}");
     let replicas = |files: &[(&str, &str)], stated| {
-        let data = Data {
-            rows: 1000,
-            dim: 8,
-            index: "FLAT".to_owned(),
-            replicas: stated,
-            shards: None,
-            vector_type: None,
-            scalar_bytes: None,
-        };
-        let imported = try_import(files, Options { data: Some(data), ..Options::default() });
-        let scenario = Scenario::parse("ours.toml", imported.unwrap().text).unwrap();
-        scenario.schedule(Seed(0)).collections[0].replicas
+        let options = Options { data: data(1000, 8, "FLAT", stated), ..Options::default() };
+        scenario_with(files, options).schedule(Seed(0)).collections[0].replicas
     };
     assert_eq!([replicas(&[settings], None), replicas(&[settings], Some(2))], [3, 2]);
     assert_eq!([None, Some(2)].map(|own| replicas(&[settings, ("t.csv", TABLE)], own)), [3, 2]);

@@ -1,6 +1,6 @@
 //! `import`, on files that a test writes and on the synthetic dump.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -8,7 +8,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use shardstorm_import::{Imported, Options, import};
 use shardstorm_scenarios::{Basis, Error, Scenario, Schedule, step_in_brief};
-use shardstorm_types::{Bytes, Host, Seed};
+use shardstorm_types::{Bytes, Host, Profile, Seed};
 
 #[path = "../../../scenarios/tests/scenarios/valid.rs"]
 mod valid;
@@ -42,13 +42,17 @@ const PARTITION: &str =
   selector: {labelSelectors: {app.kubernetes.io/name: milvus}}
   target: {mode: one, selector: {labelSelectors: {component: querynode}}}\n";
 
+fn steady() -> Scenario {
+    Scenario::built_in("steady").unwrap()
+}
+
 fn try_import(files: &[(&str, impl AsRef<[u8]>)], options: Options) -> Result<Imported, Error> {
     let folder = tempfile::tempdir().unwrap();
     let paths = files.iter().map(|(name, text)| {
         std::fs::write(folder.path().join(name), text).unwrap();
         folder.path().join(name)
     });
-    import(&paths.collect::<Vec<_>>(), &Scenario::built_in("steady").unwrap(), &options)
+    import(&paths.collect::<Vec<_>>(), &steady(), &options)
 }
 
 fn text(files: &[(&str, impl AsRef<[u8]>)]) -> String {
@@ -59,6 +63,14 @@ fn text(files: &[(&str, impl AsRef<[u8]>)]) -> String {
 
 fn scenario(files: &[(&str, &str)]) -> Scenario {
     Scenario::parse("imported.toml", text(files)).unwrap()
+}
+
+fn scenario_with(files: &[(&str, &str)], options: Options) -> Scenario {
+    Scenario::parse("imported.toml", try_import(files, options).unwrap().text).unwrap()
+}
+
+fn basis(scenario: &Scenario, name: &str) -> Basis {
+    scenario.inputs().into_iter().find(|input| input.name == name).unwrap().basis
 }
 
 fn schedule(files: &[(&str, &str)]) -> Schedule {
@@ -80,17 +92,15 @@ fn steps(schedule: &Schedule, word: &str) -> Vec<String> {
 fn a_dump_gives_the_nodes_the_sizes_and_the_placement() {
     insta::assert_snapshot!(text(&DUMP));
     let scenario = scenario(&DUMP);
-    let basis =
-        |name| scenario.inputs().into_iter().find(|input| input.name == name).unwrap().basis;
-    assert_eq!([basis("cluster.memory"), basis("workload")], [Basis::Measured, Basis::Assumed]);
+    assert_eq!(basis(&scenario, "cluster.memory"), Basis::Measured);
+    assert_eq!(basis(&scenario, "workload"), Basis::Assumed);
     assert!(scenario.check_plannable().is_ok());
 }
 
 #[test]
 fn a_folder_or_another_order_or_other_spellings_give_the_same_scenario() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/import/synthetic");
-    let whole =
-        import(&[folder], &Scenario::built_in("steady").unwrap(), &Options::default()).unwrap();
+    let whole = import(&[folder], &steady(), &Options::default()).unwrap();
     assert_eq!(whole.text, text(&DUMP));
     assert!(whole.files.iter().any(|(file, kind)| file.ends_with("README.md") && kind.is_none()));
     // Neighbouring ids would collapse into one if they passed through a float.
@@ -98,10 +108,8 @@ fn a_folder_or_another_order_or_other_spellings_give_the_same_scenario() {
         let bare = (101..=109).fold(json.to_owned(), |json, id| {
             json.replace(&format!("\"460000000000000{id}\""), &format!("460000000000000{id}"))
         });
-        (
-            name,
-            format!("\u{feff}{}", bare.replace("segment_id", "Segment_ID").replace('\n', "\r\n")),
-        )
+        let saved = bare.replace("segment_id", "Segment_ID").replace('\n', "\r\n");
+        (name, format!("\u{feff}{saved}"))
     });
     assert_eq!(text(&respelled.into_iter().rev().collect::<Vec<_>>()), whole.text);
 }
@@ -116,31 +124,24 @@ fn before_2_6_a_segments_own_size_includes_its_indexes() {
 
 #[test]
 fn sizes_that_no_file_gives_make_a_placeholder_unless_rows_are_priced() {
-    assert!(
-        scenario(&[DUMP[1]]).check_plannable().unwrap_err().to_string().contains("placeholder")
-    );
-    let priced =
-        try_import(&[DUMP[1]], Options { bytes_per_row: Some(4096), ..Options::default() })
-            .unwrap();
-    let priced = Scenario::parse("priced.toml", priced.text).unwrap();
+    let error = scenario(&[DUMP[1]]).check_plannable().unwrap_err();
+    assert!(error.to_string().contains("placeholder"));
+    let options = Options { bytes_per_row: Some(4096), ..Options::default() };
+    let priced = scenario_with(&[DUMP[1]], options);
     assert_eq!(priced.schedule(Seed(0)).collections[0].segments[1], Bytes(2000 * 4096));
 }
 
 #[test]
 fn churn_comes_from_two_snapshots_or_from_the_compactions() {
-    let earlier = DUMP[1]
-        .1
-        .replace("1770000600", "1770000480")
-        .replace("000101", "000091")
-        .replace("000102", "000092");
+    let earlier = DUMP[1].1.replace("1770000600", "1770000480");
+    let earlier = earlier.replace("000101", "000091").replace("000102", "000092");
     let twice = schedule(&[DUMP[1], ("earlier.json", &earlier), DUMP[2]]);
     assert_eq!(twice.steps[0].at, Duration::from_secs(60), "two segments went in two minutes");
     assert_eq!(steps(&twice, "import"), [""; 0]);
     let [a, b] = [DUMP[1].1, &earlier].map(|json| json.replace("target_version", "version"));
     let timeless = [("a.json", &a), ("b.json", &b)];
-    assert!(
-        try_import(&timeless, Options::default()).unwrap_err().to_string().contains("--interval")
-    );
+    let error = try_import(&timeless, Options::default()).unwrap_err();
+    assert!(error.to_string().contains("--interval"));
 
     let task = |time| {
         format!(
@@ -162,32 +163,23 @@ fn settings_follow_milvuss_precedence_whatever_the_order_of_the_files() {
         ("default.yaml", "COMMON_SESSION_TTL: 35"),
         ("milvus.yaml", "common:\n  session:\n    ttl: 30\n  gracefulStopTimeout: 77"),
     ];
+    let settings =
+        |files: &[(&str, &str)]| schedule(files).settings(&Profile::default().behavior());
     for (first, ttl) in [20, 45, 40, 35, 30].into_iter().enumerate() {
-        let settings =
-            schedule(&files[first..]).settings(&shardstorm_types::Profile::default().behavior());
-        assert_eq!(
-            (settings.session_ttl.as_secs(), settings.graceful_stop_timeout.as_secs()),
-            (ttl, 77)
-        );
+        let settings = settings(&files[first..]);
+        assert_eq!(settings.session_ttl.as_secs(), ttl);
+        assert_eq!(settings.graceful_stop_timeout.as_secs(), 77);
     }
     let replaced = format!("{HELM}customConfigMap: ours\n");
-    assert_eq!(
-        schedule(&[("values.yaml", &replaced)])
-            .settings(&shardstorm_types::Profile::default().behavior())
-            .session_ttl
-            .as_secs(),
-        15
-    );
+    assert_eq!(settings(&[("values.yaml", &replaced)]).session_ttl.as_secs(), 15);
 }
 
 #[test]
 fn helm_and_the_operator_give_the_pools() {
     let helm = schedule(&[("values.yaml", HELM)]).cluster;
     let streaming = helm.machine_of(Host::StreamingNode(2));
-    assert_eq!(
-        (helm.nodes, helm.streaming_nodes, streaming.memory, streaming.cpus),
-        (3, 2, Bytes::gib(6), 2)
-    );
+    assert_eq!((helm.nodes, helm.streaming_nodes), (3, 2));
+    assert_eq!((streaming.memory, streaming.cpus), (Bytes::gib(6), 2));
     let operator = schedule(&[("milvus-cr.yaml", OPERATOR)]).cluster;
     let memory = [2, 3].map(|number| operator.machine_of(Host::QueryNode(number)).memory);
     assert_eq!((operator.nodes, memory), (7, [64, 32].map(Bytes::gib)));
@@ -206,10 +198,8 @@ fn chaos_mesh_objects_become_faults_or_are_listed() {
     let kill = "apiVersion: chaos-mesh.org/v1alpha1\nkind: Schedule\nspec:\n  schedule: '0 */2 * * * *'\n  type: PodChaos
   podChaos: {action: pod-kill, mode: one, selector: {labelSelectors: {component: mixcoord}}}
 ---\nkind: IOChaos\nmetadata: {name: slow-minio}\n";
-    assert_eq!(
-        steps(&schedule(&[("kill.yaml", kill)]), "crash"),
-        ["crash target=coord for=10s"; 4]
-    );
+    let crashes = steps(&schedule(&[("kill.yaml", kill)]), "crash");
+    assert_eq!(crashes, ["crash target=coord for=10s"; 4]);
     assert!(text(&[("kill.yaml", kill)]).contains("the IOChaos `slow-minio`"));
 }
 
@@ -259,11 +249,7 @@ fn what_could_be_misread_is_refused_with_its_place() {
 fn a_file_past_the_limit_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(Bytes::gib(1).0 + 1).unwrap();
-    let refused = import(
-        &[PathBuf::from(file.path())],
-        &Scenario::built_in("steady").unwrap(),
-        &Options::default(),
-    );
+    let refused = import(&[file.path().to_owned()], &steady(), &Options::default());
     assert!(refused.unwrap_err().to_string().contains("limit of 1 GiB"));
 }
 

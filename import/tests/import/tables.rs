@@ -76,10 +76,8 @@ fn totals_are_left_out_whatever_they_are_called_and_wherever_they_stand() {
         ",docs Total,499",
         "Average,,250",
     ] {
-        assert_read(&[(
-            &format!("id,collection,size (MiB) / 1,docs,200 / 2,docs,300 / {last}"),
-            &[500],
-        )]);
+        let table = format!("id,collection,size (MiB) / 1,docs,200 / 2,docs,300 / {last}");
+        assert_read(&[(&table, &[500])]);
     }
     assert_read(&[
         ("collection,size (MiB) / docs,150 / docs,250 / Summe,400", &[400]),
@@ -147,10 +145,8 @@ fn a_segment_that_two_files_list_counts_once() {
     let table = "size (MiB)\n100";
     assert_eq!(sizes(&[("t.csv", table), ("t.csv", table)]), [100]);
     let dist = r#"{"segments": [{"segment_id": 7, "collection_id": 4, "node_id": 1}]}"#;
-    assert_eq!(
-        sizes(&[("d.json", dist), ("t.csv", "id,collection,size (MiB)\n7,docs,100")]),
-        [100]
-    );
+    let table = "id,collection,size (MiB)\n7,docs,100";
+    assert_eq!(sizes(&[("d.json", dist), ("t.csv", table)]), [100]);
 }
 
 #[test]
