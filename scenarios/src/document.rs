@@ -7,8 +7,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::error::{Origin, Problem, Result, quoted};
-use crate::limits;
 use crate::number::{Number, NumberError};
+use crate::{limits, syntax};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
@@ -149,9 +149,7 @@ impl fmt::Display for Node {
             Value::Text(text) => toml::Value::from(text.as_str()).fmt(f),
             Value::Number(number) => number.fmt(f),
             Value::Flag(flag) => flag.fmt(f),
-            Value::List(items) => {
-                write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
-            }
+            Value::List(items) => f.write_str(&syntax::list(items.iter().map(Self::to_string))),
             Value::Table(entries) => {
                 let pairs = entries.iter().map(|entry| format!("{} = {}", entry.key, entry.node));
                 write!(f, "{{ {} }}", pairs.collect::<Vec<_>>().join(", "))
@@ -187,12 +185,10 @@ fn convert(
         DeValue::Boolean(flag) => Value::Flag(flag),
         // A date is read as text, so that a key that takes none gives its usual error.
         DeValue::Datetime(date) => Value::Text(date.to_string()),
-        DeValue::Array(items) => Value::List(
-            items
-                .into_iter()
-                .map(|item| convert(item, locate, depth + 1))
-                .collect::<Result<_>>()?,
-        ),
+        DeValue::Array(items) => {
+            let items = items.into_iter().map(|item| convert(item, locate, depth + 1));
+            Value::List(items.collect::<Result<_>>()?)
+        }
         DeValue::Table(table) => {
             let entries = table.into_iter().map(|(key, value)| {
                 let (key_origin, node) = (locate(key.span()), convert(value, locate, depth + 1)?);

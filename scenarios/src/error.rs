@@ -7,7 +7,8 @@ use std::sync::Arc;
 use annotate_snippets::{Group, Level, Renderer};
 
 /// Bad input. It displays as a whole diagnostic that begins with `error:`.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{diagnostic}")]
 pub struct Error {
     diagnostic: String,
 }
@@ -28,20 +29,12 @@ pub(crate) fn titled(message: &str) -> Group<'static> {
     Group::with_title(Level::ERROR.primary_title(printable(message)))
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.diagnostic)
-    }
-}
-
 /// The same as `Display`, so that a failed `unwrap` in a test shows the line.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\n{self}")
     }
 }
-
-impl std::error::Error for Error {}
 
 /// Where a key or a value was written.
 #[derive(Clone, Debug)]

@@ -1,11 +1,10 @@
 //! Upgrades the files of format 1 as they are read. No other module knows the past.
 
-use std::fmt;
 use std::sync::LazyLock;
 
 use shardstorm_types::settings::Key;
 use shardstorm_types::{Behavior, Bugs, Profile, Switch};
-use strum::IntoEnumIterator;
+use strum::{Display, IntoEnumIterator};
 
 use crate::document::{Entry, Node, Value};
 use crate::error::Result;
@@ -19,19 +18,12 @@ static FROZEN: LazyLock<Node> =
     LazyLock::new(|| Node::parse_file(include_str!("format1.toml")).expect("it is valid TOML"));
 
 /// What a file asked for, and the model does not have. Without it, a run has other events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum Dropped {
+    #[strum(to_string = "plain timing")]
     PlainTiming,
+    #[strum(to_string = "oom_kill=reserved")]
     ReservedOomKill,
-}
-
-impl fmt::Display for Dropped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::PlainTiming => "plain timing",
-            Self::ReservedOomKill => "oom_kill=reserved",
-        })
-    }
 }
 
 impl Dropped {

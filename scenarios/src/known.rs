@@ -152,11 +152,8 @@ mod tests {
         assert_eq!((known.expires.number(), known.max_rate), (20270228, 0.1));
         assert!(known.applies_to(known.signature, "any", "proposed"));
         assert!(!known.applies_to(known.signature, "any", "upstream"));
-        assert!(!known.applies_to(
-            "needless-outage/unserviceable".parse().unwrap(),
-            "",
-            "proposed"
-        ));
+        let other = "needless-outage/unserviceable".parse().unwrap();
+        assert!(!known.applies_to(other, "", "proposed"));
     }
 
     #[test]
@@ -171,10 +168,8 @@ mod tests {
     #[test]
     fn a_stored_date_that_would_sort_wrongly_is_refused() {
         let read = serde_json::from_str::<Date>;
-        assert_eq!(
-            serde_json::to_string(&read("\"2026-12-31\"").unwrap()).unwrap(),
-            "\"2026-12-31\""
-        );
+        let stored = "\"2026-12-31\"";
+        assert_eq!(serde_json::to_string(&read(stored).unwrap()).unwrap(), stored);
         assert!(read("\"31/12/2026\"").unwrap_err().to_string().contains("is not a date"));
     }
 

@@ -6,6 +6,7 @@ use strum::Display;
 use crate::Override;
 use crate::document::Node;
 use crate::error::{Result, quoted};
+use crate::keys::fields::{blame, tables};
 use crate::keys::forms::{list, text};
 use crate::keys::{Fields, Form, Format, Keys, keys};
 use crate::plan::Plan;
@@ -64,13 +65,11 @@ pub(crate) fn inputs(document: &Node, listed: &ListedInputs, changes: &[Override
         (&listed.measured, Basis::Measured),
         (&listed.assumed, Basis::Assumed),
         (&listed.not_modelled, Basis::NotModelled),
-    ]
-    .into_iter();
-    let mut inputs: Vec<_> = lists
-        .flat_map(|(names, basis)| {
-            names.iter().map(move |name| Input { name: name.clone(), basis })
-        })
-        .collect();
+    ];
+    let mut inputs = Vec::new();
+    for (names, basis) in lists {
+        inputs.extend(names.iter().map(|name| Input { name: name.clone(), basis }));
+    }
     for key in KEYS {
         if !inputs.iter().any(|input| input.name.starts_with(key)) {
             let basis = if is_written(document, key) { Basis::Stated } else { Basis::Assumed };
@@ -94,23 +93,19 @@ pub(crate) fn is_written(document: &Node, path: &str) -> bool {
 }
 
 pub(crate) fn check_plannable(document: &Node, plan: &Plan) -> Result<()> {
-    let tables = document.get("collection").map_or(Ok(&[][..]), Node::list)?;
-    for (collection, table) in plan.collections.iter().zip(tables) {
-        let (name, at) =
-            (quoted(&collection.keys.name), |key| &table.get(key).unwrap_or(table).origin);
+    for (collection, table) in plan.collections.iter().zip(tables(document, "collection")?) {
+        let name = quoted(&collection.keys.name);
         if collection.group.is_placeholder {
-            return Err(at("placeholder")
-                .problem(format!(
-                    "{name} is a placeholder, so a plan would be for data that does not exist"
-                ))
-                .help("import the cluster's segments, or describe the data and delete this line"));
+            let message =
+                format!("{name} is a placeholder, so a plan would be for data that does not exist");
+            let help = "import the cluster's segments, or describe the data and delete this line";
+            return Err(blame(table, &["placeholder"]).problem(message).help(help));
         }
         if collection.is_mapped_by_an_unknown_share() {
-            return Err(at("mmap")
-                .problem(format!(
-                    "the vector index of {name} is mapped from disk, so its memory is unknown"
-                ))
-                .help("add `resident_fraction`, the share of a segment that must stay in memory"));
+            let message =
+                format!("the vector index of {name} is mapped from disk, so its memory is unknown");
+            let help = "add `resident_fraction`, the share of a segment that must stay in memory";
+            return Err(blame(table, &["mmap"]).problem(message).help(help));
         }
     }
     Ok(())

@@ -102,11 +102,8 @@ pub(crate) fn number_of(what: &'static str, least: f64, most: f64) -> impl Form<
         number if number > most => Err(node.expected(&format!("{what} up to the limit of {most}"))),
         number => Ok(number),
     };
-    form(
-        read,
-        f64::to_string,
-        move || json!({ "type": "number", "minimum": least, "maximum": most }),
-    )
+    let schema = move || json!({ "type": "number", "minimum": least, "maximum": most });
+    form(read, f64::to_string, schema)
 }
 
 pub(crate) fn number(least: f64, most: f64) -> impl Form<Value = f64> {
@@ -142,11 +139,8 @@ pub(crate) fn whole_number_of(what: &'static str, least: f64, most: f64) -> impl
 pub(crate) fn count(least: u32, most: u32) -> impl Form<Value = u32> {
     let number = whole_number_of("a whole number", least.into(), most.into());
     let read = move |node: &Node| number.read(node).map(|number| number as u32);
-    form(
-        read,
-        u32::to_string,
-        move || json!({ "type": "integer", "minimum": least, "maximum": most }),
-    )
+    let schema = move || json!({ "type": "integer", "minimum": least, "maximum": most });
+    form(read, u32::to_string, schema)
 }
 
 pub(crate) fn share() -> impl Form<Value = f64> {

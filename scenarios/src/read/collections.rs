@@ -100,11 +100,8 @@ impl<'a> CollectionNames<'a> {
             let problem = unknown(node, "collection", name, &known);
             let Some((table, _)) = self.counted_table(name) else { return problem };
             let plan = &self.plans[table];
-            problem.help(format!(
-                "the `count` of {} is at most {}",
-                quoted(&plan.keys.name),
-                plan.most()
-            ))
+            let name = quoted(&plan.keys.name);
+            problem.help(format!("the `count` of {name} is at most {}", plan.most()))
         })
     }
 

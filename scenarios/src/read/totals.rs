@@ -12,6 +12,7 @@ use crate::limits;
 use crate::plan::{Plan, StepPlan};
 use crate::schedule::Lasts;
 use crate::steps::workloads::{CompactionPlan, ImportPlan, Spread, WorkloadPlan};
+use crate::tables::cluster::check_all_nodes;
 use crate::tables::collection::CollectionPlan;
 
 pub(crate) fn check(document: &Node, plan: &Plan) -> Result<()> {
@@ -68,12 +69,7 @@ fn least_replicas(plan: &Plan) -> u32 {
 }
 
 fn check_scale(nodes: u32, replicas: u32, plan: &Plan, origin: &Origin) -> Result<()> {
-    let all = nodes + plan.cluster.streaming_nodes.most();
-    if all > limits::NODES {
-        return Err(
-            origin.problem(format!("{all} nodes in all are past the limit of {}", limits::NODES))
-        );
-    }
+    check_all_nodes(nodes + plan.cluster.streaming_nodes.most(), origin)?;
     if nodes < replicas {
         let message = format!("{replicas} replicas need {replicas} nodes, and this leaves {nodes}");
         return Err(origin.problem(message));

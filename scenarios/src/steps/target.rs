@@ -1,22 +1,27 @@
 //! How a step names hosts.
 
-use std::fmt;
-
 use shardstorm_types::{Host, RpcMethod, ShardFilter};
+use strum::Display;
 
 use crate::drawn::Sample;
 use crate::limits;
 
 /// Hosts by role, resolved when the step begins. Numbers count from 1 and wrap around.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Target {
     /// One node, drawn from the step's salt.
+    #[strum(to_string = "querynode")]
     AnyQueryNode,
+    #[strum(to_string = "querynode:{0}")]
     QueryNode(u32),
     /// Streaming nodes too, since they run the same service.
+    #[strum(to_string = "querynode:all")]
     AllQueryNodes,
     /// One streaming node, drawn; one QueryNode if the cluster has none.
+    #[strum(to_string = "streamingnode")]
     AnyStreamingNode,
+    #[strum(to_string = "streamingnode:{0}")]
     StreamingNode(u32),
     /// The node of one delegator of these shards, drawn.
     Delegator(ShardFilter),
@@ -29,23 +34,6 @@ pub enum Target {
 }
 
 impl Sample for Target {}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::AnyQueryNode => f.write_str("querynode"),
-            Self::QueryNode(number) => write!(f, "querynode:{number}"),
-            Self::AllQueryNodes => f.write_str("querynode:all"),
-            Self::AnyStreamingNode => f.write_str("streamingnode"),
-            Self::StreamingNode(number) => write!(f, "streamingnode:{number}"),
-            Self::Delegator(_) => f.write_str("delegator"),
-            Self::Worker => f.write_str("worker"),
-            Self::Coord => f.write_str("coord"),
-            Self::Meta => f.write_str("meta"),
-            Self::Proxy => f.write_str("proxy"),
-        }
-    }
-}
 
 impl Target {
     /// One of each variant, with the number 1 where it takes one.
@@ -80,16 +68,11 @@ impl Target {
 
     /// Whether the two can be different hosts, with a link between them.
     pub(super) fn can_link(self, peer: Self) -> bool {
-        use Target as T;
-        self != peer
-            || matches!(
-                self,
-                T::AnyQueryNode
-                    | T::AllQueryNodes
-                    | T::AnyStreamingNode
-                    | T::Delegator(_)
-                    | T::Worker
-            )
+        let is_one_host = matches!(
+            self,
+            Self::QueryNode(_) | Self::StreamingNode(_) | Self::Coord | Self::Meta | Self::Proxy
+        );
+        self != peer || !is_one_host
     }
 }
 

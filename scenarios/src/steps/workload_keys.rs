@@ -199,11 +199,8 @@ impl StepKey<Vec<FieldId>> for IndexedFields {
     fn draw(&self, _: &'static str, names: &Self::Plan, at: &Occurrence<'_>) -> Vec<FieldId> {
         let indexes = at.collection.into_iter().flat_map(|collection| &collection.indexes);
         let is_named = |field| names.as_ref().is_none_or(|names| names.contains(field));
-        indexes
-            .zip(1..)
-            .filter(|(index, _)| is_named(&index.field))
-            .map(|(_, id)| FieldId(id))
-            .collect()
+        let named = indexes.zip(1..).filter(|(index, _)| is_named(&index.field));
+        named.map(|(_, id)| FieldId(id)).collect()
     }
 
     fn write(

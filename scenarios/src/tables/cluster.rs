@@ -6,8 +6,8 @@ use shardstorm_types::{Bytes, Host};
 
 use crate::document::Node;
 use crate::drawn::{Draw, Drawn, Draws};
-use crate::error::{Result, quoted};
-use crate::keys::fields::{at_most, tables};
+use crate::error::{Origin, Result, quoted};
+use crate::keys::fields::{at_most, blame, tables};
 use crate::keys::forms::{count, flag, list_schema, number, rate, size, time};
 use crate::keys::ranges::{check_one_value, drawn, range};
 use crate::keys::{Fields, Form, Format, Key, KeyList, Keys, Numbered, Pairs, inline, table};
@@ -76,10 +76,7 @@ impl ClusterPlan {
         cluster.streaming_nodes =
             node_count(fields, "streaming_nodes", &cluster.streaming_nodes, &cluster.pools, true)?;
         let nodes = cluster.nodes.most() + cluster.streaming_nodes.most();
-        if nodes > limits::NODES {
-            let message = format!("{nodes} nodes in all are past the limit of {}", limits::NODES);
-            return Err(fields.problem(&["streaming_nodes", "pool"], message));
-        }
+        check_all_nodes(nodes, blame(fields.table, &["streaming_nodes", "pool"]))?;
         Ok(cluster)
     }
 
@@ -88,6 +85,14 @@ impl ClusterPlan {
         cluster.count_pools();
         cluster
     }
+}
+
+pub(crate) fn check_all_nodes(all: u32, origin: &Origin) -> Result<()> {
+    let limit = limits::NODES;
+    if all > limit {
+        return Err(origin.problem(format!("{all} nodes in all are past the limit of {limit}")));
+    }
+    Ok(())
 }
 
 fn check_memory(machine: &MachinePlan, fields: Fields<'_>) -> Result<()> {

@@ -278,11 +278,8 @@ impl VectorKeys {
             V::IvfSq8 | V::IvfPq | V::IvfRabitq | V::HnswSq | V::HnswPq => false,
             _ => true,
         };
-        Ok(IndexSize {
-            memory: rows * (each_row + refining) + once,
-            disk: rows * on_disk,
-            has_vectors,
-        })
+        let memory = rows * (each_row + refining) + once;
+        Ok(IndexSize { memory, disk: rows * on_disk, has_vectors })
     }
 
     fn codes(&self, fields: Fields<'_>, dim: u32, usual: u32) -> Result<f64> {
@@ -315,10 +312,7 @@ fn check_parameters(fields: Fields<'_>, index: VectorIndex) -> Result<()> {
         ("refine_type", &[V::IvfRabitq, V::HnswSq, V::HnswPq]),
         ("with_raw_data", &[V::Scann]),
     ];
-    match owners.iter().find(|(key, owners)| fields.has(key) && !owners.contains(&index)) {
-        Some((key, _)) => {
-            Err(fields.problem(&[key], format!("this `vector_index` has no `{key}`")))
-        }
-        None => Ok(()),
-    }
+    let stray = owners.iter().find(|(key, owners)| fields.has(key) && !owners.contains(&index));
+    let Some((key, _)) = stray else { return Ok(()) };
+    Err(fields.problem(&[key], format!("this `vector_index` has no `{key}`")))
 }

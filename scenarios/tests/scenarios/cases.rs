@@ -4,50 +4,36 @@ use std::cell::Cell;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 use shardstorm_scenarios::schedule::WarmUp;
 use shardstorm_scenarios::{Case, CaseFile, Claim, Scenario, Setup};
 use shardstorm_types::settings::KEYS;
 use shardstorm_types::{Behavior, Probe, Profile, Release, Seed, Signature, Switch};
 use strum::IntoEnumIterator;
 
-use crate::SWARM;
 use crate::properties::VALUES;
 use crate::valid::assert_valid;
+use crate::{config, open, swarm};
 
 pub(crate) fn case_of(scenario: &Scenario, seed: u64) -> Case {
     let claim = Claim::Both(Signature::SPIN, Probe::Handoff);
-    let case = Case::new(
-        "\"a\"\n\u{202e}\\",
-        claim,
-        Profile::Upstream.into(),
-        scenario.schedule(Seed(seed)),
-        !seed,
-    );
+    let name = "\"a\"\n\u{202e}\\";
+    let schedule = scenario.schedule(Seed(seed));
+    let case = Case::new(name, claim, Profile::Upstream.into(), schedule, !seed);
     Case { passes_with: Some(Profile::Proposed.into()), ..case }
-}
-
-fn swarm(seed: u64) -> Case {
-    case_of(&Scenario::parse("swarm.toml", SWARM).unwrap(), seed)
 }
 
 fn small() -> String {
     case_of(&Scenario::built_in("drop-conflict").unwrap(), 0).to_string()
 }
 
-fn config() -> Config {
-    Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::with_cases(150) }
-}
-
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(config(4, 150))]
 
     #[test]
     fn every_schedule_reads_back_exactly(seed: u64) {
-        for case in [swarm(seed), case_of(&Scenario::built_in("chaos").unwrap(), seed)] {
-            let file = CaseFile::parse("case.toml", case.to_string()).unwrap();
-            prop_assert_eq!(file.case(), &case);
-        }
+        assert_reads_back(&case_of(&swarm(), seed));
+        assert_reads_back(&case_of(&Scenario::built_in("chaos").unwrap(), seed));
     }
 }
 
@@ -55,8 +41,8 @@ proptest! {
 fn an_edited_value_is_refused_or_can_be_run() {
     let changed = Cell::new(0);
     let edits = (any::<u64>(), any::<Index>(), select(VALUES));
-    let outcome = TestRunner::new(config()).run(&edits, |(seed, place, value)| {
-        let case = swarm(seed);
+    let outcome = TestRunner::new(config(4, 150)).run(&edits, |(seed, place, value)| {
+        let case = case_of(&swarm(), seed);
         let mut text = case.to_string();
         let starts: Vec<_> = text.match_indices(" = ").map(|(at, _)| at + 3).collect();
         let start = *place.get(&starts);
@@ -100,8 +86,9 @@ fn nonsense_is_refused_with_its_cause_and_line() {
     }
 }
 
-fn read(text: &str) -> Case {
-    CaseFile::parse("case.toml", text).unwrap().case().clone()
+#[track_caller]
+pub(crate) fn assert_reads_back(case: &Case) {
+    assert_eq!(open(&case.to_string()).case(), case);
 }
 
 #[test]
@@ -119,10 +106,10 @@ fn any_cure_of_any_behaviour_reads_back_exactly() {
         let names = [profile.to_string(), "milvus-2.6".to_owned(), format!("my-{profile}")];
         names.map(|name| Setup { profile: name, behavior: profile.behavior() })
     });
-    let (setups, base): (Vec<_>, _) = (setups.collect(), read(&small()));
+    let (setups, base): (Vec<_>, _) = (setups.collect(), open(&small()).case().clone());
     for (own, cure) in setups.iter().flat_map(|own| setups.iter().map(move |cure| (own, cure))) {
         let case = Case { setup: own.clone(), passes_with: Some(cure.clone()), ..base.clone() };
-        assert_eq!(read(&case.to_string()), case);
+        assert_reads_back(&case);
     }
 }
 
@@ -131,12 +118,12 @@ fn what_a_case_leaves_out_follows_its_profile() {
     let text = small().replace("release = \"any-synced-difference\"\n", "");
     let text = text.replace("release = \"any-difference\"\nrefresh = \"on-progress\"\n", "");
     assert!(!text.contains("\nrelease = "));
-    assert_eq!(read(&text), read(&small()));
+    assert_eq!(open(&text).case(), open(&small()).case());
 }
 
 #[test]
 fn an_option_changes_a_case_and_not_its_cure() {
-    let file = CaseFile::parse("case.toml", small()).unwrap();
+    let file = open(&small());
     let changes = ["release=serving-set".parse().unwrap(), "promotion=shard".parse().unwrap()];
     let case = file.varied(None, &changes).unwrap();
     assert_eq!(case.setup.behavior.release, Release::ServingSet);
@@ -173,14 +160,13 @@ fn deletes_rollouts_and_the_load_model_read_back_exactly() {
         [[workload]]; kind = 'rolling-restart'; surge = 2; target = 'querynode'; \
         [[workload]]; kind = 'insert'; flush_lag = '1m'; \
         [cluster]; load_contention = 1.5; search_memory = '1GiB'; collection_overhead = '2MiB'";
-    let case = case_of(&crate::parse(&steps.replace("; ", "\n")).unwrap(), 0);
-    assert_eq!(CaseFile::parse("case.toml", case.to_string()).unwrap().case(), &case);
+    assert_reads_back(&case_of(&crate::parse(steps).unwrap(), 0));
 }
 
 #[test]
 fn a_windows_editor_changes_nothing() {
     let saved = format!("\u{feff}{}", small().replace('\n', "\r\n"));
-    assert_eq!(CaseFile::parse("case.toml", saved).unwrap().case().to_string(), small());
+    assert_eq!(open(&saved).case().to_string(), small());
 }
 
 #[test]
@@ -197,6 +183,6 @@ fn pools_placement_and_a_deadline_read_back_exactly_and_survive_cuts() {
         case.schedule.cluster.nodes = nodes;
         case.schedule.normalize();
         assert_eq!(case.schedule.collections[0].places[0].nodes.len(), nodes as usize - 1);
-        assert_eq!(CaseFile::parse("case.toml", case.to_string()).unwrap().case(), &case);
+        assert_reads_back(&case);
     }
 }

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use shardstorm_scenarios::{Basis, CaseFile, Scenario, Schedule};
+use shardstorm_scenarios::{Basis, Scenario, Schedule};
 use shardstorm_types::{CollectionId, CollectionRange, Seed};
 
-use crate::cases::case_of;
+use crate::cases::{assert_reads_back, case_of};
 use crate::valid::assert_valid;
-use crate::{parse, set};
+use crate::{open, parse, set};
 
 /// The collection `docs`, then a table `tenant` that `rest` continues, with `;` for a new line.
 fn tenants(rest: &str) -> Scenario {
-    parse(&format!("[[collection]]; name = 'tenant'; {rest}").replace("; ", "\n")).unwrap()
+    parse(&format!("[[collection]]; name = 'tenant'; {rest}")).unwrap()
 }
 
 fn names(schedule: &Schedule) -> Vec<&str> {
@@ -31,7 +31,7 @@ fn a_count_is_the_same_as_that_many_tables() {
     let counted = tenants(&format!("count = 6; {keys}; {steps}"));
     let tables: String =
         (1..=6).map(|n| format!("[[collection]]; name = 'tenant-{n}'; {keys}; ")).collect();
-    let written_out = parse(&format!("{tables}{steps}").replace("; ", "\n")).unwrap();
+    let written_out = parse(&format!("{tables}{steps}")).unwrap();
     for seed in (0..20).map(Seed) {
         assert_eq!(counted.schedule(seed), written_out.schedule(seed));
     }
@@ -59,7 +59,7 @@ fn a_fault_that_names_the_table_is_one_step_that_survives_saving_and_cuts() {
     for (gone, left) in [(5, (2, 4)), (2, (2, 3)), (1, (1, 2)), (2, (1, 1))] {
         case.schedule.remove_collections(CollectionId(gone).into());
         assert_eq!(named_ids(&case.schedule), [left]);
-        assert_eq!(CaseFile::parse("case.toml", case.to_string()).unwrap().case(), &case);
+        assert_reads_back(&case);
     }
 }
 
@@ -107,7 +107,7 @@ fn clashes_and_excesses_are_refused_at_their_line() {
         ("count = 3000; [[workload]]; kind = 'load'; every = '1s'", "7200000 steps", 7),
         (&long_name, "with its number", 6),
     ] {
-        let error = parse(&text.replace("; ", "\n")).unwrap_err().to_string();
+        let error = parse(text).unwrap_err().to_string();
         assert!(error.contains(message) && error.contains(&format!("toml:{line}:")), "{error}");
     }
     assert!(parse("count = 3\n[[collection]]\nname = 'docs-03'").is_ok());
@@ -132,7 +132,7 @@ fn overrides_set_a_count_and_reach_every_table() {
 #[test]
 fn a_star_works_in_an_expectation_and_on_a_case() {
     let scenario = tenants("count = 2; [[expect]]; set = { 'collection.*.replicas' = 3 }");
-    let file = CaseFile::parse("case.toml", case_of(&scenario, 0).to_string()).unwrap();
+    let file = open(&case_of(&scenario, 0).to_string());
     let varied = file.varied(None, &set(&["collection.*.replicas=3"])).unwrap().schedule;
     assert!(varied.collections.iter().all(|each| each.replicas == 3));
     assert_eq!(scenario.for_expect(&scenario.expects()[0]).schedule(Seed(0)), varied);
@@ -148,6 +148,6 @@ fn the_most_collections_expand_and_read_back() {
     let case = case_of(&scenario, 0);
     assert_eq!((case.schedule.collections.len(), case.schedule.steps.len()), (16_384, 38_397));
     assert_eq!(case.schedule.steps.capacity(), case.schedule.steps.len());
-    assert!(CaseFile::parse("case.toml", case.to_string()).unwrap().case() == &case);
+    assert!(open(&case.to_string()).case() == &case);
     assert_valid(&tenants("count = 40; replicas = [1, 6]").schedule(Seed(0)));
 }

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use shardstorm_scenarios::schedule::{Action, Fault, Step, Target, Workload};
-use shardstorm_scenarios::{Scenario, step_in_brief};
+use shardstorm_scenarios::step_in_brief;
 use shardstorm_types::{CollectionId, FaultKind, Seed, WorkloadKind};
 use strum::VariantNames;
 
-use crate::{SWARM, parse, set};
+use crate::{parse, set, swarm};
 
 const SHORT_RUN: &str = "[run]\nduration = '3m'\nsettle = '2m'";
 
 fn steps(rest: &str, seed: u64) -> Vec<Step> {
-    parse(&format!("{}\n{SHORT_RUN}", rest.replace("; ", "\n"))).unwrap().schedule(Seed(seed)).steps
+    parse(&format!("{rest}\n{SHORT_RUN}")).unwrap().schedule(Seed(seed)).steps
 }
 
 fn seconds(rest: &str) -> Vec<u64> {
@@ -30,7 +30,7 @@ fn workloads(rest: &str, seed: u64) -> Vec<Workload> {
 /// Users keep seeds. If this changes, every one of them means something else.
 #[test]
 fn a_seed_keeps_its_golden_schedule() {
-    let mut schedule = Scenario::parse("swarm.toml", SWARM).unwrap().schedule(Seed(7));
+    let mut schedule = swarm().schedule(Seed(7));
     let steps = std::mem::take(&mut schedule.steps);
     let lines: String = steps.iter().map(|step| format!("{step:?}\n")).collect();
     insta::assert_snapshot!(format!("{schedule:#?}\n{lines}"));
@@ -38,7 +38,7 @@ fn a_seed_keeps_its_golden_schedule() {
 
 #[test]
 fn every_kind_of_step_can_be_written() {
-    let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
+    let scenario = swarm();
     let steps = (0..10).flat_map(|seed| scenario.schedule(Seed(seed)).steps);
     let kinds: BTreeSet<_> = steps.map(|step| step.action.kind()).collect();
     assert_eq!(kinds.len(), WorkloadKind::VARIANTS.len() + FaultKind::VARIANTS.len());
@@ -90,10 +90,8 @@ fn with_no_collection_a_one_off_takes_all_and_a_repeat_takes_one() {
     };
     assert_eq!(ids("at = '1m'"), [1, 2]);
     let repeated = ids("every = '10s'");
-    assert_eq!(
-        (repeated.len(), repeated.into_iter().collect::<BTreeSet<_>>()),
-        (29, BTreeSet::from([1, 2]))
-    );
+    assert_eq!(repeated.len(), 29);
+    assert_eq!(BTreeSet::from_iter(repeated), [1, 2].into());
 }
 
 #[test]
@@ -130,7 +128,7 @@ fn repeating_a_choice_weights_it_and_run_share_thins_it() {
 
 #[test]
 fn milvus_ranges_are_whole_only_when_their_ends_are() {
-    let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
+    let scenario = swarm();
     for seed in 0..20 {
         let milvus = scenario.schedule(Seed(seed)).milvus;
         assert_eq!(milvus["queryCoord.NextTargetSurviveTime"].fract(), 0.0);
@@ -160,7 +158,7 @@ fn weakening_halves_amounts_down_to_a_floor_and_leaves_probabilities() {
         ("workload]]; kind = 'import'; segments = 5", "segments=3", "segments=1"),
         ("workload]]; kind = 'compact'; inputs = 8", "inputs=4", "inputs=1"),
     ] {
-        let schedule = parse(&format!("[[{table}").replace("; ", "\n")).unwrap().schedule(Seed(0));
+        let schedule = parse(&format!("[[{table}")).unwrap().schedule(Seed(0));
         let mut step = schedule.steps[0].clone();
         for (times, expected) in [(1, once), (20, in_the_end)] {
             (0..times).for_each(|_| step.action.weaken());
@@ -179,7 +177,7 @@ fn twin_tables_draw_apart() {
 
 #[test]
 fn changing_one_value_leaves_the_other_draws_alone() {
-    let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
+    let scenario = swarm();
     let mut changed = scenario.with(&set(&["cluster.cpus=64"])).unwrap().schedule(Seed(2));
     let original = scenario.schedule(Seed(2));
     changed.cluster.machine.cpus = original.cluster.machine.cpus;

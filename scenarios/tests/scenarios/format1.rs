@@ -4,14 +4,12 @@ use shardstorm_scenarios::schedule::{Action, Tier, WarmUp, Workload};
 use shardstorm_scenarios::{CaseFile, Dropped, Scenario};
 use shardstorm_types::{EngineKind, Profile};
 
+use crate::open;
+
 const OF_88B215A: &str = include_str!("../../../tests/fixtures/format-1/case.toml");
 const EVERY_STEP: &str = include_str!("../../../tests/fixtures/format-1/every-step.toml");
 const OF_78CAEB3: &str =
     include_str!("../../../tests/fixtures/78caeb3/sweep/cases/false-drop-success-f6bf4e57.toml");
-
-fn open(text: &str) -> CaseFile {
-    CaseFile::parse("case.toml", text).unwrap()
-}
 
 /// `new` may have more keys. A value that is spelled otherwise, as a size may be, counts as lost.
 fn assert_keeps(new: &toml::Value, old: &toml::Value, path: &str) {

@@ -12,13 +12,27 @@ mod secrets;
 mod valid;
 mod vectors;
 
-use shardstorm_scenarios::{Error, Override, Scenario};
+use proptest::test_runner::{Config, RngSeed};
+use shardstorm_scenarios::{CaseFile, Error, Override, Scenario};
 
 /// Every key, workload and fault, with ranges and choices wherever they can clash.
 const SWARM: &str = include_str!("swarm.toml");
 
-/// A scenario with the collection `docs`. Keys at the start of `rest` belong to that collection.
+fn swarm() -> Scenario {
+    Scenario::parse("swarm.toml", SWARM).unwrap()
+}
+
+fn open(text: &str) -> CaseFile {
+    CaseFile::parse("case.toml", text).unwrap()
+}
+
+fn config(seed: u64, cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
+}
+
+/// A scenario whose collection `docs` is continued by `rest`, with `;` for a new line.
 fn parse(rest: &str) -> Result<Scenario, Error> {
+    let rest = rest.replace("; ", "\n");
     Scenario::parse("test.toml", format!("format = 1\n[[collection]]\nname = \"docs\"\n{rest}\n"))
 }
 

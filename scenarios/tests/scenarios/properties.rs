@@ -2,12 +2,11 @@
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed};
 use shardstorm_scenarios::{Scenario, built_in_names};
 use shardstorm_types::Seed;
 
-use crate::SWARM;
 use crate::valid::assert_valid;
+use crate::{SWARM, config, swarm};
 
 /// Values at and past the edges of every type.
 pub(crate) const VALUES: &[&str] = &[
@@ -61,21 +60,12 @@ fn assert_refused_or_valid(read: Result<Scenario, shardstorm_scenarios::Error>, 
     }
 }
 
-fn config() -> Config {
-    Config {
-        cases: 400,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
-
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(config(1, 400))]
 
     #[test]
     fn every_seed_gives_a_valid_schedule(seed: u64, built_in: Index) {
-        assert_valid(&Scenario::parse("swarm.toml", SWARM).unwrap().schedule(Seed(seed)));
+        assert_valid(&swarm().schedule(Seed(seed)));
         let name = *built_in.get(&built_in_names().collect::<Vec<_>>());
         assert_valid(&Scenario::built_in(name).unwrap().schedule(Seed(seed)));
     }
@@ -105,7 +95,7 @@ proptest! {
         value in select(VALUES),
         seed: u64,
     ) {
-        let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
+        let scenario = swarm();
         let words = SWARM.split(" = ").filter_map(|before| before.rsplit([' ', '\n']).next());
         for key in words.collect::<std::collections::BTreeSet<_>>() {
             let change = format!("{table}.{key}={value}").parse().unwrap();

@@ -7,11 +7,7 @@ use shardstorm_types::{
     Behavior, Bytes, Check, Profile, Refresh, Release, Seed, Signature, TaskTimeouts,
 };
 
-use crate::{SWARM, parse, set};
-
-fn swarm() -> Scenario {
-    Scenario::parse("swarm.toml", SWARM).unwrap()
-}
+use crate::{SWARM, parse, set, swarm};
 
 #[test]
 fn every_built_in_is_named_after_its_file_and_says_what_to_expect() {
@@ -65,10 +61,8 @@ fn milvus_keys_may_be_quoted_nested_or_spelled_as_variables() {
         "[milvus.queryCoord]\ncheckIndexInterval = 250",
         "[milvus]\nQUERYCOORD_CHECK_INDEX_INTERVAL = \"250\"",
     ] {
-        let settings = parse(table)
-            .unwrap()
-            .schedule(Seed(0))
-            .settings(&shardstorm_types::Profile::default().behavior());
+        let schedule = parse(table).unwrap().schedule(Seed(0));
+        let settings = schedule.settings(&Profile::default().behavior());
         assert_eq!(settings.check_index_interval, Duration::from_millis(250), "{table}");
     }
 }
@@ -90,12 +84,8 @@ fn overrides_reach_every_section_and_the_last_wins() {
     assert_eq!(schedule.cluster.nodes, 8);
     assert_eq!(schedule.cluster.latency, (Duration::from_millis(3), Duration::from_millis(4)));
     assert_eq!(schedule.collections.iter().map(|c| c.segments.len()).collect::<Vec<_>>(), [500]);
-    assert_eq!(
-        schedule
-            .settings(&shardstorm_types::Profile::default().behavior())
-            .next_target_survive_time,
-        Duration::from_secs(7)
-    );
+    let settings = schedule.settings(&Profile::default().behavior());
+    assert_eq!(settings.next_target_survive_time, Duration::from_secs(7));
     assert_eq!(schedule.phases.quiet, Duration::from_secs(60));
     let steps = format!("{:?}", schedule.steps);
     assert!(steps.contains("factor: 77.0") && steps.contains("over: 9s"), "{steps}");
@@ -160,7 +150,7 @@ fn a_files_own_profile_wins_and_its_settings_lie_under_the_files() {
     let text = "[profiles.milvus-master]; base = 'proposed'; \
         [profiles.milvus-master.milvus]; common.session.ttl = 40; queryCoord.taskExecutionCap = 7; \
         [milvus]; common.session.ttl = 50";
-    let scenario = parse(&text.replace("; ", "\n")).unwrap();
+    let scenario = parse(text).unwrap();
     let behavior = scenario.behavior("milvus-master").unwrap();
     assert_eq!(behavior.changes_from(&Profile::Proposed.behavior()), []);
     let settings = scenario.schedule(Seed(0)).settings(&behavior);

@@ -2,11 +2,11 @@
 
 use shardstorm_scenarios::Scenario;
 
-use crate::{SWARM, parse, set};
+use crate::{parse, set, swarm};
 
 /// Each case continues the collection `docs`, with `;` for a new line.
 fn refusals(cases: &[&str]) -> String {
-    let refuse = |case: &&str| match parse(&case.replace("; ", "\n")) {
+    let refuse = |case: &&str| match parse(case) {
         Ok(_) => panic!("accepted: {case}"),
         Err(error) => format!("{error}\n\n"),
     };
@@ -152,7 +152,7 @@ fn characters_that_only_look_right_are_named() {
 
 #[test]
 fn overrides_are_blamed_by_name() {
-    let scenario = Scenario::parse("swarm.toml", SWARM).unwrap();
+    let scenario = swarm();
     let refuse = |change| format!("{}\n\n", scenario.with(&set(&[change])).unwrap_err());
     let changes = [
         "cluster.nodse=8",

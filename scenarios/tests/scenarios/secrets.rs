@@ -58,8 +58,6 @@ fn a_secret_in_place_of_a_table_is_not_shown() {
 fn an_unknown_key_is_named_with_its_line() {
     let text = "format = 1\n[[collection]]\n[milvus]\n'minio.secretAccessKey' = 'CANARY'\n";
     let error = Scenario::parse("file.toml", text).unwrap_err().to_string();
-    assert!(
-        error.contains("`minio.secretAccessKey`") && error.contains("file.toml:4:1"),
-        "{error}"
-    );
+    assert!(error.contains("`minio.secretAccessKey`"), "{error}");
+    assert!(error.contains("file.toml:4:1"), "{error}");
 }

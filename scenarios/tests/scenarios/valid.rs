@@ -12,10 +12,8 @@ pub(crate) fn assert_valid(schedule: &Schedule) {
         (1..=nodes).contains(&replicas)
             && (cluster.streaming_nodes == 0 || replicas <= cluster.streaming_nodes)
     };
-    assert!(
-        cluster.machine.base_memory < cluster.machine.memory
-            && cluster.latency.0 <= cluster.latency.1
-    );
+    assert!(cluster.machine.base_memory < cluster.machine.memory);
+    assert!(cluster.latency.0 <= cluster.latency.1);
     assert!(collections.iter().all(|c| c.shards > 0 && fits(c.replicas, cluster.nodes)));
     assert!(steps.is_sorted_by_key(|step| step.at));
     let has_shard = |collection: CollectionId, shard: Option<u32>| {

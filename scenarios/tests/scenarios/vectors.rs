@@ -37,11 +37,8 @@ fn the_type_decides_the_segments_and_the_index_decides_the_memory() {
         ("bfloat16", "DISKANN", 2, 1024, 8192 + 512),
     ] {
         let expected = (segments, f64::from(memory), f64::from(disk));
-        assert_eq!(
-            sizes(&vectors(vector_type, index, 1024).unwrap()),
-            expected,
-            "{vector_type} {index}"
-        );
+        let scenario = vectors(vector_type, index, 1024).unwrap();
+        assert_eq!(sizes(&scenario), expected, "{vector_type} {index}");
     }
 }
 
@@ -54,7 +51,7 @@ fn scalars_refinement_and_mmap_move_bytes_between_memory_and_disk() {
         ("vector_index = 'IVF_SQ8'; nlist = 1; mmap_vectors = false", (5, 6250.0, 0.0)),
         ("vector_index = 'IVF_RABITQ'; nlist = 1; refine_type = 'SQ8'", (5, 1406.0, 5000.0)),
     ] {
-        let text = format!("rows = 1_048_576; dim = 1250; {keys}").replace("; ", "\n");
+        let text = format!("rows = 1_048_576; dim = 1250; {keys}");
         assert_eq!(sizes(&crate::parse(&text).unwrap()), expected, "{keys}");
     }
 }

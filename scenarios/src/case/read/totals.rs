@@ -4,10 +4,10 @@ use crate::document::Node;
 use crate::error::{Problem, Result};
 use crate::expand::fit;
 use crate::keys::fields::blame;
-use crate::limits;
 use crate::read::totals::Totals;
 use crate::schedule::{Action, Collection, Compaction, Schedule, Workload};
 use crate::syntax::exact_time;
+use crate::tables::cluster::check_all_nodes;
 
 /// `collections` and `steps` are the tables that the schedule's own were read from.
 pub(super) fn check(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Result<()> {
@@ -36,19 +36,13 @@ fn check_nodes(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Res
     let mut fitted = schedule.clone();
     fit::replicas_and_nodes(&mut fitted);
     for ((step, fitted), table) in schedule.steps.iter().zip(&fitted.steps).zip(steps) {
-        let Action::Workload(Workload::Scale { nodes, .. }) = step.action else {
+        if let Action::Workload(Workload::Scale { nodes, .. }) = step.action {
             if step != fitted {
-                return Err(short(table, "replicas"));
+                return Err(short(table, "nodes"));
             }
-            continue;
-        };
-        if step != fitted {
-            return Err(short(table, "nodes"));
-        }
-        let all = nodes + schedule.cluster.streaming_nodes;
-        if all > limits::NODES {
-            let message = format!("{all} nodes in all are past the limit of {}", limits::NODES);
-            return Err(blame(table, &["nodes"]).problem(message));
+            check_all_nodes(nodes + schedule.cluster.streaming_nodes, blame(table, &["nodes"]))?;
+        } else if step != fitted {
+            return Err(short(table, "replicas"));
         }
     }
     Ok(())
