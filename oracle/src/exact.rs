@@ -30,11 +30,8 @@ fn missing(id: CollectionId, collection: &Collection, model: &ClusterModel) -> O
             Some((subject, format!("{segment} on {} lacks {index}", model.name(node))))
         })
     };
-    collection
-        .replicas
-        .iter()
-        .find_map(|replica| unread(collection, replica, model))
-        .or_else(lacking_index)
+    let mut replicas = collection.replicas.iter();
+    replicas.find_map(|replica| unread(collection, replica, model)).or_else(lacking_index)
 }
 
 /// A live segment that the replica lacks, or leaves out of its reads.
@@ -63,7 +60,7 @@ fn surplus(model: &ClusterModel) -> impl Iterator<Item = Flaw> {
         .iter()
         .flat_map(|(&id, node)| node.delegators.iter().map(move |each| (id, each)));
     let spare = delegators.filter_map(|(node, (&channel, delegator))| {
-        let replica = model.collections.get(&channel.collection).and_then(|c| c.replica_of(node));
+        let replica = model.replica_of(channel.collection, node);
         let serving = replica.and_then(|replica| model.serving(replica, channel));
         let (subject, name) = (Subject::channel(channel).on(node), model.name(node));
         if serving.is_none_or(|(serving, _)| serving != node) {
@@ -71,19 +68,18 @@ fn surplus(model: &ClusterModel) -> impl Iterator<Item = Flaw> {
         }
         let (segment, _) =
             delegator.routes.iter().find(|&(&id, &worker)| !model.holds(worker, id))?;
-        Some((
-            subject,
-            format!(
-                "the delegator of {channel} on {name} keeps a route to {segment}, which is gone"
-            ),
-        ))
+        let text = format!(
+            "the delegator of {channel} on {name} keeps a route to {segment}, which is gone"
+        );
+        Some((subject, text))
     });
     kept.chain(spare)
 }
 
 fn unrest(model: &ClusterModel) -> impl Iterator<Item = Flaw> {
     let tasks = model.coord.tasks.iter().map(|(&id, task)| {
-        (subject_of(id, &task.facts), format!("a task to {} is open", model.describe(&task.facts)))
+        let text = format!("a task to {} is open", model.describe(&task.facts));
+        (subject_of(Some(id), &task.facts), text)
     });
     let loads = model.nodes.iter().flat_map(move |(&id, node)| {
         node.loads.iter().map(move |(&segment, load)| {

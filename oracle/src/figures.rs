@@ -10,8 +10,8 @@ use shardstorm_types::{
     Bytes, ChannelId, CollectionId, Event, ROW_BYTES, Record, Timestamp, whole_millis,
 };
 
+use crate::Verdict;
 use crate::model::ClusterModel;
-use crate::{Metric, Reads, Tasks, Writes};
 
 /// The proxy retries for longer than a dead node's lease, so most reads during an outage succeed in the
 /// end. To its caller, a read that was retried for longer than this met an outage all the same.
@@ -19,12 +19,8 @@ const HIDDEN_BY_RETRIES: Duration = Duration::from_secs(6);
 
 #[derive(Default)]
 pub(crate) struct Figures {
-    pub(crate) reads: Reads,
-    pub(crate) writes: Writes,
-    pub(crate) tasks: Tasks,
-    pub(crate) outage_ms: Metric,
-    pub(crate) drain_ms: Metric,
-    pub(crate) load_task_ms: Metric,
+    /// Its reads, writes and tasks, and the metrics of outages, drains and loads.
+    counted: Verdict,
     /// The rows in each stream.
     inserted: BTreeMap<ChannelId, u64>,
     outages: BTreeMap<CollectionId, Outage>,
@@ -44,12 +40,13 @@ struct Outage {
 impl Figures {
     /// `model` is the state just before the event.
     pub(crate) fn observe(&mut self, record: &Record, model: &ClusterModel, phase: Phase) {
+        let Verdict { reads, writes, tasks, metrics, .. } = &mut self.counted;
         let age = |since| whole_millis(record.at.since(since));
         match record.event {
             _ if phase == Phase::WarmUp => {}
             Event::Rig(RigEvent::ReadEnded { collection, begun_at, ref shards, was_retried }) => {
                 let is_ok = shards.iter().all(|shard| shard.result.is_ok());
-                *(if is_ok { &mut self.reads.ok } else { &mut self.reads.failed }) += 1;
+                *(if is_ok { &mut reads.ok } else { &mut reads.failed }) += 1;
                 if model.collections.get(&collection).is_some_and(|c| c.is_loaded()) {
                     let was_held_up = was_retried && record.at.since(begun_at) > HIDDEN_BY_RETRIES;
                     self.follow_outage(collection, is_ok && !was_held_up, begun_at, record.at);
@@ -57,18 +54,18 @@ impl Figures {
             }
             Event::Meta(MetaEvent::RowsInserted { channel, total }) => {
                 let before = self.inserted.insert(channel, total).unwrap_or(0);
-                self.writes.accepted += Bytes((total - before) * ROW_BYTES);
+                writes.accepted += Bytes((total - before) * ROW_BYTES);
             }
-            Event::Meta(MetaEvent::WritesLimited { denied, .. }) => self.writes.denied += denied,
+            Event::Meta(MetaEvent::WritesLimited { denied, .. }) => writes.denied += denied,
             Event::Rig(RigEvent::LoadChangeAsked { collection, replicas: 0 }) => {
-                self.outage_ms.censored += u64::from(self.outages.remove(&collection).is_some());
+                metrics.outage_ms.censored += u64::from(self.outages.remove(&collection).is_some());
             }
             Event::Coord(CoordEvent::TaskAdmitted { ref task, .. }) if phase == Phase::Duration => {
                 match task.kind {
-                    TaskKind::Load => self.tasks.load += 1,
-                    TaskKind::Release | TaskKind::ReleaseDuplicate => self.tasks.release += 1,
-                    TaskKind::MoveSegment => self.tasks.move_segment += 1,
-                    TaskKind::MoveChannel => self.tasks.move_channel += 1,
+                    TaskKind::Load => tasks.load += 1,
+                    TaskKind::Release | TaskKind::ReleaseDuplicate => tasks.release += 1,
+                    TaskKind::MoveSegment => tasks.move_segment += 1,
+                    TaskKind::MoveChannel => tasks.move_channel += 1,
                     _ => {}
                 }
             }
@@ -76,7 +73,7 @@ impl Figures {
                 if let Some(task) =
                     model.coord.tasks.get(&id).filter(|t| t.facts.kind == TaskKind::Load)
                 {
-                    self.load_task_ms.record(age(task.admitted_at), 1);
+                    metrics.load_task_ms.record(age(task.admitted_at), 1);
                 }
             }
             _ => {
@@ -86,8 +83,8 @@ impl Figures {
                     match matches!(record.event, Event::Node(NodeEvent::Closed {}))
                         && !node.holds_data()
                     {
-                        true => self.drain_ms.record(age(since), 1),
-                        false => self.drain_ms.censored += 1,
+                        true => metrics.drain_ms.record(age(since), 1),
+                        false => metrics.drain_ms.censored += 1,
                     }
                 }
             }
@@ -106,29 +103,29 @@ impl Figures {
             *served_at = begun_at.max(*served_at);
             if let Some(outage) = self.outages.get(&id).copied().filter(|o| o.tried_at < begun_at) {
                 self.outages.remove(&id);
-                self.outage_ms
-                    .record(whole_millis(begun_at.max(outage.failed_at).since(outage.began_at)), 1);
+                let lasted = begun_at.max(outage.failed_at).since(outage.began_at);
+                self.counted.metrics.outage_ms.record(whole_millis(lasted), 1);
             }
         } else if begun_at >= *served_at {
             let first = Outage { began_at: begun_at, tried_at: begun_at, failed_at: now };
             let outage = self.outages.entry(id).or_insert(first);
-            *outage = Outage {
-                began_at: outage.began_at.min(begun_at),
-                tried_at: outage.tried_at.max(begun_at),
-                ..first
-            };
+            outage.began_at = outage.began_at.min(begun_at);
+            outage.tried_at = outage.tried_at.max(begun_at);
+            outage.failed_at = now;
         }
     }
 
     /// Whatever is still open is censored. A run can also end between a repair and the next read.
-    pub(crate) fn finish(&mut self, model: &ClusterModel) {
-        for (id, outage) in std::mem::take(&mut self.outages) {
+    pub(crate) fn finish(mut self, model: &ClusterModel) -> Verdict {
+        let metrics = &mut self.counted.metrics;
+        for (id, outage) in self.outages {
             match model.channels(id).all(|channel| model.is_reachable_by_clients(channel)) {
-                true => self.outage_ms.record(whole_millis(model.now.since(outage.began_at)), 1),
-                false => self.outage_ms.censored += 1,
+                true => metrics.outage_ms.record(whole_millis(model.now.since(outage.began_at)), 1),
+                false => metrics.outage_ms.censored += 1,
             }
         }
         let draining = model.nodes.values().filter(|node| node.draining_since.is_some());
-        self.drain_ms.censored += draining.count() as u64;
+        metrics.drain_ms.censored += draining.count() as u64;
+        self.counted
     }
 }

@@ -18,10 +18,8 @@ mod model;
 mod oracle;
 mod probes;
 mod repair_clock;
-mod snapshot;
 mod timers;
 mod touched;
 
 pub use measurements::{Metric, Metrics, Reads, ShardTime, Tasks, Verdict, Writes};
-pub use oracle::Oracle;
-pub use snapshot::{NodeMemory, ShardVersion, Versions};
+pub use oracle::{NodeMemory, Oracle, ShardVersion, Versions};

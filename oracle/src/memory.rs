@@ -11,13 +11,16 @@ use shardstorm_types::{
 use crate::Metric;
 use crate::model::{ClusterModel, Node};
 
+/// A sealed or growing segment in some node's memory.
+type Resident = (SegmentId, ChannelId);
+
 #[derive(Default)]
 pub(crate) struct MemoryGauge {
     /// The segments that have retained bytes.
     retained: BTreeMap<SegmentId, Bytes>,
     total: Bytes,
     /// The segments to count again, so that one event does not cost a walk over all of them.
-    touched: BTreeSet<(SegmentId, ChannelId)>,
+    touched: BTreeSet<Resident>,
     sampled_up_to: Timestamp,
     pub(crate) retained_bytes: Metric,
     pub(crate) peak_retained: Bytes,
@@ -46,10 +49,8 @@ pub(crate) fn retained(
         let copy = &model.nodes[&id].copies[&segment];
         let replaced = copy.indexes.iter().filter(|(index, _)| !collection.indexes.contains(index));
         let is_needed = is_live && is_first_in_replica(id);
-        retained.push((
-            id,
-            if is_needed { replaced.map(|(_, &bytes)| bytes).sum() } else { copy.total() },
-        ));
+        let bytes = if is_needed { replaced.map(|(_, &size)| size).sum() } else { copy.total() };
+        retained.push((id, bytes));
     }
     for (id, delegator) in model.all_delegators(channel) {
         if let Some(&bytes) = delegator.growing.get(&segment)
@@ -61,12 +62,11 @@ pub(crate) fn retained(
     retained
 }
 
-/// Every sealed or growing segment that some node holds.
-pub(crate) fn resident(model: &ClusterModel) -> BTreeSet<(SegmentId, ChannelId)> {
+pub(crate) fn resident(model: &ClusterModel) -> BTreeSet<Resident> {
     model.nodes.values().flat_map(resident_on).collect()
 }
 
-pub(crate) fn resident_on(node: &Node) -> impl Iterator<Item = (SegmentId, ChannelId)> {
+pub(crate) fn resident_on(node: &Node) -> impl Iterator<Item = Resident> {
     let growing = node
         .delegators
         .iter()
@@ -74,19 +74,15 @@ pub(crate) fn resident_on(node: &Node) -> impl Iterator<Item = (SegmentId, Chann
     node.copies.iter().map(|(&segment, copy)| (segment, copy.channel)).chain(growing)
 }
 
-fn growing_in(
-    channel: ChannelId,
-    model: &ClusterModel,
-) -> impl Iterator<Item = (SegmentId, ChannelId)> {
-    model
-        .all_delegators(channel)
-        .flat_map(move |(_, d)| d.growing.keys().map(move |&id| (id, channel)))
+fn growing_in(channel: ChannelId, model: &ClusterModel) -> impl Iterator<Item = Resident> {
+    let growing = model.all_delegators(channel).flat_map(|(_, d)| d.growing.keys());
+    growing.map(move |&id| (id, channel))
 }
 
 pub(crate) fn resident_of(
     id: CollectionId,
     model: &ClusterModel,
-) -> impl Iterator<Item = (SegmentId, ChannelId)> {
+) -> impl Iterator<Item = Resident> {
     let growing = model.channels(id).flat_map(|channel| growing_in(channel, model));
     model.copies(id).map(|(segment, _, copy)| (segment, copy.channel)).chain(growing)
 }
@@ -108,9 +104,7 @@ impl MemoryGauge {
                 N::SegmentReleased { segment }
                 | N::IndexLoaded { segment, .. }
                 | N::IndexDropped { segment, .. },
-            ) => {
-                self.touched.extend(with_channel(&segment));
-            }
+            ) => self.touched.extend(with_channel(&segment)),
             Event::Meta(MetaEvent::SegmentsChanged { ref added, ref dropped, .. }) => {
                 self.touched.extend(added.iter().map(|&(channel, segment)| (segment, channel)));
                 self.touched.extend(dropped.iter().filter_map(with_channel));

@@ -8,20 +8,18 @@ use shardstorm_types::{CollectionId, ErrorCode, Event, Host, Probe, Record, Vers
 use crate::model::ClusterModel;
 
 /// `model` is the state just after the event.
-pub(crate) fn fired_by(
-    record: &Record,
-    model: &ClusterModel,
-) -> impl Iterator<Item = Probe> + use<> {
-    let event = &record.event;
-    let mut of_versions = [None, None];
-    if let Event::Coord(CoordEvent::NextInstalled { collection, version, .. }) = *event {
+pub(crate) fn fired_by(record: &Record, model: &ClusterModel) -> Vec<Probe> {
+    let mut fired = Vec::new();
+    if let Event::Coord(CoordEvent::NextInstalled { collection, version, .. }) = record.event {
         let ahead = versions_between_targets(collection, version, model);
-        of_versions = [
-            (!ahead.is_empty()).then_some(Probe::DelegatorAhead),
-            ahead.iter().any(|&version| version != ahead[0]).then_some(Probe::VersionsSplit),
-        ];
+        if !ahead.is_empty() {
+            fired.push(Probe::DelegatorAhead);
+        }
+        if ahead.iter().any(|&version| version != ahead[0]) {
+            fired.push(Probe::VersionsSplit);
+        }
     }
-    let direct = match event {
+    fired.extend(match &record.event {
         Event::Coord(event) => of_coord(event, model),
         Event::Node(event) => of_node(event),
         Event::Meta(MetaEvent::WritesLimited { is_stopped, .. }) => {
@@ -34,8 +32,8 @@ pub(crate) fn fired_by(
             shards.iter().any(|shard| shard.result.is_err()).then_some(Probe::ReadFailed)
         }
         _ => None,
-    };
-    of_versions.into_iter().flatten().chain(direct)
+    });
+    fired
 }
 
 /// The versions of the synced delegators that are past current and short of next.
@@ -54,8 +52,7 @@ fn versions_between_targets(id: CollectionId, next: Version, model: &ClusterMode
 
 fn of_coord(event: &CoordEvent, model: &ClusterModel) -> Option<Probe> {
     use CoordEvent as E;
-    let is_drop =
-        |id| model.coord.tasks.get(&id).is_some_and(|task| task.facts.kind == TaskKind::DropIndex);
+    let is_drop = |id| model.coord.task(id).is_some_and(|task| task.kind == TaskKind::DropIndex);
     Some(match *event {
         E::NextInstalled { reason: RefreshReason::Expired, .. } => Probe::NextExpired,
         E::NextInstalled { reason: RefreshReason::Stale, .. } => Probe::StaleRefresh,

@@ -7,7 +7,7 @@ use shardstorm_types::MilvusSettings;
 /// Milvus's default for `common.gracefulTime`: how old a read's data may be under bounded staleness.
 const GRACEFUL_TIME: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Timers {
     /// From a node's change until the coordinator has heard of it.
     pub(crate) report: Duration,
@@ -27,8 +27,6 @@ pub(crate) struct Timers {
     pub(crate) pull_timeout: Duration,
     /// A round trip that takes this long can close a connection.
     pub(crate) keep_alive: Duration,
-    pub(crate) lease: Duration,
-    pub(crate) graceful_stop: Duration,
     /// The longest time that a packet takes with no fault.
     pub(crate) latency: Duration,
 }
@@ -50,8 +48,6 @@ impl Timers {
             dial: settings.grpc_dial_timeout,
             pull_timeout: settings.dist_request_timeout,
             keep_alive: settings.grpc_keep_alive_timeout,
-            lease: settings.session_ttl,
-            graceful_stop: settings.graceful_stop_timeout,
             latency,
         }
     }

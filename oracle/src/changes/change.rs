@@ -13,8 +13,10 @@ pub(crate) struct Change {
     pub(crate) opened_at: Timestamp,
     pub(crate) phase: Phase,
     pub(super) what: What,
-    /// What it was last seen to wait for, and since when.
-    pub(super) waiting: (Option<Pending>, Timestamp),
+    /// What it was last seen to wait for.
+    pub(super) waiting: Option<Pending>,
+    /// When it last got one step further.
+    pub(crate) advanced_at: Timestamp,
     /// Whether a release has taken away some of what it waited for.
     pub(super) is_cut_short: bool,
 }
@@ -81,24 +83,16 @@ impl Change {
         let wait = match pending {
             Pending::NotServing(channel) => format!("every replica to serve {channel}"),
             Pending::ViewBehind(channel, node) => {
-                format!(
-                    "the delegator of {channel} on {node} to read its outputs",
-                    node = model.name(node)
-                )
+                format!("the delegator of {channel} on {} to read its outputs", model.name(node))
             }
             Pending::NotFreed(_, segment, node) => {
-                format!("{node} to free {segment}", node = model.name(node))
+                format!("{} to free {segment}", model.name(node))
             }
             Pending::IndexMissing(_, segment, node) => {
                 format!("{segment} on {node} to get the new index", node = model.name(node))
             }
         };
         format!("{what} has waited {} for {wait}", Span(model.now.since(self.opened_at)))
-    }
-
-    /// When it last got one step further.
-    pub(crate) fn advanced_at(&self) -> Timestamp {
-        self.waiting.1
     }
 
     /// What it waits for in each collection that it concerns.

@@ -102,7 +102,8 @@ impl Changes {
                 opened_at: record.at,
                 phase,
                 what,
-                waiting: (None, record.at),
+                waiting: None,
+                advanced_at: record.at,
                 is_cut_short: false,
             };
             self.opened += 1;
@@ -116,16 +117,16 @@ impl Changes {
 
     /// The time that these changes would have taken is not known, only that it is longer.
     fn cut_short(&mut self, released: CollectionId, model: &ClusterModel) {
-        let own: Vec<_> = self.open_in(Some(released)).map(|(key, _)| key).collect();
         let waited_for_it =
             self.open_in(None).filter(|_| model.unreadable_shard(released).is_some());
-        for key in waited_for_it.map(|(key, _)| key).chain(own.iter().copied()).collect::<Vec<_>>()
-        {
-            if let Some(change) = self.open.get_mut(&key) {
-                change.is_cut_short = true;
+        let all = waited_for_it.chain(self.open_in(Some(released)));
+        for key in all.map(|(key, _)| key).collect::<Vec<_>>() {
+            let change = self.open.get_mut(&key).expect("the index lists open changes");
+            change.is_cut_short = true;
+            if change.collection().is_some() {
+                self.close(key, model.now);
             }
         }
-        own.into_iter().for_each(|key| self.close(key, model.now));
     }
 
     fn close(&mut self, key: u64, now: Timestamp) {
@@ -207,7 +208,10 @@ impl Changes {
                 let change = self.open.get_mut(&key).expect("the index lists open changes");
                 match change.pending(model) {
                     None => converged.push(key),
-                    pending if pending != change.waiting.0 => change.waiting = (pending, model.now),
+                    pending if pending != change.waiting => {
+                        change.waiting = pending;
+                        change.advanced_at = model.now;
+                    }
                     _ => {}
                 }
             }

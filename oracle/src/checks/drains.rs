@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use shardstorm_types::event::NodeEvent;
-use shardstorm_types::{Check, Event, Mechanism, NodeId, Record, Signature, Span, Subject};
+use shardstorm_types::{Check, Event, Mechanism, NodeId, Record, Span, Subject};
 
 use super::Findings;
 use crate::model::ClusterModel;
@@ -27,12 +27,12 @@ impl DrainCheck {
         {
             let facts = &model.nodes[&node];
             let took = record.at.since(facts.draining_since.unwrap_or_default());
-            if took >= model.timers.graceful_stop && facts.channels().next().is_some() {
+            if took >= model.settings.graceful_stop_timeout && facts.channels().next().is_some() {
                 report(node, clock, model, out);
             } else if facts.holds_data() {
                 let detail =
                     format!("{} left after {}, before its data had moved", facts.host, Span(took));
-                out.add(Signature::of(Check::NeedlessExit), Subject::default().on(node), detail);
+                out.add(Check::NeedlessExit, Subject::default().on(node), detail);
             }
         }
     }
@@ -71,5 +71,5 @@ fn report(id: NodeId, mut clock: RepairClock, model: &ClusterModel, out: &mut Fi
         node.delegators.len()
     );
     let subject = node.channels().next().map_or_else(Subject::default, Subject::channel).on(id);
-    out.add(Signature::by(Check::DrainTimeout, mechanism), subject, detail);
+    out.add_by(Check::DrainTimeout, mechanism, subject, detail);
 }

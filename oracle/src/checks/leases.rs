@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use shardstorm_types::event::{Exit, MetaEvent, RigEvent};
-use shardstorm_types::{
-    Check, Event, Host, NodeId, Record, RpcMethod, Signature, Span, Subject, Timestamp,
-};
+use shardstorm_types::{Check, Event, Host, NodeId, Record, RpcMethod, Span, Subject, Timestamp};
 
 use super::Findings;
 use crate::model::ClusterModel;
@@ -32,17 +30,14 @@ impl LeaseChecks {
         };
         let (timers, now) = (&model.timers, record.at);
         let cut_off_at = [RpcMethod::KeepAlive, RpcMethod::Register]
-            .map(|method| model.faults.on_call(host, Host::Meta, method, now));
+            .map(|method| model.faults.on_call((host, Host::Meta, method), now));
         // A renewal has two thirds of the lease, and may have to dial first.
-        let has_time = timers.latency * 12 < timers.lease;
-        if has_time
-            && cut_off_at
-                .iter()
-                .all(|&at| at == Timestamp::default() || now.since(at) > timers.detection)
-        {
+        let has_time = timers.latency * 12 < model.settings.session_ttl;
+        let is_long_past = |at| at == Timestamp::default() || now.since(at) > timers.detection;
+        if has_time && cut_off_at.into_iter().all(is_long_past) {
             let detail = format!("{host} lost its lease, and no fault kept it from renewing");
             let subject = Subject { node: lost.map(|(node, _)| node), ..Subject::default() };
-            out.add(Signature::of(Check::NeedlessExit), subject, detail);
+            out.add(Check::NeedlessExit, subject, detail);
         }
     }
 
@@ -50,8 +45,8 @@ impl LeaseChecks {
         let (faults, now) = (&model.faults, model.now);
         self.gone.retain(|&node, &mut (host, ended_at)| {
             // A renewal that a fault held up still renews, and a restarted service renews every lease.
-            let renewed_at = faults.on_call(host, Host::Meta, RpcMethod::KeepAlive, now);
-            let deaf_at = faults.on_call(Host::Coord, Host::Meta, RpcMethod::WatchSessions, now);
+            let renewed_at = faults.on_call((host, Host::Meta, RpcMethod::KeepAlive), now);
+            let deaf_at = faults.on_call((Host::Coord, Host::Meta, RpcMethod::WatchSessions), now);
             let from = ended_at.max(renewed_at).max(deaf_at).max(model.coord.ready_at);
             if !model.coord.is_ready || now.since(from) <= model.timers.detection {
                 return true;
@@ -61,7 +56,7 @@ impl LeaseChecks {
                     "the coordinator still counts on {host}, {} after it ended",
                     Span(now.since(ended_at))
                 );
-                out.add(Signature::of(Check::LateDetection), Subject::default().on(node), detail);
+                out.add(Check::LateDetection, Subject::default().on(node), detail);
             }
             false
         });

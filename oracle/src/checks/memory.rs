@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_types::event::{Exit, RigEvent};
 use shardstorm_types::{
-    Check, Event, FaultKind, Host, Mechanism, NodeId, Record, Signature, StepId, StepKind, Subject,
+    Check, Event, FaultKind, Host, Mechanism, NodeId, Record, StepId, StepKind, Subject,
 };
 
 use super::Findings;
@@ -39,14 +39,11 @@ impl MemoryChecks {
                     false => Mechanism::Outgrown,
                 };
                 let capacity = memory.capacity;
-                let used = Some(memory.resident())
-                    .filter(|&used| used > capacity)
-                    .unwrap_or(memory.total());
-                out.add(
-                    Signature::by(Check::OomKill, mechanism),
-                    Subject { node, ..Subject::default() },
-                    format!("{host} used {used} of its {capacity}, and was killed"),
-                );
+                let used =
+                    if memory.resident() > capacity { memory.resident() } else { memory.total() };
+                let detail = format!("{host} used {used} of its {capacity}, and was killed");
+                let subject = Subject { node, ..Subject::default() };
+                out.add_by(Check::OomKill, mechanism, subject, detail);
             }
             _ => {}
         }
@@ -62,7 +59,7 @@ pub(super) fn check_ledgers(model: &ClusterModel, touched: &BTreeSet<NodeId>, ou
                 "{} accounts for {} bytes of data and {} reserved, but has {} and {}",
                 node.host, booked.0.0, booked.1.0, held.0.0, held.1.0
             );
-            out.add(Signature::of(Check::MemoryLeak), Subject::default().on(id), detail);
+            out.add(Check::MemoryLeak, Subject::default().on(id), detail);
         }
     }
 }

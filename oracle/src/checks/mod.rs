@@ -47,9 +47,7 @@ mod tasks;
 use std::time::Duration;
 
 use shardstorm_types::event::RigEvent;
-use shardstorm_types::{
-    Check, Event, Finding, MilvusSettings, Record, Signature, Subject, Timestamp,
-};
+use shardstorm_types::{Check, Event, Finding, Mechanism, Record, Signature, Subject, Timestamp};
 
 use self::drains::DrainCheck;
 use self::leases::LeaseChecks;
@@ -77,8 +75,12 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
-    pub(crate) fn add(&mut self, signature: Signature, subject: Subject, detail: String) {
-        self.add_with_waits(signature, subject, detail, Vec::new());
+    fn add(&mut self, check: Check, subject: Subject, detail: String) {
+        self.add_with_waits(Signature::of(check), subject, detail, Vec::new());
+    }
+
+    fn add_by(&mut self, check: Check, mechanism: Mechanism, subject: Subject, detail: String) {
+        self.add_with_waits(Signature::by(check, mechanism), subject, detail, Vec::new());
     }
 
     pub(crate) fn add_with_waits(
@@ -110,15 +112,9 @@ pub(crate) struct Checks {
 }
 
 impl Checks {
-    pub(crate) fn observe(
-        &mut self,
-        record: &Record,
-        model: &ClusterModel,
-        settings: &MilvusSettings,
-        out: &mut Findings,
-    ) {
+    pub(crate) fn observe(&mut self, record: &Record, model: &ClusterModel, out: &mut Findings) {
         self.release.observe(record, model, out);
-        self.targets.observe(record, model, settings, out);
+        self.targets.observe(record, model, out);
         self.tasks.observe(record, model, out);
         self.reports.observe(record, model);
         self.outage.observe(record, model);
@@ -161,15 +157,11 @@ fn check_rig_event(record: &Record, model: &ClusterModel, out: &mut Findings) {
     let on_host = Subject { node, ..Subject::default() };
     match event {
         RigEvent::Panicked { message } => {
-            out.add(
-                Signature::of(Check::Panic),
-                on_host,
-                format!("{} panicked: {message}", record.host),
-            );
+            out.add(Check::Panic, on_host, format!("{} panicked: {message}", record.host));
         }
         RigEvent::Spun {} => {
             let detail = format!("{} spun: its tasks kept waking each other", record.host);
-            out.add(Signature::SPIN, on_host, detail);
+            out.add_by(Check::Panic, Mechanism::Spin, on_host, detail);
         }
         _ => {}
     }

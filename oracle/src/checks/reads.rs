@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use shardstorm_types::event::{MetaEvent, RigEvent, RowsRead};
 use shardstorm_types::{
-    ChannelId, Check, Event, Host, Record, RowDigest, RpcMethod, Signature, Span, Subject,
-    Timestamp,
+    ChannelId, Check, Event, Host, Record, RowDigest, RpcMethod, Span, Subject, Timestamp,
 };
 
 use super::Findings;
@@ -57,7 +56,7 @@ impl ReadChecks {
         };
         let host = model.nodes[&read.delegator].host;
         let cut_off_at =
-            model.faults.on_call(host, Host::Meta, RpcMethod::ConsumeStream, model.now);
+            model.faults.on_call((host, Host::Meta, RpcMethod::ConsumeStream), model.now);
         let could_have_at = inserted_at.max(delegator.started_at).max(cut_off_at);
         if begun_at.since(could_have_at) > model.timers.staleness
             && model.now.since(begun_at) < LOOK_BACK
@@ -66,11 +65,7 @@ impl ReadChecks {
                 "a read of {channel} on {host} lacked rows that had been in the stream for {}",
                 Span(begun_at.since(inserted_at))
             );
-            out.add(
-                Signature::of(Check::StaleRead),
-                Subject::channel(channel).on(read.delegator),
-                detail,
-            );
+            out.add(Check::StaleRead, Subject::channel(channel).on(read.delegator), detail);
         }
     }
 }
@@ -84,10 +79,6 @@ fn check_rows(channel: ChannelId, read: RowsRead, model: &ClusterModel, out: &mu
             read.rows.count,
             wanted.count
         );
-        out.add(
-            Signature::of(Check::WrongRead),
-            Subject::channel(channel).on(read.delegator),
-            detail,
-        );
+        out.add(Check::WrongRead, Subject::channel(channel).on(read.delegator), detail);
     }
 }

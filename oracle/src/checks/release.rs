@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use shardstorm_types::event::{CoordEvent, NodeEvent, RouteLoss, TaskFacts, TaskKind};
 use shardstorm_types::{
-    ChannelId, Check, Event, Mechanism, NodeId, Record, SegmentId, Signature, Subject, Version,
+    ChannelId, Check, Event, Mechanism, NodeId, Record, SegmentId, Subject, Version,
 };
 
 use super::Findings;
@@ -23,24 +23,16 @@ impl ReleaseCheck {
             (Event::Coord(CoordEvent::TaskAdmitted { task, .. }), _) => {
                 self.decisions.extend(decision(task, model))
             }
-            (
-                &Event::Node(NodeEvent::RouteRemoved {
-                    channel,
-                    segment,
-                    why: RouteLoss::Released,
-                }),
-                Some(node),
-            ) => {
-                let delegator = model.nodes[&node].delegators.get(&channel);
-                if let Some(&worker) =
-                    delegator.and_then(|delegator| delegator.routes.get(&segment))
+            (&Event::Node(NodeEvent::RouteRemoved { channel, segment, why }), Some(node)) => {
+                if why == RouteLoss::Released
+                    && let Some(delegator) = model.delegator(node, channel)
+                    && let Some(&worker) = delegator.routes.get(&segment)
                 {
                     self.check_views(channel, (worker, segment), Some(node), model, out);
                 }
             }
             (&Event::Node(NodeEvent::SegmentReleased { segment }), Some(worker)) => {
-                if let Some(channel) =
-                    model.nodes[&worker].copies.get(&segment).map(|copy| copy.channel)
+                if let Some(channel) = model.copy(worker, segment).map(|copy| copy.channel)
                     && !self.check_views(channel, (worker, segment), None, model, out)
                 {
                     check_pinned_reads(channel, (worker, segment), model, out);
@@ -96,7 +88,7 @@ impl ReleaseCheck {
             node = model.name(node)
         );
         let subject = Subject::segment(channel, segment).on(node);
-        out.add(Signature::by(Check::ReleasedInUse, mechanism), subject, detail);
+        out.add_by(Check::ReleasedInUse, mechanism, subject, detail);
         true
     }
 }
@@ -121,7 +113,7 @@ fn check_pinned_reads(
             node = model.name(node)
         );
         let subject = Subject::segment(channel, segment).on(node);
-        out.add(Signature::by(Check::ReleasedInUse, Mechanism::PinnedRead), subject, detail);
+        out.add_by(Check::ReleasedInUse, Mechanism::PinnedRead, subject, detail);
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use shardstorm_types::event::{CoordEvent, RigEvent};
-use shardstorm_types::{Check, CollectionId, Event, Record, Signature, Subject};
+use shardstorm_types::{Check, CollectionId, Event, Record, Subject};
 
 use super::Findings;
 use crate::model::ClusterModel;
@@ -40,7 +40,7 @@ impl ReplicaCheck {
                     "the coordinator keeps {kept} of the replicas of {id}, and has accepted {wanted}"
                 ),
             };
-            out.add(Signature::of(Check::WrongReplicas), Subject::collection(id), detail);
+            out.add(Check::WrongReplicas, Subject::collection(id), detail);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use shardstorm_types::event::{CoordEvent, NodeEvent};
-use shardstorm_types::{Check, Event, NodeId, Record, SegmentId, Signature, Subject, Timestamp};
+use shardstorm_types::{Check, Event, NodeId, Record, SegmentId, Subject, Timestamp};
 
 use super::Findings;
 use crate::model::ClusterModel;
@@ -31,9 +31,11 @@ impl ReportCheck {
                 | NodeEvent::SegmentReleased { segment }
                 | NodeEvent::IndexLoaded { segment, .. }
                 | NodeEvent::IndexDropped { segment, .. },
-            ) => self
-                .changed
-                .extend(model.node_on(record.host).map(|node| ((node, segment), (record.at, 0)))),
+            ) => {
+                if let Some(node) = model.node_on(record.host) {
+                    self.changed.insert((node, segment), (record.at, 0));
+                }
+            }
             Event::Coord(CoordEvent::DistPulled { node, begun_at, .. }) => {
                 let due = self.changed.extract_if(copies_on(node), |_, (changed_at, pulls)| {
                     *pulls += u32::from(*changed_at < begun_at);
@@ -70,7 +72,7 @@ impl ReportCheck {
                     "{PULLS_ALLOWED} pulls after {id} changed {segment}, the coordinator has not heard of it"
                 );
                 let subject = Subject { segment: Some(segment), ..Subject::default().on(id) };
-                out.add(Signature::of(Check::ReportStale), subject, detail);
+                out.add(Check::ReportStale, subject, detail);
             }
         }
     }

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use shardstorm_types::event::{CoordEvent, RefreshReason};
 use shardstorm_types::{
-    Check, CollectionId, Event, Mechanism, MilvusSettings, Record, SegmentId, Signature, Span,
-    Subject, Version,
+    Check, CollectionId, Event, Mechanism, Record, SegmentId, Span, Subject, Version,
 };
 
 use super::Findings;
@@ -27,18 +26,12 @@ struct Notes {
 }
 
 impl TargetChecks {
-    pub(super) fn observe(
-        &mut self,
-        record: &Record,
-        model: &ClusterModel,
-        settings: &MilvusSettings,
-        out: &mut Findings,
-    ) {
+    pub(super) fn observe(&mut self, record: &Record, model: &ClusterModel, out: &mut Findings) {
         let Event::Coord(event) = &record.event else { return };
-        let next = |id| model.collections.get(&id).and_then(|collection| collection.next.as_ref());
+        let settings = &model.settings;
         match *event {
             CoordEvent::RefreshBegan { collection, reason: RefreshReason::Expired } => {
-                let rose_at = next(collection).and_then(Next::rose_at);
+                let rose_at = model.next(collection).and_then(Next::rose_at);
                 self.notes(collection).progress_before_expiry =
                     rose_at.map(|at| record.at.since(at));
             }
@@ -53,25 +46,18 @@ impl TargetChecks {
                         "the timer replaced the next target of {collection} {} after more of it had loaded",
                         Span(ago)
                     );
-                    out.add(
-                        Signature::of(Check::ProgressingTargetReplaced),
-                        Subject::collection(collection),
-                        detail,
-                    );
+                    let subject = Subject::collection(collection);
+                    out.add(Check::ProgressingTargetReplaced, subject, detail);
                 }
             }
             CoordEvent::NextInstalled { collection, reason: RefreshReason::Scheduler, .. } => {
                 let detail = format!(
                     "the scheduler, not the observer, replaced the next target of {collection}"
                 );
-                out.add(
-                    Signature::of(Check::RefreshOutsideObserver),
-                    Subject::collection(collection),
-                    detail,
-                );
+                out.add(Check::RefreshOutsideObserver, Subject::collection(collection), detail);
             }
             CoordEvent::SegmentNotFoundSeen { collection, segment } => {
-                if let Some(next) = next(collection).filter(|next| next.contains(segment)) {
+                if let Some(next) = model.next(collection).filter(|next| next.contains(segment)) {
                     self.notes(collection).not_found = Some((next.version, segment));
                 }
             }
@@ -122,20 +108,17 @@ impl TargetChecks {
             }
         };
         let detail = format!("a target of {collection} became current although {what}");
-        out.add(
-            Signature::by(Check::BadPromotion, mechanism),
-            Subject { segment, ..Subject::collection(collection) },
-            detail,
-        );
+        let subject = Subject { segment, ..Subject::collection(collection) };
+        out.add_by(Check::BadPromotion, mechanism, subject, detail);
     }
 }
 
 /// The segments of next that no node holds. One that a node did hold counts as long as dist has it,
 /// since the coordinator cannot know better. Other checks limit how long that is.
 fn absent_segments(id: CollectionId, model: &ClusterModel) -> impl Iterator<Item = SegmentId> {
-    let next = model.collections.get(&id).and_then(|collection| collection.next.as_ref());
+    let named = model.next(id).into_iter().flat_map(|next| &next.segments);
     let mut held = model.locations.copies(id).map(|(segment, _)| segment).peekable();
-    next.into_iter().flat_map(|next| &next.segments).copied().filter(move |&segment| {
+    named.copied().filter(move |&segment| {
         while held.next_if(|&other| other < segment).is_some() {}
         let was_loaded = || model.segments.get(&segment).is_some_and(|known| known.was_loaded);
         held.peek() != Some(&segment) && !(model.coord.is_reported(segment) && was_loaded())

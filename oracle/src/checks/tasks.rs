@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use shardstorm_types::event::{CoordEvent, NodeEvent, RigEvent, TaskFacts, TaskKey, TaskKind};
-use shardstorm_types::{Check, Event, Host, Record, Signature, Subject, TaskId};
+use shardstorm_types::{Check, Event, Host, Record, Subject, TaskId};
 
 use super::Findings;
 use crate::model::ClusterModel;
@@ -13,10 +13,10 @@ pub(super) struct TaskChecks {
     open: BTreeSet<(TaskKey, TaskId)>,
 }
 
-pub(crate) fn subject_of(id: TaskId, task: &TaskFacts) -> Subject {
+pub(crate) fn subject_of(id: Option<TaskId>, task: &TaskFacts) -> Subject {
     Subject {
         segment: task.key.segment(),
-        task: Some(id),
+        task: id,
         ..Subject::channel(task.channel).on(task.node)
     }
 }
@@ -27,7 +27,7 @@ impl TaskChecks {
     }
 
     pub(super) fn observe(&mut self, record: &Record, model: &ClusterModel, out: &mut Findings) {
-        let facts = |id: TaskId| model.coord.tasks.get(&id).map(|task| &task.facts);
+        let facts = |id| model.coord.task(id);
         match record.event {
             Event::Rig(RigEvent::ProcessEnded { .. }) if record.host == Host::Coord => {
                 self.open.clear()
@@ -39,7 +39,7 @@ impl TaskChecks {
                         model.describe(task),
                         model.describe(other)
                     );
-                    out.add(Signature::of(Check::ConflictingTasks), subject_of(id, task), detail);
+                    out.add(Check::ConflictingTasks, subject_of(Some(id), task), detail);
                 }
                 self.open.insert((task.key, id));
             }
@@ -60,11 +60,8 @@ impl TaskChecks {
                         "a drop of an index of {segment} failed with {error} on {worker}, which does not hold it",
                         worker = model.name(worker)
                     );
-                    out.add(
-                        Signature::of(Check::MisroutedDrop),
-                        Subject::segment(channel, segment).on(worker),
-                        detail,
-                    );
+                    let subject = Subject::segment(channel, segment).on(worker);
+                    out.add(Check::MisroutedDrop, subject, detail);
                 }
             }
             _ => {}
@@ -73,16 +70,13 @@ impl TaskChecks {
 }
 
 fn check_drop_success(id: TaskId, task: &TaskFacts, model: &ClusterModel, out: &mut Findings) {
-    let holder = model.nodes.get(&task.node).zip(task.key.segment());
-    let Some((copy, segment)) = holder.and_then(|(node, id)| Some((node.copies.get(&id)?, id)))
-    else {
-        return;
-    };
+    let Some(segment) = task.key.segment() else { return };
+    let Some(copy) = model.copy(task.node, segment) else { return };
     if let Some(index) = task.indexes.iter().find(|index| copy.indexes.contains_key(index)) {
         let detail = format!(
             "DropIndex answered success, but {} still has {index} of {segment}",
             model.name(task.node)
         );
-        out.add(Signature::of(Check::FalseDropSuccess), subject_of(id, task), detail);
+        out.add(Check::FalseDropSuccess, subject_of(Some(id), task), detail);
     }
 }

@@ -25,8 +25,7 @@ impl Stall<'_> {
             // No order of loads could free the inputs of the segment's own step first.
             let own_inputs = LazyCell::new(|| steps.inputs_with(segment));
             let needed_on = |node| -> Bytes {
-                let copies =
-                    own_inputs.iter().filter_map(|id| self.model.nodes[&node].copies.get(id));
+                let copies = own_inputs.iter().filter_map(|&id| self.model.copy(node, id));
                 copies.map(SegmentCopy::total).sum()
             };
             self.judge_refusal(segment, count, *refusal, |node| {
@@ -62,9 +61,7 @@ impl Stall<'_> {
                 node.memory.capacity
             )];
             let roomy = replica.delegator_hosts.iter().find(has_room);
-            waits.extend(roomy.map(|&other| {
-                format!("it would fit on {}, but placement does not look at free memory", model.name(other))
-            }));
+            waits.extend(roomy.map(|&other| self.describe_room(other)));
             let cause = roomy.map_or(Cause::InsufficientCapacity, |_| Cause::BadPlacement);
             Some(Diagnosis { cause, subject: Some(Subject::channel(channel).on(id)), waits })
         })
@@ -85,15 +82,10 @@ impl Stall<'_> {
             });
         let lacking: Bytes = lacking.map(|(.., refusal)| refusal.bytes).sum();
         let room_on = |(&id, node): (&NodeId, &Node)| {
-            let usable = node.memory.capacity.scaled(self.settings.overloaded_memory_threshold);
-            (usable + kept_on(id) + node.reserved()).saturating_sub(node.memory.total())
+            (self.usable(node) + kept_on(id) + node.reserved()).saturating_sub(node.memory.total())
         };
-        let room: Bytes = replica
-            .workers
-            .iter()
-            .filter_map(|id| model.nodes.get_key_value(id))
-            .map(room_on)
-            .sum();
+        let workers = replica.workers.iter().filter_map(|id| model.nodes.get_key_value(id));
+        let room: Bytes = workers.map(room_on).sum();
         if lacking > room && found.cause != Cause::InsufficientCapacity {
             found.cause = Cause::InsufficientCapacity;
             found.waits.truncate(1);
@@ -104,8 +96,12 @@ impl Stall<'_> {
 
     /// Whether `need` would be admitted if `freed` were.
     fn fits(&self, node: &Node, need: Bytes, freed: Bytes) -> bool {
-        node.memory.total().saturating_sub(freed) + need
-            <= node.memory.capacity.scaled(self.settings.overloaded_memory_threshold)
+        node.memory.total().saturating_sub(freed) + need <= self.usable(node)
+    }
+
+    /// The memory up to which the node admits loads.
+    fn usable(&self, node: &Node) -> Bytes {
+        node.memory.capacity.scaled(self.model.settings.overloaded_memory_threshold)
     }
 
     /// The collection's compacted inputs and flushed growing segments on a node, which stay until
@@ -155,31 +151,23 @@ impl Stall<'_> {
         let roomy = candidates
             .clone()
             .find(|&(id, other)| id != node && self.fits(other, need, Bytes::ZERO));
-        let (cause, why) = match roomy {
-            Some((other, _)) => (
-                Cause::BadPlacement,
-                format!(
-                    "it would fit on {other}, but placement does not look at free memory",
-                    other = model.name(other)
-                ),
-            ),
-            None if self.fits(refuser, need, Bytes::ZERO) => return None,
-            None => match candidates.find_map(|(id, other)| {
-                let kept = kept_on(id);
-                (kept > Bytes::ZERO && self.fits(other, need, kept + other.reserved()))
-                    .then_some((id, kept))
-            }) {
-                Some((other, kept)) => (
-                    Cause::CapacityDeadlock,
-                    format!(
-                        "it would fit once {other} frees {kept} of retained data, which waits for promotion",
-                        other = model.name(other)
-                    ),
-                ),
-                None => {
-                    (Cause::InsufficientCapacity, self.describe_shortage(segment, need, replica))
-                }
-            },
+        let fits_once_freed = |(id, other): (NodeId, &Node)| {
+            let kept = kept_on(id);
+            (kept > Bytes::ZERO && self.fits(other, need, kept + other.reserved()))
+                .then_some((id, kept))
+        };
+        let (cause, why) = if let Some((other, _)) = roomy {
+            (Cause::BadPlacement, self.describe_room(other))
+        } else if self.fits(refuser, need, Bytes::ZERO) {
+            return None;
+        } else if let Some((other, kept)) = candidates.find_map(fits_once_freed) {
+            let other = model.name(other);
+            let why = format!(
+                "it would fit once {other} frees {kept} of retained data, which waits for promotion"
+            );
+            (Cause::CapacityDeadlock, why)
+        } else {
+            (Cause::InsufficientCapacity, self.describe_shortage(segment, need, replica))
         };
         let refused = format!(
             "the load of {segment} has been refused {count} times: it needs {need}, and {node} uses {} of {}",
@@ -190,11 +178,13 @@ impl Stall<'_> {
         Some(Diagnosis { cause, subject, waits: vec![refused, why] })
     }
 
+    fn describe_room(&self, node: NodeId) -> String {
+        let node = self.model.name(node);
+        format!("it would fit on {node}, but placement does not look at free memory")
+    }
+
     fn describe_shortage(&self, segment: SegmentId, need: Bytes, replica: &ReplicaFacts) -> String {
-        let free = |node: &Node| {
-            let usable = node.memory.capacity.scaled(self.settings.overloaded_memory_threshold);
-            usable.saturating_sub(node.memory.total())
-        };
+        let free = |node: &Node| self.usable(node).saturating_sub(node.memory.total());
         let workers = replica.workers.iter().filter_map(|id| self.model.nodes.get(id));
         let most = workers.map(free).max().unwrap_or_default();
         format!(
@@ -216,11 +206,8 @@ impl Stall<'_> {
         let model = self.model;
         let is_recent = |&(at, _): &(_, _)| model.now.since(at) <= self.history.patience;
         if let Some((_, host)) = self.history.oom_kills.get(&self.id).copied().filter(is_recent) {
-            return because(
-                Cause::InsufficientCapacity,
-                None,
-                format!("{host} has just been killed for its memory use"),
-            );
+            let wait = format!("{host} has just been killed for its memory use");
+            return because(Cause::InsufficientCapacity, None, wait);
         }
         let needed = self.collection.asked.unwrap_or(self.collection.wanted);
         let most = model.most_replicas();

@@ -91,11 +91,9 @@ impl<K: Ord, V> Streaks<K, V> {
         at_least: u32,
         now: Timestamp,
     ) -> impl Iterator<Item = (&K, u32, &V)> {
-        let running = self
-            .streaks
-            .iter()
-            .filter(move |(_, (n, at, _))| *n >= at_least && now.since(*at) <= self.gap);
-        running.map(|(key, (count, _, last))| (key, *count, last))
+        let running = self.streaks.iter().filter(move |(_, (_, at, _))| now.since(*at) <= self.gap);
+        let counted = running.map(|(key, (count, _, last))| (key, *count, last));
+        counted.filter(move |&(_, count, _)| count >= at_least)
     }
 }
 
@@ -139,11 +137,8 @@ impl History {
             }) => {
                 self.refused_at = Some(now);
                 if let Some(node) = model.node_on(record.host) {
-                    self.refusals.extend(
-                        segment,
-                        Refusal { channel, node, need, bytes, is_of_disk },
-                        now,
-                    );
+                    let refusal = Refusal { channel, node, need, bytes, is_of_disk };
+                    self.refusals.extend(segment, refusal, now);
                 }
             }
             Event::Node(NodeEvent::DelegatorRefused { channel, what, need }) => {
@@ -161,10 +156,8 @@ impl History {
                 }
             }
             Event::Rig(RigEvent::ProcessEnded { exit: Exit::OutOfMemory }) => {
-                let held = model
-                    .node_on(record.host)
-                    .into_iter()
-                    .flat_map(|id| model.nodes[&id].channels());
+                let killed = model.node_on(record.host).into_iter();
+                let held = killed.flat_map(|id| model.nodes[&id].channels());
                 self.oom_kills.extend(held.map(|channel| (channel.collection, (now, record.host))));
             }
             _ => {}
@@ -223,13 +216,14 @@ impl History {
         }
         if is_move && self.spaced_moves.extend(task.key, task.clone(), model.now) == ENDLESS_MOVES {
             let (subject, detail) = describe_moves(task, ENDLESS_MOVES, model);
-            out.add(Signature::not_converged(Cause::Flapping), subject, detail);
+            let signature = Signature::not_converged(Cause::Flapping);
+            out.add_with_waits(signature, subject, detail, Vec::new());
         }
     }
 
     fn observe_coord(&mut self, event: &CoordEvent, model: &ClusterModel, out: &mut Findings) {
         let now = model.now;
-        let facts = |id| model.coord.tasks.get(&id).map(|task| &task.facts);
+        let facts = |id| model.coord.task(id);
         match *event {
             CoordEvent::DropRejected { ref task, holder }
                 if facts(holder).is_some_and(|h| h.kind == TaskKind::LoadIndex) =>
@@ -260,17 +254,15 @@ impl History {
                 self.targets.entry(collection).or_default().is_refresh_failing = true
             }
             CoordEvent::NextInstalled { collection, reason, .. } => {
-                let had_next = model.collections.get(&collection).is_some_and(|c| c.next.is_some());
+                let had_next = model.next(collection).is_some();
                 let target = self.targets.entry(collection).or_default();
                 target.replaced_since_promotion += u32::from(had_next && !reason.keeps_goal());
                 target.is_refresh_failing = false;
                 self.forget_ended_streaks(now);
             }
             CoordEvent::Promoted { collection, .. } => {
-                self.targets.insert(
-                    collection,
-                    TargetHistory { promoted_at: now, ..TargetHistory::default() },
-                );
+                let target = TargetHistory { promoted_at: now, ..TargetHistory::default() };
+                self.targets.insert(collection, target);
             }
             _ => {}
         }

@@ -40,9 +40,7 @@ use std::time::Duration;
 
 pub(crate) use history::History;
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{
-    Cause, CollectionId, ErrorCode, Host, MilvusSettings, Span, Subject, TaskId, Timestamp,
-};
+use shardstorm_types::{Cause, CollectionId, ErrorCode, Host, Span, Subject, Timestamp};
 
 use self::history::TargetHistory;
 use self::pace::describe_moves;
@@ -64,19 +62,25 @@ fn because(cause: Cause, subject: Option<Subject>, wait: String) -> Option<Diagn
     Some(Diagnosis { cause, subject, waits: vec![wait] })
 }
 
-/// One collection that has not converged.
-pub(crate) struct Stall<'a> {
-    pub(crate) model: &'a ClusterModel,
-    pub(crate) history: &'a History,
-    pub(crate) settings: &'a MilvusSettings,
-    pub(crate) id: CollectionId,
-    pub(crate) collection: &'a Collection,
+/// How a collection shows that it has stalled.
+pub(crate) struct Symptom {
+    pub(crate) subject: Subject,
+    pub(crate) text: String,
     /// How long its oldest change has been open.
     pub(crate) age: Duration,
     /// What that change waits for. With `None`, no change is open, and the collection is not exact.
     pub(crate) pending: Option<Pending>,
     /// When it last got a step further.
     pub(crate) advanced_at: Timestamp,
+}
+
+/// One collection that has not converged.
+pub(crate) struct Stall<'a> {
+    pub(crate) model: &'a ClusterModel,
+    pub(crate) history: &'a History,
+    pub(crate) id: CollectionId,
+    pub(crate) collection: &'a Collection,
+    pub(crate) symptom: &'a Symptom,
 }
 
 impl Stall<'_> {
@@ -120,7 +124,7 @@ impl Stall<'_> {
     /// Whether the observer has had several passes since the last promotion.
     fn is_promotion_overdue(&self) -> bool {
         self.since_pass(self.target().promoted_at)
-            > self.settings.update_next_target_interval * REPEATS
+            > self.model.settings.update_next_target_interval * REPEATS
     }
 
     fn since_pass(&self, last_seen_at: Timestamp) -> Duration {
@@ -139,21 +143,17 @@ impl Stall<'_> {
 
     fn unreachable(&self) -> Option<Diagnosis> {
         let model = self.model;
+        let is_long_ago = |since| model.now.since(since) > self.history.patience;
         let silent = model.coord.nodes.iter().find(|(_, known)| {
             let unheard_since = (!known.has_reported).then_some(known.joined_at);
-            (known.failing_since.or(unheard_since))
-                .is_some_and(|since| model.now.since(since) > self.history.patience)
+            known.failing_since.or(unheard_since).is_some_and(is_long_ago)
         });
         let wait = match silent {
             _ if !model.running.contains(&Host::Meta) => "the metadata service is down".to_owned(),
             _ if !model.coord.is_ready => {
                 "the coordinator is down, or cannot finish starting".to_owned()
             }
-            _ if model
-                .coord
-                .silent_since()
-                .is_some_and(|since| model.now.since(since) > self.history.patience) =>
-            {
+            _ if model.coord.silent_since().is_some_and(is_long_ago) => {
                 "the coordinator has gone silent".to_owned()
             }
             _ if self.target().is_refresh_failing => {
@@ -250,23 +250,19 @@ impl Stall<'_> {
     fn stuck_task(&self, patience: Duration) -> Option<Diagnosis> {
         let model = self.model;
         for (&id, node) in &model.nodes {
-            let mut hung = node
-                .loads
-                .iter()
-                .filter(|(_, load)| !load.is_advancing && load.channel.collection == self.id);
-            if let Some((&segment, load)) =
-                hung.find(|(_, load)| model.now.since(load.since) > patience)
-            {
+            let hung = node.loads.iter().find(|(_, load)| {
+                !load.is_advancing
+                    && load.channel.collection == self.id
+                    && model.now.since(load.since) > patience
+            });
+            if let Some((&segment, load)) = hung {
                 let wait = format!(
                     "the load of {segment} on {id} has hung for {}",
                     Span(model.now.since(load.since)),
                     id = model.name(id)
                 );
-                return because(
-                    Cause::StuckTask,
-                    Some(Subject::segment(load.channel, segment).on(id)),
-                    wait,
-                );
+                let subject = Subject::segment(load.channel, segment).on(id);
+                return because(Cause::StuckTask, Some(subject), wait);
             }
         }
         let (&id, task) = model.coord.tasks.iter().find(|(_, task)| {
@@ -284,14 +280,13 @@ impl Stall<'_> {
             model.describe(&task.facts),
             Span(model.now.since(task.admitted_at))
         );
-        because(Cause::StuckTask, Some(subject_of(id, &task.facts)), wait)
+        because(Cause::StuckTask, Some(subject_of(Some(id), &task.facts)), wait)
     }
 
     /// A load can finish just as its task times out. No later task then ends its failures.
     fn has_loaded(&self, task: &TaskFacts) -> bool {
-        let held = self.model.nodes.get(&task.node).zip(task.key.segment());
         task.kind == TaskKind::Load
-            && held.is_some_and(|(node, segment)| node.copies.contains_key(&segment))
+            && task.key.segment().is_some_and(|segment| self.model.holds(task.node, segment))
     }
 
     fn failing_task(&self, at_least: u32) -> Option<Diagnosis> {
@@ -310,11 +305,7 @@ impl Stall<'_> {
             "the task to {task} has failed with {error} ({count} in a row)",
             task = self.model.describe(task)
         );
-        because(
-            Cause::FailingTask,
-            Some(Subject { task: None, ..subject_of(TaskId(0), task) }),
-            wait,
-        )
+        because(Cause::FailingTask, Some(subject_of(None, task)), wait)
     }
 
     fn promotion_blocked(&self) -> Option<Diagnosis> {
@@ -332,7 +323,7 @@ impl Stall<'_> {
         };
         let loaded_for = self.since_pass(next.rose_at().unwrap_or(self.target().promoted_at));
         let is_blocked = model.channels(self.id).all(is_loaded)
-            && loaded_for > self.settings.update_next_target_interval * 2;
+            && loaded_for > self.model.settings.update_next_target_interval * 2;
         let wait = format!(
             "every shard has had its segments for {}, and next is not promoted",
             Span(loaded_for)
@@ -351,14 +342,11 @@ impl Stall<'_> {
 
     fn lagging_replica(&self) -> Option<Diagnosis> {
         let (model, patience) = (self.model, self.history.patience);
-        if self.is_promotion_overdue() || self.age <= patience {
+        if self.is_promotion_overdue() || self.symptom.age <= patience {
             return None;
         }
-        let mut shards = self
-            .collection
-            .replicas
-            .iter()
-            .flat_map(|r| model.channels(self.id).map(move |c| (r, c)));
+        let replicas = self.collection.replicas.iter();
+        let mut shards = replicas.flat_map(|r| model.channels(self.id).map(move |c| (r, c)));
         let (replica, channel) = shards.find(|&(replica, channel)| {
             model
                 .serving(replica, channel)

@@ -1,7 +1,7 @@
 //! The causes that come down to how fast things happen.
 
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{Cause, ErrorCode, Span, Subject, TaskId};
+use shardstorm_types::{Cause, ErrorCode, Span, Subject};
 
 use super::{Diagnosis, REPEATS, Stall, because};
 use crate::changes::Pending;
@@ -17,13 +17,13 @@ pub(super) fn describe_moves(
         "the task to {} has moved the same data again, which makes {count} moves with no change of nodes",
         model.describe(task)
     );
-    (Subject { task: None, ..subject_of(TaskId(0), task) }, text)
+    (subject_of(None, task), text)
 }
 
 impl Stall<'_> {
     /// The segment checker can release only between a pull and the next promotion.
     pub(super) fn release_starved(&self) -> Option<Diagnosis> {
-        let (model, settings) = (self.model, self.settings);
+        let (model, settings) = (self.model, &self.model.settings);
         let is_outpaced = settings.update_next_target_interval
             <= (settings.dist_pull_interval + model.timers.latency * 4)
                 .max(settings.check_segment_interval)
@@ -35,7 +35,7 @@ impl Stall<'_> {
             self.is_own(&task.facts)
                 && matches!(task.facts.kind, TaskKind::Release | TaskKind::ReleaseGrowing)
         });
-        let has_waited = model.now.since(self.advanced_at) > model.timers.reaction;
+        let has_waited = model.now.since(self.symptom.advanced_at) > model.timers.reaction;
         if !is_outpaced || !has_waited || is_being_released || self.is_promotion_overdue() {
             return None;
         }
@@ -57,10 +57,12 @@ impl Stall<'_> {
     }
 
     pub(super) fn flapping(&self) -> Option<Diagnosis> {
-        let mut moves = self.history.moves.running(REPEATS + 1, self.model.now);
         // Moves hold up no change but a drain. They only keep a cluster from coming to rest.
-        let (_, count, task) =
-            moves.find(|(_, _, task)| self.is_own(task)).filter(|_| self.pending.is_none())?;
+        if self.symptom.pending.is_some() {
+            return None;
+        }
+        let mut moves = self.history.moves.running(REPEATS + 1, self.model.now);
+        let (_, count, task) = moves.find(|(_, _, task)| self.is_own(task))?;
         let (subject, wait) = describe_moves(task, count, self.model);
         because(Cause::Flapping, Some(subject), wait)
     }
@@ -76,14 +78,14 @@ impl Stall<'_> {
         let count = Some(cut.count()).filter(|&count| count > 0)?;
         let wait = format!(
             "loads are cut again and again at the task timeout of {} ({count} of them), and each time fetch their data anew",
-            Span(self.settings.segment_task_timeout)
+            Span(self.model.settings.segment_task_timeout)
         );
         because(Cause::TooSlow, None, wait)
     }
 
     /// Whether loads can be what this stall waits for. A copy that no target has needs none to go.
     fn may_wait_for_loads(&self) -> bool {
-        let Some(Pending::NotFreed(_, segment, _)) = self.pending else { return true };
+        let Some(Pending::NotFreed(_, segment, _)) = self.symptom.pending else { return true };
         self.is_promotion_overdue()
             || self.model.locations.loaders(segment).next().is_some()
             || self.collection.next.as_ref().is_some_and(|next| next.contains(segment))
@@ -92,7 +94,7 @@ impl Stall<'_> {
     pub(super) fn too_slow(&self) -> Option<Diagnosis> {
         let (model, collection) = (self.model, self.collection);
         let reaction =
-            model.timers.reaction.max(self.settings.slowest_checker_interval() * REPEATS);
+            model.timers.reaction.max(self.model.settings.slowest_checker_interval() * REPEATS);
         let is_recent = |at| model.now.since(at) <= reaction;
         let loads = model.nodes.values().flat_map(|node| node.loads.values());
         let fetching =
@@ -102,19 +104,16 @@ impl Stall<'_> {
             own.any(|task| self.waits_for_transfer(&task.facts, task.sent_at.is_none()))
         };
         let may_wait = self.may_wait_for_loads();
-        let (at, what) = [
-            (self.advanced_at, "it last got a step further"),
+        let advanced_at = self.symptom.advanced_at;
+        let load_ended_at = if may_wait { collection.load_ended_at } else { advanced_at };
+        let steps = [
+            (advanced_at, "it last got a step further"),
             (model.faults.on_work(Some(self.id), model.now).min(model.now), "a fault ended"),
             (model.nodes_changed_at, "a node came or went"),
             (collection.built_at.min(model.now), "an index was being built"),
-            (
-                if may_wait { collection.load_ended_at } else { self.advanced_at },
-                "its last load ended",
-            ),
-        ]
-        .into_iter()
-        .rev()
-        .max_by_key(|&(at, _)| at)?;
+            (load_ended_at, "its last load ended"),
+        ];
+        let (at, what) = steps.into_iter().rev().max_by_key(|&(at, _)| at)?;
         let wait = match fetching {
             1.. if may_wait => format!("loads are still fetching their data ({fetching} of them)"),
             _ if is_queued() => "its tasks wait for loads that are fetching their data".to_owned(),

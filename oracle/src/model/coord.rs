@@ -80,6 +80,10 @@ impl CoordModel {
         }
     }
 
+    pub(crate) fn task(&self, id: TaskId) -> Option<&TaskFacts> {
+        self.tasks.get(&id).map(|task| &task.facts)
+    }
+
     /// The delegator's version and serviceability, as dist has them.
     pub(crate) fn reported(&self, node: NodeId, channel: ChannelId) -> Option<(Version, bool)> {
         self.nodes.get(&node)?.delegators.get(&channel).copied()
@@ -92,10 +96,6 @@ impl CoordModel {
 
     pub(crate) fn is_reported(&self, segment: SegmentId) -> bool {
         self.reported_copies.contains_key(&segment)
-    }
-
-    fn count_reported(&self, segments: &[SegmentId]) -> usize {
-        segments.iter().filter(|&&id| self.is_reported(id)).count()
     }
 
     /// Returns the segments that no node reported before, and those that none reports now.
@@ -172,12 +172,12 @@ impl ClusterModel {
                 self.install_next(collection, version, reason, segments.clone())
             }
             E::Promoted { collection, version } => {
-                let collection = self.collections.entry(collection).or_default();
+                let collection = self.collection_mut(collection);
                 collection.has_served = true;
                 collection.set_current(version);
             }
             E::ShardsPromoted { collection, version, ref channels } => {
-                let collection = self.collections.entry(collection).or_default();
+                let collection = self.collection_mut(collection);
                 collection
                     .promoted_alone
                     .extend(channels.iter().map(|&channel| (channel, version)));
@@ -186,13 +186,13 @@ impl ClusterModel {
                 }
             }
             E::ObserverParked { collection } => {
-                self.collections.entry(collection).or_default().observer = Observer::Parked
+                self.collection_mut(collection).observer = Observer::Parked
             }
             E::ObserverResumed { collection, last_pass_at } => {
-                self.collections.entry(collection).or_default().resume_observer(last_pass_at)
+                self.collection_mut(collection).resume_observer(last_pass_at)
             }
             E::CurrentRestored { collection, version } => {
-                self.collections.entry(collection).or_default().current = version;
+                self.collection_mut(collection).current = version;
             }
             E::DistPulled { node, ref report, .. } => {
                 let known = coord.nodes.entry(node).or_default();
@@ -210,10 +210,8 @@ impl ClusterModel {
             }
             E::DistPullsParked { node } => coord.nodes.entry(node).or_default().is_parked = true,
             E::TaskAdmitted { id, ref task } => {
-                coord.tasks.insert(
-                    id,
-                    OpenTask { facts: task.clone(), admitted_at: self.now, sent_at: None },
-                );
+                let open = OpenTask { facts: task.clone(), admitted_at: self.now, sent_at: None };
+                coord.tasks.insert(id, open);
             }
             E::ActionSent { id, .. } => {
                 if let Some(task) = coord.tasks.get_mut(&id) {
@@ -240,7 +238,7 @@ impl ClusterModel {
         reason: RefreshReason,
         segments: Vec<SegmentId>,
     ) {
-        let reported = self.coord.count_reported(&segments);
+        let reported = segments.iter().filter(|&&id| self.coord.is_reported(id)).count();
         let next = &mut self.collections.entry(id).or_default().next;
         // Progress on a target still counts for a new one that is only a part of it.
         let rises =
@@ -265,8 +263,7 @@ impl ClusterModel {
             let Some(channel) = self.segments.get(segment).map(|known| known.channel) else {
                 continue;
             };
-            let next = self.collections.get(&channel.collection).and_then(|c| c.next.as_ref());
-            if next.is_some_and(|next| next.contains(*segment)) {
+            if self.next(channel.collection).is_some_and(|next| next.contains(*segment)) {
                 let (arrivals, losses) = changes.entry(channel.collection).or_default();
                 if has_arrived {
                     arrivals.push(channel);

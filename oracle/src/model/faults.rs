@@ -11,6 +11,9 @@ use crate::timers::Timers;
 /// No question is about a time further back than this and a recovery.
 pub(crate) const LOOK_BACK: Duration = Duration::from_secs(60);
 
+/// The caller, the server and the method.
+pub(crate) type Call = (Host, Host, RpcMethod);
+
 /// Each answer is the last time at which there was such a disturbance. That is `now` or later while
 /// it lasts, and 0 if there was none.
 #[derive(Default)]
@@ -36,10 +39,9 @@ impl Faults {
             RigEvent::StepEnded { step } => {
                 if let Some((aim, end)) = self.aimed.get_mut(&step) {
                     // The last delayed packet still holds up those behind it.
-                    *end = Some(if let Aim::Link { harm: LinkHarm::Delays(delay), .. } = *aim {
-                        now + delay
-                    } else {
-                        now
+                    *end = Some(match *aim {
+                        Aim::Link { harm: LinkHarm::Delays(delay), .. } => now + delay,
+                        _ => now,
                     });
                 }
             }
@@ -67,50 +69,30 @@ impl Faults {
         aimed.chain(halted).map(|end| end.unwrap_or(now)).max().unwrap_or_default()
     }
 
-    /// When a call of `method` from `caller` to `server` could last fail.
-    pub(crate) fn on_call(
-        &self,
-        caller: Host,
-        server: Host,
-        method: RpcMethod,
-        now: Timestamp,
-    ) -> Timestamp {
-        self.last(
-            now,
-            |aim| reaches(aim, caller, server, method),
-            |host| host == caller || host == server,
-        )
+    /// When the call could last fail.
+    pub(crate) fn on_call(&self, call: Call, now: Timestamp) -> Timestamp {
+        self.last(now, |aim| reaches(aim, call), |host| takes_part(host, call))
     }
 
     /// The same for a call that needs no dial. A delay only slows that, unless it outlasts a ping.
     pub(crate) fn on_connected_call(
         &self,
-        caller: Host,
-        server: Host,
-        method: RpcMethod,
+        call: Call,
         timers: &Timers,
         now: Timestamp,
     ) -> Timestamp {
-        let fails = |aim: &Aim| {
-            reaches(aim, caller, server, method) && !only_delays(aim, timers.keep_alive, timers)
-        };
-        self.last(now, fails, |host| host == caller || host == server)
+        let fails = |aim: &Aim| reaches(aim, call) && !only_delays(aim, timers.keep_alive, timers);
+        self.last(now, fails, |host| takes_part(host, call))
     }
 
     /// The same for a call whose connection has carried one so recently that no ping can have timed
     /// out. A cut or a frozen node only makes that wait.
-    pub(crate) fn on_fresh_call(
-        &self,
-        caller: Host,
-        server: Host,
-        method: RpcMethod,
-        now: Timestamp,
-    ) -> Timestamp {
+    pub(crate) fn on_fresh_call(&self, call: Call, now: Timestamp) -> Timestamp {
         let fails = |aim: &Aim| {
-            reaches(aim, caller, server, method)
+            reaches(aim, call)
                 && !matches!(aim, Aim::Link { harm: LinkHarm::Delays(_) | LinkHarm::Cuts, .. })
         };
-        self.last(now, fails, |host| !host.is_node() && (host == caller || host == server))
+        self.last(now, fails, |host| !host.is_node() && takes_part(host, call))
     }
 
     /// When something last stood in the way of the coordinator's work on a collection, or on any.
@@ -133,7 +115,11 @@ impl Faults {
     }
 }
 
-fn reaches(aim: &Aim, caller: Host, server: Host, method: RpcMethod) -> bool {
+fn takes_part(host: Host, (caller, server, _): Call) -> bool {
+    host == caller || host == server
+}
+
+fn reaches(aim: &Aim, (caller, server, method): Call) -> bool {
     match aim {
         Aim::Link { near, far, .. } => {
             let joins = |one, other| near.contains(&one) && far.contains(&other);

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{ChannelId, CollectionId, NodeId, SegmentId};
 
-use super::Node;
+use super::{Node, SegmentCopy};
 
 const FIRST: NodeId = NodeId(0);
 const LAST: NodeId = NodeId(u64::MAX);
@@ -29,9 +29,7 @@ impl Locations {
                 *self.workers.entry((channel, id)).or_default() += u32::from(is_new);
             }
             NodeEvent::SegmentReleased { segment } => {
-                let Some(channel) = node.copies.get(&segment).map(|copy| copy.channel) else {
-                    return;
-                };
+                let Some(&SegmentCopy { channel, .. }) = node.copies.get(&segment) else { return };
                 self.copies.remove(&(channel.collection, segment, id));
                 let worker = (channel, id);
                 if let Some(copies @ 2..) = self.workers.remove(&worker) {

@@ -10,18 +10,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use coord::{CoordModel, Next, OpenTask};
-pub(crate) use faults::{Faults, LOOK_BACK};
+pub(crate) use faults::{Call, Faults, LOOK_BACK};
 use locations::Locations;
 pub(crate) use node::{Delegator, Node, SegmentCopy};
 use shardstorm_types::event::{MetaEvent, NodeEvent, ReplicaFacts, RigEvent, TaskFacts};
 use shardstorm_types::{
-    ChannelId, CollectionId, Event, Host, IndexId, NodeId, Record, SegmentId, Timestamp, Version,
+    ChannelId, CollectionId, Event, Host, IndexId, MilvusSettings, NodeId, Record, SegmentId,
+    Timestamp, Version,
 };
 
 use crate::timers::Timers;
 
+#[derive(Default)]
 pub(crate) struct ClusterModel {
     pub(crate) now: Timestamp,
+    pub(crate) settings: Arc<MilvusSettings>,
     pub(crate) timers: Timers,
     pub(crate) faults: Faults,
     pub(crate) collections: BTreeMap<CollectionId, Collection>,
@@ -135,27 +138,8 @@ impl Collection {
 }
 
 impl ClusterModel {
-    pub(crate) fn new(timers: Timers) -> Self {
-        let (now, faults, collections, segments, index_origins, nodes, running) =
-            Default::default();
-        let (coord, catalogue_revision, locations, nodes_changed_at, hosts, past_hosts) =
-            Default::default();
-        Self {
-            now,
-            timers,
-            faults,
-            collections,
-            segments,
-            index_origins,
-            nodes,
-            running,
-            coord,
-            catalogue_revision,
-            locations,
-            nodes_changed_at,
-            hosts,
-            past_hosts,
-        }
+    pub(crate) fn new(settings: Arc<MilvusSettings>, latency: Duration) -> Self {
+        Self { timers: Timers::new(&settings, latency), settings, ..Self::default() }
     }
 
     pub(crate) fn apply(&mut self, record: &Record) {
@@ -171,14 +155,14 @@ impl ClusterModel {
                 }
             }
             Event::Rig(RigEvent::LoadChangeAsked { collection, replicas }) => {
-                self.collections.entry(*collection).or_default().asked = Some(*replicas);
+                self.collection_mut(*collection).asked = Some(*replicas);
             }
             Event::Rig(RigEvent::LoadChangeAccepted { collection }) => {
-                let collection = self.collections.entry(*collection).or_default();
+                let collection = self.collection_mut(*collection);
                 collection.wanted = collection.asked.take().unwrap_or(collection.wanted);
             }
             Event::Rig(RigEvent::LeadersCached { collection, leaders }) => {
-                self.collections.entry(*collection).or_default().cached_leaders.clone_from(leaders);
+                self.collection_mut(*collection).cached_leaders.clone_from(leaders);
             }
             Event::Rig(RigEvent::ProcessPaused { paused: true }) if record.host == Host::Coord => {
                 // A frozen coordinator would have stopped pulling, so its silence now counts.
@@ -202,10 +186,9 @@ impl ClusterModel {
             self.nodes_changed_at = self.now;
             self.hosts.remove(&node.host);
             self.locations.remove_node(id);
-            self.nodes
-                .values()
-                .flat_map(|node| node.delegators.values())
-                .for_each(Delegator::invalidate);
+            for node in self.nodes.values() {
+                node.delegators.values().for_each(Delegator::invalidate);
+            }
         }
     }
 
@@ -248,12 +231,12 @@ impl ClusterModel {
     fn invalidate_views(&self, node: NodeId, event: &NodeEvent) {
         match *event {
             NodeEvent::SegmentReleased { segment } => {
-                let channel = self.nodes[&node].copies.get(&segment).map(|copy| copy.channel);
-                let delegators =
-                    channel.into_iter().flat_map(|channel| self.all_delegators(channel));
-                delegators
-                    .filter(|(_, d)| d.reads_from(segment, node))
-                    .for_each(|(_, d)| d.invalidate());
+                let Some(copy) = self.copy(node, segment) else { return };
+                for (_, delegator) in self.all_delegators(copy.channel) {
+                    if delegator.reads_from(segment, node) {
+                        delegator.invalidate();
+                    }
+                }
             }
             NodeEvent::RouteSet { channel, segment, worker } if !self.holds(worker, segment) => {
                 if let Some(delegator) = self.delegator(node, channel) {
@@ -301,20 +284,13 @@ impl ClusterModel {
                 let collection = self.collections.entry(*collection).or_default();
                 collection.built_at = collection.built_at.max(ready_at.unwrap_or_default());
                 let all: Arc<[SegmentId]> = dropped[..].into();
-                let inputs_of =
-                    |place: usize| if *is_pairwise { [dropped[place]].into() } else { all.clone() };
                 for (place, &(channel, id)) in added.iter().enumerate() {
                     collection.live.insert(id);
-                    self.segments.insert(
-                        id,
-                        Segment {
-                            channel,
-                            born: self.catalogue_revision,
-                            is_erased: false,
-                            was_loaded: false,
-                            inputs: inputs_of(place),
-                        },
-                    );
+                    let born = self.catalogue_revision;
+                    let inputs = if *is_pairwise { [dropped[place]].into() } else { all.clone() };
+                    let segment =
+                        Segment { channel, born, is_erased: false, was_loaded: false, inputs };
+                    self.segments.insert(id, segment);
                 }
                 for id in dropped.iter() {
                     collection.live.remove(id);
@@ -333,8 +309,8 @@ impl ClusterModel {
                 for &(old, new) in replaced {
                     collection.indexes.retain(|&index| index != old);
                     collection.indexes.push(new);
-                    self.index_origins
-                        .insert(new, self.index_origins.get(&old).copied().unwrap_or(old));
+                    let origin = self.index_origins.get(&old).copied().unwrap_or(old);
+                    self.index_origins.insert(new, origin);
                 }
             }
             MetaEvent::LeaseExpired { .. } | MetaEvent::RowsInserted { .. } => {}
@@ -344,11 +320,6 @@ impl ClusterModel {
 
     pub(crate) fn node_on(&self, host: Host) -> Option<NodeId> {
         self.hosts.get(&host).copied()
-    }
-
-    /// Also of a node that is gone.
-    pub(crate) fn host_of(&self, node: NodeId) -> Option<Host> {
-        self.past_hosts.get(&node).copied()
     }
 
     /// The most replicas that the nodes which are not leaving could run. Each needs a QueryNode, and
@@ -364,9 +335,9 @@ impl ClusterModel {
         }
     }
 
-    /// What findings call a node: its host, as scenarios and charts do.
+    /// What findings call a node, also one that is gone: its host, as scenarios and charts do.
     pub(crate) fn name(&self, node: NodeId) -> String {
-        self.host_of(node).map_or_else(|| node.to_string(), |host| host.to_string())
+        self.past_hosts.get(&node).map_or_else(|| node.to_string(), Host::to_string)
     }
 
     pub(crate) fn describe(&self, task: &TaskFacts) -> String {
@@ -374,10 +345,12 @@ impl ClusterModel {
     }
 
     pub(crate) fn loaded(&self) -> impl Iterator<Item = (CollectionId, &Collection)> {
-        self.collections
-            .iter()
-            .filter(|(_, c)| c.is_loaded())
-            .map(|(&id, collection)| (id, collection))
+        self.collections.iter().filter(|(_, c)| c.is_loaded()).map(|(&id, c)| (id, c))
+    }
+
+    /// The entry is made on first use.
+    fn collection_mut(&mut self, id: CollectionId) -> &mut Collection {
+        self.collections.entry(id).or_default()
     }
 
     pub(crate) fn channels(&self, id: CollectionId) -> impl Iterator<Item = ChannelId> + use<> {
@@ -389,8 +362,20 @@ impl ClusterModel {
         self.collections.get(&id).map_or(&[], |collection| &collection.replicas)
     }
 
+    pub(crate) fn replica_of(&self, id: CollectionId, node: NodeId) -> Option<&ReplicaFacts> {
+        self.collections.get(&id)?.replica_of(node)
+    }
+
+    pub(crate) fn next(&self, id: CollectionId) -> Option<&Next> {
+        self.collections.get(&id)?.next.as_ref()
+    }
+
+    pub(crate) fn copy(&self, node: NodeId, segment: SegmentId) -> Option<&SegmentCopy> {
+        self.nodes.get(&node)?.copies.get(&segment)
+    }
+
     pub(crate) fn holds(&self, node: NodeId, segment: SegmentId) -> bool {
-        self.nodes.get(&node).is_some_and(|node| node.copies.contains_key(&segment))
+        self.copy(node, segment).is_some()
     }
 
     pub(crate) fn replica_holds(&self, replica: &ReplicaFacts, segment: SegmentId) -> bool {

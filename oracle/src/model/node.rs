@@ -165,11 +165,8 @@ impl Node {
     /// The shards of which it holds or loads anything. One can come several times.
     pub(crate) fn channels(&self) -> impl Iterator<Item = ChannelId> {
         let copies = self.copies.values().map(|copy| copy.channel);
-        self.delegators
-            .keys()
-            .copied()
-            .chain(copies)
-            .chain(self.loads.values().map(|load| load.channel))
+        let loads = self.loads.values().map(|load| load.channel);
+        self.delegators.keys().copied().chain(copies).chain(loads)
     }
 
     fn delegator(&mut self, channel: ChannelId) -> &mut Delegator {
@@ -193,10 +190,8 @@ impl Node {
         match *event {
             E::MemoryChanged { memory } => self.memory = memory,
             E::Reserved { channel, segment, bytes } => {
-                self.loads.insert(
-                    segment,
-                    Load { channel, reserved: bytes, since: now, is_advancing: false },
-                );
+                let load = Load { channel, reserved: bytes, since: now, is_advancing: false };
+                self.loads.insert(segment, load);
             }
             E::TransferBegan { segment } => {
                 if let Some(load) = self.loads.get_mut(&segment) {

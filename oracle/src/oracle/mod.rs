@@ -1,5 +1,6 @@
 //! Takes each event to the model, the checks and the gauges, and answers the driver.
 
+mod snapshot;
 mod stalls;
 
 use std::collections::BTreeSet;
@@ -8,10 +9,11 @@ use std::time::Duration;
 
 use shardstorm_types::event::{Phase, RigEvent};
 use shardstorm_types::{
-    ChannelId, CollectionId, Event, Host, MilvusSettings, NodeId, Probe, Record, SegmentId,
-    ShardFilter, Timestamp,
+    CollectionId, Event, Host, MilvusSettings, NodeId, Probe, Record, SegmentId, ShardFilter,
+    Timestamp,
 };
 
+pub use self::snapshot::{NodeMemory, ShardVersion, Versions};
 use crate::changes::Changes;
 use crate::checks::{Checks, Findings};
 use crate::diagnosis::History;
@@ -19,12 +21,10 @@ use crate::exact::flaws;
 use crate::figures::Figures;
 use crate::memory::MemoryGauge;
 use crate::model::{ClusterModel, Node};
-use crate::timers::Timers;
 use crate::touched::Touched;
-use crate::{Metric, Metrics, NodeMemory, Verdict, Versions, probes, snapshot};
+use crate::{Metric, Metrics, Verdict, probes};
 
 pub struct Oracle {
-    settings: Arc<MilvusSettings>,
     phase: Phase,
     model: ClusterModel,
     checks: Checks,
@@ -45,8 +45,7 @@ impl Oracle {
     pub fn new(settings: Arc<MilvusSettings>, latency: Duration) -> Self {
         Self {
             history: History::new(&settings),
-            model: ClusterModel::new(Timers::new(&settings, latency)),
-            settings,
+            model: ClusterModel::new(settings, latency),
             phase: Phase::WarmUp,
             checks: Checks::default(),
             changes: Changes::default(),
@@ -62,7 +61,7 @@ impl Oracle {
     /// Returns the probes that the event fired.
     pub fn observe(&mut self, record: &Record) -> Vec<Probe> {
         self.advance_to(record.at);
-        self.checks.observe(record, &self.model, &self.settings, &mut self.findings);
+        self.checks.observe(record, &self.model, &mut self.findings);
         self.changes.observe(record, &self.model, self.phase);
         self.memory.observe(record, &self.model);
         self.history.observe(record, &self.model, &mut self.findings);
@@ -72,7 +71,7 @@ impl Oracle {
         if let Event::Rig(RigEvent::PhaseBegan { phase }) = record.event {
             self.begin(phase);
         }
-        let fired: Vec<_> = probes::fired_by(record, &self.model).collect();
+        let fired = probes::fired_by(record, &self.model);
         self.probes.extend(&fired);
         fired
     }
@@ -153,8 +152,7 @@ impl Oracle {
         let model = &self.model;
         model.nodes.iter().any(|(&id, node)| {
             node.loads.iter().filter(|(_, load)| load.is_advancing).any(|(&segment, load)| {
-                let replica =
-                    model.collections.get(&load.channel.collection).and_then(|c| c.replica_of(id));
+                let replica = model.replica_of(load.channel.collection, id);
                 replica.is_some_and(|replica| !model.replica_holds(replica, segment))
             })
         })
@@ -169,7 +167,7 @@ impl Oracle {
     pub fn is_at_rest(&mut self) -> bool {
         let model = &self.model;
         let is_quiet = model.now.since(self.history.active_at)
-            >= self.settings.slowest_checker_interval() * 2
+            >= model.settings.slowest_checker_interval() * 2
             && self.changes.oldest().is_none()
             && model.coord.tasks.is_empty();
         if is_quiet && !self.is_known_inexact {
@@ -179,23 +177,16 @@ impl Oracle {
     }
 
     pub fn delegator_hosts(&self, shards: ShardFilter) -> Vec<Host> {
-        let nodes = self.model.nodes.values();
-        nodes
-            .filter(|node| node.delegators.keys().any(|&channel| shards.matches(channel)))
-            .map(|node| node.host)
-            .collect()
+        let delegates = |node: &&Node| node.delegators.keys().any(|&each| shards.matches(each));
+        self.model.nodes.values().filter(delegates).map(|node| node.host).collect()
     }
 
     /// The hosts of the workers to which a delegator on another node routes.
     pub fn remote_worker_hosts(&self) -> Vec<Host> {
         let mut workers = BTreeSet::<&NodeId>::new();
         for (id, node) in &self.model.nodes {
-            workers.extend(
-                node.delegators
-                    .values()
-                    .flat_map(|d| d.routes.values())
-                    .filter(|&worker| worker != id),
-            );
+            let routed = node.delegators.values().flat_map(|d| d.routes.values());
+            workers.extend(routed.filter(|&worker| worker != id));
         }
         workers.into_iter().filter_map(|id| Some(self.model.nodes.get(id)?.host)).collect()
     }
@@ -205,40 +196,20 @@ impl Oracle {
         let model = &self.model;
         let sent = model.coord.tasks.values().filter(|task| task.sent_at.is_some());
         let sent: BTreeSet<_> = sent.filter_map(|task| task.facts.key.segment()).collect();
-        let is_untouched = |collection, id| {
-            model
-                .locations
-                .holders(collection, id)
-                .chain(model.locations.loaders(id))
-                .next()
-                .is_none()
-                && !sent.contains(&id)
-        };
         let mut found = Vec::new();
         for (id, collection) in model.loaded() {
-            let named = collection.next.iter().flat_map(|next| &next.segments);
-            let live = named.filter(|s| {
-                collection.live.contains(s) && shards.matches(model.segments[s].channel)
-            });
-            found.extend(
-                live.filter(|&&segment| is_untouched(id, segment)).map(|&segment| (id, segment)),
-            );
+            for &segment in collection.next.iter().flat_map(|next| &next.segments) {
+                if collection.live.contains(&segment)
+                    && shards.matches(model.segments[&segment].channel)
+                    && model.locations.holders(id, segment).next().is_none()
+                    && model.locations.loaders(segment).next().is_none()
+                    && !sent.contains(&segment)
+                {
+                    found.push((id, segment));
+                }
+            }
         }
         found
-    }
-
-    pub fn versions(&self, collection: CollectionId) -> Versions {
-        snapshot::versions(collection, &self.model)
-    }
-
-    /// This walks over every resident segment.
-    pub fn node_memory(&self) -> Vec<NodeMemory> {
-        snapshot::node_memory(&self.model)
-    }
-
-    /// A segment that one of the shard's delegators should read and cannot.
-    pub fn unreadable_segment(&self, channel: ChannelId) -> Option<SegmentId> {
-        snapshot::unreadable_segment(channel, &self.model)
     }
 
     pub fn finish(mut self) -> Verdict {
@@ -250,8 +221,7 @@ impl Oracle {
             metric
         };
         let (convergence_ms, recovery_ms) = self.changes.finish();
-        self.figures.finish(&self.model);
-        let Figures { reads, writes, tasks, outage_ms, drain_ms, load_task_ms, .. } = self.figures;
+        let counted = self.figures.finish(&self.model);
         let metrics = Metrics {
             convergence_ms,
             recovery_ms,
@@ -259,19 +229,15 @@ impl Oracle {
             peak_retained_bytes: once(self.memory.peak_retained.0),
             peak_node_bytes: once(self.memory.peak_node.0),
             peak_resident_bytes: once(self.memory.peak_resident.0),
-            outage_ms,
-            drain_ms,
-            load_task_ms,
+            ..counted.metrics
         };
         let shard_time = self.checks.take_shard_time(self.model.now);
         Verdict {
             findings: self.findings.found,
             probes: self.probes,
             metrics,
-            reads,
-            writes,
-            tasks,
             shard_time,
+            ..counted
         }
     }
 }

@@ -4,22 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use shardstorm_types::event::Phase;
-use shardstorm_types::{Cause, Signature, Span, Subject, Timestamp};
+use shardstorm_types::{Cause, Signature, Span, Subject};
 
 use super::Oracle;
 use crate::changes::{Change, Pending};
-use crate::diagnosis::Stall;
+use crate::diagnosis::{Stall, Symptom};
 use crate::exact::flaws;
 use crate::model::Collection;
-
-/// How a collection shows that it has stalled. The last three fields are those of [`Stall`].
-struct Symptom {
-    subject: Subject,
-    text: String,
-    age: Duration,
-    pending: Option<Pending>,
-    advanced_at: Timestamp,
-}
 
 impl Oracle {
     /// Ends the present phase, with `not-converged` for each collection that has not reached its goal.
@@ -30,9 +21,10 @@ impl Oracle {
         if self.phase != Phase::Settle {
             symptoms.extend(flaws(&self.model).map(|flaw| self.symptom(flaw, Duration::MAX)));
         }
-        if symptoms.is_empty() {
-            symptoms
-                .extend(self.unfinished_warm_up().map(|flaw| self.symptom(flaw, Duration::MAX)));
+        // A warm-up is only judged when it has stalled, which it can do before anything is loaded.
+        if symptoms.is_empty() && self.phase == Phase::WarmUp {
+            let flaw = (Subject::default(), "the cluster does not serve".to_owned());
+            symptoms.push(self.symptom(flaw, Duration::MAX));
         }
         self.report_stalls(symptoms, &format!("{} ended", self.phase));
     }
@@ -69,7 +61,7 @@ impl Oracle {
             text: change.describe(pending, model),
             age: model.now.since(change.opened_at),
             pending: Some(pending),
-            advanced_at: change.advanced_at(),
+            advanced_at: change.advanced_at,
         };
         waits.map(symptom).collect()
     }
@@ -77,26 +69,20 @@ impl Oracle {
     /// One that no open change accounts for.
     fn symptom(&self, (subject, text): (Subject, String), age: Duration) -> Symptom {
         let advanced_at = subject.collection.and_then(|id| self.history.advanced_at.get(&id));
-        Symptom {
-            subject,
-            text,
-            age,
-            pending: None,
-            advanced_at: advanced_at.copied().unwrap_or_default(),
-        }
+        let advanced_at = advanced_at.copied().unwrap_or_default();
+        Symptom { subject, text, age, pending: None, advanced_at }
     }
 
     /// Diagnoses each collection by its first symptom. `moment` is a clause, such as `settle ended`.
     fn report_stalls(&mut self, mut symptoms: Vec<Symptom>, moment: &str) {
         let (model, unknown, mut seen) = (&self.model, Collection::default(), BTreeSet::new());
         symptoms.retain(|symptom| seen.insert(symptom.subject.collection));
-        for Symptom { subject, text, age, pending, advanced_at } in symptoms {
-            let id = subject.collection.unwrap_or_default();
+        for symptom in symptoms {
+            let id = symptom.subject.collection.unwrap_or_default();
             let collection = model.collections.get(&id).unwrap_or(&unknown);
-            let (history, settings) = (&self.history, &*self.settings);
-            let mut diagnosis =
-                Stall { model, history, settings, id, collection, age, pending, advanced_at }
-                    .diagnose();
+            let stall = Stall { model, history: &self.history, id, collection, symptom: &symptom };
+            let mut diagnosis = stall.diagnose();
+            let Symptom { subject, text, .. } = symptom;
             let detail = match (diagnosis.cause, diagnosis.waits.last()) {
                 (Cause::Unknown, _) | (_, None) => format!("when {moment}, {text}"),
                 (_, Some(root)) => format!("{moment} before the cluster converged: {root}"),
@@ -106,11 +92,5 @@ impl Oracle {
             let subject = diagnosis.subject.unwrap_or(subject);
             self.findings.add_with_waits(signature, subject, detail, diagnosis.waits);
         }
-    }
-
-    /// A warm-up is only judged when it has stalled, which it can do before anything is loaded.
-    fn unfinished_warm_up(&self) -> Option<(Subject, String)> {
-        (self.phase == Phase::WarmUp)
-            .then(|| (Subject::default(), "the cluster does not serve".to_owned()))
     }
 }

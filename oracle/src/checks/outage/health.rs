@@ -75,7 +75,7 @@ impl ReplicaHealth {
     pub(super) fn may_have_lost(&self, begun_at: Timestamp, model: &ClusterModel) -> bool {
         self.left.filter(|&(_, at)| begun_at <= at).is_some_and(|(node, _)| {
             let disturbed_at = |node: &Node| {
-                model.faults.on_call(Host::Proxy, node.host, RpcMethod::Query, model.now)
+                model.faults.on_call((Host::Proxy, node.host, RpcMethod::Query), model.now)
             };
             model.nodes.get(&node).is_none_or(|node| disturbed_at(node) >= begun_at)
         })
@@ -132,13 +132,11 @@ fn can_relapse(replica: &ReplicaFacts, channel: ChannelId, model: &ClusterModel)
         replica.nodes.iter().any(|node| is_dead(node) && coord.reported(*node, channel).is_some())
     };
     let is_removing = || {
-        let mut own = coord
-            .tasks
-            .values()
-            .filter(|task| task.facts.key == TaskKey::Channel(Some(replica.id), channel));
-        own.any(|task| {
-            task.facts.kind == TaskKind::Unsubscribe
-                || (task.facts.kind == TaskKind::MoveChannel && is_dead(&task.facts.node))
+        let mut tasks = coord.tasks.values().map(|task| &task.facts);
+        tasks.any(|task| {
+            task.key == TaskKey::Channel(Some(replica.id), channel)
+                && (task.kind == TaskKind::Unsubscribe
+                    || (task.kind == TaskKind::MoveChannel && is_dead(&task.node)))
         })
     };
     is_unguided || workers.any(is_dead) || has_ghost() || is_removing()

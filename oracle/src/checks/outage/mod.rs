@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_types::event::{CoordEvent, NodeEvent, ReplicaFacts, RigEvent, ShardRead};
 use shardstorm_types::{
-    ChannelId, Check, CollectionId, ErrorCode, Event, Mechanism, NodeId, Record, ReplicaId,
-    Signature, Span, Subject, Timestamp, Version, whole_millis,
+    ChannelId, Check, CollectionId, ErrorCode, Event, Mechanism, NodeId, Record, ReplicaId, Span,
+    Subject, Timestamp, Version, whole_millis,
 };
 
 use self::health::{Condition, ReplicaHealth};
@@ -54,8 +54,7 @@ impl OutageCheck {
         use RigEvent as R;
         if let Some(node) = model.node_lost_in(record) {
             for channel in model.nodes[&node].channels().collect::<BTreeSet<_>>() {
-                let replica =
-                    model.collections.get(&channel.collection).and_then(|c| c.replica_of(node));
+                let replica = model.replica_of(channel.collection, node);
                 let hurt = |id| replica.is_some_and(|replica| replica.id == id);
                 self.begin_repairs(channel, hurt, record.at);
             }
@@ -136,11 +135,8 @@ impl OutageCheck {
                 let detail = format!(
                     "a read of {channel} failed with {error}, also with fresh shard leaders, although no fault had touched {replica}"
                 );
-                out.add(
-                    Signature::by(Check::NeedlessOutage, Mechanism::ReadFailed),
-                    Subject::channel(channel),
-                    detail,
-                );
+                let subject = Subject::channel(channel);
+                out.add_by(Check::NeedlessOutage, Mechanism::ReadFailed, subject, detail);
             }
         }
     }
@@ -163,11 +159,7 @@ impl OutageCheck {
                             replica.id,
                             Span(used)
                         );
-                        out.add(
-                            Signature::of(Check::SlowRecovery),
-                            Subject::channel(channel),
-                            detail,
-                        );
+                        out.add(Check::SlowRecovery, Subject::channel(channel), detail);
                     }
                 }
             }
@@ -279,11 +271,8 @@ fn follow_replicas(
             if replicas.iter().all(is_down) {
                 let detail =
                     format!("{channel} has no serviceable delegator, and no fault accounts for it");
-                out.add(
-                    Signature::by(Check::NeedlessOutage, Mechanism::Unserviceable),
-                    Subject::channel(channel),
-                    detail,
-                );
+                let subject = Subject::channel(channel);
+                out.add_by(Check::NeedlessOutage, Mechanism::Unserviceable, subject, detail);
             }
         }
     }

@@ -6,7 +6,7 @@ use shardstorm_types::event::ReplicaFacts;
 use shardstorm_types::{ChannelId, Host, NodeId, RpcMethod, Timestamp};
 
 use super::health::ReplicaHealth;
-use crate::model::{ClusterModel, Delegator};
+use crate::model::{Call, ClusterModel, Delegator};
 
 /// What faults can do to a call, from the least to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,10 +28,10 @@ pub(super) struct Paths<'a> {
 impl<'a> Paths<'a> {
     pub(super) fn of(model: &'a ClusterModel) -> Self {
         let (faults, timers, now) = (&model.faults, &model.timers, model.now);
-        let asking = faults.on_call(Host::Proxy, Host::Coord, RpcMethod::GetShardLeaders, now);
+        let asking = faults.on_call((Host::Proxy, Host::Coord, RpcMethod::GetShardLeaders), now);
         // A coordinator's stop and its start both wait for the metadata service, and the start also
         // for the lease of its predecessor.
-        let storing = faults.on_call(Host::Coord, Host::Meta, RpcMethod::PutRecord, now);
+        let storing = faults.on_call((Host::Coord, Host::Meta, RpcMethod::PutRecord), now);
         let can_ask_coord = match model.coord.is_ready {
             true => is_past(asking.max(storing), timers.report, now),
             false => is_past(faults.on_work(None, now).max(asking), timers.recovery(), now),
@@ -40,9 +40,9 @@ impl<'a> Paths<'a> {
         Self { model, is_calm, can_ask_coord }
     }
 
-    fn is_clear(&self, caller: Host, server: Host, method: RpcMethod, wait: Duration) -> bool {
+    fn is_clear(&self, call: Call, wait: Duration) -> bool {
         let now = self.model.now;
-        is_past(self.model.faults.on_call(caller, server, method, now), wait, now)
+        is_past(self.model.faults.on_call(call, now), wait, now)
     }
 
     fn hosts(
@@ -79,22 +79,17 @@ impl<'a> Paths<'a> {
     }
 
     /// `served_at` is when the delegator's last successful read began.
-    fn reach(
-        &self,
-        (caller, server, method): (Host, Host, RpcMethod),
-        delegator: &Delegator,
-        served_at: Option<Timestamp>,
-    ) -> Reach {
+    fn reach(&self, call: Call, delegator: &Delegator, served_at: Option<Timestamp>) -> Reach {
         let ClusterModel { faults, timers, now, .. } = self.model;
         let has_served_since =
             |fault_at| served_at.is_some_and(|at| is_past(fault_at, timers.report, at));
         let is_fresh = |at| delegator.snapshot_changed_at < at && now.since(at) < timers.keep_alive;
-        if self.is_clear(caller, server, method, timers.report)
-            || has_served_since(faults.on_connected_call(caller, server, method, timers, *now))
+        if self.is_clear(call, timers.report)
+            || has_served_since(faults.on_connected_call(call, timers, *now))
         {
             Reach::Clear
         } else if served_at.is_some_and(is_fresh)
-            && has_served_since(faults.on_fresh_call(caller, server, method, *now))
+            && has_served_since(faults.on_fresh_call(call, *now))
         {
             Reach::Waiting
         } else {
@@ -105,10 +100,10 @@ impl<'a> Paths<'a> {
     /// Whether the coordinator hears from the replica's delegators of the shard.
     pub(super) fn carry_reports(&self, replica: &ReplicaFacts, channel: ChannelId) -> bool {
         let wait = self.model.timers.pull_timeout + self.model.timers.report;
+        let is_heard =
+            |host| self.is_clear((Host::Coord, host, RpcMethod::GetDataDistribution), wait);
         self.is_calm
-            || self
-                .hosts(self.model.locations.delegator_nodes(channel), replica)
-                .all(|host| self.is_clear(Host::Coord, host, RpcMethod::GetDataDistribution, wait))
+            || self.hosts(self.model.locations.delegator_nodes(channel), replica).all(is_heard)
     }
 }
 
