@@ -13,36 +13,24 @@ fn tells_apart(causes: [Cause; 2], story: impl Fn(&mut Script, bool) -> &mut Scr
 
 /// A compaction turns `S1` into `S2`, which is in next and not loaded.
 fn compacted(script: &mut Script) -> &mut Script {
-    script.change(DataChange::Compaction, S2, &[S1]).next(NEXT + 1, Stale, &[S2])
+    script.compact(S1, S2).next(NEXT + 1, Stale, &[S2])
 }
 
 /// A second compaction makes `S2`. Its input was never loaded, so `S1` is not among its ancestors.
 fn compacted_beside_another(script: &mut Script) -> &mut Script {
     let (output, input) = (SegmentId(3), SegmentId(4));
-    script.change(DataChange::Compaction, output, &[S1]).change(DataChange::Import, input, &[]);
-    script.change(DataChange::Compaction, S2, &[input]).next(NEXT + 1, Stale, &[S2, output])
+    script.compact(S1, output).import(input);
+    script.compact(input, S2).next(NEXT + 1, Stale, &[S2, output])
 }
 
-fn imported(script: &mut Script) -> &mut Script {
-    script.change(DataChange::Import, S2, &[]).next(NEXT + 1, Stale, &[S1, S2])
+fn refusal(segment: SegmentId, need: u64, bytes: u64) -> NodeEvent {
+    let (need, bytes, error) = (Bytes(need), Bytes(bytes), ErrorCode::SegmentRequestResourceFailed);
+    NodeEvent::LoadRefused { channel: CH1, segment, need, bytes, error, is_of_disk: false }
 }
 
 /// Node 2, which holds `S1`, keeps refusing `S2`.
 fn refused(script: &mut Script, need: u64, times: u64) -> &mut Script {
-    let (need, error) = (Bytes(need), ErrorCode::SegmentRequestResourceFailed);
-    script.repeat(times, |s, _| {
-        s.wait(1).node(
-            2,
-            NodeEvent::LoadRefused {
-                channel: CH1,
-                segment: S2,
-                need,
-                bytes: Bytes(SEGMENT),
-                error,
-                is_of_disk: false,
-            },
-        )
-    })
+    script.repeat(times, |s, _| s.wait(1).node(2, refusal(S2, need, SEGMENT)))
 }
 
 fn fill_node_1(script: &mut Script) -> &mut Script {
@@ -97,22 +85,8 @@ fn an_output_that_does_not_fit_beside_its_own_input_is_no_deadlock() {
 #[test]
 fn room_for_one_load_is_no_deadlock_if_all_that_is_refused_could_not_fit() {
     tells_apart([Cause::CapacityDeadlock, Cause::InsufficientCapacity], |s, bad| {
-        let (need, bytes, error) = (
-            Bytes(700),
-            Bytes(if bad { 600 } else { 601 }),
-            ErrorCode::SegmentRequestResourceFailed,
-        );
-        refused(fill_node_1(compacted_beside_another(s)), 600, 3).node(
-            2,
-            NodeEvent::LoadRefused {
-                channel: CH1,
-                segment: SegmentId(3),
-                need,
-                bytes,
-                error,
-                is_of_disk: false,
-            },
-        )
+        let another = refusal(SegmentId(3), 700, if bad { 600 } else { 601 });
+        refused(fill_node_1(compacted_beside_another(s)), 600, 3).node(2, another)
     });
 }
 
@@ -166,15 +140,10 @@ fn each_stalled_collection_gets_a_cause_of_its_own() {
 fn index_starvation_only_behind_an_index_load() {
     tells_apart([Cause::IndexStarvation, Cause::TooSlow], |s, bad| {
         s.replace_index().repeat(3, |s, _| {
-            s.wait(5).admit(task(
-                if bad { TaskKind::LoadIndex } else { TaskKind::SetRoute },
-                S1,
-                2,
-            ));
-            s.of_task(|holder| CoordEvent::DropRejected {
-                task: task(TaskKind::DropIndex, S1, 2),
-                holder,
-            });
+            let kind = if bad { TaskKind::LoadIndex } else { TaskKind::SetRoute };
+            let drop = task(TaskKind::DropIndex, S1, 2);
+            s.wait(5).admit(task(kind, S1, 2));
+            s.of_task(|holder| CoordEvent::DropRejected { task: drop, holder });
             s.end_task(TaskEnd::Succeeded)
         })
     });
@@ -262,18 +231,14 @@ fn lagging_replica() {
     tells_apart([Cause::LaggingReplica, Cause::Unknown], |s, bad| {
         imported(s).load(2, S2).repeat(7, |s, round| {
             let version = NEXT + 1 + round;
-            s.wait(10).when(!bad, |s| s.sync(version, &[S1])).promote(version).next(
-                version + 1,
-                Missing,
-                &[S1, S2],
-            )
+            s.wait(10).when(!bad, |s| s.sync(version, &[S1])).promote(version);
+            s.next(version + 1, Missing, &[S1, S2])
         })
     });
 }
 
 fn move_s1(script: &mut Script, seconds: u64) -> &mut Script {
-    script.admit(TaskFacts { source: Some(NodeId(2)), ..task(TaskKind::MoveSegment, S1, 1) });
-    script.wait(seconds).end_task(TaskEnd::Succeeded)
+    script.admit(move_of_s1()).wait(seconds).end_task(TaskEnd::Succeeded)
 }
 
 #[test]
@@ -304,10 +269,9 @@ fn too_slow_while_the_timers_account_for_the_wait_and_unknown_after_that() {
 #[test]
 fn what_happens_beside_a_stall_does_not_make_it_too_slow() {
     tells_apart([Cause::TooSlow, Cause::Unknown], |s, is_fetching| {
-        imported(s).wait(100).node(
-            1,
-            NodeEvent::GrowingChanged { channel: CH1, segment: SegmentId(9), bytes: Bytes(0) },
-        );
+        let grew =
+            NodeEvent::GrowingChanged { channel: CH1, segment: SegmentId(9), bytes: Bytes(0) };
+        imported(s).wait(100).node(1, grew);
         s.when(is_fetching, |s| s.reserve(1, S2).node(1, NodeEvent::TransferBegan { segment: S2 }))
     });
 }

@@ -6,11 +6,7 @@ use crate::script::*;
 
 /// The delegator is synced to a next target that adds `S2`, and that target is then replaced.
 fn reading_a_replaced_target(script: &mut Script) -> &mut Script {
-    script.change(DataChange::Import, S2, &[]).load(2, S2).sync(NEXT, &[S1, S2]).next(
-        NEXT + 1,
-        Stale,
-        &[S1],
-    )
+    script.import(S2).load(2, S2).sync(NEXT, &[S1, S2]).next(NEXT + 1, Stale, &[S1])
 }
 
 fn release_s2(script: &mut Script, is_in_view: bool) -> &mut Script {
@@ -43,9 +39,8 @@ fn released_in_use_with_no_current_target() {
 
 #[test]
 fn released_in_use_when_a_move_leaves_the_route_behind() {
-    let moving = TaskFacts { source: Some(NodeId(2)), ..task(TaskKind::MoveSegment, S1, 1) };
     fires("released-in-use/routed-copy", |s, bad| {
-        s.admit(moving.clone()).when(!bad, |s| s.load(1, S1)).free(2, S1)
+        s.admit(move_of_s1()).when(!bad, |s| s.load(1, S1)).free(2, S1)
     });
 }
 
@@ -78,8 +73,7 @@ fn releasing_the_collection_is_no_release_in_use() {
 #[test]
 fn progressing_target_replaced_with_one_pass_of_slack() {
     fires("progressing-target-replaced", |s, bad| {
-        s.change(DataChange::Import, S2, &[]);
-        s.next(NEXT + 1, Stale, &[S1, S2]).report_copies(2, &[S1, S2]);
+        imported(s).report_copies(2, &[S1, S2]);
         s.wait(if bad { 289 } else { 290 }).next(NEXT + 2, Expired, &[S1, S2])
     });
 }
@@ -87,14 +81,11 @@ fn progressing_target_replaced_with_one_pass_of_slack() {
 #[test]
 fn progress_counts_through_a_partial_refresh_until_its_shard_is_promoted() {
     fires("progressing-target-replaced", |s, bad| {
-        s.change(DataChange::Import, S2, &[]).load(2, S2);
+        s.import(S2).load(2, S2);
         s.next(NEXT + 1, Stale, &[S1, S2]).report_copies(2, &[S1, S2]).check(NEXT + 1);
         s.when(!bad, |s| s.coord(shard_promoted(NEXT + 1)));
-        s.next(NEXT + 2, RefreshReason::ShardsPromoted, &[S1, S2]).next(
-            NEXT + 3,
-            Expired,
-            &[S1, S2],
-        )
+        s.next(NEXT + 2, RefreshReason::ShardsPromoted, &[S1, S2]);
+        s.next(NEXT + 3, Expired, &[S1, S2])
     });
 }
 
@@ -220,8 +211,7 @@ fn wrong_replicas_when_two_share_a_node() {
 #[test]
 fn bad_promotion_of_a_segment_that_only_dist_has() {
     fires("bad-promotion/not-resident", |s, bad| {
-        s.change(DataChange::Import, S2, &[]).next(NEXT + 1, Stale, &[S1, S2]);
-        s.when(!bad, |s| s.load(2, S2)).report_copies(2, &[S2]).promote(NEXT + 1)
+        imported(s).when(!bad, |s| s.load(2, S2)).report_copies(2, &[S2]).promote(NEXT + 1)
     });
 }
 
@@ -259,9 +249,7 @@ fn panic() {
 #[test]
 fn not_converged_at_settle_only_for_a_change_from_before_it() {
     fires("not-converged:too-slow", |s, bad| {
-        s.when(!bad, |s| s.phase(Phase::Settle))
-            .change(DataChange::Import, S2, &[])
-            .judge(Phase::Settle)
+        s.when(!bad, |s| s.phase(Phase::Settle)).import(S2).judge(Phase::Settle)
     });
 }
 

@@ -10,17 +10,13 @@ use crate::script::*;
 const READ_FAILED: &str = "needless-outage/read-failed";
 const FAILED: Result<u64, ErrorCode> = Err(ErrorCode::ServiceUnavailable);
 const DELEGATOR: Host = Host::QueryNode(1);
-const WORKER: Host = Host::QueryNode(2);
 
 /// Node 2 becomes a replica of its own, and node 1 gets its own copy.
 fn two_replicas(script: &mut Script) -> &mut Script {
     script.load(1, S1).ask(2).regroup(&[replica(1, &[1]), replica(2, &[2])]).accept();
     script.node(2, NodeEvent::DelegatorStarted { channel: CH1, watch_version: Version(2) });
     script.node(2, NodeEvent::RouteSet { channel: CH1, segment: S1, worker: NodeId(2) });
-    script.node(
-        2,
-        NodeEvent::ViewChanged { channel: CH1, version: Version(CURRENT), segments: vec![S1] },
-    );
+    script.sync_on(2, CURRENT, &[S1]);
     script.node(2, NodeEvent::ServiceableChanged { channel: CH1, serviceable: true }).wait(5)
 }
 

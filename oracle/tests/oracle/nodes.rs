@@ -5,7 +5,6 @@ use shardstorm_types::*;
 
 use crate::script::*;
 
-const WORKER: Host = Host::QueryNode(2);
 /// Milvus's default for `common.gracefulStopTimeout`.
 const GRACEFUL_STOP_S: u64 = 1800;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shardstorm_oracle::{Oracle, Verdict};
+use shardstorm_oracle::{Metrics, Oracle, Verdict};
 use shardstorm_types::event::*;
 use shardstorm_types::*;
 
@@ -11,6 +11,7 @@ pub(crate) const DOCS: CollectionId = CollectionId(1);
 pub(crate) const CH1: ChannelId = ChannelId { collection: DOCS, shard: 1 };
 pub(crate) const S1: SegmentId = SegmentId(1);
 pub(crate) const S2: SegmentId = SegmentId(2);
+pub(crate) const WORKER: Host = Host::QueryNode(2);
 pub(crate) const OLD_INDEX: IndexId = IndexId(1);
 pub(crate) const NEW_INDEX: IndexId = IndexId(2);
 pub(crate) const CURRENT: u64 = 10;
@@ -32,6 +33,10 @@ pub(crate) fn task(kind: TaskKind, segment: SegmentId, node: u64) -> TaskFacts {
     TaskFacts::new(TaskKey::Sealed(Some(ReplicaId(1)), segment), CH1, kind, NodeId(node))
 }
 
+pub(crate) fn move_of_s1() -> TaskFacts {
+    TaskFacts { source: Some(NodeId(2)), ..task(TaskKind::MoveSegment, S1, 1) }
+}
+
 pub(crate) fn replica(id: u64, nodes: &[u64]) -> ReplicaFacts {
     let nodes: Vec<_> = nodes.iter().copied().map(NodeId).collect();
     ReplicaFacts {
@@ -40,6 +45,11 @@ pub(crate) fn replica(id: u64, nodes: &[u64]) -> ReplicaFacts {
         delegator_hosts: nodes.clone(),
         nodes,
     }
+}
+
+/// `S2` is imported, and is in next.
+pub(crate) fn imported(script: &mut Script) -> &mut Script {
+    script.import(S2).next(NEXT + 1, RefreshReason::Stale, &[S1, S2])
 }
 
 /// The signatures that a story gives, when it is told about a serving cluster.
@@ -52,6 +62,10 @@ pub(crate) fn verdict(story: impl FnOnce(&mut Script) -> &mut Script) -> Verdict
     story(&mut script);
     script.oracle.advance_to(script.now);
     script.oracle.finish()
+}
+
+pub(crate) fn metrics(story: impl FnOnce(&mut Script) -> &mut Script) -> Metrics {
+    verdict(story).metrics
 }
 
 /// The story must give just this signature when it is told with `true`, and none with `false`.
@@ -84,11 +98,8 @@ impl Script {
         script.node(1, NodeEvent::DelegatorStarted { channel: CH1, watch_version: Version(1) });
         script.load(2, S1).sync(CURRENT, &[S1]).serviceable(true);
         script.report_delegator(CURRENT).report_copies(2, &[S1]);
-        script.next(CURRENT, RefreshReason::Missing, &[S1]).promote(CURRENT).next(
-            NEXT,
-            RefreshReason::Missing,
-            &[S1],
-        );
+        script.next(CURRENT, RefreshReason::Missing, &[S1]).promote(CURRENT);
+        script.next(NEXT, RefreshReason::Missing, &[S1]);
         script.cache(&[1]).wait(5).phase(Phase::Duration).read(Ok(0)).wait(1);
         script
     }
@@ -181,15 +192,21 @@ impl Script {
     }
 
     pub(crate) fn fault(&mut self, kind: FaultKind) -> &mut Self {
-        self.emit(
-            Host::Driver,
-            RigEvent::StepBegan { step: StepId(1), kind: StepKind::Fault(kind), forever: false },
-        );
+        let kind = StepKind::Fault(kind);
+        self.emit(Host::Driver, RigEvent::StepBegan { step: StepId(1), kind, forever: false });
         self.emit(Host::Driver, RigEvent::StepTookEffect { step: StepId(1) })
     }
 
     pub(crate) fn heal(&mut self) -> &mut Self {
         self.emit(Host::Driver, RigEvent::StepEnded { step: StepId(1) })
+    }
+
+    pub(crate) fn import(&mut self, segment: SegmentId) -> &mut Self {
+        self.change(DataChange::Import, segment, &[])
+    }
+
+    pub(crate) fn compact(&mut self, input: SegmentId, output: SegmentId) -> &mut Self {
+        self.change(DataChange::Compaction, output, &[input])
     }
 
     pub(crate) fn change(
@@ -259,14 +276,12 @@ impl Script {
     }
 
     pub(crate) fn sync(&mut self, version: u64, segments: &[SegmentId]) -> &mut Self {
-        self.node(
-            1,
-            NodeEvent::ViewChanged {
-                channel: CH1,
-                version: Version(version),
-                segments: segments.to_vec(),
-            },
-        )
+        self.sync_on(1, version, segments)
+    }
+
+    pub(crate) fn sync_on(&mut self, node: u64, version: u64, segments: &[SegmentId]) -> &mut Self {
+        let (version, segments) = (Version(version), segments.to_vec());
+        self.node(node, NodeEvent::ViewChanged { channel: CH1, version, segments })
     }
 
     pub(crate) fn serviceable(&mut self, serviceable: bool) -> &mut Self {
@@ -278,13 +293,8 @@ impl Script {
     }
 
     pub(crate) fn report_delegator(&mut self, version: u64) -> &mut Self {
-        self.pull(
-            1,
-            Some(Report {
-                delegators: vec![(CH1, Some((Version(version), true)))],
-                ..Report::default()
-            }),
-        )
+        let delegators = vec![(CH1, Some((Version(version), true)))];
+        self.pull(1, Some(Report { delegators, ..Report::default() }))
     }
 
     pub(crate) fn report_copies(&mut self, node: u64, segments: &[SegmentId]) -> &mut Self {
@@ -337,14 +347,8 @@ impl Script {
             position: Position { inserted: 0, imported: 100 },
         });
         let shards = vec![ShardRead { channel: CH1, result }];
-        self.emit(
-            Host::Proxy,
-            RigEvent::ReadEnded {
-                collection: DOCS,
-                begun_at: self.now,
-                shards,
-                was_retried: false,
-            },
-        )
+        let begun_at = self.now;
+        let read = RigEvent::ReadEnded { collection: DOCS, begun_at, shards, was_retried: false };
+        self.emit(Host::Proxy, read)
     }
 }
