@@ -15,11 +15,10 @@ use shardstorm_types::{
     Version, ViewSync,
 };
 
-use crate::node::Node;
+use crate::node::{Node, Worker};
 use crate::policy::ServedCopies;
 use crate::state::{Delegator, Deletes, Ledger};
 use crate::worker::loader;
-use crate::workers::Worker;
 use crate::{hardened, log};
 
 /// How often a delegator tries a worker during one read.
@@ -87,12 +86,11 @@ impl Node {
             let watch_version = Version(request.version);
             events.push(NodeEvent::DelegatorStarted { channel, watch_version });
             let mut delegator =
-                Delegator::new(channel, watch_version, view, self.policy.delegator.view, events);
-            delegator.change_deletes(|d| d.follow(backlog), &mut state.ledger.memory.data, events);
+                Delegator::new(channel, watch_version, view, self.policy.view, events);
+            delegator.change_deletes(|d| d.follow(backlog), &mut state.ledger, events);
             state.delegators.insert(channel, delegator);
-            state
-                .consumers
-                .insert(channel, self.platform.spawn(self.clone().follow_stream(channel)));
+            let consumer = self.platform.spawn(self.clone().follow_stream(channel));
+            state.consumers.insert(channel, consumer);
             Ok(())
         })
     }
@@ -115,26 +113,19 @@ impl Node {
     /// Streamed rows pass no admission. Only the limit on writes keeps them from filling the node.
     async fn follow_stream(self: Arc<Self>, channel: ChannelId) {
         let meta = self.meta.with_attempts(1);
-        let position = |d: &mut Delegator, _: &mut _, _: &mut _| (d.stream_position(), d.deletes());
-        while let Ok(((from, wait), deletes)) = self.update_delegator(channel, position) {
-            let request = pb::ConsumeStreamRequest {
-                channel: channel.to_wire(),
-                from,
-                wait,
-                deletes_from: deletes.consumed(),
-            };
+        while let Ok(request) = self.update_delegator(channel, |d, _, _| d.stream_request()) {
+            let is_catching_up = !request.wait;
             match meta.consume_stream(request).await {
                 Ok(reply) => {
                     let _ = self.update_delegator(channel, |delegator, ledger, events| {
-                        let data = &mut ledger.memory.data;
-                        *data += delegator.consume(&reply.ranges, events);
-                        delegator.change_deletes(|d| d.consume(reply.deletes), data, events);
+                        ledger.memory.data += delegator.consume(&reply.ranges, events);
+                        delegator.change_deletes(|d| d.consume(reply.deletes), ledger, events);
                     });
                     // The first reply clears `catching_up`. No event marks that, so the change is noted here.
-                    if !wait {
+                    if is_catching_up {
                         self.change(|state| state.unreported.note_channel(channel));
                     }
-                    if self.policy.delegator.stalls_stream {
+                    if self.policy.stalls_stream {
                         return;
                     }
                 }
@@ -147,10 +138,7 @@ impl Node {
         self: &Arc<Self>,
         request: pb::LoadSegmentsRequest,
     ) -> Result<()> {
-        let info = request
-            .info
-            .as_ref()
-            .ok_or_else(|| ErrorCode::ParameterInvalid.because("no segment"))?;
+        let info = loader::info_of(&request)?;
         let channel = ChannelId::from_wire(info.channel);
         let segment = SegmentId(info.segment_id);
         let worker = NodeId(request.dst_node_id);
@@ -164,7 +152,7 @@ impl Node {
             delegator_id: self.id.0,
             ..request
         };
-        match self.workers.get(worker).await? {
+        match self.worker(worker).await? {
             Worker::Local => loader::load(self, request).await?,
             Worker::Remote(client) => drop(client.load_segments(request).await?),
         }
@@ -184,16 +172,15 @@ impl Node {
             });
         }
         let worker = NodeId(request.node_id);
-        let policy = &self.policy.delegator;
         self.update_delegator(channel, |delegator, _, events| {
-            if policy.served_copies != ServedCopies::Unguarded {
+            if self.policy.served_copies != ServedCopies::Unguarded {
                 hardened::refuse_if_served(delegator, segment, worker)?;
             }
             delegator.release_route(segment, worker, events);
             Ok(())
         })??;
         let reads = self.drain_reads(channel);
-        let has_readers = if let Some(limit) = policy.reader_wait {
+        let has_readers = if let Some(limit) = self.policy.reader_wait {
             tokio::time::timeout(limit, reads).await.is_err()
         } else {
             reads.await;
@@ -205,7 +192,7 @@ impl Node {
             has_readers,
             ..request
         };
-        match self.workers.get(worker).await? {
+        match self.worker(worker).await? {
             Worker::Local => self.release(request).await,
             Worker::Remote(client) => client.release_segments(request).await.map(drop),
         }
@@ -242,7 +229,7 @@ impl Node {
             Action::RemoveSegmentId(id) => {
                 self.update_delegator(channel, |delegator, _, events| {
                     let segment = SegmentId(id);
-                    if self.policy.delegator.served_copies == ServedCopies::RefusesReleaseAndRemoval
+                    if self.policy.served_copies == ServedCopies::RefusesReleaseAndRemoval
                         && let Some(worker) = delegator.worker_of(segment)
                     {
                         hardened::refuse_if_served(delegator, segment, worker)?;
@@ -255,7 +242,7 @@ impl Node {
             }
             Action::UpdateVersion(view) => {
                 self.update_delegator(channel, |delegator, ledger, events| {
-                    if self.policy.delegator.view_sync == ViewSync::Checked {
+                    if self.policy.view_sync == ViewSync::Checked {
                         hardened::check_view(delegator, &view)?;
                     }
                     let backlog = view.backlog.unwrap_or_default();
@@ -264,11 +251,7 @@ impl Node {
                         let need = delegator.deletes().load_need(backlog);
                         admit(channel, DelegatorLoad::LevelZero, need, ledger, events)?;
                     }
-                    delegator.change_deletes(
-                        |d| d.follow(backlog),
-                        &mut ledger.memory.data,
-                        events,
-                    );
+                    delegator.change_deletes(|d| d.follow(backlog), ledger, events);
                     delegator.update_version(view, events);
                     Ok(())
                 })?
@@ -281,7 +264,7 @@ impl Node {
         let channel = ChannelId::from_wire(request.channel);
         let segment = SegmentId(request.segment_id);
         self.require_delegator(channel)?;
-        for (worker, client) in self.workers.all() {
+        for (worker, client) in self.cached_workers() {
             let request = pb::DropIndexRequest {
                 target_id: worker.0,
                 need_transfer: false,
@@ -292,10 +275,9 @@ impl Node {
                 Worker::Remote(client) => client.drop_index(request).await.map(drop),
             };
             if let Err(error) = result {
-                log::emit(
-                    &self.platform,
-                    NodeEvent::DropForwardFailed { channel, segment, worker, error: error.code },
-                );
+                let event =
+                    NodeEvent::DropForwardFailed { channel, segment, worker, error: error.code };
+                log::emit(&self.platform, event);
                 return Err(error);
             }
         }
@@ -333,7 +315,7 @@ impl Node {
             channel: channel.to_wire(),
             segment_ids: segments.iter().map(|segment| segment.0).collect(),
         };
-        let result = match self.workers.get(worker).await {
+        let result = match self.worker(worker).await {
             Ok(Worker::Local) => self.query_segments(request).await,
             Ok(Worker::Remote(client)) => {
                 client.with_attempts(READ_ATTEMPTS).query_segments(request).await
@@ -345,7 +327,7 @@ impl Node {
         {
             let _ = self.update_delegator(channel, |delegator, _, events| {
                 for &id in segments {
-                    if self.policy.delegator.offline_routes == OfflineRoutes::Asked
+                    if self.policy.offline_routes == OfflineRoutes::Asked
                         || delegator.worker_of(id) == Some(worker)
                     {
                         delegator.lose_route(id, RouteLoss::Offline, events);

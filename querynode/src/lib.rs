@@ -39,7 +39,6 @@ mod server;
 mod service;
 mod state;
 mod worker;
-mod workers;
 
 pub use config::NodeConfig;
 pub use server::run;

@@ -1,20 +1,23 @@
 //! What all the handlers of one node share, and the only way in which they change its state.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::{MetaClient, PollTopic};
+use shardstorm_platform::grpc::{MetaClient, NodeClient, PollTopic};
 use shardstorm_platform::{Latch, Platform, first_of};
+use shardstorm_proto::pb;
 use shardstorm_types::event::{Exit, NodeEvent};
-use shardstorm_types::{AbandonedLoads, Bytes, ErrorCode, MilvusSettings, NodeId, Result};
+use shardstorm_types::{
+    AbandonedLoads, Address, Bytes, ErrorCode, MilvusSettings, NodeId, Random, Result,
+};
 use tokio::sync::{Notify, Semaphore};
 
 use crate::config::NodeConfig;
 use crate::log;
 use crate::policy::Policy;
 use crate::state::{Ledger, State};
-use crate::workers::WorkerCache;
 
 /// From the fitted model of loads in `worker::transfer`.
 const LOADS_PER_CPU: u32 = 5;
@@ -26,7 +29,10 @@ pub(crate) struct Node {
     pub(crate) settings: Arc<MilvusSettings>,
     pub(crate) policy: Policy,
     pub(crate) meta: MetaClient,
-    pub(crate) workers: WorkerCache,
+    /// Models `querynodev2/cluster/manager.go`. As there, nothing evicts an entry: that of a dead
+    /// node stays until this node restarts.
+    workers: Mutex<BTreeMap<NodeId, Worker>>,
+    worker_order: Mutex<Random>,
     state: Mutex<State>,
     /// Signalled after every [`Node::update`].
     pub(crate) changed: Notify,
@@ -35,6 +41,13 @@ pub(crate) struct Node {
     pub(crate) nearly_full: Notify,
     /// The threads on which loads run, where they contend.
     pub(crate) load_pool: Semaphore,
+}
+
+#[derive(Clone)]
+pub(crate) enum Worker {
+    /// This node, called without gRPC.
+    Local,
+    Remote(NodeClient),
 }
 
 impl Node {
@@ -52,7 +65,8 @@ impl Node {
         ledger.disk_limits = config.disk.map(|disk| (disk, disk.scaled(settings.max_disk_usage)));
         Self {
             id,
-            workers: WorkerCache::new(id, &platform, &settings, &meta),
+            workers: Mutex::default(),
+            worker_order: Mutex::new(platform.random("worker order")),
             state: Mutex::new(State::new(ledger, platform.now())),
             changed: Notify::new(),
             transfers_changed: Notify::new(),
@@ -64,6 +78,28 @@ impl Node {
             policy,
             meta,
         }
+    }
+
+    /// In a new order each time, as a Go map gives them.
+    pub(crate) fn cached_workers(&self) -> Vec<(NodeId, Worker)> {
+        let mut all: Vec<_> = self.workers.lock().clone().into_iter().collect();
+        self.worker_order.lock().shuffle(&mut all);
+        all
+    }
+
+    /// Caches it on first use, for all the node's delegators.
+    pub(crate) async fn worker(&self, id: NodeId) -> Result<Worker> {
+        if let Some(worker) = self.workers.lock().get(&id) {
+            return Ok(worker.clone());
+        }
+        let worker = if id == self.id {
+            Worker::Local
+        } else {
+            let session = self.meta.get_session(pb::SessionRequest { node_id: id.0 }).await?;
+            let address = Address(session.address);
+            Worker::Remote(NodeClient::new(&self.platform, &self.settings, &self.meta, id, address))
+        };
+        Ok(self.workers.lock().entry(id).or_insert(worker).clone())
     }
 
     pub(crate) fn state(&self) -> impl Deref<Target = State> {

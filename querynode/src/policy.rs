@@ -12,11 +12,6 @@ use shardstorm_types::{
 pub(crate) struct Policy {
     /// For watches as well as loads.
     pub(crate) abandoned_loads: AbandonedLoads,
-    pub(crate) delegator: DelegatorPolicy,
-    pub(crate) worker: WorkerPolicy,
-}
-
-pub(crate) struct DelegatorPolicy {
     pub(crate) view: ViewPolicy,
     pub(crate) view_sync: ViewSync,
     pub(crate) served_copies: ServedCopies,
@@ -25,6 +20,11 @@ pub(crate) struct DelegatorPolicy {
     pub(crate) reader_wait: Option<Duration>,
     /// A defect: it stops consuming the stream once it has caught up.
     pub(crate) stalls_stream: bool,
+    pub(crate) load_reserve: LoadReserve,
+    pub(crate) release_fence: ReleaseFence,
+    pub(crate) drop_errors: DropErrors,
+    /// Whether a DropIndex that fails midway moves the stamp. It is a defect if it does not.
+    pub(crate) stamps_failed_drops: bool,
 }
 
 /// How a delegator reads from its view, and what it reports of it.
@@ -44,14 +44,6 @@ pub(crate) enum ServedCopies {
     RefusesReleaseAndRemoval,
 }
 
-pub(crate) struct WorkerPolicy {
-    pub(crate) load_reserve: LoadReserve,
-    pub(crate) release_fence: ReleaseFence,
-    pub(crate) drop_errors: DropErrors,
-    /// Whether a DropIndex that fails midway moves the stamp. It is a defect if it does not.
-    pub(crate) stamps_failed_drops: bool,
-}
-
 impl Policy {
     pub(crate) fn new(behavior: &Behavior, settings: &MilvusSettings) -> Self {
         let has = |bug| behavior.bugs.has(bug);
@@ -62,23 +54,19 @@ impl Policy {
         };
         Self {
             abandoned_loads: behavior.abandoned_loads,
-            delegator: DelegatorPolicy {
-                view: ViewPolicy {
-                    partial_reads: behavior.partial_reads,
-                    reports_idle_segments: behavior.release == Release::ServingSet,
-                },
-                view_sync: behavior.view_sync,
-                served_copies,
-                offline_routes: behavior.offline_routes,
-                reader_wait: has(Bug::ReleaseWaitTimeout).then_some(settings.reader_wait_timeout),
-                stalls_stream: has(Bug::StalledStream),
+            view: ViewPolicy {
+                partial_reads: behavior.partial_reads,
+                reports_idle_segments: behavior.release == Release::ServingSet,
             },
-            worker: WorkerPolicy {
-                load_reserve: behavior.load_reserve,
-                release_fence: behavior.release_fence,
-                drop_errors: behavior.drop_errors,
-                stamps_failed_drops: !has(Bug::PartialDropUnstamped),
-            },
+            view_sync: behavior.view_sync,
+            served_copies,
+            offline_routes: behavior.offline_routes,
+            reader_wait: has(Bug::ReleaseWaitTimeout).then_some(settings.reader_wait_timeout),
+            stalls_stream: has(Bug::StalledStream),
+            load_reserve: behavior.load_reserve,
+            release_fence: behavior.release_fence,
+            drop_errors: behavior.drop_errors,
+            stamps_failed_drops: !has(Bug::PartialDropUnstamped),
         }
     }
 }

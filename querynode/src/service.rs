@@ -4,6 +4,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use futures_util::future::Either;
 use shardstorm_platform::grpc::{Answer, ack, answer};
 use shardstorm_proto::pb;
 use shardstorm_types::{ErrorCode, NodeId, Result};
@@ -32,16 +33,6 @@ impl Service {
             return Err(ErrorCode::NodeNotMatch.because(format_args!("this is {}", node.id)));
         }
         Ok(node)
-    }
-
-    /// Runs a handler to its end, even if the caller gives up.
-    async fn finish<T, F>(&self, target_id: u64, handler: impl FnOnce(Arc<Node>) -> F) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        let node = self.node(target_id)?;
-        node.platform.detach(handler(node.clone())).await
     }
 
     /// Runs a handler for as long as the caller waits. A delegator thus passes a cancellation
@@ -95,13 +86,11 @@ impl pb::query_node_server::QueryNode for Service {
         let request = request.into_inner();
         let span =
             request_span("LoadSegments", request.info.as_ref().map_or(0, |info| info.channel));
-        match request.need_transfer {
-            true => {
-                self.run(span, request.target_id, |node| node.stamped(node.forward_load(request)))
-                    .await
-            }
-            false => self.run(span, request.target_id, |node| loader::load(node, request)).await,
-        }
+        self.run(span, request.target_id, |node| match request.need_transfer {
+            true => Either::Left(node.stamped(node.forward_load(request))),
+            false => Either::Right(loader::load(node, request)),
+        })
+        .await
     }
 
     async fn release_segments(
@@ -110,15 +99,11 @@ impl pb::query_node_server::QueryNode for Service {
     ) -> Answer<pb::Ack> {
         let request = request.into_inner();
         let span = request_span("ReleaseSegments", request.channel);
-        match request.need_transfer {
-            true => {
-                self.run(span, request.target_id, |node| {
-                    node.stamped(node.forward_release(request))
-                })
-                .await
-            }
-            false => self.run(span, request.target_id, |node| node.release(request)).await,
-        }
+        self.run(span, request.target_id, |node| match request.need_transfer {
+            true => Either::Left(node.stamped(node.forward_release(request))),
+            false => Either::Right(node.release(request)),
+        })
+        .await
     }
 
     async fn release_route(&self, request: Request<pb::ReleaseRouteRequest>) -> Answer<pb::Ack> {
@@ -139,18 +124,22 @@ impl pb::query_node_server::QueryNode for Service {
     async fn drop_index(&self, request: Request<pb::DropIndexRequest>) -> Answer<pb::Ack> {
         let request = request.into_inner();
         let span = request_span("DropIndex", request.channel);
-        match request.need_transfer {
-            true => {
-                self.run(span, request.target_id, |node| node.stamped(node.forward_drop(request)))
-                    .await
-            }
-            false => self.run(span, request.target_id, |node| node.drop_indexes(request)).await,
-        }
+        self.run(span, request.target_id, |node| match request.need_transfer {
+            true => Either::Left(node.stamped(node.forward_drop(request))),
+            false => Either::Right(node.drop_indexes(request)),
+        })
+        .await
     }
 
     async fn query(&self, request: Request<pb::QueryRequest>) -> Answer<pb::QueryResponse> {
         let request = request.into_inner();
-        answer(self.finish(request.target_id, async move |node| node.query(request).await).await)
+        let query = async {
+            let node = self.node(request.target_id)?;
+            let own = node.clone();
+            // A read runs to its end, even if the caller gives up.
+            node.platform.detach(async move { own.query(request).await }).await
+        };
+        answer(query.await)
     }
 
     async fn query_segments(

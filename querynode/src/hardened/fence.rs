@@ -8,8 +8,7 @@ use shardstorm_proto::pb;
 use shardstorm_types::{ChannelId, ErrorCode, NodeId, Result, SegmentId};
 
 use super::refuse_if_served;
-use crate::node::Node;
-use crate::workers::Worker;
+use crate::node::{Node, Worker};
 
 /// Marks a load or a new route as on its way through this node's delegator.
 pub(crate) struct Forwarding<'a> {
@@ -49,7 +48,7 @@ pub(crate) async fn recall_routes(
             segment_id: segment.0,
             worker_id: node.id.0,
         };
-        let answer = match node.workers.get(grant.delegator).await {
+        let answer = match node.worker(grant.delegator).await {
             Ok(Worker::Local) => release_route(node, request).await,
             Ok(Worker::Remote(client)) => client.release_route(request).await.map(drop),
             Err(error) => Err(error),

@@ -13,6 +13,7 @@ use shardstorm_types::{
 };
 
 use super::deletes::Deletes;
+use super::ledger::Ledger;
 use crate::policy::ViewPolicy;
 
 type Events = Vec<NodeEvent>;
@@ -186,9 +187,14 @@ impl Delegator {
         }
     }
 
-    /// Where to go on in the stream, and whether the delegator has reached its end before.
-    pub(crate) fn stream_position(&self) -> (u64, bool) {
-        (self.consumed, !self.is_catching_up)
+    /// It waits for news once the delegator has reached the stream's end.
+    pub(crate) fn stream_request(&self) -> pb::ConsumeStreamRequest {
+        pb::ConsumeStreamRequest {
+            channel: self.channel.to_wire(),
+            from: self.consumed,
+            wait: !self.is_catching_up,
+            deletes_from: self.deletes.consumed(),
+        }
     }
 
     /// Takes in rows that reach to the stream's end. Returns the memory that they take.
@@ -206,12 +212,9 @@ impl Delegator {
             let before = size_of(rows);
             rows.end = new.end;
             self.consumed = new.end;
-            added += size_of(rows) - before;
-            events.push(NodeEvent::GrowingChanged {
-                channel: self.channel,
-                segment,
-                bytes: size_of(rows),
-            });
+            let bytes = size_of(rows);
+            added += bytes - before;
+            events.push(NodeEvent::GrowingChanged { channel: self.channel, segment, bytes });
         }
         added
     }
@@ -232,18 +235,17 @@ impl Delegator {
         self.deletes
     }
 
-    /// `data` is the node's total, which this keeps in step.
     pub(crate) fn change_deletes(
         &mut self,
         change: impl FnOnce(&mut Deletes),
-        data: &mut Bytes,
+        ledger: &mut Ledger,
         events: &mut Events,
     ) {
         let before = self.deletes.bytes();
         change(&mut self.deletes);
         let bytes = self.deletes.bytes();
         if bytes != before {
-            *data = *data + bytes - before;
+            ledger.memory.data = ledger.memory.data + bytes - before;
             events.push(NodeEvent::DeletesChanged { channel: self.channel, bytes });
         }
     }
@@ -271,11 +273,8 @@ impl Delegator {
         let growing = readable.map(|rows| RowDigest::of(RowSource::Inserted, rows.clone())).sum();
         self.pinned.insert(read);
         events.push(NodeEvent::ReadPinned { channel: self.channel, read });
-        Ok(Snapshot {
-            sealed,
-            growing,
-            position: Position { inserted: self.consumed, ..self.view.checkpoint },
-        })
+        let position = Position { inserted: self.consumed, ..self.view.checkpoint };
+        Ok(Snapshot { sealed, growing, position })
     }
 
     pub(crate) fn unpin(&mut self, read: ReadId, events: &mut Events) {
@@ -354,12 +353,8 @@ mod tests {
 
     fn view(version: u64, sealed_ids: &[u64], inserted: u64) -> pb::TargetView {
         let checkpoint = Position { inserted, imported: 0 }.into();
-        pb::TargetView {
-            target_version: version,
-            sealed_ids: sealed_ids.to_vec(),
-            checkpoint,
-            backlog: None,
-        }
+        let sealed_ids = sealed_ids.to_vec();
+        pb::TargetView { target_version: version, sealed_ids, checkpoint, backlog: None }
     }
 
     fn watching(sealed_ids: &[u64]) -> Delegator {
@@ -379,10 +374,8 @@ mod tests {
     #[test]
     fn a_watch_is_no_sync() {
         let (mut delegator, events) = (watching(&[]), &mut Vec::new());
-        assert_eq!(
-            delegator.pin(ReadId(1), events).unwrap_err().code,
-            ErrorCode::ChannelNotAvailable
-        );
+        let refusal = delegator.pin(ReadId(1), events).unwrap_err();
+        assert_eq!(refusal.code, ErrorCode::ChannelNotAvailable);
         delegator.update_version(view(1, &[], 0), events);
         assert!(delegator.is_serviceable());
     }

@@ -5,7 +5,7 @@
 use shardstorm_types::event::Memory;
 use shardstorm_types::{Bytes, ErrorCode, Result};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Ledger {
     pub(crate) memory: Memory,
     /// The share of the capacity up to which loads are admitted.
@@ -111,16 +111,12 @@ mod tests {
 
     #[test]
     fn a_full_disk_refuses_what_memory_would_admit() {
-        let mut ledger = Ledger {
-            disk_limits: Some((Bytes(100), Bytes(95))),
-            ..Ledger::new(Bytes(1000), Bytes(0), 0.9)
-        };
+        let mut ledger = Ledger::new(Bytes(1000), Bytes(0), 0.9);
+        ledger.disk_limits = Some((Bytes(100), Bytes(95)));
         ledger.reserve(Bytes(1), Bytes(95)).unwrap();
         let refusal = ledger.reserve(Bytes(1), Bytes(1)).unwrap_err();
-        assert_eq!(
-            (refusal.code, ledger.memory.reserved),
-            (ErrorCode::SegmentRequestResourceFailed, Bytes(1))
-        );
+        assert_eq!(refusal.code, ErrorCode::SegmentRequestResourceFailed);
+        assert_eq!(ledger.memory.reserved, Bytes(1));
     }
 
     #[test]

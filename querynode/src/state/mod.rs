@@ -22,6 +22,7 @@ pub(crate) use self::ledger::Ledger;
 use self::segments::Segments;
 pub(crate) use self::unreported::Unreported;
 
+#[derive(Default)]
 pub(crate) struct State {
     /// Moves when a handler that may change the distribution returns.
     pub(crate) stamp: Version,
@@ -56,28 +57,7 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn new(ledger: Ledger, now: Timestamp) -> Self {
-        let mut stamp = Version::NONE;
-        stamp.advance(now);
-        Self {
-            stamp,
-            is_closed: false,
-            unreported: Unreported::default(),
-            ledger,
-            collections_memory: Bytes::ZERO,
-            segments: Segments::default(),
-            loading: BTreeSet::new(),
-            fetching: BTreeMap::new(),
-            transfers: 0,
-            delegators: BTreeMap::new(),
-            consumers: BTreeMap::new(),
-            subscribing: BTreeSet::new(),
-            last_read: ReadId(0),
-            reads: BTreeMap::new(),
-            forwarding: BTreeMap::new(),
-            grants: Grants::default(),
-            events: Vec::new(),
-            audits: AuditBudget::default(),
-        }
+        Self { stamp: Version::default().advance(now), ledger, ..Self::default() }
     }
 
     /// Whether the node holds nothing, and no load, watch or read is under way.

@@ -41,11 +41,8 @@ impl Segments {
     }
 
     pub(crate) fn indexes(&self, segment: SegmentId) -> impl Iterator<Item = IndexId> {
-        self.by_id
-            .get(&segment)
-            .into_iter()
-            .flat_map(|sealed| sealed.slots.values())
-            .map(|slot| slot.0)
+        let sealed = self.by_id.get(&segment).into_iter();
+        sealed.flat_map(|sealed| sealed.slots.values()).map(|slot| slot.0)
     }
 
     pub(crate) fn has_index(&self, segment: SegmentId, index: IndexId) -> bool {
@@ -64,10 +61,8 @@ impl Segments {
         let segment = SegmentId(info.segment_id);
         let (mapped, rows) = (Bytes(info.mapped_bytes), info.rows.into());
         let bytes = Bytes(info.bytes).saturating_sub(mapped);
-        self.by_id.insert(
-            segment,
-            Sealed { channel, version, bytes, mapped, rows, slots: BTreeMap::new() },
-        );
+        let sealed = Sealed { channel, version, bytes, mapped, rows, slots: BTreeMap::new() };
+        self.by_id.insert(segment, sealed);
         *self.counts.entry(channel.collection).or_default() += 1;
         ledger.memory.data += bytes;
         events.push(NodeEvent::SegmentLoaded { channel, segment, bytes });

@@ -23,7 +23,7 @@ pub(crate) async fn load(node: &Arc<Node>, request: pb::LoadSegmentsRequest) -> 
     let delegator = NodeId(request.delegator_id);
     let load = async move |abandoned: Arc<Latch>| {
         node.stamped(load_unstamped(&node, request, &abandoned)).await?;
-        if node.policy.worker.release_fence == ReleaseFence::AllRoutes
+        if node.policy.release_fence == ReleaseFence::AllRoutes
             && node.state().segments.has(segment)
         {
             node.change(|state| state.grants.grant(segment, delegator, state.stamp));
@@ -33,19 +33,23 @@ pub(crate) async fn load(node: &Arc<Node>, request: pb::LoadSegmentsRequest) -> 
     platform.detach_cancellable(load).await
 }
 
+pub(crate) fn info_of(request: &pb::LoadSegmentsRequest) -> Result<&pb::SegmentLoadInfo> {
+    request.info.as_ref().ok_or_else(|| ErrorCode::ParameterInvalid.because("no segment"))
+}
+
 async fn load_unstamped(
     node: &Node,
     request: pb::LoadSegmentsRequest,
     abandoned: &Latch,
 ) -> Result<()> {
     let scope = request.scope();
-    let info = request.info.ok_or_else(|| ErrorCode::ParameterInvalid.because("no segment"))?;
+    let info = info_of(&request)?;
     let channel = ChannelId::from_wire(info.channel);
     let segment = SegmentId(info.segment_id);
     if scope == pb::LoadScope::Delta {
         // Milvus skips a segment that is not there, and so may route to a copy that is gone.
-        let succeeds = node.policy.worker.release_fence == ReleaseFence::Leader
-            || node.state().segments.has(segment);
+        let succeeds =
+            node.policy.release_fence == ReleaseFence::Leader || node.state().segments.has(segment);
         return succeeds.then_some(()).ok_or_else(|| ErrorCode::SegmentNotLoaded.because(segment));
     }
     if scope == pb::LoadScope::Full && node.platform.failpoints().segment_not_found(channel) {
@@ -54,14 +58,14 @@ async fn load_unstamped(
     // A second load of a segment waits for the first, and then mostly finds nothing to do.
     let to_fetch = wait_until(&node.changed, || {
         let state = node.state();
-        let to_fetch = bytes_to_fetch(&state, &info, scope);
+        let to_fetch = bytes_to_fetch(&state, info, scope);
         (to_fetch.is_none() || !state.loading.contains(&segment)).then_some(to_fetch)
     });
     let Some(bytes) = node.unless_abandoned(abandoned, to_fetch).await? else { return Ok(()) };
     let whole_request: Bytes = info.indexes.iter().map(|index| Bytes(index.bytes)).sum();
     let mapped = Bytes(if scope == pb::LoadScope::Full { info.mapped_bytes } else { 0 });
     let size = bytes.saturating_sub(mapped).max(whole_request);
-    let need = match node.policy.worker.load_reserve {
+    let need = match node.policy.load_reserve {
         LoadReserve::Peak => size.scaled(node.config.load_peak),
         LoadReserve::Size => size,
     };
@@ -82,7 +86,7 @@ async fn load_unstamped(
             return fetched;
         }
         match scope {
-            pb::LoadScope::Full => segments.insert(&info, Version(request.version), ledger, events),
+            pb::LoadScope::Full => segments.insert(info, Version(request.version), ledger, events),
             pb::LoadScope::Reopen => {
                 let is_unlisted = |index: &IndexId| !request.index_ids.contains(&index.0);
                 let unlisted: Vec<_> = segments.indexes(segment).filter(is_unlisted).collect();

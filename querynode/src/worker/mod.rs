@@ -24,7 +24,7 @@ impl Node {
     pub(crate) async fn release(&self, request: pb::ReleaseSegmentsRequest) -> Result<()> {
         let release = async {
             let segment = SegmentId(request.segment_id);
-            if self.policy.worker.release_fence == ReleaseFence::AllRoutes {
+            if self.policy.release_fence == ReleaseFence::AllRoutes {
                 hardened::recall_routes(self, ChannelId::from_wire(request.channel), segment)
                     .await?;
             }
@@ -43,10 +43,10 @@ impl Node {
 
     pub(crate) async fn drop_indexes(&self, request: pb::DropIndexRequest) -> Result<()> {
         let result = self.drop_in_turn(&request);
-        if result.is_ok() || self.policy.worker.stamps_failed_drops {
+        if result.is_ok() || self.policy.stamps_failed_drops {
             self.move_stamp();
         }
-        match self.policy.worker.drop_errors {
+        match self.policy.drop_errors {
             DropErrors::Ignored => Ok(()),
             DropErrors::Reported => result,
         }
@@ -76,10 +76,8 @@ impl Node {
     ) -> Result<pb::QuerySegmentsResponse> {
         let channel = ChannelId::from_wire(request.channel);
         let rows = self.state().segments.read(request.segment_ids.into_iter().map(SegmentId))?;
-        transfer::simulate_work(self, READ_TIME.as_secs_f64(), || {
-            self.platform.failpoints().read_slowdown(channel)
-        })
-        .await;
+        let slowdown = || self.platform.failpoints().read_slowdown(channel);
+        transfer::simulate_work(self, READ_TIME.as_secs_f64(), slowdown).await;
         Ok(pb::QuerySegmentsResponse { status: None, rows: rows.into() })
     }
 }

@@ -80,9 +80,7 @@ async fn ask_storage(node: &Node, Bytes(bytes): Bytes) -> Option<Timestamp> {
     }
     loop {
         match node.meta.read_object(pb::ReadObjectRequest { bytes }).await {
-            Ok(reply) => {
-                return Some(node.platform.now() + Duration::from_millis(reply.wait_ms));
-            }
+            Ok(reply) => return Some(node.platform.now() + Duration::from_millis(reply.wait_ms)),
             Err(_) => sleep(STORAGE_RETRY_PAUSE).await,
         }
     }
