@@ -132,12 +132,8 @@ impl Catalogue {
             || deletes.idle_looks > IDLE_LOOKS
         {
             deletes.level_zero_segments = 0;
-            self.enqueue(
-                channel,
-                Work::LevelZero(deletes.flushed),
-                deletes.level_zero_bytes(),
-                grant,
-            );
+            let work = Work::LevelZero(deletes.flushed);
+            self.enqueue(channel, work, deletes.level_zero_bytes(), grant);
         }
         self.shards.update(&channel, |shard| shard.deletes = deletes);
     }
@@ -186,7 +182,7 @@ impl Catalogue {
         match work {
             Work::Merge(inputs) if inputs.iter().all(|input| self.sealed.contains_key(input)) => {
                 let added = self.rewrite(&inputs, 1, now, now);
-                self.record_change(channel.collection, DataChange::Compaction, added, inputs);
+                self.record_change(DataChange::Compaction, added, inputs);
             }
             // A `compact` step has taken one of the inputs meanwhile.
             Work::Merge(_) => {}

@@ -48,7 +48,7 @@ impl Catalogue {
                 added.extend(self.rewrite(&[input], 1, indexed_at, now));
             }
         }
-        self.record_change(collection, DataChange::Compaction, added, inputs)
+        self.record_change(DataChange::Compaction, added, inputs)
     }
 
     /// How many of the smallest segments a merge takes: none if the shard has too few, and no more
@@ -129,10 +129,11 @@ impl Catalogue {
     }
 
     pub(super) fn collect(&mut self, id: SegmentId, now: Timestamp) -> bool {
-        let Some(segment) = self.sealed.get(&id) else { return false };
-        let collection = segment.channel.collection;
+        if !self.sealed.contains_key(&id) {
+            return false;
+        }
         let added = self.rewrite(&[id], 1, now, now);
-        self.record_change(collection, DataChange::Compaction, added, vec![id]);
+        self.record_change(DataChange::Compaction, added, vec![id]);
         self.erase(vec![id]);
         true
     }

@@ -54,11 +54,8 @@ impl Catalogue {
 
     /// Spreads the rows that were deleted or replaced evenly over the shard's sealed segments.
     pub(super) fn kill_rows(&mut self, channel: ChannelId, killed: Bytes) {
-        let live: Vec<_> = self
-            .sealed
-            .of_channel(channel)
-            .map(|(id, segment)| (id, segment.live_bytes()))
-            .collect();
+        let own = self.sealed.of_channel(channel);
+        let live: Vec<_> = own.map(|(id, segment)| (id, segment.live_bytes())).collect();
         let total: Bytes = live.iter().map(|&(_, bytes)| bytes).sum();
         let share = killed.0 as f64 / total.0.max(1) as f64;
         for (id, bytes) in live {

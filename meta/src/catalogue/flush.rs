@@ -70,12 +70,7 @@ impl Catalogue {
             self.flush_deletes(channel);
             let bytes = Bytes((rows.end - rows.start) * ROW_BYTES);
             self.sealed.insert(id, Segment::new(channel, bytes, vec![(RowSource::Inserted, rows)]));
-            self.record_change(
-                channel.collection,
-                DataChange::Flush,
-                vec![(channel, id)],
-                Vec::new(),
-            );
+            self.record_change(DataChange::Flush, vec![(channel, id)], Vec::new());
         }
     }
 }

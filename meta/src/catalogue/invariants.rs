@@ -23,12 +23,9 @@ impl Catalogue {
                 segment.dead <= segment.bytes && !self.dropped.contains_key(id),
                 "{id} is not live"
             );
-            ranges.extend(
-                segment
-                    .rows
-                    .iter()
-                    .map(|(source, rows)| (segment.channel, *source, rows.start, rows.end)),
-            );
+            for (source, rows) in &segment.rows {
+                ranges.push((segment.channel, *source, rows.start, rows.end));
+            }
         }
         let has_writes = self.collections.values().any(|collection| !collection.writes.is_empty());
         let has_work = has_writes || self.unflushed.len() + self.grants.len() > 0;

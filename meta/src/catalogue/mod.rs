@@ -132,12 +132,9 @@ impl From<&Index> for pb::IndexInfo {
 impl Catalogue {
     pub(crate) fn open(disk: &Arc<dyn Disk>, settings: Arc<MilvusSettings>) -> Self {
         let collections: Table<CollectionId, Collection> = Table::open(disk, "collections");
+        let writing = collections.iter().filter(|(_, c)| !c.writes.is_empty());
         Self {
-            writing: collections
-                .iter()
-                .filter(|(_, c)| !c.writes.is_empty())
-                .map(|(&id, _)| id)
-                .collect(),
+            writing: writing.map(|(&id, _)| id).collect(),
             collections,
             settings,
             unflushed: Table::open(disk, "unflushed"),
@@ -197,7 +194,9 @@ impl Catalogue {
         }
         Ok(match &operation {
             Operation::Create(create) => self.create(collection, create),
-            Operation::Import(import) => self.import(collection, import),
+            Operation::Import(import) => {
+                self.import(collection, import.shard, &import.segment_bytes, &[])
+            }
             Operation::Compact(compact) => self.compact(collection, compact, now),
             Operation::ReplaceIndex(replace) => self.replace_indexes(collection, replace, now),
             Operation::Write(write) => self.begin_write(collection, write, now),
@@ -237,16 +236,12 @@ impl Catalogue {
         for shard in 1..=create.shards {
             self.shards.insert(ChannelId::new(collection, shard), Shard::default());
         }
-        self.add_imported(collection, 0, &create.segment_bytes, &create.segment_shards);
+        self.import(collection, 0, &create.segment_bytes, &create.segment_shards);
         true
     }
 
-    fn import(&mut self, collection: CollectionId, import: &pb::Import) -> bool {
-        self.add_imported(collection, import.shard, &import.segment_bytes, &[])
-    }
-
     /// `shards` fixes the shard of some segments. The rest go to the emptiest that `shard` allows.
-    fn add_imported(
+    fn import(
         &mut self,
         collection: CollectionId,
         shard: u32,
@@ -270,13 +265,10 @@ impl Catalogue {
             let start = self.shards[&channel].head.imported;
             let end = start + row_count(bytes);
             self.shards.update(&channel, |shard| shard.head.imported = end);
-            added.push(self.add(Segment::new(
-                channel,
-                bytes,
-                vec![(RowSource::Imported, start..end)],
-            )));
+            let rows = vec![(RowSource::Imported, start..end)];
+            added.push(self.add(Segment::new(channel, bytes, rows)));
         }
-        self.record_change(collection, DataChange::Import, added, Vec::new())
+        self.record_change(DataChange::Import, added, Vec::new())
     }
 
     fn add(&mut self, segment: Segment) -> (ChannelId, SegmentId) {
@@ -288,26 +280,23 @@ impl Catalogue {
     /// Returns whether any segment was added.
     fn record_change(
         &mut self,
-        collection: CollectionId,
         kind: DataChange,
         added: Vec<(ChannelId, SegmentId)>,
         dropped: Vec<SegmentId>,
     ) -> bool {
-        let changed = !added.is_empty();
-        if changed {
-            let first = &self.sealed[&added[0].1];
-            let ready_at = first.indexed_at;
-            let is_pairwise = first.compacted_from.len() < dropped.len();
-            self.events.push(MetaEvent::SegmentsChanged {
-                collection,
-                kind,
-                added,
-                dropped,
-                is_pairwise,
-                ready_at,
-            });
-        }
-        changed
+        let Some(&(ChannelId { collection, .. }, first)) = added.first() else { return false };
+        let first = &self.sealed[&first];
+        let ready_at = first.indexed_at;
+        let is_pairwise = first.compacted_from.len() < dropped.len();
+        self.events.push(MetaEvent::SegmentsChanged {
+            collection,
+            kind,
+            added,
+            dropped,
+            is_pairwise,
+            ready_at,
+        });
+        true
     }
 
     fn replace_indexes(
@@ -349,15 +338,13 @@ impl Catalogue {
         let index_bytes: Bytes = collection.indexes.iter().map(|index| index.bytes).sum();
         let describe = |(channel, shard): (&ChannelId, &Shard)| {
             let inserted = self.checkpoint(*channel);
-            let growing = self.unflushed_of(*channel).map(|(segment, _)| segment);
+            let unflushed = self.unflushed_of(*channel).map(|(segment, _)| segment);
+            let growing = unflushed.chain(shard.growing.map(|(id, _)| id));
             pb::ChannelInfo {
                 channel: channel.to_wire(),
                 seek_position: Position { inserted, ..shard.head }.into(),
                 sealed: Vec::new(),
-                growing_ids: growing
-                    .chain(shard.growing.map(|(id, _)| id))
-                    .map(|id| id.0)
-                    .collect(),
+                growing_ids: growing.map(|id| id.0).collect(),
                 backlog: Some(pb::Backlog {
                     growing_rows: shard.head.inserted - inserted,
                     deletes_compacted: shard.deletes.compacted,

@@ -19,13 +19,8 @@ pub(super) struct Sealed {
 impl Sealed {
     pub(super) fn open(disk: &Arc<dyn Disk>) -> Self {
         let table: Table<SegmentId, Segment> = Table::open(disk, "sealed");
-        Self {
-            by_collection: table
-                .iter()
-                .map(|(&id, segment)| (segment.channel.collection, id))
-                .collect(),
-            table,
-        }
+        let keys = table.iter().map(|(&id, segment)| (segment.channel.collection, id));
+        Self { by_collection: keys.collect(), table }
     }
 
     pub(super) fn insert(&mut self, id: SegmentId, segment: Segment) {

@@ -135,11 +135,8 @@ impl Catalogue {
             denied = Bytes((offered - accepted) * ROW_BYTES);
         }
         if accepted < offered {
-            self.events.push(MetaEvent::WritesLimited {
-                channel,
-                denied,
-                is_stopped: accepted == 0,
-            });
+            let is_stopped = accepted == 0;
+            self.events.push(MetaEvent::WritesLimited { channel, denied, is_stopped });
         }
     }
 

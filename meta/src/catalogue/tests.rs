@@ -7,17 +7,30 @@ use super::*;
 
 const DOCS: CollectionId = CollectionId(1);
 const MIB: u64 = 1 << 20;
+const STOP_WRITES: Operation = Operation::StopWrites(pb::StopWrites {});
 
-fn created(disk: &Arc<dyn Disk>, shards: u32, segments: usize) -> Catalogue {
+fn created_on(disk: &Arc<dyn Disk>, create: pb::CreateCollection) -> Catalogue {
     let mut catalogue = Catalogue::open(disk, Arc::default());
-    let create = pb::CreateCollection {
-        shards,
-        segment_bytes: vec![MIB; segments],
-        index_bytes: vec![9],
-        ..Default::default()
-    };
-    catalogue.apply(DOCS, Operation::Create(create), Timestamp(0)).unwrap();
+    apply(&mut catalogue, Operation::Create(create), 0);
     catalogue
+}
+
+fn layout(shards: u32, segments: usize) -> pb::CreateCollection {
+    let segment_bytes = vec![MIB; segments];
+    pb::CreateCollection { shards, segment_bytes, index_bytes: vec![9], ..Default::default() }
+}
+
+fn created(shards: u32, segments: usize) -> Catalogue {
+    created_on(&disk(), layout(shards, segments))
+}
+
+/// Returns whether the operation took effect.
+fn apply(catalogue: &mut Catalogue, operation: Operation, now: u64) -> bool {
+    catalogue.apply(DOCS, operation, Timestamp(now)).unwrap()
+}
+
+fn stored(catalogue: &Catalogue) -> u64 {
+    catalogue.sealed.values().map(|segment| segment.bytes.0).sum()
 }
 
 fn disk() -> Arc<dyn Disk> {
@@ -25,13 +38,8 @@ fn disk() -> Arc<dyn Disk> {
 }
 
 fn merge(inputs: u32, outputs: u32, build_time_ms: u64) -> Operation {
-    Operation::Compact(pb::Compact {
-        shard: 1,
-        inputs,
-        outputs,
-        build_time_ms,
-        ..Default::default()
-    })
+    let compact = pb::Compact { shard: 1, inputs, outputs, build_time_ms, ..Default::default() };
+    Operation::Compact(compact)
 }
 
 fn target_ids(catalogue: &Catalogue, now: u64) -> Vec<u64> {
@@ -43,8 +51,8 @@ fn target_ids(catalogue: &Catalogue, now: u64) -> Vec<u64> {
 
 #[test]
 fn inputs_stand_in_until_the_output_is_indexed_or_one_is_erased() {
-    let mut catalogue = created(&disk(), 1, 3);
-    catalogue.apply(DOCS, merge(2, 1, 5000), Timestamp(0)).unwrap();
+    let mut catalogue = created(1, 3);
+    apply(&mut catalogue, merge(2, 1, 5000), 0);
     assert_eq!(target_ids(&catalogue, 4999), [1, 2, 3]);
     assert_eq!(target_ids(&catalogue, 5000), [3, 4]);
     catalogue.collect_garbage(Duration::from_secs(1), Timestamp(1000));
@@ -53,8 +61,8 @@ fn inputs_stand_in_until_the_output_is_indexed_or_one_is_erased() {
 
 #[test]
 fn a_dropped_segment_loads_until_it_is_erased() {
-    let mut catalogue = created(&disk(), 1, 2);
-    catalogue.apply(DOCS, merge(2, 1, 0), Timestamp(0)).unwrap();
+    let mut catalogue = created(1, 2);
+    apply(&mut catalogue, merge(2, 1, 0), 0);
     catalogue.collect_garbage(Duration::from_secs(10), Timestamp(9999));
     assert!(catalogue.segment_info(SegmentId(1), Timestamp(9999)).is_ok());
     catalogue.collect_garbage(Duration::from_secs(10), Timestamp(10_000));
@@ -64,9 +72,9 @@ fn a_dropped_segment_loads_until_it_is_erased() {
 
 #[test]
 fn an_erased_segment_still_links_its_outputs_to_its_inputs() {
-    let mut catalogue = created(&disk(), 1, 2);
-    catalogue.apply(DOCS, merge(2, 1, 0), Timestamp(0)).unwrap();
-    catalogue.apply(DOCS, merge(1, 1, 0), Timestamp(0)).unwrap();
+    let mut catalogue = created(1, 2);
+    apply(&mut catalogue, merge(2, 1, 0), 0);
+    apply(&mut catalogue, merge(1, 1, 0), 0);
     catalogue.collect_garbage(Duration::ZERO, Timestamp(1));
     let listed = catalogue.recovery_info(DOCS, Timestamp(1)).unwrap();
     let lineages = catalogue.lineages(&listed, &[1, 2]);
@@ -76,9 +84,9 @@ fn an_erased_segment_still_links_its_outputs_to_its_inputs() {
 
 #[test]
 fn a_replacement_index_is_listed_at_once_and_built_later() {
-    let mut catalogue = created(&disk(), 1, 1);
+    let mut catalogue = created(1, 1);
     let replace = pb::ReplaceIndex { field_ids: vec![1], build_time_ms: 100 };
-    catalogue.apply(DOCS, Operation::ReplaceIndex(replace), Timestamp(0)).unwrap();
+    apply(&mut catalogue, Operation::ReplaceIndex(replace), 0);
     assert_eq!(catalogue.indexes(DOCS).unwrap()[0].index_id, 2);
     let built = |now| catalogue.index_info(SegmentId(1), Timestamp(now)).unwrap().built_index_ids;
     assert_eq!((built(99), built(100)), (vec![], vec![2]));
@@ -86,18 +94,17 @@ fn a_replacement_index_is_listed_at_once_and_built_later() {
 
 #[test]
 fn upserted_rows_take_room_until_a_compaction() {
-    let mut catalogue = created(&disk(), 1, 4);
+    let mut catalogue = created(1, 4);
     let write = pb::Write {
         upsert_fraction: 0.5,
         duration_ms: 1024,
         flush_at_bytes: 64 * MIB,
         ..Default::default()
     };
-    catalogue.apply(DOCS, Operation::Write(write), Timestamp(0)).unwrap();
+    apply(&mut catalogue, Operation::Write(write), 0);
     catalogue.advance(Timestamp(1024), |_| 1.0);
-    let stored = |catalogue: &Catalogue| catalogue.sealed.values().map(|s| s.bytes.0).sum::<u64>();
     assert_eq!(stored(&catalogue), 6 * MIB);
-    catalogue.apply(DOCS, merge(5, 1, 0), Timestamp(2000)).unwrap();
+    apply(&mut catalogue, merge(5, 1, 0), 2000);
     assert_eq!(stored(&catalogue), 4 * MIB);
 }
 
@@ -112,11 +119,8 @@ fn insert(flush_lag_ms: u64) -> Operation {
 }
 
 fn auto_compact(bytes_per_second: u64) -> Operation {
-    Operation::AutoCompact(pb::AutoCompact {
-        duration_ms: 1_000_000,
-        data_nodes: 1,
-        bytes_per_second,
-    })
+    let grant = pb::AutoCompact { duration_ms: 1_000_000, data_nodes: 1, bytes_per_second };
+    Operation::AutoCompact(grant)
 }
 
 fn advance(catalogue: &mut Catalogue, seconds: Range<u64>, share: f64) {
@@ -132,25 +136,23 @@ fn backlog(catalogue: &Catalogue) -> pb::Backlog {
 
 #[test]
 fn a_full_segment_stays_growing_until_its_flush() {
-    let mut catalogue = created(&disk(), 1, 0);
-    catalogue.apply(DOCS, insert(3000), Timestamp(0)).unwrap();
+    let mut catalogue = created(1, 0);
+    apply(&mut catalogue, insert(3000), 0);
     advance(&mut catalogue, 1..6, 1.0);
-    assert_eq!(
-        (target_ids(&catalogue, 5000), backlog(&catalogue).growing_rows),
-        (vec![1, 2], 3000)
-    );
-    catalogue.apply(DOCS, Operation::StopWrites(pb::StopWrites {}), Timestamp(5000)).unwrap();
+    assert_eq!(target_ids(&catalogue, 5000), [1, 2]);
+    assert_eq!(backlog(&catalogue).growing_rows, 3000);
+    apply(&mut catalogue, STOP_WRITES, 5000);
     assert_eq!((target_ids(&catalogue, 5000).len(), backlog(&catalogue).growing_rows), (5, 0));
 }
 
 #[test]
 fn stopping_one_collections_writes_leaves_anothers_due_flush_to_the_next_tick() {
-    let (mut catalogue, other) = (created(&disk(), 1, 0), CollectionId(2));
+    let (mut catalogue, other) = (created(1, 0), CollectionId(2));
     let create = pb::CreateCollection { shards: 1, ..Default::default() };
     catalogue.apply(other, Operation::Create(create), Timestamp(0)).unwrap();
-    catalogue.apply(DOCS, insert(500), Timestamp(0)).unwrap();
+    apply(&mut catalogue, insert(500), 0);
     advance(&mut catalogue, 1..2, 1.0);
-    catalogue.apply(other, Operation::StopWrites(pb::StopWrites {}), Timestamp(1700)).unwrap();
+    catalogue.apply(other, STOP_WRITES, Timestamp(1700)).unwrap();
     assert_eq!(target_ids(&catalogue, 1700), [0; 0]);
     advance(&mut catalogue, 2..3, 1.0);
     assert_eq!(target_ids(&catalogue, 2000), [1]);
@@ -158,8 +160,8 @@ fn stopping_one_collections_writes_leaves_anothers_due_flush_to_the_next_tick() 
 
 #[test]
 fn rows_that_a_quota_turns_away_are_never_written() {
-    let mut catalogue = created(&disk(), 1, 0);
-    catalogue.apply(DOCS, insert(60_000), Timestamp(0)).unwrap();
+    let mut catalogue = created(1, 0);
+    apply(&mut catalogue, insert(60_000), 0);
     advance(&mut catalogue, 1..3, 0.25);
     advance(&mut catalogue, 3..4, 1.0);
     assert_eq!(backlog(&catalogue).growing_rows, 1500);
@@ -167,24 +169,23 @@ fn rows_that_a_quota_turns_away_are_never_written() {
 
 #[test]
 fn deletes_stay_until_an_l0_compaction_and_their_rows_until_a_merge() {
-    let mut catalogue = created(&disk(), 1, 2);
-    let delete = pb::Write { delete_fraction: 0.5, duration_ms: 1024, ..Default::default() };
-    catalogue.apply(DOCS, Operation::Write(delete), Timestamp(0)).unwrap();
+    let mut catalogue = created(1, 2);
+    delete(&mut catalogue, 0.5, 1024);
     advance(&mut catalogue, 1..100, 1.0);
     let state = |catalogue: &Catalogue| {
-        let stored: u64 = catalogue.sealed.values().map(|segment| segment.bytes.0).sum();
-        (backlog(catalogue).deletes_flushed, backlog(catalogue).deletes_compacted, stored)
+        let backlog = backlog(catalogue);
+        (backlog.deletes_flushed, backlog.deletes_compacted, stored(catalogue))
     };
     assert_eq!(state(&catalogue), (1024, 0, 2 * MIB));
-    catalogue.apply(DOCS, auto_compact(MIB), Timestamp(100_000)).unwrap();
+    apply(&mut catalogue, auto_compact(MIB), 100_000);
     advance(&mut catalogue, 100..200, 1.0);
     assert_eq!(state(&catalogue), (1024, 1024, MIB));
 }
 
 #[test]
 fn a_data_node_runs_four_merges_at_a_time() {
-    let mut catalogue = created(&disk(), 6, 18);
-    catalogue.apply(DOCS, auto_compact(MIB), Timestamp(0)).unwrap();
+    let mut catalogue = created(6, 18);
+    apply(&mut catalogue, auto_compact(MIB), 0);
     let counts = [0..63, 63..64, 64..66, 66..67].map(|seconds| {
         advance(&mut catalogue, seconds, 1.0);
         catalogue.sealed.len()
@@ -194,15 +195,13 @@ fn a_data_node_runs_four_merges_at_a_time() {
 
 #[test]
 fn a_merge_of_the_smallest_stays_within_a_segment_and_skips_a_short_shard() {
-    let mut catalogue = created(&disk(), 1, 0);
-    let segment_bytes = [900, 300, 500, 100].map(|mib| mib * MIB).into();
-    let import = Operation::Import(pb::Import { shard: 0, segment_bytes });
-    catalogue.apply(DOCS, import, Timestamp(0)).unwrap();
+    let mut catalogue = created(1, 0);
+    import(&mut catalogue, 0, &[900, 300, 500, 100].map(|mib| mib * MIB));
     let pick = pb::Pick::Smallest.into();
     let merge = Operation::Compact(pb::Compact { shard: 1, inputs: 4, pick, ..Default::default() });
-    assert!(catalogue.apply(DOCS, merge.clone(), Timestamp(0)).unwrap());
+    assert!(apply(&mut catalogue, merge.clone(), 0));
     assert_eq!(target_ids(&catalogue, 0), [1, 5]);
-    assert!(!catalogue.apply(DOCS, merge, Timestamp(0)).unwrap());
+    assert!(!apply(&mut catalogue, merge, 0));
 }
 
 /// The shard and the bytes of each sealed segment, oldest first.
@@ -212,17 +211,17 @@ fn sealed(catalogue: &Catalogue) -> Vec<(u32, u64)> {
 
 fn import(catalogue: &mut Catalogue, shard: u32, segment_bytes: &[u64]) {
     let import = pb::Import { shard, segment_bytes: segment_bytes.to_vec() };
-    catalogue.apply(DOCS, Operation::Import(import), Timestamp(0)).unwrap();
+    apply(catalogue, Operation::Import(import), 0);
 }
 
 fn delete(catalogue: &mut Catalogue, delete_fraction: f64, duration_ms: u64) {
     let write = pb::Write { delete_fraction, duration_ms, ..Default::default() };
-    catalogue.apply(DOCS, Operation::Write(write), Timestamp(0)).unwrap();
+    apply(catalogue, Operation::Write(write), 0);
 }
 
 #[test]
 fn an_import_goes_to_the_named_shard_or_else_to_the_one_with_the_fewest_segments() {
-    let mut catalogue = created(&disk(), 2, 0);
+    let mut catalogue = created(2, 0);
     import(&mut catalogue, 1, &[3072, 100]);
     import(&mut catalogue, 0, &[1024, 2048, 4096]);
     assert_eq!(sealed(&catalogue), [(1, 3072), (1, 100), (2, 1024), (2, 2048), (1, 4096)]);
@@ -233,34 +232,26 @@ fn an_import_goes_to_the_named_shard_or_else_to_the_one_with_the_fewest_segments
 
 #[test]
 fn a_target_counts_the_indexes_and_leaves_out_what_is_mapped() {
-    let mut catalogue = Catalogue::open(&disk(), Arc::default());
     let create = pb::CreateCollection {
-        shards: 1,
         segment_bytes: vec![4000],
         index_bytes: vec![20, 5],
         mapped_fraction: 0.25,
-        ..Default::default()
+        ..layout(1, 0)
     };
-    catalogue.apply(DOCS, Operation::Create(create), Timestamp(0)).unwrap();
-    assert_eq!(
-        catalogue.recovery_info(DOCS, Timestamp(0)).unwrap()[0].sealed[0].resident_bytes,
-        3025
-    );
+    let catalogue = created_on(&disk(), create);
+    let target = catalogue.recovery_info(DOCS, Timestamp(0)).unwrap();
+    assert_eq!(target[0].sealed[0].resident_bytes, 3025);
     let info = catalogue.segment_info(SegmentId(1), Timestamp(0)).unwrap().info.unwrap();
     assert_eq!((info.bytes, info.mapped_bytes), (4000, 1000));
 }
 
 #[test]
 fn only_the_index_of_a_named_field_is_replaced() {
-    let mut catalogue = Catalogue::open(&disk(), Arc::default());
-    let create = pb::CreateCollection { shards: 1, index_bytes: vec![9, 9], ..Default::default() };
-    catalogue.apply(DOCS, Operation::Create(create), Timestamp(0)).unwrap();
+    let create = pb::CreateCollection { index_bytes: vec![9, 9], ..layout(1, 0) };
+    let mut catalogue = created_on(&disk(), create);
     for (field, took_effect) in [(2, true), (3, false)] {
         let replace = pb::ReplaceIndex { field_ids: vec![field], build_time_ms: 0 };
-        assert_eq!(
-            catalogue.apply(DOCS, Operation::ReplaceIndex(replace), Timestamp(0)),
-            Ok(took_effect)
-        );
+        assert_eq!(apply(&mut catalogue, Operation::ReplaceIndex(replace), 0), took_effect);
     }
     let ids: Vec<_> = catalogue.indexes(DOCS).unwrap().iter().map(|index| index.index_id).collect();
     assert_eq!(ids, [1, 3]);
@@ -268,10 +259,10 @@ fn only_the_index_of_a_named_field_is_replaced() {
 
 #[test]
 fn a_merge_stays_in_its_shard_and_shares_rows_and_bytes_out_evenly() {
-    let mut catalogue = created(&disk(), 2, 0);
+    let mut catalogue = created(2, 0);
     import(&mut catalogue, 2, &[1024]);
     import(&mut catalogue, 1, &[4096, 6144, 2048]);
-    catalogue.apply(DOCS, merge(2, 3, 0), Timestamp(0)).unwrap();
+    apply(&mut catalogue, merge(2, 3, 0), 0);
     assert_eq!(sealed(&catalogue), [(2, 1024), (1, 2048), (1, 3413), (1, 3413), (1, 3414)]);
     let rows = [5, 6, 7].map(|id| catalogue.sealed[&SegmentId(id)].rows[0].1.clone());
     assert_eq!(rows, [0..4, 4..7, 7..10]);
@@ -279,10 +270,10 @@ fn a_merge_stays_in_its_shard_and_shares_rows_and_bytes_out_evenly() {
 
 #[test]
 fn a_fraction_rounds_up_and_passes_over_outputs_that_are_not_indexed() {
-    let mut catalogue = created(&disk(), 1, 100);
+    let mut catalogue = created(1, 100);
     let dropped = [0.07, 0.5, 1.0].map(|fraction| {
         let compact = pb::Compact { fraction, build_time_ms: 1000, ..Default::default() };
-        catalogue.apply(DOCS, Operation::Compact(compact), Timestamp(0)).unwrap();
+        apply(&mut catalogue, Operation::Compact(compact), 0);
         catalogue.dropped.len()
     });
     assert_eq!(dropped, [7, 7 + 47, 100]);
@@ -291,14 +282,14 @@ fn a_fraction_rounds_up_and_passes_over_outputs_that_are_not_indexed() {
 
 #[test]
 fn an_insert_is_shared_among_the_shards_and_is_flushed_when_it_ends() {
-    let mut catalogue = created(&disk(), 2, 0);
+    let mut catalogue = created(2, 0);
     let write = pb::Write {
         bytes_per_second: 1000 * ROW_BYTES,
         duration_ms: 3000,
         flush_at_bytes: 1200 * ROW_BYTES,
         ..Default::default()
     };
-    catalogue.apply(DOCS, Operation::Write(write), Timestamp(0)).unwrap();
+    apply(&mut catalogue, Operation::Write(write), 0);
     advance(&mut catalogue, 1..3, 1.0);
     assert_eq!((backlog(&catalogue).growing_rows, catalogue.sealed.len()), (1000, 0));
     advance(&mut catalogue, 5..6, 1.0);
@@ -309,22 +300,20 @@ fn an_insert_is_shared_among_the_shards_and_is_flushed_when_it_ends() {
 
 #[test]
 fn rows_that_a_quota_turns_away_are_reported() {
-    let mut catalogue = created(&disk(), 1, 0);
-    catalogue.apply(DOCS, insert(60_000), Timestamp(0)).unwrap();
+    let mut catalogue = created(1, 0);
+    apply(&mut catalogue, insert(60_000), 0);
     let channel = ChannelId::new(DOCS, 1);
     for (second, share, rows, is_stopped) in [(1, 0.25, 750, false), (2, 0.0, 1000, true)] {
         advance(&mut catalogue, second..second + 1, share);
         let denied = Bytes(rows * ROW_BYTES);
-        assert_eq!(
-            catalogue.events.last(),
-            Some(&MetaEvent::WritesLimited { channel, denied, is_stopped })
-        );
+        let limited = MetaEvent::WritesLimited { channel, denied, is_stopped };
+        assert_eq!(catalogue.events.last(), Some(&limited));
     }
 }
 
 #[test]
 fn a_delete_takes_the_same_share_of_each_segment() {
-    let mut catalogue = created(&disk(), 1, 0);
+    let mut catalogue = created(1, 0);
     import(&mut catalogue, 1, &[MIB, 3 * MIB]);
     delete(&mut catalogue, 0.25, 1000);
     advance(&mut catalogue, 1..2, 1.0);
@@ -336,10 +325,10 @@ fn a_delete_takes_the_same_share_of_each_segment() {
 /// A delete takes 16 bytes, so 2^20 of them fill the buffer. 2^19 come each second.
 #[test]
 fn deletes_are_flushed_at_16_mib_and_so_many_are_compacted_at_the_next_look() {
-    let mut catalogue = created(&disk(), 1, 0);
+    let mut catalogue = created(1, 0);
     import(&mut catalogue, 1, &[16 << 30]);
     delete(&mut catalogue, 0.125, 4000);
-    catalogue.apply(DOCS, auto_compact(16 * MIB), Timestamp(0)).unwrap();
+    apply(&mut catalogue, auto_compact(16 * MIB), 0);
     let counts = [1..2, 2..3, 3..4, 4..12, 12..13].map(|seconds| {
         advance(&mut catalogue, seconds, 1.0);
         (backlog(&catalogue).deletes_flushed >> 20, backlog(&catalogue).deletes_compacted >> 20)
@@ -350,9 +339,9 @@ fn deletes_are_flushed_at_16_mib_and_so_many_are_compacted_at_the_next_look() {
 /// The looks are 10 s apart, and reading 16 KiB of deletes takes 2 s.
 #[test]
 fn a_few_deletes_are_compacted_at_the_fourth_look() {
-    let mut catalogue = created(&disk(), 1, 8);
+    let mut catalogue = created(1, 8);
     delete(&mut catalogue, 0.125, 1000);
-    catalogue.apply(DOCS, auto_compact(8192), Timestamp(0)).unwrap();
+    apply(&mut catalogue, auto_compact(8192), 0);
     let compacted = [1..42, 42..43].map(|seconds| {
         advance(&mut catalogue, seconds, 1.0);
         backlog(&catalogue).deletes_compacted
@@ -366,15 +355,13 @@ fn a_merge_is_planned_once_and_is_given_up_when_its_grant_or_the_writes_end() {
     for (duration_ms, stops, ids) in
         [(200_000, false, &[4][..]), (100_000, false, &[1, 2, 3]), (200_000, true, &[1, 2, 3])]
     {
-        let mut catalogue = created(&disk(), 1, 3);
+        let mut catalogue = created(1, 3);
         let grant = pb::AutoCompact { duration_ms, data_nodes: 1, bytes_per_second: MIB / 32 };
-        catalogue.apply(DOCS, Operation::AutoCompact(grant), Timestamp(0)).unwrap();
+        apply(&mut catalogue, Operation::AutoCompact(grant), 0);
         advance(&mut catalogue, 1..156, 1.0);
         assert_eq!(target_ids(&catalogue, 155_000), [1, 2, 3]);
         if stops {
-            catalogue
-                .apply(DOCS, Operation::StopWrites(pb::StopWrites {}), Timestamp(155_000))
-                .unwrap();
+            apply(&mut catalogue, STOP_WRITES, 155_000);
         }
         advance(&mut catalogue, 156..157, 1.0);
         assert_eq!(target_ids(&catalogue, 156_000), ids);
@@ -384,7 +371,7 @@ fn a_merge_is_planned_once_and_is_given_up_when_its_grant_or_the_writes_end() {
 
 #[test]
 fn a_write_with_no_change_of_segments_still_changes_the_topic() {
-    let mut catalogue = created(&disk(), 1, 1);
+    let mut catalogue = created(1, 1);
     assert_eq!(
         catalogue.take_changed_topics(),
         [PollTopic::Indexes(DOCS), PollTopic::Segments(DOCS)]
@@ -428,7 +415,7 @@ proptest! {
     #[test]
     fn a_target_holds_each_row_once_also_after_a_restart(operations in prop::collection::vec(operation(), 1..20)) {
         let disk = disk();
-        created(&disk, 2, 6);
+        created_on(&disk, layout(2, 6));
         for (second, operation) in (0..).zip(operations) {
             let (mut catalogue, now) = (Catalogue::open(&disk, Arc::default()), Timestamp(second * 1000));
             catalogue.advance(now, |_| 1.0);
