@@ -46,37 +46,24 @@ into_event!(Rig(RigEvent), Meta(MetaEvent), Coord(CoordEvent), Node(NodeEvent));
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum RigEvent {
-    PhaseBegan {
-        phase: Phase,
-    },
-    StepBegan {
-        step: StepId,
-        kind: StepKind,
-        forever: bool,
-    },
+    /// It lasts until the next one begins.
+    PhaseBegan { phase: Phase },
+    /// A fault with `forever` is never healed.
+    StepBegan { step: StepId, kind: StepKind, forever: bool },
     /// The step changed something: a failpoint was hit, a packet held, a segment compacted.
-    StepTookEffect {
-        step: StepId,
-    },
-    StepEnded {
-        step: StepId,
-    },
-    /// The driver began to ask the coordinator to load, resize or release the collection.
-    LoadChangeAsked {
-        collection: CollectionId,
-        /// 0 for a release.
-        replicas: u32,
-    },
-    LoadChangeAccepted {
-        collection: CollectionId,
-    },
+    StepTookEffect { step: StepId },
+    /// The workload is done, or the fault is over.
+    StepEnded { step: StepId },
+    /// The driver began to ask the coordinator for so many replicas. 0 stands for a release.
+    LoadChangeAsked { collection: CollectionId, replicas: u32 },
+    /// The coordinator answered success, and owes those replicas from here on.
+    LoadChangeAccepted { collection: CollectionId },
+    /// The record's host says which. It is not ready to serve yet.
     ProcessStarted {},
-    ProcessEnded {
-        exit: Exit,
-    },
-    Panicked {
-        message: String,
-    },
+    /// All but what it wrote to its disk is gone.
+    ProcessEnded { exit: Exit },
+    /// Only a service's. A panic of the rig fails the run instead.
+    Panicked { message: String },
     /// One read of all of a collection's shards, retries included.
     ReadEnded {
         collection: CollectionId,
@@ -88,19 +75,11 @@ pub enum RigEvent {
     /// The process's tasks kept waking each other, so that the clock could not move.
     Spun {},
     /// The process was frozen, or thawed.
-    ProcessPaused {
-        paused: bool,
-    },
+    ProcessPaused { paused: bool },
     /// What a fault acts on, until its step ends. Deaths and freezes have events of their own.
-    FaultAimed {
-        step: StepId,
-        aim: Aim,
-    },
+    FaultAimed { step: StepId, aim: Aim },
     /// The client now caches these leaders, for each shard in turn.
-    LeadersCached {
-        collection: CollectionId,
-        leaders: Vec<Vec<NodeId>>,
-    },
+    LeadersCached { collection: CollectionId, leaders: Vec<Vec<NodeId>> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,11 +144,9 @@ pub struct RowsRead {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum MetaEvent {
-    CollectionCreated {
-        collection: CollectionId,
-        shards: u32,
-        indexes: Vec<IndexId>,
-    },
+    /// Its first segments follow as an import.
+    CollectionCreated { collection: CollectionId, shards: u32, indexes: Vec<IndexId> },
+    /// Each of these is one revision of the catalogue.
     SegmentsChanged {
         collection: CollectionId,
         kind: DataChange,
@@ -181,35 +158,21 @@ pub enum MetaEvent {
         ready_at: Option<Timestamp>,
     },
     /// Dropped segments were garbage collected, and can no longer be loaded.
-    SegmentsErased {
-        segments: Vec<SegmentId>,
-    },
+    SegmentsErased { segments: Vec<SegmentId> },
+    /// `replaced` has each old index with its successor, which is built by `ready_at`.
     IndexesReplaced {
         collection: CollectionId,
-        /// Each old index with its successor.
         replaced: Vec<(IndexId, IndexId)>,
         ready_at: Timestamp,
     },
-    LeaseExpired {
-        node: NodeId,
-    },
+    /// The registration is gone, even if the process still runs.
+    LeaseExpired { node: NodeId },
     /// The shard's stream now holds this many rows.
-    RowsInserted {
-        channel: ChannelId,
-        total: u64,
-    },
-    /// Memory protection turned rows away.
-    WritesLimited {
-        channel: ChannelId,
-        denied: Bytes,
-        /// Whether it accepted none.
-        is_stopped: bool,
-    },
+    RowsInserted { channel: ChannelId, total: u64 },
+    /// Memory protection turned rows away. With `is_stopped`, it accepted none.
+    WritesLimited { channel: ChannelId, denied: Bytes, is_stopped: bool },
     /// An L0 compaction has applied the shard's deletes up to this count.
-    DeletesCompacted {
-        channel: ChannelId,
-        total: u64,
-    },
+    DeletesCompacted { channel: ChannelId, total: u64 },
 }
 
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
@@ -227,27 +190,17 @@ pub enum DataChange {
 pub enum CoordEvent {
     /// Start-up is over, and the checkers run.
     Ready {},
-    NodeJoined {
-        node: NodeId,
-    },
+    /// The coordinator has seen the node's registration.
+    NodeJoined { node: NodeId },
     /// The node's registration is gone, and its dist with it.
-    NodeLost {
-        node: NodeId,
-    },
+    NodeLost { node: NodeId },
     /// With no replicas, the collection is released.
-    ReplicasChanged {
-        collection: CollectionId,
-        replicas: Vec<ReplicaFacts>,
-    },
+    ReplicasChanged { collection: CollectionId, replicas: Vec<ReplicaFacts> },
     /// A pull of a new next target begins.
-    RefreshBegan {
-        collection: CollectionId,
-        reason: RefreshReason,
-    },
-    RefreshFailed {
-        collection: CollectionId,
-        stale_mark_kept: bool,
-    },
+    RefreshBegan { collection: CollectionId, reason: RefreshReason },
+    /// The pull brought no target, so next stays as it was.
+    RefreshFailed { collection: CollectionId, stale_mark_kept: bool },
+    /// It replaces any earlier next. `segments` is sorted.
     NextInstalled {
         collection: CollectionId,
         version: Version,
@@ -255,81 +208,39 @@ pub enum CoordEvent {
         segments: Vec<SegmentId>,
     },
     /// The observer looked at which delegators are ready for this version of next.
-    ReadinessChecked {
-        collection: CollectionId,
-        version: Version,
-    },
-    Promoted {
-        collection: CollectionId,
-        version: Version,
-    },
+    ReadinessChecked { collection: CollectionId, version: Version },
+    /// The whole of next became current.
+    Promoted { collection: CollectionId, version: Version },
     /// What a restart found of the current target: version 0 if nothing.
-    CurrentRestored {
-        collection: CollectionId,
-        version: Version,
-    },
-    SegmentNotFoundSeen {
-        collection: CollectionId,
-        segment: SegmentId,
-    },
-    NextMarkedStale {
-        collection: CollectionId,
-        segment: SegmentId,
-    },
+    CurrentRestored { collection: CollectionId, version: Version },
+    /// The scheduler removed a task that had failed with ErrSegmentNotFound.
+    SegmentNotFoundSeen { collection: CollectionId, segment: SegmentId },
+    /// Under `not_found=mark-stale`, this leaves the refresh to the observer.
+    NextMarkedStale { collection: CollectionId, segment: SegmentId },
     /// The number of copies that the in-use test keeps for delegators ahead of current changed.
-    ReleasesWithheld {
-        collection: CollectionId,
-        copies: u32,
-    },
+    ReleasesWithheld { collection: CollectionId, copies: u32 },
     /// With no report, dist stayed as it was.
-    DistPulled {
-        node: NodeId,
-        begun_at: Timestamp,
-        report: Option<Report>,
-    },
-    DistPullFailed {
-        node: NodeId,
-    },
-    TaskAdmitted {
-        id: TaskId,
-        task: TaskFacts,
-    },
-    DropRejected {
-        task: TaskFacts,
-        holder: TaskId,
-    },
+    DistPulled { node: NodeId, begun_at: Timestamp, report: Option<Report> },
+    /// It got an error, or passed distRequestTimeout.
+    DistPullFailed { node: NodeId },
+    /// The task is open until its `TaskEnded`, or until the coordinator ends.
+    TaskAdmitted { id: TaskId, task: TaskFacts },
+    /// A DropIndex task was not admitted, because `holder` has its conflict key.
+    DropRejected { task: TaskFacts, holder: TaskId },
     /// An executor began the task's present action.
-    ActionSent {
-        id: TaskId,
-        node: NodeId,
-    },
-    ActionAnswered {
-        id: TaskId,
-        error: Option<ErrorCode>,
-    },
-    TaskEnded {
-        id: TaskId,
-        end: TaskEnd,
-    },
+    ActionSent { id: TaskId, node: NodeId },
+    /// The call of the task's present action returned.
+    ActionAnswered { id: TaskId, error: Option<ErrorCode> },
+    /// The scheduler has removed it.
+    TaskEnded { id: TaskId, end: TaskEnd },
     /// These shards' parts of next became current, and the others' did not.
-    ShardsPromoted {
-        collection: CollectionId,
-        version: Version,
-        channels: Vec<ChannelId>,
-    },
+    ShardsPromoted { collection: CollectionId, version: Version, channels: Vec<ChannelId> },
     /// No more pulls are sent to the node until its answer can differ from the last one.
-    DistPullsParked {
-        node: NodeId,
-    },
+    DistPullsParked { node: NodeId },
     /// The observer leaves out its passes, which would only give the same target new versions.
-    ObserverParked {
-        collection: CollectionId,
-    },
-    ObserverResumed {
-        collection: CollectionId,
-        /// When the last pass that was left out would have been.
-        last_pass_at: Timestamp,
-    },
+    ObserverParked { collection: CollectionId },
+    /// `last_pass_at` is when the last pass that was left out would have been.
+    ObserverResumed { collection: CollectionId, last_pass_at: Timestamp },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -489,14 +400,13 @@ pub enum TaskEnd {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum NodeEvent {
-    Registered {
-        node: NodeId,
-    },
+    /// It has its lease, and goes by this id until the process ends.
+    Registered { node: NodeId },
+    /// It was asked to stop, and serves on while its data is moved away.
     Draining {},
     /// The ledger's own totals, which the oracle checks against the other events.
-    MemoryChanged {
-        memory: Memory,
-    },
+    MemoryChanged { memory: Memory },
+    /// The load failed at once, since nothing queues for room.
     LoadRefused {
         channel: ChannelId,
         segment: SegmentId,
@@ -508,104 +418,49 @@ pub enum NodeEvent {
         is_of_disk: bool,
     },
     /// A load of a segment, or of indexes for it, was admitted.
-    Reserved {
-        channel: ChannelId,
-        segment: SegmentId,
-        bytes: Bytes,
-    },
+    Reserved { channel: ChannelId, segment: SegmentId, bytes: Bytes },
     /// The admitted load began to fetch its data.
-    TransferBegan {
-        segment: SegmentId,
-    },
+    TransferBegan { segment: SegmentId },
     /// The load ended, successfully or not.
-    Unreserved {
-        segment: SegmentId,
-    },
+    Unreserved { segment: SegmentId },
     /// `bytes` leaves out the indexes.
-    SegmentLoaded {
-        channel: ChannelId,
-        segment: SegmentId,
-        bytes: Bytes,
-    },
-    SegmentReleased {
-        segment: SegmentId,
-    },
-    IndexLoaded {
-        segment: SegmentId,
-        index: IndexId,
-        bytes: Bytes,
-    },
-    IndexDropped {
-        segment: SegmentId,
-        index: IndexId,
-    },
+    SegmentLoaded { channel: ChannelId, segment: SegmentId, bytes: Bytes },
+    /// Its indexes go with it.
+    SegmentReleased { segment: SegmentId },
+    /// It fills its field's slot in this node's copy.
+    IndexLoaded { segment: SegmentId, index: IndexId, bytes: Bytes },
+    /// By a DropIndex, or by a reopen that does not list it.
+    IndexDropped { segment: SegmentId, index: IndexId },
     /// A local drop failed after this many of its indexes were dropped.
-    DropFailed {
-        segment: SegmentId,
-        dropped: u32,
-    },
+    DropFailed { segment: SegmentId, dropped: u32 },
     /// A drop that this node forwarded failed on that worker.
-    DropForwardFailed {
-        channel: ChannelId,
-        segment: SegmentId,
-        worker: NodeId,
-        error: ErrorCode,
-    },
-    DelegatorStarted {
-        channel: ChannelId,
-        watch_version: Version,
-    },
-    DelegatorStopped {
-        channel: ChannelId,
-    },
-    ViewChanged {
-        channel: ChannelId,
-        version: Version,
-        segments: Vec<SegmentId>,
-    },
-    RouteSet {
-        channel: ChannelId,
-        segment: SegmentId,
-        worker: NodeId,
-    },
-    RouteRemoved {
-        channel: ChannelId,
-        segment: SegmentId,
-        why: RouteLoss,
-    },
-    ServiceableChanged {
-        channel: ChannelId,
-        serviceable: bool,
-    },
-    GrowingChanged {
-        channel: ChannelId,
-        segment: SegmentId,
-        bytes: Bytes,
-    },
-    GrowingReleased {
-        channel: ChannelId,
-        segment: SegmentId,
-    },
-    ReadPinned {
-        channel: ChannelId,
-        read: ReadId,
-    },
-    ReadUnpinned {
-        channel: ChannelId,
-        read: ReadId,
-    },
+    DropForwardFailed { channel: ChannelId, segment: SegmentId, worker: NodeId, error: ErrorCode },
+    /// A watch was admitted. Of two delegators, the one with the higher version is the newer.
+    DelegatorStarted { channel: ChannelId, watch_version: Version },
+    /// Its growing segments and deletes go with it, and the sealed segments stay.
+    DelegatorStopped { channel: ChannelId },
+    /// From the watch or from a sync, even if the segments are the same. They are sorted.
+    ViewChanged { channel: ChannelId, version: Version, segments: Vec<SegmentId> },
+    /// It replaces any earlier route of the segment.
+    RouteSet { channel: ChannelId, segment: SegmentId, worker: NodeId },
+    /// The worker's copy is left as it is.
+    RouteRemoved { channel: ChannelId, segment: SegmentId, why: RouteLoss },
+    /// A delegator is serviceable if it has been synced, and its whole view has online routes.
+    ServiceableChanged { channel: ChannelId, serviceable: bool },
+    /// `bytes` is its new size. The first of these creates the segment.
+    GrowingChanged { channel: ChannelId, segment: SegmentId, bytes: Bytes },
+    /// The coordinator released it. One that goes with its delegator has no event.
+    GrowingReleased { channel: ChannelId, segment: SegmentId },
+    /// The read keeps the view and the routes of this moment.
+    ReadPinned { channel: ChannelId, read: ReadId },
+    /// The read is over. One that outlasts its delegator has no such event.
+    ReadUnpinned { channel: ChannelId, read: ReadId },
     /// Its drain is over, and it takes no more requests. The process ends once it has deregistered.
     Closed {},
     /// What the delegator's delete buffer and L0 segments now take.
-    DeletesChanged {
-        channel: ChannelId,
-        bytes: Bytes,
-    },
-    DelegatorRefused {
-        channel: ChannelId,
-        what: DelegatorLoad,
-        need: Bytes,
-    },
+    DeletesChanged { channel: ChannelId, bytes: Bytes },
+    /// The node had no room for `need`, so the watch or the sync failed.
+    DelegatorRefused { channel: ChannelId, what: DelegatorLoad, need: Bytes },
 }
 
 /// What a delegator loads into its own node's memory.
