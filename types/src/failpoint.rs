@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
+use crate::names::names;
 use crate::{ChannelId, CollectionId};
 
 /// The collections with the ids from `first` to `last`, both included.
@@ -38,28 +39,14 @@ impl ShardFilter {
     }
 }
 
-/// Which half of a call is lost.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Lose {
-    /// The handler does not run.
-    #[default]
-    Request,
-    /// The handler runs, and the caller sees a failure all the same.
-    Reply,
+names! {
+    /// Which half of a call is lost.
+    Lose {
+        /// The handler does not run.
+        Request,
+        /// The handler runs, and the caller sees a failure all the same.
+        Reply,
+    }
 }
 
 /// The methods that `rpc-error` can fail: all but those through which the workload arrives.

@@ -1,8 +1,7 @@
 //! The names of workloads, faults and engines.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use crate::names::names;
 
@@ -74,20 +73,13 @@ names! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum StepKind {
+    #[strum(transparent)]
     Workload(WorkloadKind),
+    #[strum(transparent)]
     Fault(FaultKind),
-}
-
-impl fmt::Display for StepKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Workload(kind) => kind.fmt(f),
-            Self::Fault(kind) => kind.fmt(f),
-        }
-    }
 }
 
 names! {

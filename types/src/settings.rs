@@ -144,13 +144,13 @@ impl KeyValues {
     }
 
     pub fn changes_from(&self, base: &Self) -> impl Iterator<Item = (&'static Key, f64)> + use<> {
-        let values = KEYS.iter().zip(self.0).zip(base.0);
+        let values = self.iter().zip(base.0);
         values.filter(|&((_, own), base)| own != base).map(|(changed, _)| changed)
     }
 
     pub fn settings(&self) -> MilvusSettings {
         let mut settings = MilvusSettings::default();
-        KEYS.iter().zip(self.0).for_each(|(key, value)| key.set(&mut settings, value));
+        self.iter().for_each(|(key, value)| key.set(&mut settings, value));
         settings
     }
 }
@@ -179,35 +179,22 @@ macro_rules! convert {
     };
 }
 
-macro_rules! field_type {
-    (Seconds) => {
-        Duration
-    };
-    (Milliseconds) => {
-        Duration
-    };
-    (Count) => {
-        u32
-    };
-    (Factor) => {
-        f64
-    };
-    (Percent) => {
-        f64
-    };
-    (Flag) => {
-        bool
-    };
-    (Balancer) => {
-        Balancer
-    };
+/// The type of a field, by the name of its key's [`Unit`].
+mod field_type {
+    pub(super) type Seconds = std::time::Duration;
+    pub(super) type Milliseconds = std::time::Duration;
+    pub(super) type Count = u32;
+    pub(super) type Factor = f64;
+    pub(super) type Percent = f64;
+    pub(super) type Flag = bool;
+    pub(super) type Balancer = super::Balancer;
 }
 
 macro_rules! settings {
     ($($field:ident: $name:literal, $unit:ident, $default:literal, $min:literal..=$max:expr;)+) => {
         /// A value for every modelled key. Percentages are held as fractions.
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-        pub struct MilvusSettings { $(pub $field: field_type!($unit),)+ }
+        pub struct MilvusSettings { $(pub $field: field_type::$unit,)+ }
 
         impl Default for MilvusSettings {
             fn default() -> Self {
