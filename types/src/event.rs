@@ -235,7 +235,8 @@ pub enum CoordEvent {
     TaskEnded { id: TaskId, end: TaskEnd },
     /// These shards' parts of next became current, and the others' did not.
     ShardsPromoted { collection: CollectionId, version: Version, channels: Vec<ChannelId> },
-    /// No more pulls are sent to the node until its answer can differ from the last one.
+    /// No more pulls are sent to the node until its answer can differ from the last one. The
+    /// platform of the coordinator's process emits this and the next two.
     DistPullsParked { node: NodeId },
     /// The observer leaves out its passes, which would only give the same target new versions.
     ObserverParked { collection: CollectionId },
