@@ -105,6 +105,12 @@ impl Coord {
         }
     }
 
+    /// Logs the event, and reports it to the rig.
+    pub(crate) fn emit(&self, event: CoordEvent) {
+        log::event(&self.platform, &event);
+        self.platform.emit(event);
+    }
+
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut *self.state.lock();
         let result = change(state);
@@ -132,7 +138,7 @@ impl Coord {
                 call.abort();
             }
             has_admitted |= matches!(event, CoordEvent::TaskAdmitted { .. });
-            log::emit(&self.platform, event);
+            self.emit(event);
         }
         if has_admitted {
             self.task_admitted.notify_waiters();

@@ -9,7 +9,6 @@ use shardstorm_types::{ChannelId, NodeId, SegmentId, Timestamp, Version};
 
 use crate::cluster::{Cluster, DistUpdate};
 use crate::coord::Coord;
-use crate::log;
 use crate::policy::DistPolicy;
 
 pub(crate) struct DistHandler {
@@ -60,7 +59,7 @@ impl Periodic for DistHandler {
             within(coord.settings.dist_request_timeout, client.get_data_distribution(request))
                 .await
         else {
-            log::emit(&coord.platform, CoordEvent::DistPullFailed { node });
+            coord.emit(CoordEvent::DistPullFailed { node });
             return Pass::Unfinished;
         };
 
@@ -86,7 +85,7 @@ impl Periodic for DistHandler {
         }
         let report = update.and_then(|update| state.cluster.update_dist(node, update));
         is_news |= report.is_some();
-        log::emit(&coord.platform, CoordEvent::DistPulled { node, begun_at, report });
+        coord.emit(CoordEvent::DistPulled { node, begun_at, report });
         coord.publish(state);
 
         // An unserviceable delegator can change outside any handler, so the stamp cannot be trusted.

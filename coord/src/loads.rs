@@ -17,7 +17,6 @@ use tokio::sync::Mutex;
 
 use crate::cluster::{Cluster, DelegatorHosts, LoadStatus, Replica, Subscriber, share_nodes};
 use crate::coord::{Coord, State};
-use crate::log;
 use crate::observer::TargetObserver;
 use crate::store::{LOADS, Load, OtherParts};
 
@@ -175,10 +174,8 @@ impl LoadManager {
                 observer.abort();
             }
             coord.unsaved_targets.note_release(id);
-            return log::emit(
-                &coord.platform,
-                CoordEvent::ReplicasChanged { collection: id, replicas: Vec::new() },
-            );
+            coord.emit(CoordEvent::ReplicasChanged { collection: id, replicas: Vec::new() });
+            return;
         };
         let collection = cluster.collections.entry(id).or_default();
         if load.status == LoadStatus::Loaded {
@@ -192,7 +189,7 @@ impl LoadManager {
             collection.replicas = built.to_vec();
             let replicas =
                 built.iter().map(|replica| replica.facts(cluster.delegator_hosts)).collect();
-            log::emit(&coord.platform, CoordEvent::ReplicasChanged { collection: id, replicas });
+            coord.emit(CoordEvent::ReplicasChanged { collection: id, replicas });
         }
         cluster.changes.note_content(id);
         let observe = || coord.platform.spawn(TargetObserver::new(coord.clone(), id).run());

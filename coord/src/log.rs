@@ -4,14 +4,12 @@ use shardstorm_platform::{Platform, log};
 use shardstorm_types::TaskId;
 use shardstorm_types::event::{CoordEvent, TaskEnd, TaskFacts};
 
-/// Logs the event, and reports it to the rig.
-pub(crate) fn emit(platform: &Platform, event: CoordEvent) {
+pub(crate) fn event(platform: &Platform, event: &CoordEvent) {
     if tracing::level_enabled!(tracing::Level::DEBUG) {
-        log_membership(platform, &event);
-        log_target(platform, &event);
-        log_task(platform, &event);
+        log_membership(platform, event);
+        log_target(platform, event);
+        log_task(platform, event);
     }
-    platform.emit(event);
 }
 
 /// The fields that every line about a running task has.

@@ -14,7 +14,6 @@ use crate::cluster::Node;
 use crate::coord::{Coord, Link, State};
 use crate::dist_handler::DistHandler;
 use crate::executor::Executor;
-use crate::log;
 use crate::store::retry_forever;
 
 /// For the defect `late-node-loss`.
@@ -49,7 +48,7 @@ fn apply_sessions(coord: &Arc<Coord>, state: &mut State, sessions: Vec<pb::Sessi
         if let Some(link) = state.links.remove(&node) {
             link.loops.iter().for_each(TaskHandle::abort);
         }
-        log::emit(&coord.platform, CoordEvent::NodeLost { node });
+        coord.emit(CoordEvent::NodeLost { node });
         state.scheduler.remove_node(node);
     }
     for session in sessions.into_iter().filter(|session| session.role() != pb::Role::Coord) {
@@ -61,7 +60,7 @@ fn apply_sessions(coord: &Arc<Coord>, state: &mut State, sessions: Vec<pb::Sessi
             if !is_left_out {
                 state.links.insert(id, link(coord, id, Address(session.address.clone())));
             }
-            log::emit(&coord.platform, CoordEvent::NodeJoined { node: id });
+            coord.emit(CoordEvent::NodeJoined { node: id });
             Node { role: session.role(), address: session.address.clone(), ..Node::default() }
         });
         node.is_stopping = session.stopping;

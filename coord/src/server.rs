@@ -14,7 +14,6 @@ use crate::cluster::{DelegatorHosts, LoadStatus};
 use crate::coord::Coord;
 use crate::dist_handler::DistHandler;
 use crate::loads::LoadManager;
-use crate::log;
 use crate::service::Service;
 use crate::store::{self, CURRENT_TARGETS, LOADS, OtherParts};
 use crate::{checkers, membership};
@@ -81,13 +80,8 @@ async fn start(coord: &Arc<Coord>, loads: &Arc<LoadManager>) {
         for id in state.cluster.collections.keys().copied().collect::<Vec<_>>() {
             state.cluster.change_collection(id, |collection| {
                 collection.current = targets.remove(&id);
-                log::emit(
-                    platform,
-                    CoordEvent::CurrentRestored {
-                        collection: id,
-                        version: collection.current_version(),
-                    },
-                );
+                let version = collection.current_version();
+                coord.emit(CoordEvent::CurrentRestored { collection: id, version });
             });
         }
     });
@@ -101,5 +95,5 @@ async fn start(coord: &Arc<Coord>, loads: &Arc<LoadManager>) {
     platform.spawn(loads.clone().keep_replicas_even());
     checkers::start(coord);
     coord.ready.open();
-    log::emit(platform, CoordEvent::Ready {});
+    coord.emit(CoordEvent::Ready {});
 }

@@ -30,7 +30,6 @@ use self::pending::Pending;
 use self::segment::SegmentChecker;
 use crate::cluster::{Cluster, Subscriber};
 use crate::coord::{Coord, State};
-use crate::log;
 use crate::scheduler::Scheduler;
 
 /// How many of a round's tasks are held against the invariants.
@@ -147,7 +146,7 @@ fn decide<C: Checker>(
             decision.follows_versions.contains(&id),
         );
     }
-    decision.events.into_iter().for_each(|event| log::emit(&coord.platform, event));
+    decision.events.into_iter().for_each(|event| coord.emit(event));
     offer(coord, state, decision.tasks);
     decision.goes_on
 }

@@ -22,7 +22,6 @@ use tokio::time::sleep;
 use self::readiness::Readiness;
 use crate::cluster::{Cluster, Collection, LoadStatus, ReplicaDist, Target};
 use crate::coord::Coord;
-use crate::log;
 use crate::policy::TargetPolicy;
 
 pub(crate) struct TargetObserver {
@@ -134,10 +133,8 @@ impl TargetObserver {
     /// Returns the version of next, if every delegator was ready for it.
     async fn sync_and_promote(&mut self) -> Option<Version> {
         let mut readiness = Readiness::of(&self.coord.state.lock().cluster, self.id)?;
-        log::emit(
-            &self.coord.platform,
-            CoordEvent::ReadinessChecked { collection: self.id, version: readiness.next.version },
-        );
+        let version = readiness.next.version;
+        self.coord.emit(CoordEvent::ReadinessChecked { collection: self.id, version });
         let is_unanimous = readiness.is_unanimous(&self.coord.state.lock().cluster, self.id);
         if self.policy.sync_gate == SyncGate::AllReady && !is_unanimous {
             return None;
@@ -160,7 +157,7 @@ impl TargetObserver {
         if is_by_shard || channels.len() == readiness.next.channels.len() {
             self.promote(&readiness.next, channels);
         }
-        is_unanimous.then_some(readiness.next.version)
+        is_unanimous.then_some(version)
     }
 
     fn promote(&self, checked: &Target, channels: Vec<ChannelId>) {
@@ -177,7 +174,7 @@ impl TargetObserver {
                 )
             });
         if let Some(event) = promoted {
-            log::emit(&self.coord.platform, event);
+            self.coord.emit(event);
             // That loop also persists the end of the load.
             if was_loading {
                 self.coord.replicas_due.notify_one();

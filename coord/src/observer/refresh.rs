@@ -15,7 +15,6 @@ use tokio::time::sleep;
 use super::{TargetObserver, readiness};
 use crate::cluster::{LoadStatus, Progress, Target};
 use crate::hardened::{invariants, lineage, stepwise};
-use crate::log;
 
 const PULL_ATTEMPTS: u32 = 10;
 const PULL_BACKOFF: Duration = Duration::from_millis(200);
@@ -64,17 +63,14 @@ impl TargetObserver {
         });
         if next.is_none() {
             let stale_mark_kept = is_stale && reason == RefreshReason::Stale;
-            log::emit(
-                &self.coord.platform,
-                CoordEvent::RefreshFailed { collection: self.id, stale_mark_kept },
-            );
+            self.coord.emit(CoordEvent::RefreshFailed { collection: self.id, stale_mark_kept });
         }
         next
     }
 
     /// Installs a new next target. An error, or an answer with no channels, leaves the old one.
     async fn pull_next(&self, reason: RefreshReason) -> Option<Arc<Target>> {
-        log::emit(&self.coord.platform, CoordEvent::RefreshBegan { collection: self.id, reason });
+        self.coord.emit(CoordEvent::RefreshBegan { collection: self.id, reason });
         let is_stepwise = self.policy.next_target == NextTarget::Stepwise;
         let base = self.inspect(|_, c| c.current.clone().filter(|_| is_stepwise));
         let reply = self.recovery_info(base.as_deref()).await.ok();
@@ -112,10 +108,12 @@ impl TargetObserver {
         next.set_version(version);
         let next = self.change(|c| Some(c.next.insert(Arc::new(next)).clone()))?;
         let segments = next.segments().collect();
-        log::emit(
-            &self.coord.platform,
-            CoordEvent::NextInstalled { collection: self.id, version, reason, segments },
-        );
+        self.coord.emit(CoordEvent::NextInstalled {
+            collection: self.id,
+            version,
+            reason,
+            segments,
+        });
         Some(next)
     }
 
@@ -139,10 +137,7 @@ impl TargetObserver {
 
     /// What the scheduler does when it removes a task that failed with ErrSegmentNotFound.
     pub(crate) async fn segment_not_found(&self, segment: SegmentId) {
-        log::emit(
-            &self.coord.platform,
-            CoordEvent::SegmentNotFoundSeen { collection: self.id, segment },
-        );
+        self.coord.emit(CoordEvent::SegmentNotFoundSeen { collection: self.id, segment });
         match self.policy.not_found {
             _ if self.is_next_frozen() => {}
             NotFound::Ignored => {}
@@ -150,10 +145,7 @@ impl TargetObserver {
             NotFound::SchedulerRefreshes => drop(self.pull_next(RefreshReason::Scheduler).await),
             NotFound::MarkStale => {
                 if self.change(|collection| collection.mark_stale(segment)) {
-                    log::emit(
-                        &self.coord.platform,
-                        CoordEvent::NextMarkedStale { collection: self.id, segment },
-                    );
+                    self.coord.emit(CoordEvent::NextMarkedStale { collection: self.id, segment });
                 }
             }
         }
