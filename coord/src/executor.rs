@@ -81,11 +81,9 @@ impl Executor {
             {
                 let until = self.coord.platform.now() + self.coord.settings.exhaustion_penalty;
                 self.coord.update(|state| {
-                    state
-                        .cluster
-                        .nodes
-                        .entry(task.node)
-                        .and_modify(|node| node.exhausted_until = until);
+                    if let Some(node) = state.cluster.nodes.get_mut(&task.node) {
+                        node.exhausted_until = until;
+                    }
                     state.cluster.changes.note_content(task.channel.collection);
                 });
             }
@@ -212,14 +210,11 @@ impl Executor {
 }
 
 fn leader(task: &TaskFacts, cluster: &Cluster) -> Result<NodeId> {
-    let replica = task.key.replica().and_then(|id| cluster.replica(task.channel.collection, id));
-    let leader = replica.and_then(|replica| cluster.leader(replica, task.channel));
-    leader.map(|(node, _)| node).ok_or_else(|| ErrorCode::ChannelNotFound.because(task.channel))
+    cluster.leader_for(task).ok_or_else(|| ErrorCode::ChannelNotFound.because(task.channel))
 }
 
 fn newest_delegator(task: &TaskFacts, cluster: &Cluster) -> Option<NodeId> {
-    let replica = cluster.replica(task.channel.collection, task.key.replica()?)?;
-    let delegators = cluster.delegators(replica, task.channel);
+    let delegators = cluster.delegators(cluster.replica_for(task)?, task.channel);
     delegators.max_by_key(|(_, view)| view.watch_version).map(|(node, _)| node)
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use shardstorm_proto::pb;
 use shardstorm_types::{CollectionId, ReplicaId, Result};
 
-use crate::cluster::{LoadStatus, Replica, Target};
+use crate::cluster::{Collection, LoadStatus, Replica, Target};
 use crate::coord::Coord;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -42,10 +42,8 @@ impl<H: Serialize + DeserializeOwned + Default, P: Serialize + DeserializeOwned>
         let request = pb::GetRecordRequest { key: self.0.to_owned() };
         let stored = retry_forever(|| coord.meta.get_record(request.clone())).await;
         let header = if stored.value.is_empty() { H::default() } else { decode(&stored.value) };
-        (
-            header,
-            stored.parts.iter().map(|part| (CollectionId(part.id), decode(&part.value))).collect(),
-        )
+        let parts = stored.parts.iter().map(|part| (CollectionId(part.id), decode(&part.value)));
+        (header, parts.collect())
     }
 
     /// A part that is `None` is deleted.
@@ -92,14 +90,9 @@ pub(crate) async fn retry_forever<T, F: Future<Output = Result<T>>>(call: impl F
 
 /// Replaces the saved current targets with those in memory.
 pub(crate) async fn save_current_targets(coord: &Coord) {
-    let targets: Vec<_> = coord
-        .state
-        .lock()
-        .cluster
-        .collections
-        .iter()
-        .map(|(&id, c)| (id, c.current.clone()))
-        .collect();
+    let current =
+        |(&id, collection): (&CollectionId, &Collection)| (id, collection.current.clone());
+    let targets: Vec<_> = coord.state.lock().cluster.collections.iter().map(current).collect();
     CURRENT_TARGETS.write(coord, &(), &targets, OtherParts::Delete).await;
 }
 

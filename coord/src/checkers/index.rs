@@ -11,7 +11,7 @@ use shardstorm_proto::pb;
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{CollectionId, IndexId, IndexOrder, Result, SegmentId};
 
-use crate::cluster::{Cluster, ReplicaDist};
+use crate::cluster::Cluster;
 use crate::coord::Coord;
 
 const INDEX_INFO_BATCH: usize = 1024;
@@ -86,9 +86,7 @@ fn survey(cluster: &Cluster, id: CollectionId, listed: &[IndexId], order: IndexO
     if copies.all(|copy| copy.indexes == listed) {
         return survey;
     }
-    let replicas =
-        cluster.collections.get(&id).into_iter().flat_map(|collection| &collection.replicas);
-    for replica in replicas.map(|replica| ReplicaDist::new(cluster, id, replica)) {
+    for replica in cluster.all_replicas(id) {
         for holding in replica.holdings().filter(|holding| replica.replica.is_rw(holding.node)) {
             let held =
                 cluster.copy(holding.node, holding.segment).map_or(&[][..], |copy| &copy.indexes);

@@ -27,9 +27,8 @@ pub(crate) use replica::{Pool, Replica, share_nodes};
 pub(crate) use replica_dist::ReplicaDist;
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::pb;
-use shardstorm_types::{
-    Bytes, ChannelId, CollectionId, NodeId, ReplicaId, SegmentId, Timestamp, Version,
-};
+use shardstorm_types::event::TaskFacts;
+use shardstorm_types::{Bytes, ChannelId, CollectionId, NodeId, SegmentId, Timestamp, Version};
 pub(crate) use target::{Size, Swap, Target};
 pub(crate) use tracker::{NextTracker, Progress};
 
@@ -167,15 +166,24 @@ impl Cluster {
         holders.filter(|&node| collection.is_none_or(|c| c.replica_of(node).is_none())).collect()
     }
 
-    pub(crate) fn replica(&self, collection: CollectionId, id: ReplicaId) -> Option<&Replica> {
-        self.collections.get(&collection)?.replicas.iter().find(|replica| replica.id == id)
+    pub(crate) fn replica_for(&self, task: &TaskFacts) -> Option<&Replica> {
+        let id = task.key.replica()?;
+        self.collections.get(&task.channel.collection)?.replicas.iter().find(|own| own.id == id)
+    }
+
+    /// The leader of the task's shard in its replica.
+    pub(crate) fn leader_for(&self, task: &TaskFacts) -> Option<NodeId> {
+        self.leader(self.replica_for(task)?, task.channel).map(|(node, _)| node)
+    }
+
+    pub(crate) fn all_replicas(&self, id: CollectionId) -> impl Iterator<Item = ReplicaDist<'_>> {
+        let replicas = self.collections.get(&id).into_iter().flat_map(|c| &c.replicas);
+        replicas.map(move |replica| ReplicaDist::new(self, id, replica))
     }
 
     /// None if the collection has no target, because checkers then leave it alone.
     pub(crate) fn replicas(&self, id: CollectionId) -> impl Iterator<Item = ReplicaDist<'_>> {
-        let collection = self.collections.get(&id).filter(|collection| collection.has_target());
-        let replicas = collection.into_iter().flat_map(|collection| &collection.replicas);
-        replicas.map(move |replica| ReplicaDist::new(self, id, replica))
+        self.all_replicas(id).take_while(|replica| replica.collection.has_target())
     }
 
     /// The nodes with this role that may be given work.

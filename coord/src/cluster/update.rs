@@ -73,17 +73,12 @@ impl Cluster {
             let id = holding.channel.collection;
             let size = self.collections.get(&id).and_then(|collection| collection.size(segment));
             let sealed_rows = sign * size.map_or(0, |size| size.rows as i64);
-            self.change_share(
-                id,
-                node,
-                Share { copies: sign, sealed_rows, ..Share::default() },
-                |dist| {
-                    match sign {
-                        1 => dist.holdings.insert(holding),
-                        _ => dist.holdings.remove(&holding),
-                    };
-                },
-            );
+            let change = Share { copies: sign, sealed_rows, ..Share::default() };
+            let holdings = &mut self.change_share(id, node, change).holdings;
+            match sign {
+                1 => holdings.insert(holding),
+                _ => holdings.remove(&holding),
+            };
         }
     }
 
@@ -119,41 +114,35 @@ impl Cluster {
             None => {}
         }
         let change = Share { delegators, growing_rows, ..Share::default() };
-        self.change_share(channel.collection, node, change, |dist| {
-            let nodes = dist.delegators.entry(channel).or_default();
-            match (nodes.binary_search(&node), delegators) {
-                (Err(at), _) => nodes.insert(at, node),
-                (Ok(at), -1) => _ = nodes.remove(at),
-                (Ok(_), _) => {}
-            }
-            if nodes.is_empty() {
-                dist.delegators.remove(&channel);
-            }
-        });
+        let dist = self.change_share(channel.collection, node, change);
+        let nodes = dist.delegators.entry(channel).or_default();
+        match (nodes.binary_search(&node), delegators) {
+            (Err(at), _) => nodes.insert(at, node),
+            (Ok(at), -1) => _ = nodes.remove(at),
+            (Ok(_), _) => {}
+        }
+        if nodes.is_empty() {
+            dist.delegators.remove(&channel);
+        }
         true
     }
 
-    fn change_share(
-        &mut self,
-        id: CollectionId,
-        node: NodeId,
-        change: Share,
-        update_index: impl FnOnce(&mut CollectionDist),
-    ) {
+    /// Returns the collection's index, for the caller to bring in step.
+    fn change_share(&mut self, id: CollectionId, node: NodeId, by: Share) -> &mut CollectionDist {
         let dist = self.by_collection.entry(id).or_default();
-        update_index(dist);
         let share = dist.shares.entry(node).or_default();
-        share.copies += change.copies;
-        share.delegators += change.delegators;
-        share.sealed_rows += change.sealed_rows;
-        share.growing_rows += change.growing_rows;
+        share.copies += by.copies;
+        share.delegators += by.delegators;
+        share.sealed_rows += by.sealed_rows;
+        share.growing_rows += by.growing_rows;
         if *share == Share::default() {
             dist.shares.remove(&node);
         }
         self.nodes
             .entry(node)
-            .and_modify(|known| known.dist.rows += change.sealed_rows + change.growing_rows);
+            .and_modify(|known| known.dist.rows += by.sealed_rows + by.growing_rows);
         self.changes.note_content(id);
+        dist
     }
 
     /// For every change that may replace one of the collection's targets.

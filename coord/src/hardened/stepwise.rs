@@ -13,13 +13,11 @@ use crate::cluster::{Cluster, ReplicaDist, Swap, Target};
 
 /// `next` with only the swaps that fit. `None` if they all do.
 pub(crate) fn trim(cluster: &Cluster, id: CollectionId, next: &Target) -> Option<Target> {
-    let collection = cluster.collections.get(&id)?;
-    let current = collection.current.as_deref()?;
+    let current = cluster.collections.get(&id)?.current.as_deref()?;
     let swaps =
         next.channels.iter().flat_map(|(&id, part)| part.swaps.iter().map(move |s| (id, s)));
     let mut swaps = Some(swaps.collect::<Vec<_>>()).filter(|swaps| !swaps.is_empty())?;
-    let replicas = collection.replicas.iter().map(|replica| ReplicaDist::new(cluster, id, replica));
-    let budget = Budget { replicas: replicas.collect(), current, next };
+    let budget = Budget { replicas: cluster.all_replicas(id).collect(), current, next };
     swaps.retain(|(_, swap)| budget.can_wait(swap));
     // Oldest first, so that none starves. Outputs that are already loaded need no more room.
     swaps.sort_by_key(|(_, swap)| swap.outputs[0]);

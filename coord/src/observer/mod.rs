@@ -20,7 +20,7 @@ use shardstorm_types::{
 use tokio::time::sleep;
 
 use self::readiness::Readiness;
-use crate::cluster::{Cluster, Collection, LoadStatus, ReplicaDist, Target};
+use crate::cluster::{Cluster, Collection, LoadStatus, Target};
 use crate::coord::Coord;
 use crate::policy::TargetPolicy;
 
@@ -58,10 +58,8 @@ impl Periodic for TargetObserver {
         while self.inspect(|_, collection| collection.status == LoadStatus::Loading) {
             sleep(self.coord.settings.dist_pull_interval).await;
             let is_loaded = |cluster: &Cluster, collection: &Collection| {
-                collection
-                    .next
-                    .as_ref()
-                    .is_some_and(|next| cluster.dist(self.id).lacks(next).is_empty())
+                let dist = cluster.dist(self.id);
+                collection.next.as_ref().is_some_and(|next| dist.lacks(next).is_empty())
             };
             if self.inspect(is_loaded) {
                 return;
@@ -97,11 +95,7 @@ impl TargetObserver {
 
     fn inspect<T: Default>(&self, look: impl FnOnce(&Cluster, &Collection) -> T) -> T {
         let cluster = &self.coord.state.lock().cluster;
-        cluster
-            .collections
-            .get(&self.id)
-            .map(|collection| look(cluster, collection))
-            .unwrap_or_default()
+        cluster.collections.get(&self.id).map(|c| look(cluster, c)).unwrap_or_default()
     }
 
     fn change<T: Default>(&self, change: impl FnOnce(&mut Collection) -> T) -> T {
@@ -112,13 +106,12 @@ impl TargetObserver {
     async fn update_next(&self) {
         let Some(reason) = self.refresh_reason() else { return self.trim_next() };
         let Some(next) = self.refresh(reason).await else { return };
-        if !self.policy.syncs_all_without_current {
+        if !self.policy.syncs_all_without_current || self.inspect(|_, c| c.current.is_some()) {
             return;
         }
-        let delegators = self.inspect(|cluster, collection| {
-            let replicas = collection.replicas.iter().filter(|_| collection.current.is_none());
+        let delegators = self.inspect(|cluster, _| {
             let mut delegators = Vec::new();
-            for replica in replicas.map(|replica| ReplicaDist::new(cluster, self.id, replica)) {
+            for replica in cluster.all_replicas(self.id) {
                 delegators
                     .extend(replica.all_delegators().map(|(node, channel, _)| (node, channel)));
             }
@@ -190,11 +183,9 @@ impl TargetObserver {
         let action = next.view(channel).map(Action::UpdateVersion);
         let request =
             pb::SyncDistributionRequest { target_id: node.0, channel: channel.to_wire(), action };
-        within(
-            self.coord.settings.broker_timeout,
-            self.coord.client(node)?.sync_distribution(request),
-        )
-        .await
-        .map(drop)
+        let client = self.coord.client(node)?;
+        within(self.coord.settings.broker_timeout, client.sync_distribution(request))
+            .await
+            .map(drop)
     }
 }

@@ -84,7 +84,7 @@ fn check_open(task: &Task, cluster: &Cluster, now: Timestamp) {
         steps(facts).all(|(_, node)| cluster.nodes.contains_key(&node)),
         "the task to {facts} has lost a node"
     );
-    let replica = facts.key.replica().map(|id| cluster.replica(facts.channel.collection, id));
+    let replica = facts.key.replica().map(|_| cluster.replica_for(facts));
     let adds = matches!(
         facts.kind,
         TaskKind::Load | TaskKind::MoveSegment | TaskKind::Watch | TaskKind::MoveChannel

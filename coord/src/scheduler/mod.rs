@@ -20,7 +20,7 @@ use shardstorm_types::{
 };
 pub(crate) use task::{Action, Priority};
 
-use self::task::{Call, Task, replica_of, shows_in_dist, steps};
+use self::task::{Call, Task, shows_in_dist, steps};
 use crate::cluster::Cluster;
 use crate::policy::TaskPolicy;
 
@@ -297,8 +297,7 @@ impl Scheduler {
 }
 
 fn is_possible(task: &TaskFacts, cluster: &Cluster) -> bool {
-    let has_leader =
-        || replica_of(task, cluster).and_then(|r| cluster.leader(r, task.channel)).is_some();
+    let has_leader = || cluster.leader_for(task).is_some();
     match (task.kind, task.source, task.key.segment()) {
         (TaskKind::MoveSegment, Some(source), Some(segment)) => {
             has_leader() && cluster.copy(source, segment).is_some()

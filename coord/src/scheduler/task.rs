@@ -5,7 +5,7 @@
 use shardstorm_types::event::{TaskFacts, TaskKind};
 use shardstorm_types::{ErrorCode, NodeId, Timestamp};
 
-use crate::cluster::{Cluster, Replica};
+use crate::cluster::Cluster;
 use crate::policy::Handover;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,10 +91,6 @@ pub(super) enum Call {
     Failed(ErrorCode),
 }
 
-pub(super) fn replica_of<'a>(task: &TaskFacts, cluster: &'a Cluster) -> Option<&'a Replica> {
-    cluster.replica(task.channel.collection, task.key.replica()?)
-}
-
 /// Whether dist shows the action's effect. `None` for an action that dist does not show.
 pub(super) fn shows_in_dist(
     task: &TaskFacts,
@@ -120,8 +116,7 @@ pub(super) fn shows_in_dist(
 /// Whether a channel move's new delegator is far enough along for the old one to go.
 fn has_taken_over(task: &TaskFacts, cluster: &Cluster, handover: Handover) -> bool {
     let serves = cluster.delegator(task.node, task.channel).is_some_and(|view| view.serviceable);
-    let leader = replica_of(task, cluster).and_then(|own| cluster.leader(own, task.channel));
-    let leads = leader.is_some_and(|(node, _)| node == task.node);
+    let leads = cluster.leader_for(task) == Some(task.node);
     match handover {
         Handover::AtOnce => true,
         Handover::Serviceable => serves,
@@ -178,7 +173,7 @@ impl Task {
     /// Targets are not consulted: a load goes on after its segment has left next, and a release
     /// does not face the in-use test again.
     pub(super) fn staleness(&self, cluster: &Cluster) -> Option<ErrorCode> {
-        let replica = replica_of(&self.facts, cluster);
+        let replica = cluster.replica_for(&self.facts);
         if self.facts.key.replica().is_some() && replica.is_none() {
             return Some(ErrorCode::ReplicaNotFound);
         }
@@ -195,10 +190,9 @@ impl Task {
     /// Whether it loads a segment that is in neither target.
     pub(super) fn has_left_targets(&self, cluster: &Cluster) -> bool {
         let collection = cluster.collections.get(&self.facts.channel.collection);
-        let mut targets = collection.into_iter().flat_map(|c| c.current.iter().chain(&c.next));
         let loaded =
             self.facts.key.segment().filter(|_| matches!(self.present(), Some((Action::Grow, _))));
-        loaded.is_some_and(|id| !targets.any(|target| target.sizes.contains_key(&id)))
+        loaded.is_some_and(|id| collection.is_none_or(|c| !c.wants(id)))
     }
 
     /// Whether the node of its present step reports that it is fetching the task's segment.
@@ -209,7 +203,7 @@ impl Task {
 
     /// Whether this is a plain load of a segment that its replica has by now.
     pub(super) fn is_needless_load(&self, cluster: &Cluster) -> bool {
-        let wanted = replica_of(&self.facts, cluster).zip(self.facts.key.segment());
+        let wanted = cluster.replica_for(&self.facts).zip(self.facts.key.segment());
         self.facts.kind == TaskKind::Load
             && wanted.is_some_and(|(r, id)| cluster.replica_has(r, self.facts.channel, id))
     }
