@@ -9,11 +9,9 @@ use shardstorm_types::{ChannelId, NodeId, SegmentId, Timestamp, Version};
 
 use crate::cluster::{Cluster, DistUpdate};
 use crate::coord::Coord;
-use crate::policy::DistPolicy;
 
 pub(crate) struct DistHandler {
     coord: Arc<Coord>,
-    policy: DistPolicy,
     node: NodeId,
     /// The node sends nothing unless it has changed since. With none, it always reports.
     stamp: Version,
@@ -23,18 +21,15 @@ pub(crate) struct DistHandler {
 
 impl DistHandler {
     pub(crate) fn new(coord: Arc<Coord>, node: NodeId) -> Self {
-        Self { policy: coord.policy.dist, coord, node, stamp: Version::NONE, known_report_id: 0 }
+        Self { coord, node, stamp: Version::NONE, known_report_id: 0 }
     }
 
     /// Runs until the node is lost, which aborts it.
     pub(crate) async fn run(self) {
         let (coord, node) = (self.coord.clone(), self.node);
         coord.ready.wait().await;
-        let mut ticker = Ticker::new(
-            &coord.platform,
-            &format!("pulls from {node}"),
-            coord.settings.dist_pull_interval,
-        );
+        let label = format!("pulls from {node}");
+        let mut ticker = Ticker::new(&coord.platform, &label, coord.settings.dist_pull_interval);
         ticker.tick().await;
         ticker.repeat(&coord.platform, self).await;
     }
@@ -74,14 +69,9 @@ impl Periodic for DistHandler {
         self.known_report_id =
             reply.distribution.as_ref().map_or(self.known_report_id, |dist| dist.report_id);
         let update = reply.distribution.map(DistUpdate::from);
-        if self.policy.notes_progress {
-            note_progress(
-                &mut state.cluster,
-                node,
-                &reply.fetches,
-                update.as_ref(),
-                coord.platform.now(),
-            );
+        if coord.policy.targets.notes_progress {
+            let now = coord.platform.now();
+            note_progress(&mut state.cluster, node, &reply.fetches, update.as_ref(), now);
         }
         let report = update.and_then(|update| state.cluster.update_dist(node, update));
         is_news |= report.is_some();
@@ -91,7 +81,7 @@ impl Periodic for DistHandler {
         // An unserviceable delegator can change outside any handler, so the stamp cannot be trusted.
         let is_settled = state.cluster.nodes[&node].dist.unserviceable == 0;
         self.stamp = if is_settled { Version(reply.last_modify_ts) } else { Version::NONE };
-        if self.policy.notes_progress && !reply.fetches.is_empty() {
+        if coord.policy.targets.notes_progress && !reply.fetches.is_empty() {
             // Each pull that finds a fetch counts as progress.
             Pass::Unfinished
         } else if is_news {

@@ -13,7 +13,6 @@ use shardstorm_types::{
 pub(crate) struct Policy {
     pub(crate) server: ServerPolicy,
     pub(crate) targets: TargetPolicy,
-    pub(crate) dist: DistPolicy,
     pub(crate) segments: SegmentPolicy,
     pub(crate) channels: ChannelPolicy,
     pub(crate) indexes: IndexOrder,
@@ -33,6 +32,8 @@ pub(crate) struct ServerPolicy {
 #[derive(Clone, Copy)]
 pub(crate) struct TargetPolicy {
     pub(crate) refresh: Refresh,
+    /// Whether the observers are told of each segment that is being fetched or has arrived.
+    pub(crate) notes_progress: bool,
     /// Whether the timer may replace a next target to which some delegator has been synced.
     pub(crate) expires_after_sync: bool,
     /// Whether next may be replaced before the first load is done.
@@ -44,12 +45,6 @@ pub(crate) struct TargetPolicy {
     pub(crate) syncs_all_without_current: bool,
     pub(crate) promotion: Promotion,
     pub(crate) saves_promotions: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct DistPolicy {
-    /// Whether the observers are told of each segment that is being fetched or has arrived.
-    pub(crate) notes_progress: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -140,7 +135,6 @@ impl From<Behavior> for Policy {
                 save_current: behavior.save_current,
             },
             targets: targets(behavior),
-            dist: DistPolicy { notes_progress: behavior.refresh == Refresh::OnStall },
             segments: SegmentPolicy {
                 load_batch: behavior.load_batch,
                 placement: behavior.placement,
@@ -185,6 +179,7 @@ fn targets(behavior: Behavior) -> TargetPolicy {
     let has_gate_defect = behavior.bugs.has(Bug::AllReadyGate);
     TargetPolicy {
         refresh: behavior.refresh,
+        notes_progress: behavior.refresh == Refresh::OnStall,
         expires_after_sync: !has_gate_defect,
         refreshes_while_loading: !behavior.bugs.has(Bug::NoRefreshWhileLoading),
         not_found: behavior.not_found,

@@ -11,13 +11,7 @@ use crate::hardened::stuck_replica;
 use crate::policy::{ChannelPolicy, Successor};
 
 pub(super) struct ChannelChecker {
-    policy: ChannelPolicy,
-}
-
-impl ChannelChecker {
-    pub(super) fn new(policy: ChannelPolicy) -> Self {
-        Self { policy }
-    }
+    pub(super) policy: ChannelPolicy,
 }
 
 impl Checker for ChannelChecker {
@@ -111,7 +105,7 @@ mod tests {
     use crate::fixture::{CH1, Fixture, LOGS, summary};
 
     fn check(fixture: &Fixture) -> Vec<TaskFacts> {
-        ChannelChecker::new(fixture.policy.channels).check(&mut fixture.round()).tasks
+        ChannelChecker { policy: fixture.policy.channels }.check(&mut fixture.round()).tasks
     }
 
     #[test]

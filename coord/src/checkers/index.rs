@@ -16,52 +16,42 @@ use crate::coord::Coord;
 
 const INDEX_INFO_BATCH: usize = 1024;
 
-pub(super) struct IndexChecker {
-    coord: Arc<Coord>,
-    order: IndexOrder,
+pub(super) async fn run(coord: Arc<Coord>, order: IndexOrder) {
+    let mut ticker =
+        Ticker::new(&coord.platform, "index checker", coord.settings.check_index_interval);
+    loop {
+        ticker.tick().await;
+        let collections: Vec<_> = coord.state.lock().cluster.collections.keys().copied().collect();
+        let mut tasks = Vec::new();
+        for collection in collections {
+            // After an error, the next round asks again.
+            tasks.extend(check(&coord, collection, order).await.unwrap_or_default());
+        }
+        super::offer(&coord, &mut coord.state.lock(), tasks);
+    }
 }
 
-impl IndexChecker {
-    pub(super) fn new(coord: Arc<Coord>, order: IndexOrder) -> Self {
-        Self { coord, order }
-    }
-
-    pub(super) async fn run(self) {
-        let coord = &self.coord;
-        let mut ticker =
-            Ticker::new(&coord.platform, "index checker", coord.settings.check_index_interval);
-        loop {
-            ticker.tick().await;
-            let collections: Vec<_> =
-                coord.state.lock().cluster.collections.keys().copied().collect();
-            let mut tasks = Vec::new();
-            for collection in collections {
-                // After an error, the next round asks again.
-                tasks.extend(self.check(collection).await.unwrap_or_default());
-            }
-            super::offer(coord, &mut coord.state.lock(), tasks);
+async fn check(
+    coord: &Coord,
+    collection: CollectionId,
+    order: IndexOrder,
+) -> Result<Vec<TaskFacts>> {
+    let Coord { state, settings, meta, .. } = coord;
+    let request = pb::ListIndexesRequest { collection_id: collection.0 };
+    let reply = within(settings.broker_timeout, meta.list_indexes(request)).await?;
+    let listed: Vec<_> = reply.indexes.iter().map(|index| IndexId(index.index_id)).collect();
+    let survey = survey(&state.lock().cluster, collection, &listed, order);
+    let mut built = BTreeMap::new();
+    for batch in survey.segments_to_ask_about().chunks(INDEX_INFO_BATCH) {
+        let request =
+            pb::GetIndexInfoRequest { segment_ids: batch.iter().map(|id| id.0).collect() };
+        let reply = within(settings.broker_timeout, meta.get_index_info(request)).await?;
+        for info in reply.segments {
+            let ids = info.built_index_ids.into_iter().map(IndexId).collect();
+            built.insert(SegmentId(info.segment_id), ids);
         }
     }
-
-    async fn check(&self, collection: CollectionId) -> Result<Vec<TaskFacts>> {
-        let Coord { state, settings, meta, .. } = &*self.coord;
-        let request = pb::ListIndexesRequest { collection_id: collection.0 };
-        let reply = within(settings.broker_timeout, meta.list_indexes(request)).await?;
-        let listed: Vec<_> = reply.indexes.iter().map(|index| IndexId(index.index_id)).collect();
-        let survey = survey(&state.lock().cluster, collection, &listed, self.order);
-        let mut built = BTreeMap::new();
-        for batch in survey.segments_to_ask_about().chunks(INDEX_INFO_BATCH) {
-            let request =
-                pb::GetIndexInfoRequest { segment_ids: batch.iter().map(|id| id.0).collect() };
-            for info in
-                within(settings.broker_timeout, meta.get_index_info(request)).await?.segments
-            {
-                let ids = info.built_index_ids.into_iter().map(IndexId).collect();
-                built.insert(SegmentId(info.segment_id), ids);
-            }
-        }
-        Ok(survey.tasks(&built))
-    }
+    Ok(survey.tasks(&built))
 }
 
 /// The tasks that dist calls for, before it is known which indexes are built.

@@ -24,7 +24,6 @@ use tokio::sync::Notify;
 
 use self::balance::Balancer;
 use self::channel::ChannelChecker;
-use self::index::IndexChecker;
 use self::leader::LeaderChecker;
 use self::pending::Pending;
 use self::segment::SegmentChecker;
@@ -88,12 +87,12 @@ pub(crate) fn start(coord: &Arc<Coord>) {
     let Coord { settings, triggers, policy, .. } = &**coord;
     let segments = SegmentChecker::new(policy.segments);
     spawn(coord, segments, settings.check_segment_interval, triggers.segment.clone());
-    let channels = ChannelChecker::new(policy.channels);
+    let channels = ChannelChecker { policy: policy.channels };
     spawn(coord, channels, settings.check_channel_interval, triggers.channel.clone());
     spawn(coord, LeaderChecker, settings.check_leader_interval, Arc::default());
     let balancer = Balancer::new(policy.balance);
     spawn(coord, balancer, settings.check_balance_interval, triggers.balance.clone());
-    coord.platform.spawn(IndexChecker::new(coord.clone(), policy.indexes).run());
+    coord.platform.spawn(index::run(coord.clone(), policy.indexes));
 }
 
 fn spawn<C: Checker>(coord: &Arc<Coord>, mut checker: C, period: Duration, trigger: Arc<Notify>) {
@@ -140,11 +139,8 @@ fn decide<C: Checker>(
     // A round can offer a task for each segment, and a defect shows in any of them.
     decision.tasks.iter().take(CHECKED_TASKS).for_each(|task| invariants::check_task(task, &round));
     for id in changed {
-        state.cluster.changes.follow_versions(
-            C::SUBSCRIBER,
-            id,
-            decision.follows_versions.contains(&id),
-        );
+        let follows = decision.follows_versions.contains(&id);
+        state.cluster.changes.follow_versions(C::SUBSCRIBER, id, follows);
     }
     decision.events.into_iter().for_each(|event| coord.emit(event));
     offer(coord, state, decision.tasks);
