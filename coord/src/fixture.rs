@@ -14,7 +14,7 @@ use shardstorm_types::{
 use crate::checkers::Round;
 use crate::cluster::{
     Cluster, Collection, DelegatorHosts, LeaderView, LoadStatus, Node, NodeDist, NodeSet, Replica,
-    SegmentCopy, Target,
+    ReplicaDist, SegmentCopy, Target,
 };
 use crate::policy::Policy;
 use crate::scheduler::Scheduler;
@@ -97,6 +97,11 @@ impl Fixture {
             changed: &self.changed,
             pending: Default::default(),
         }
+    }
+
+    /// The first replica.
+    pub(crate) fn replica(&self) -> ReplicaDist<'_> {
+        self.cluster.replicas(DOCS).next().unwrap()
     }
 
     pub(crate) fn collection(&mut self) -> &mut Collection {

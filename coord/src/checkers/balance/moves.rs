@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use shardstorm_types::event::{TaskFacts, TaskKind};
 use shardstorm_types::{BalanceTolerance, ChannelId, CollectionId, NodeId, SegmentId};
 
-use super::scores::Scores;
+use super::scores::{Scores, Subject};
 use crate::checkers::Round;
-use crate::cluster::{Holding, Pool, ReplicaDist};
+use crate::cluster::{Holding, Pool};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
@@ -45,15 +45,15 @@ pub(super) fn plan(
 ) -> (Vec<TaskFacts>, Slack) {
     let (mut segments, mut channels) = (Vec::new(), Vec::new());
     let mut slack = Slack { rows: f64::INFINITY, delegators: f64::INFINITY };
-    for replica in &round.cluster.collections[&id].replicas {
-        let replica = ReplicaDist::new(round.cluster, id, replica);
-        let moves = move_channels(goal, &replica, tolerance, round, &mut slack);
+    for replica in round.cluster.all_replicas(id) {
+        let subject = Subject { replica, tolerance, round };
+        let moves = move_channels(goal, &subject, &mut slack);
         match goal {
             _ if !moves.is_empty() => channels.extend(moves),
-            Goal::Drain => segments.extend(drain_segments(&replica, tolerance, round)),
+            Goal::Drain => segments.extend(drain_segments(&subject)),
             Goal::Even => {
-                for pool in replica.replica.pools() {
-                    segments.extend(even_segments(pool, &replica, tolerance, round, &mut slack));
+                for pool in subject.replica.replica.pools() {
+                    segments.extend(even_segments(pool, &subject, &mut slack));
                 }
             }
         }
@@ -62,37 +62,29 @@ pub(super) fn plan(
     (segments, slack)
 }
 
-fn move_channels(
-    goal: Goal,
-    replica: &ReplicaDist<'_>,
-    tolerance: BalanceTolerance,
-    round: &Round<'_>,
-    slack: &mut Slack,
-) -> Vec<TaskFacts> {
+fn move_channels(goal: Goal, subject: &Subject<'_>, slack: &mut Slack) -> Vec<TaskFacts> {
+    let Subject { replica, round, .. } = subject;
     if goal == Goal::Even && !round.settings.auto_balance_channel {
         return Vec::new();
     }
     let score = round.settings.collection_channel_factor;
-    let (scores, mut by_node) = (Scores::of_channels(replica, tolerance, round), ByNode::new());
+    let (scores, mut by_node) = (Scores::of_channels(subject), ByNode::new());
     for (from, channel, _) in replica.all_delegators() {
         by_node.entry(from).or_default().push(Candidate { from, channel, segment: None, score });
     }
     if goal == Goal::Drain {
         by_node.retain(|&node, _| !replica.replica.is_rw(node));
-        return empty_nodes(by_node, &scores, u32::MAX, replica, round);
+        return empty_nodes(by_node, &scores, u32::MAX, subject);
     }
     let items = by_node.keys().map(|&node| (node, score));
     slack.delegators = slack.delegators.min(scores.slack(items, round.settings));
     let mut candidates = select(by_node, &scores);
     candidates.retain(|candidate| replica.delegators(candidate.channel).count() == 1);
-    place(candidates, scores, round.settings.balance_channel_batch_size, replica, round)
+    place(candidates, scores, round.settings.balance_channel_batch_size, subject)
 }
 
 /// The replica's copies that some target wants.
-fn movable<'a>(
-    replica: &'a ReplicaDist<'_>,
-    round: &Round<'_>,
-) -> impl Iterator<Item = Candidate> + use<'a> {
+fn movable(Subject { replica, round, .. }: &Subject<'_>) -> impl Iterator<Item = Candidate> {
     let (mut sizes, weight) =
         (replica.collection.sizes_in_order(), 1.0 + round.settings.global_row_count_factor);
     replica.holdings().filter_map(move |Holding { segment, node, channel, .. }| {
@@ -102,29 +94,21 @@ fn movable<'a>(
 }
 
 /// A drain may use any of the replica's nodes, even one that belongs to another shard.
-fn drain_segments(
-    replica: &ReplicaDist<'_>,
-    tolerance: BalanceTolerance,
-    round: &Round<'_>,
-) -> Vec<TaskFacts> {
+fn drain_segments(subject: &Subject<'_>) -> Vec<TaskFacts> {
+    let Subject { replica, round, .. } = subject;
     let (workers, mut by_node) = (&replica.replica.workers, ByNode::new());
-    for candidate in movable(replica, round).filter(|each| workers.ro.contains(&each.from)) {
+    for candidate in movable(subject).filter(|each| workers.ro.contains(&each.from)) {
         by_node.entry(candidate.from).or_default().push(candidate);
     }
-    let scores = Scores::of_segments(&workers.rw, replica, tolerance, round);
-    empty_nodes(by_node, &scores, round.settings.balance_segment_batch_size, replica, round)
+    let scores = Scores::of_segments(&workers.rw, subject);
+    empty_nodes(by_node, &scores, round.settings.balance_segment_batch_size, subject)
 }
 
 /// A shard with nodes of its own first gathers its segments on those.
-fn even_segments(
-    pool: Pool<'_>,
-    replica: &ReplicaDist<'_>,
-    tolerance: BalanceTolerance,
-    round: &Round<'_>,
-    slack: &mut Slack,
-) -> Vec<TaskFacts> {
+fn even_segments(pool: Pool<'_>, subject: &Subject<'_>, slack: &mut Slack) -> Vec<TaskFacts> {
+    let Subject { replica, round, .. } = subject;
     let (collection, batch) = (replica.collection, round.settings.balance_segment_batch_size);
-    let scores = Scores::of_segments(pool.nodes, replica, tolerance, round);
+    let scores = Scores::of_segments(pool.nodes, subject);
     // For each node that holds something: its smallest score, and its candidates if it is a source.
     let is_outside = |node| pool.shard.is_some() && !pool.nodes.contains(&node);
     let holder = |&node: &NodeId| {
@@ -132,7 +116,7 @@ fn even_segments(
     };
     let mut holders: Vec<_> = replica.dist.shares.keys().map(holder).collect();
     let has_stand_ins = collection.has_stand_ins();
-    for candidate in movable(replica, round).filter(|each| pool.serves(each.channel)) {
+    for candidate in movable(subject).filter(|each| pool.serves(each.channel)) {
         // A stand-in may have been erased, and the failed load would make next stale.
         let stands_in = |segment| collection.is_stand_in(candidate.channel, segment);
         if let Ok(at) = holders.binary_search_by_key(&candidate.from, |holder| holder.0)
@@ -153,11 +137,11 @@ fn even_segments(
     if !outside.is_empty() {
         // These moves need no gap, only a node that takes them.
         slack.rows = 0.0;
-        return empty_nodes(outside, &scores, batch, replica, round);
+        return empty_nodes(outside, &scores, batch, subject);
     }
     let mut candidates = select(inside, &scores);
     candidates.retain(|each| each.segment.is_some_and(|id| replica.copies_of(id).len() == 1));
-    place(candidates, scores, batch, replica, round)
+    place(candidates, scores, batch, subject)
 }
 
 /// Each node gets a batch of its own, which does not see those of the others.
@@ -165,10 +149,9 @@ fn empty_nodes(
     by_node: ByNode,
     scores: &Scores,
     batch: u32,
-    replica: &ReplicaDist<'_>,
-    round: &Round<'_>,
+    subject: &Subject<'_>,
 ) -> Vec<TaskFacts> {
-    let moves = |candidates| place(candidates, scores.clone(), batch, replica, round);
+    let moves = |candidates| place(candidates, scores.clone(), batch, subject);
     by_node.into_values().flat_map(moves).collect()
 }
 
@@ -200,9 +183,9 @@ fn place(
     mut candidates: Vec<Candidate>,
     mut scores: Scores,
     batch: u32,
-    replica: &ReplicaDist<'_>,
-    round: &Round<'_>,
+    subject: &Subject<'_>,
 ) -> Vec<TaskFacts> {
+    let Subject { replica, round, .. } = subject;
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
     let assign = |Candidate { from, channel, segment, score }| {
         let to = scores.lowest(|node| round.cluster.nodes[&node].exhausted_until <= round.now)?;

@@ -9,6 +9,13 @@ use shardstorm_types::{BalanceTolerance, MilvusSettings, NodeId};
 use crate::checkers::Round;
 use crate::cluster::{ReplicaDist, Share};
 
+/// The replica that is being balanced, in one round.
+pub(super) struct Subject<'a> {
+    pub(super) replica: ReplicaDist<'a>,
+    pub(super) tolerance: BalanceTolerance,
+    pub(super) round: &'a Round<'a>,
+}
+
 /// What a node carries.
 struct NodeScore {
     score: f64,
@@ -29,12 +36,8 @@ pub(super) struct Scores {
 
 impl Scores {
     /// A score is this collection's rows, plus all rows times `globalRowCountFactor`.
-    pub(super) fn of_segments(
-        nodes: &BTreeSet<NodeId>,
-        replica: &ReplicaDist<'_>,
-        tolerance: BalanceTolerance,
-        round: &Round<'_>,
-    ) -> Self {
+    pub(super) fn of_segments(nodes: &BTreeSet<NodeId>, subject: &Subject<'_>) -> Self {
+        let Subject { replica, round, .. } = subject;
         let (pending, global_factor) = (round.pending(), round.settings.global_row_count_factor);
         let score = |node, share: Share| {
             let own = share.sealed_rows
@@ -45,15 +48,12 @@ impl Scores {
             let overhead = share.delegators as f64 * round.settings.delegator_overload_factor;
             NodeScore { score: own as f64 + global_factor * all as f64, overhead }
         };
-        Self::ranked(nodes, replica, global_factor, score, tolerance, round)
+        Self::ranked(nodes, subject, global_factor, score)
     }
 
     /// An open task of the collection counts twice, however much a delegator of it weighs.
-    pub(super) fn of_channels(
-        replica: &ReplicaDist<'_>,
-        tolerance: BalanceTolerance,
-        round: &Round<'_>,
-    ) -> Self {
+    pub(super) fn of_channels(subject: &Subject<'_>) -> Self {
+        let Subject { replica, round, .. } = subject;
         let (cluster, pending) = (round.cluster, round.pending());
         let score = |node, share: Share| {
             let others = cluster.nodes[&node].dist.delegators.len() as i64 - share.delegators;
@@ -62,26 +62,19 @@ impl Scores {
             let own = share.delegators as f64 * round.settings.collection_channel_factor;
             NodeScore { score: own + (others + open) as f64, overhead: 0.0 }
         };
-        Self::ranked(
-            &replica.replica.delegator_nodes(cluster.delegator_hosts).rw,
-            replica,
-            1.0,
-            score,
-            tolerance,
-            round,
-        )
+        let hosts = replica.replica.delegator_nodes(cluster.delegator_hosts);
+        Self::ranked(&hosts.rw, subject, 1.0, score)
     }
 
     /// Shares go by memory, or are equal if any node's is unknown.
     /// `foreign_weight` is what another collection's unit scores.
     fn ranked(
         nodes: &BTreeSet<NodeId>,
-        replica: &ReplicaDist<'_>,
+        subject: &Subject<'_>,
         foreign_weight: f64,
         score: impl Fn(NodeId, Share) -> NodeScore,
-        tolerance: BalanceTolerance,
-        round: &Round<'_>,
     ) -> Self {
+        let Subject { replica, tolerance, round } = subject;
         let describe = |&id: &NodeId| {
             let node = replica.cluster.nodes.get(&id).filter(|node| !node.is_stopping)?;
             let NodeScore { score, overhead } =
@@ -99,7 +92,7 @@ impl Scores {
             (id, score - per_weight * weight(memory) * (1.0 - overhead))
         });
         let ranks = ranks.collect();
-        let tolerance = (tolerance == BalanceTolerance::OfShare)
+        let tolerance = (*tolerance == BalanceTolerance::OfShare)
             .then_some(round.settings.unbalance_toleration_factor);
         let least_gaps = usable
             .iter()
@@ -176,13 +169,19 @@ mod tests {
     use shardstorm_types::{Bytes, ReplicaId, SegmentId};
 
     use super::*;
-    use crate::fixture::{CH1, DOCS, Fixture, LOGS, task};
+    use crate::fixture::{CH1, Fixture, LOGS, task};
 
-    /// The ranks of the nodes for segments and for channels, each to one decimal place.
+    /// For segments and for channels.
+    fn scores(fixture: &Fixture) -> [Scores; 2] {
+        let round = &fixture.round();
+        let subject = Subject { replica: fixture.replica(), tolerance: OfShare, round };
+        let workers = &subject.replica.replica.workers.rw;
+        [Scores::of_segments(workers, &subject), Scores::of_channels(&subject)]
+    }
+
+    /// The ranks of the nodes in each of those, to one decimal place.
     fn ranks(fixture: &Fixture) -> [Vec<f64>; 2] {
-        let (round, replica) = (fixture.round(), fixture.cluster.replicas(DOCS).next().unwrap());
-        let segments = Scores::of_segments(&replica.replica.workers.rw, &replica, OfShare, &round);
-        [segments, Scores::of_channels(&replica, OfShare, &round)]
+        scores(fixture)
             .map(|scores| scores.ranks.values().map(|rank| (rank * 10.0).round() / 10.0).collect())
     }
 
@@ -247,9 +246,9 @@ mod tests {
     #[test]
     fn a_move_may_reverse_a_gap_only_to_less_than_that_gap_over_1_3() {
         let fixture = three_and_one();
-        let (round, replica) = (fixture.round(), fixture.cluster.replicas(DOCS).next().unwrap());
-        let scores = Scores::of_segments(&replica.replica.workers.rw, &replica, OfShare, &round);
-        let is_worth = |score| scores.is_worth_moving(NodeId(1), NodeId(2), score, round.settings);
+        let [scores, _] = scores(&fixture);
+        let is_worth =
+            |score| scores.is_worth_moving(NodeId(1), NodeId(2), score, &fixture.settings);
         // The gap is 220. These reverse it to 168 and to 170, and 220 / 1.3 is 169.2.
         assert_eq!([194.0, 195.0].map(is_worth), [true, false]);
     }
