@@ -8,7 +8,7 @@ use shardstorm_proto::pb;
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{
     Bytes, ChannelId, CollectionId, IndexId, MilvusSettings, NodeId, Position, Profile, ReplicaId,
-    Seed, SegmentId, Timestamp, Version,
+    Seed, SegmentId, TaskId, Timestamp, Version,
 };
 
 use crate::checkers::Round;
@@ -55,6 +55,15 @@ pub(crate) fn task(kind: TaskKind, segment: u64, node: u64) -> TaskFacts {
     TaskFacts::new(TaskKey::Sealed(Some(ReplicaId(1)), SegmentId(segment)), CH1, kind, NodeId(node))
 }
 
+/// A task about the channel of the first replica.
+pub(crate) fn channel_task(kind: TaskKind, node: u64) -> TaskFacts {
+    TaskFacts::new(TaskKey::Channel(Some(ReplicaId(1)), CH1), CH1, kind, NodeId(node))
+}
+
+pub(crate) fn channel_move(from: u64, to: u64) -> TaskFacts {
+    TaskFacts { source: Some(NodeId(from)), ..channel_task(TaskKind::MoveChannel, to) }
+}
+
 pub(crate) fn summary(tasks: &[TaskFacts]) -> Vec<String> {
     let describe = |task: &TaskFacts| match task.key.segment() {
         Some(segment) => format!("{} {segment} on {}", task.kind, task.node),
@@ -99,6 +108,10 @@ impl Fixture {
         }
     }
 
+    pub(crate) fn add(&mut self, task: TaskFacts) -> Option<TaskId> {
+        self.scheduler.add(task, &self.cluster)
+    }
+
     /// The first replica.
     pub(crate) fn replica(&self) -> ReplicaDist<'_> {
         self.cluster.replicas(DOCS).next().unwrap()
@@ -133,16 +146,16 @@ impl Fixture {
         self.cluster.set_copy(NodeId(node), SegmentId(segment), None);
     }
 
-    pub(crate) fn node(&mut self, node: u64) -> &mut Self {
+    /// Registers the node if it is new.
+    pub(crate) fn node(&mut self, node: u64) -> &mut Node {
         let dist = NodeDist { memory: Bytes::gib(1), cpus: 8, ..NodeDist::default() };
-        self.cluster.nodes.insert(NodeId(node), Node { dist, ..Node::default() });
-        self
+        self.cluster.nodes.entry(NodeId(node)).or_insert(Node { dist, ..Node::default() })
     }
 
     /// Gives the node room for so many more segments.
     pub(crate) fn room(&mut self, node: u64, segments: u64) -> &mut Self {
         let headroom = pb::Headroom { free_bytes: segments * SEGMENT_BYTES, load_peak: 1.0 };
-        self.cluster.nodes.get_mut(&NodeId(node)).unwrap().headroom = headroom;
+        self.node(node).headroom = headroom;
         self
     }
 

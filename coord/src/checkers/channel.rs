@@ -99,10 +99,10 @@ fn superseded(
 
 #[cfg(test)]
 mod tests {
-    use shardstorm_types::{ChannelId, NodeId, ReplicaId};
+    use shardstorm_types::ChannelId;
 
     use super::*;
-    use crate::fixture::{CH1, Fixture, LOGS, summary};
+    use crate::fixture::{Fixture, LOGS, channel_move, summary};
 
     fn check(fixture: &Fixture) -> Vec<TaskFacts> {
         ChannelChecker { policy: fixture.policy.channels }.check(&mut fixture.round()).tasks
@@ -162,10 +162,7 @@ mod tests {
             fixture.policy.channels.successor = rule;
             fixture.next(1, &[]).delegator(1, 1, &[]);
             fixture.delegator(2, 1, &[]);
-            let key = TaskKey::Channel(Some(ReplicaId(1)), CH1);
-            let back = TaskFacts::new(key, CH1, TaskKind::MoveChannel, NodeId(1));
-            let back = TaskFacts { source: Some(NodeId(2)), ..back };
-            fixture.scheduler.add(back, &fixture.cluster).unwrap();
+            fixture.add(channel_move(2, 1)).unwrap();
             summary(&check(&fixture))
         };
         assert_eq!(tasks(Successor::Leader), ["unsubscribe on node 1"]);
@@ -179,7 +176,7 @@ mod tests {
         assert_eq!(summary(&check(&fixture)), ["watch on node 2"]);
         let other = ChannelId::new(LOGS, 2);
         let open = TaskFacts::new(TaskKey::Channel(None, other), other, TaskKind::Watch, NodeId(2));
-        fixture.scheduler.add(open, &fixture.cluster).unwrap();
+        fixture.add(open).unwrap();
         assert_eq!(summary(&check(&fixture)), ["watch on node 3"]);
     }
 }

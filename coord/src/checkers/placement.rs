@@ -79,36 +79,34 @@ impl<'a> Placer<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::Fixture;
+    use crate::fixture::{CH1, Fixture};
 
-    /// Where three segments go when the two nodes have room for so many.
-    fn nodes(placement: Placement, rooms: [u64; 2]) -> Vec<u64> {
+    /// Three segments are missing, and the two nodes have room for so many.
+    fn with_rooms(first: u64, second: u64) -> Fixture {
         let mut fixture = Fixture::new(&[&[1, 2]]);
-        fixture.next(1, &[7, 8, 9]).room(1, rooms[0]).room(2, rooms[1]);
-        let replica = fixture.cluster.replicas(crate::fixture::DOCS).next().unwrap();
-        let placed = Placer::new(placement, &replica, &fixture.round())
-            .place(crate::fixture::CH1, [7, 8, 9].map(SegmentId).into());
+        fixture.next(1, &[7, 8, 9]).room(1, first).room(2, second);
+        fixture
+    }
+
+    fn nodes(placement: Placement, fixture: &Fixture) -> Vec<u64> {
+        let placed = Placer::new(placement, &fixture.replica(), &fixture.round())
+            .place(CH1, [7, 8, 9].map(SegmentId).into());
         placed.iter().map(|(_, node)| node.0).collect()
     }
 
     #[test]
     fn free_memory_differs_from_round_robin_only_where_a_node_is_full() {
-        assert_eq!(nodes(Placement::RoundRobin, [1, 9]), [1, 2, 1]);
-        assert_eq!(nodes(Placement::FreeMemory, [9, 9]), [1, 2, 1]);
-        assert_eq!(nodes(Placement::FreeMemory, [1, 9]), [1, 2, 2]);
-        assert_eq!(nodes(Placement::FreeMemory, [0, 0]).len(), 3);
+        assert_eq!(nodes(Placement::RoundRobin, &with_rooms(1, 9)), [1, 2, 1]);
+        assert_eq!(nodes(Placement::FreeMemory, &with_rooms(9, 9)), [1, 2, 1]);
+        assert_eq!(nodes(Placement::FreeMemory, &with_rooms(1, 9)), [1, 2, 2]);
+        assert_eq!(nodes(Placement::FreeMemory, &with_rooms(0, 0)).len(), 3);
     }
 
     #[test]
     fn a_load_that_fits_nowhere_takes_no_room_from_those_that_do() {
-        let mut fixture = Fixture::new(&[&[1, 2]]);
-        fixture.next(1, &[7, 8, 9]).room(1, 2).room(2, 0);
+        let mut fixture = with_rooms(2, 0);
         let next = std::sync::Arc::make_mut(fixture.collection().next.as_mut().unwrap());
         next.sizes.get_mut(&SegmentId(7)).unwrap().resident = Bytes::mib(1 << 20);
-        let replica = fixture.cluster.replicas(crate::fixture::DOCS).next().unwrap();
-        let placed = Placer::new(Placement::FreeMemory, &replica, &fixture.round())
-            .place(crate::fixture::CH1, [7, 8, 9].map(SegmentId).into());
-        let nodes: Vec<_> = placed.iter().map(|&(_, node)| node).collect();
-        assert_eq!(nodes, [NodeId(1); 3]);
+        assert_eq!(nodes(Placement::FreeMemory, &fixture), [1; 3]);
     }
 }

@@ -191,7 +191,6 @@ fn strays(cluster: &Cluster, id: CollectionId) -> Vec<TaskFacts> {
 #[cfg(test)]
 mod tests {
     use Release::{AnyDifference, AnySyncedDifference, BehindCurrent};
-    use shardstorm_types::NodeId;
 
     use super::*;
     use crate::fixture::{Fixture, summary};
@@ -241,10 +240,8 @@ mod tests {
             let mut fixture = Fixture::new(&[&[1]]);
             fixture.policy.segments.release = Release::ServingSet;
             fixture.current(CURRENT, &[]).next(CURRENT + 5, &[]).copy(1, 9);
-            fixture
-                .delegator(1, version, &[(9, 1)])
-                .idle
-                .extend(idle.iter().copied().map(SegmentId));
+            let idle = idle.iter().copied().map(SegmentId).collect();
+            fixture.delegator(1, version, &[(9, 1)]).idle = idle;
             !tasks(&fixture).is_empty()
         };
         assert!(releases(CURRENT + 1, &[9]));
@@ -293,12 +290,10 @@ mod tests {
     #[test]
     fn a_copy_on_a_node_of_no_replica_is_released_under_no_replica() {
         let mut fixture = Fixture::new(&[&[1]]);
-        fixture.node(2).next(CURRENT, &[7]).copy(2, 7);
-        let tasks = tasks(&fixture);
-        assert_eq!(
-            tasks.iter().map(|task| task.key).collect::<Vec<_>>(),
-            [TaskKey::Sealed(None, SegmentId(7))]
-        );
+        fixture.node(2);
+        fixture.next(CURRENT, &[7]).copy(2, 7);
+        let keys: Vec<_> = tasks(&fixture).iter().map(|task| task.key).collect();
+        assert_eq!(keys, [TaskKey::Sealed(None, SegmentId(7))]);
     }
 
     #[test]
@@ -325,7 +320,7 @@ mod tests {
             summary(&tasks(&fixture)),
             ["load segment 8 on node 1", "load segment 7 on node 2"]
         );
-        fixture.cluster.nodes.get_mut(&NodeId(1)).unwrap().is_stopping = true;
+        fixture.node(1).is_stopping = true;
         assert_eq!(summary(&tasks(&fixture)), ["load segment 7 on node 2"]);
     }
 }

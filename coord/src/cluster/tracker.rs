@@ -178,13 +178,8 @@ mod tests {
         seen: Progress,
         second: u64,
     ) -> Option<RefreshReason> {
-        tracker.refresh_reason(
-            policy,
-            Duration::from_secs(300),
-            Some(next),
-            || seen,
-            Timestamp(second * 1000),
-        )
+        let survive_time = Duration::from_secs(300);
+        tracker.refresh_reason(policy, survive_time, Some(next), || seen, Timestamp(second * 1000))
     }
 
     fn stored(tracker: &NextTracker) -> (Version, usize, usize, u64) {
@@ -231,31 +226,21 @@ mod tests {
     }
 
     #[test]
-    fn high_water_restarts_the_timer_for_one_more_pair() {
-        let tracker = &mut pulled(progress(3, 0));
-        assert_eq!(ask(tracker, Refresh::HighWater, V100, progress(4, 0), 301), None);
-        assert_eq!(stored(tracker), (V100, 4, 0, 301));
-    }
-
-    #[test]
-    fn high_water_keeps_each_counters_maximum() {
-        let tracker = &mut pulled(progress(1, 0));
-        assert_eq!(ask(tracker, Refresh::HighWater, V100, progress(0, 2), 301), None);
-        assert_eq!(stored(tracker), (V100, 1, 2, 301));
-    }
-
-    #[test]
-    fn high_water_takes_a_new_baseline_for_a_new_version() {
-        let tracker = &mut pulled(progress(5, 5));
-        assert_eq!(ask(tracker, Refresh::HighWater, V101, progress(1, 0), 301), None);
-        assert_eq!(stored(tracker), (V101, 1, 0, 301));
-    }
-
-    #[test]
-    fn high_water_does_not_sample_before_the_timer_runs_out() {
-        let tracker = &mut pulled(progress(1, 0));
-        assert_eq!(ask(tracker, Refresh::HighWater, V100, progress(2, 0), 10), None);
-        assert_eq!(stored(tracker), (V100, 1, 0, 0));
+    fn high_water_keeps_next_and_moves_its_baseline_only_as_far_as_it_must() {
+        for (before, next, seen, second, after) in [
+            // One more pair restarts the timer.
+            (progress(3, 0), V100, progress(4, 0), 301, (V100, 4, 0, 301)),
+            // Each counter keeps its maximum.
+            (progress(1, 0), V100, progress(0, 2), 301, (V100, 1, 2, 301)),
+            // A new version takes a new baseline.
+            (progress(5, 5), V101, progress(1, 0), 301, (V101, 1, 0, 301)),
+            // Nothing is sampled before the timer runs out.
+            (progress(1, 0), V100, progress(2, 0), 10, (V100, 1, 0, 0)),
+        ] {
+            let tracker = &mut pulled(before);
+            assert_eq!(ask(tracker, Refresh::HighWater, next, seen, second), None, "{seen:?}");
+            assert_eq!(stored(tracker), after);
+        }
     }
 
     #[test]

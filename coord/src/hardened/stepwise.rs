@@ -153,8 +153,7 @@ mod tests {
                 outputs: vec![SegmentId(id + 10)],
                 erased: Vec::new(),
             })
-            .into_iter()
-            .collect::<Vec<_>>();
+            .into();
         fixture
     }
 
@@ -166,13 +165,8 @@ mod tests {
     fn step(fixture: &Fixture) -> Vec<u64> {
         let next = fixture.cluster.collections[&DOCS].next.as_deref().unwrap();
         let trimmed = trim(&fixture.cluster, DOCS, next).unwrap_or(next.clone());
-        assert!(
-            trimmed.segments().eq(trimmed.channels[&CH1]
-                .sealed
-                .clone()
-                .into_iter()
-                .collect::<BTreeSet<_>>())
-        );
+        let listed: BTreeSet<_> = trimmed.channels[&CH1].sealed.iter().copied().collect();
+        assert!(trimmed.segments().eq(listed));
         trimmed.segments().map(|segment| segment.0).collect()
     }
 

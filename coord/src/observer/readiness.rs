@@ -214,11 +214,8 @@ mod tests {
     #[test]
     fn progress_counts_segments_once_and_copies_for_each_replica() {
         let mut fixture = Fixture::new(&[&[1], &[2]]);
-        fixture.next(2, &[7, 8]).copy(1, 7).copy(1, 8).copy(2, 7).delegator(
-            1,
-            1,
-            &[(7, 1), (8, 1)],
-        );
+        fixture.next(2, &[7, 8]).copy(1, 7).copy(1, 8).copy(2, 7);
+        fixture.delegator(1, 1, &[(7, 1), (8, 1)]);
         assert_eq!(
             progress(&fixture.cluster, DOCS),
             Progress { segments: 2, copies: 3, ready_channels: 1 }

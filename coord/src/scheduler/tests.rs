@@ -4,7 +4,7 @@ use TaskKind::{DropIndex, Load, LoadIndex, MoveChannel, MoveSegment, Release};
 use shardstorm_types::{Behavior, Profile, ReplicaId, SegmentId};
 
 use super::*;
-use crate::fixture::{CH1, Fixture, task};
+use crate::fixture::{CH1, Fixture, channel_move, channel_task, task};
 use crate::policy::Policy;
 
 fn fixture(profile: Profile) -> Fixture {
@@ -24,10 +24,6 @@ fn fixture_with(behavior: Behavior) -> Fixture {
 }
 
 impl Fixture {
-    fn add(&mut self, task: TaskFacts) -> Option<TaskId> {
-        self.scheduler.add(task, &self.cluster)
-    }
-
     fn admits(&mut self, kind: TaskKind, segment: u64) -> bool {
         self.add(task(kind, segment, 1)).is_some()
     }
@@ -128,7 +124,7 @@ fn on_stall_a_load_times_out_only_once_it_has_stopped_fetching() {
     let mut fixture = fixture(Profile::Hardened);
     fixture.admits(Load, 7);
     let mut ends_after = |millis, fetching: &[SegmentId]| {
-        fixture.cluster.nodes.get_mut(&NodeId(1)).unwrap().fetching = fetching.to_vec();
+        fixture.node(1).fetching = fetching.to_vec();
         fixture.dispatch(1, millis);
         fixture.ends().len()
     };
@@ -187,9 +183,7 @@ fn a_move_reduces_only_after_dist_shows_the_new_copy() {
 fn a_channel_move_repeats_its_watch_until_the_new_delegator_leads() {
     let mut fixture = fixture(Profile::Milvus26);
     fixture.delegator(1, 1, &[]);
-    let moving =
-        TaskFacts::new(TaskKey::Channel(Some(ReplicaId(1)), CH1), CH1, MoveChannel, NodeId(2));
-    fixture.add(TaskFacts { source: Some(NodeId(1)), ..moving }).unwrap();
+    fixture.add(channel_move(1, 2)).unwrap();
     assert_eq!(fixture.execute(2, None), [Action::Watch]);
     fixture.delegator(2, 1, &[]).serviceable = false;
     assert_eq!((fixture.execute(2, None), fixture.execute(1, None)), (vec![Action::Watch], vec![]));
@@ -201,9 +195,7 @@ fn a_channel_move_repeats_its_watch_until_the_new_delegator_leads() {
 fn in_2_3_a_channel_move_waits_for_routes_to_current_and_not_for_next() {
     let mut fixture = fixture(Profile::Milvus23);
     fixture.current(1, &[1]).next(2, &[2]).copy(1, 1).delegator(1, 1, &[(1, 1)]);
-    let moving =
-        TaskFacts::new(TaskKey::Channel(Some(ReplicaId(1)), CH1), CH1, MoveChannel, NodeId(2));
-    fixture.add(TaskFacts { source: Some(NodeId(1)), ..moving }).unwrap();
+    fixture.add(channel_move(1, 2)).unwrap();
     fixture.delegator(2, 2, &[]);
     assert_eq!(fixture.execute(1, None), []);
     fixture.delegator(2, 2, &[(1, 1)]).serviceable = false;
@@ -214,9 +206,7 @@ fn in_2_3_a_channel_move_waits_for_routes_to_current_and_not_for_next() {
 fn in_2_3_a_channel_move_with_no_current_target_waits_only_for_its_watch() {
     let mut fixture = fixture(Profile::Milvus23);
     fixture.next(2, &[2]).delegator(1, 1, &[]);
-    let moving =
-        TaskFacts::new(TaskKey::Channel(Some(ReplicaId(1)), CH1), CH1, MoveChannel, NodeId(2));
-    fixture.add(TaskFacts { source: Some(NodeId(1)), ..moving }).unwrap();
+    fixture.add(channel_move(1, 2)).unwrap();
     assert_eq!(fixture.execute(1, None), []);
     fixture.delegator(2, 2, &[]).serviceable = false;
     assert_eq!(fixture.execute(1, None), [Action::Unsubscribe]);
@@ -227,9 +217,7 @@ fn a_channel_can_move_back_to_an_older_delegator_once_that_is_serviceable() {
     let mut fixture = fixture(Profile::Hardened);
     fixture.delegator(1, 1, &[]).serviceable = false;
     fixture.delegator(2, 1, &[]);
-    let moving =
-        TaskFacts::new(TaskKey::Channel(Some(ReplicaId(1)), CH1), CH1, MoveChannel, NodeId(1));
-    fixture.add(TaskFacts { source: Some(NodeId(2)), ..moving }).unwrap();
+    fixture.add(channel_move(2, 1)).unwrap();
     assert_eq!(fixture.execute(2, None), []);
     fixture.delegator(1, 1, &[]);
     assert_eq!(fixture.execute(2, None), [Action::Unsubscribe]);
@@ -277,7 +265,7 @@ fn only_a_more_urgent_task_displaces_the_holder_of_its_key() {
 fn three_tenths_of_the_slots_are_for_channels_and_each_pool_has_at_least_one() {
     let slots = |cpus| {
         let mut fixture = fixture(Profile::Milvus26);
-        fixture.cluster.nodes.get_mut(&NodeId(1)).unwrap().dist.cpus = cpus;
+        fixture.node(1).dist.cpus = cpus;
         fixture.scheduler.slots(NodeId(1), &fixture.cluster)
     };
     assert_eq!([1, 2, 8, 16].map(slots), [[1, 1], [1, 1], [5, 3], [11, 5]]);
@@ -286,8 +274,7 @@ fn three_tenths_of_the_slots_are_for_channels_and_each_pool_has_at_least_one() {
 #[test]
 fn a_channel_task_has_a_timeout_of_its_own() {
     let mut fixture = fixture(Profile::Milvus26);
-    let key = TaskKey::Channel(Some(ReplicaId(1)), CH1);
-    fixture.add(TaskFacts::new(key, CH1, TaskKind::Watch, NodeId(1))).unwrap();
+    fixture.add(channel_task(TaskKind::Watch, 1)).unwrap();
     fixture.dispatch(1, 0);
     fixture.dispatch(1, 50);
     assert_eq!(fixture.ends(), []);

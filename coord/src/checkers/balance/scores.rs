@@ -165,11 +165,11 @@ impl Scores {
 #[cfg(test)]
 mod tests {
     use BalanceTolerance::OfShare;
-    use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
-    use shardstorm_types::{Bytes, ReplicaId, SegmentId};
+    use shardstorm_types::event::TaskKind;
+    use shardstorm_types::{Bytes, SegmentId};
 
     use super::*;
-    use crate::fixture::{CH1, Fixture, LOGS, task};
+    use crate::fixture::{Fixture, LOGS, channel_task, task};
 
     /// For segments and for channels.
     fn scores(fixture: &Fixture) -> [Scores; 2] {
@@ -205,7 +205,7 @@ mod tests {
     fn shares_go_by_memory_unless_that_of_some_node_is_unknown() {
         let with_memory = |memory| {
             let mut fixture = three_and_one();
-            fixture.cluster.nodes.get_mut(&NodeId(2)).unwrap().dist.memory = memory;
+            fixture.node(2).dist.memory = memory;
             ranks(&fixture)[0].clone()
         };
         // Shares of 110 and 330.
@@ -224,18 +224,16 @@ mod tests {
     #[test]
     fn an_open_load_counts_as_done_and_a_stopping_node_has_no_rank() {
         let mut fixture = three_and_one();
-        fixture.scheduler.add(task(TaskKind::Load, 5, 2), &fixture.cluster).unwrap();
+        fixture.add(task(TaskKind::Load, 5, 2)).unwrap();
         assert_eq!(ranks(&fixture)[0], [55.0, -55.0]);
-        fixture.cluster.nodes.get_mut(&NodeId(2)).unwrap().is_stopping = true;
+        fixture.node(2).is_stopping = true;
         assert_eq!(ranks(&fixture)[0], [0.0]);
     }
 
     #[test]
     fn a_channel_scores_ten_an_open_watch_two_and_a_channel_of_another_collection_one() {
         let mut fixture = three_and_one();
-        let key = TaskKey::Channel(Some(ReplicaId(1)), CH1);
-        let watch = TaskFacts::new(key, CH1, TaskKind::Watch, NodeId(2));
-        fixture.scheduler.add(watch, &fixture.cluster).unwrap();
+        fixture.add(channel_task(TaskKind::Watch, 2)).unwrap();
         assert_eq!(ranks(&fixture)[1], [-1.0, 1.0]);
         fixture.delegator(1, 1, &[]);
         assert_eq!(ranks(&fixture)[1], [4.0, -4.0]);

@@ -51,7 +51,7 @@ fn pending_moves_count_as_done_and_the_balancer_rests_between_rounds() {
     let mut fixture = lopsided(&[1, 2], 4);
     let mut balancer = balancer_of(&fixture);
     for task in balancer.check(&mut fixture.round()).tasks {
-        fixture.scheduler.add(task, &fixture.cluster).unwrap();
+        fixture.add(task).unwrap();
     }
     assert!(!balancer.check(&mut fixture.round()).goes_on);
     assert_eq!(destinations(&fixture), [0; 0]);
@@ -101,7 +101,7 @@ fn each_read_only_node_gets_a_batch_of_its_own() {
 #[test]
 fn an_exhausted_node_gets_nothing() {
     let mut fixture = lopsided(&[1, 2, 3], 6);
-    fixture.cluster.nodes.get_mut(&NodeId(2)).unwrap().exhausted_until = Timestamp(u64::MAX);
+    fixture.node(2).exhausted_until = Timestamp(u64::MAX);
     assert_eq!(destinations(&fixture), [3, 3, 3]);
 }
 
@@ -123,7 +123,7 @@ fn offers(fixture: &mut Fixture) -> Vec<Vec<CollectionId>> {
     while let Decision { tasks, goes_on: true, .. } = balancer.check(&mut fixture.round()) {
         offers.push(tasks.iter().map(|task| task.channel.collection).collect());
         for task in tasks {
-            fixture.scheduler.add(task, &fixture.cluster).unwrap();
+            fixture.add(task).unwrap();
         }
     }
     offers
@@ -160,7 +160,7 @@ fn a_shard_gathers_its_segments_once_its_nodes_take_loads_again() {
     fixture.policy.balance.rest = BalanceRest::AfterMoves;
     let mut balancer = balancer_of(&fixture);
     fixture.collection().replicas[0].shard_nodes = vec![[NodeId(2)].into()];
-    fixture.cluster.nodes.get_mut(&NodeId(2)).unwrap().exhausted_until = Timestamp(1000);
+    fixture.node(2).exhausted_until = Timestamp(1000);
     assert_eq!(balancer.check(&mut fixture.round()).tasks, []);
     fixture.changed.clear();
     let later = balancer.check(&mut Round { now: Timestamp(1000), ..fixture.round() });
