@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use shardstorm_live::{Installation, MemoryTrial};
-use shardstorm_platform::Parking;
 use shardstorm_scenarios::Scenario;
 use shardstorm_sim::{EngineConfig, Program};
 use shardstorm_types::{Bytes, Host, Profile, Seed};
@@ -51,15 +50,7 @@ fn measure(
         sizing.iter().chain(building).map(|&(key, value)| (key.to_owned(), value.into()));
     let parameters = serde_json::Value::Object(parameters.collect()).to_string();
     let trial = MemoryTrial { collections, rows, dim, index: index.to_owned(), parameters };
-    let config = EngineConfig {
-        seed: schedule.seed,
-        hosts: Vec::new(),
-        latency: (Duration::ZERO, Duration::ZERO),
-        sink: Box::new(drop),
-        keeps_calls: false,
-        parking: Parking::Off,
-        varies_timing: false,
-    };
+    let config = EngineConfig::plain(schedule.seed, Vec::new(), (Duration::ZERO, Duration::ZERO));
     let real = shardstorm_live::run(
         installation,
         &schedule,

@@ -10,16 +10,14 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-
 use shardstorm_platform::grpc::{MetaClient, NodeClient, serve};
-use shardstorm_platform::{Parking, Platform, Ticker};
+use shardstorm_platform::{Platform, Ticker};
 use shardstorm_proto::{SmallBufferCodec, pb};
 use shardstorm_sim::{EngineConfig, Program};
 use shardstorm_types::{EngineKind, Host, NodeId, Seed};
 use tonic::body::Body;
-use tonic::server::{Grpc, NamedService};
+use tonic::server::{Grpc, NamedService, UnaryService};
 use tonic::{Request, Response, Status};
-
 use tower_service::Service;
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
@@ -31,15 +29,7 @@ fn hosts(nodes: u32) -> Vec<Host> {
 
 pub(crate) fn simulate(engine: EngineKind, nodes: u32, time: Duration) {
     let latency = (Duration::from_millis(1), Duration::from_millis(5));
-    let config = EngineConfig {
-        seed: Seed(1),
-        hosts: hosts(nodes),
-        latency,
-        sink: Box::new(drop),
-        keeps_calls: false,
-        parking: Parking::Off,
-        varies_timing: false,
-    };
+    let config = EngineConfig::plain(Seed(1), hosts(nodes), latency);
     shardstorm_sim::run(engine, config, async move |engine| {
         for host in hosts(nodes) {
             engine.start(host, Program::new(move |platform| play(host, nodes, platform)));
@@ -133,14 +123,9 @@ impl Service<http::Request<Body>> for Server {
 
 struct Method<Q, A>(fn(Q) -> A);
 
-impl<Q, A> Service<Request<Q>> for Method<Q, A> {
-    type Response = Response<A>;
-    type Error = Status;
+impl<Q, A> UnaryService<Q> for Method<Q, A> {
+    type Response = A;
     type Future = Ready<Result<Response<A>, Status>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Status>> {
-        Poll::Ready(Ok(()))
-    }
 
     fn call(&mut self, request: Request<Q>) -> Self::Future {
         ready(Ok(Response::new(self.0(request.into_inner()))))

@@ -55,6 +55,15 @@ pub struct EngineConfig {
     pub varies_timing: bool,
 }
 
+impl EngineConfig {
+    /// Plain timing with no parking, and nothing is recorded.
+    pub fn plain(seed: Seed, hosts: Vec<Host>, latency: (Duration, Duration)) -> Self {
+        let sink = Box::new(drop);
+        let parking = Parking::Off;
+        Self { seed, hosts, latency, sink, keeps_calls: false, parking, varies_timing: false }
+    }
+}
+
 /// Runs `driver` to its end on this thread, in a new cluster that has no process yet.
 ///
 /// # Panics

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::{MetaClient, ReplyFuture, Request, Response, serve};
+use shardstorm_platform::grpc::{Answer, MetaClient, ReplyFuture, Request, Response, serve};
 use shardstorm_platform::{Parking, Platform};
 use shardstorm_proto::pb;
 use shardstorm_sim::{Engine, EngineConfig, Impairment, LinkEffect, Program, run};
 use shardstorm_types::{EngineKind, Host, Seed, StepId};
 use tokio::time::{Instant, sleep, timeout};
-use tonic::server::{Grpc, NamedService};
+use tonic::server::{Grpc, NamedService, UnaryService};
 use tonic_prost::ProstCodec;
 use tower_service::Service;
 
@@ -68,14 +68,9 @@ impl Drop for Unfinished {
     }
 }
 
-impl Service<tonic::Request<pb::KeepAliveRequest>> for Handler {
-    type Response = tonic::Response<pb::Ack>;
-    type Error = tonic::Status;
-    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        Poll::Ready(Ok(()))
-    }
+impl UnaryService<pb::KeepAliveRequest> for Handler {
+    type Response = pb::Ack;
+    type Future = BoxFuture<'static, Answer<pb::Ack>>;
 
     fn call(&mut self, request: tonic::Request<pb::KeepAliveRequest>) -> Self::Future {
         let (log, millis) = (self.0.clone(), request.get_ref().node_id);
@@ -118,11 +113,8 @@ impl Rig {
     }
 
     async fn call(&self, millis: u64) {
-        self.log.note(if self.client.keep_alive(work(millis)).await.is_ok() {
-            "ok"
-        } else {
-            "failed"
-        });
+        let reply = self.client.keep_alive(work(millis)).await;
+        self.log.note(if reply.is_ok() { "ok" } else { "failed" });
     }
 
     async fn give_up_after(&self, limit: u64, millis: u64) {
@@ -152,15 +144,8 @@ fn log_of(
     varies_timing: bool,
     test: impl AsyncFnOnce(&Rig) + 'static,
 ) -> Vec<String> {
-    let config = EngineConfig {
-        seed,
-        hosts: vec![SERVER, Host::Coord],
-        latency: (LATENCY, LATENCY),
-        sink: Box::new(drop),
-        keeps_calls: false,
-        parking: Parking::On,
-        varies_timing,
-    };
+    let plain = EngineConfig::plain(seed, vec![SERVER, Host::Coord], (LATENCY, LATENCY));
+    let config = EngineConfig { parking: Parking::On, varies_timing, ..plain };
     run(kind, config, async move |engine| {
         let log = Log(Arc::new(Mutex::new((Instant::now(), Vec::new()))));
         let rig = Rig { client: client_of(&engine.platform()), engine, log };

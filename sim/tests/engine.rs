@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shardstorm_platform::{Connection, Parking, Platform};
+use shardstorm_platform::{Connection, Platform};
 use shardstorm_sim::{Engine, EngineConfig, Impairment, LinkEffect, Program, run};
 use shardstorm_types::event::{Exit, RigEvent};
 use shardstorm_types::{EngineKind, Event, Host, Seed, StepId};
@@ -53,15 +53,8 @@ fn with_server_on(kind: EngineKind, test: impl Test) -> Vec<Event> {
     let events = Arc::new(Mutex::new(Vec::new()));
     let seen = events.clone();
     let sink = Box::new(move |record: shardstorm_types::Record| seen.lock().push(record.event));
-    let config = EngineConfig {
-        seed: Seed(1),
-        hosts: vec![SERVER],
-        latency: (LATENCY, LATENCY),
-        sink,
-        keeps_calls: false,
-        parking: Parking::Off,
-        varies_timing: false,
-    };
+    let plain = EngineConfig::plain(Seed(1), vec![SERVER], (LATENCY, LATENCY));
+    let config = EngineConfig { sink, ..plain };
     run(kind, config, async move |engine| {
         let stream = restart(&*engine).await;
         test(engine, stream).await;
