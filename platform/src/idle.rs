@@ -40,7 +40,7 @@ pub(crate) struct IdleWatch {
     /// Opens when what they read in their own process changes.
     state: Option<Arc<Latch>>,
     answers: Vec<Box<dyn TopicWatch>>,
-    passes: u32,
+    pub(crate) passes: u32,
 }
 
 impl IdleWatch {
@@ -51,10 +51,6 @@ impl IdleWatch {
     pub(crate) fn add_pass(&mut self, answers: Vec<Box<dyn TopicWatch>>) {
         self.answers.extend(answers);
         self.passes += 1;
-    }
-
-    pub(crate) fn passes(&self) -> u32 {
-        self.passes
     }
 
     pub(crate) fn last_call(&self) -> Option<&dyn TopicWatch> {

@@ -77,7 +77,7 @@ impl Ticker {
             let began_at = platform.now();
             idle = watched_pass(&mut work, idle, &parking).await;
             if let (Parking::On, Some(watch)) = (&parking, &idle)
-                && watch.passes() >= work.poller().passes_to_settle()
+                && watch.passes >= work.poller().passes_to_settle()
             {
                 let is_due = match work.poller() {
                     Poller::DistPulls(node) => self.park_pulls(platform, node, watch).await,
@@ -139,7 +139,7 @@ async fn watched_pass(
     let idle = idle.filter(|idle| !idle.has_changed());
     let mut idle = idle.unwrap_or_else(|| IdleWatch::new(work.next_change()));
     let (pass, answers) = with_answers(work.pass()).await;
-    if idle.passes() < work.poller().passes_to_settle() {
+    if idle.passes < work.poller().passes_to_settle() {
         idle.add_pass(answers?);
     } else if let Parking::Audit(audit) = parking
         && !idle.has_new_answer()

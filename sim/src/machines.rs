@@ -41,13 +41,9 @@ impl Machines {
         hosts: &[Host],
         transport: Option<MakeTransport>,
     ) -> Self {
-        let driver = Process::new(
-            &core,
-            Host::Driver,
-            seed.child("driver"),
-            Arc::new(MemoryDisk::default()),
-            transport.as_ref(),
-        );
+        let disk = Arc::new(MemoryDisk::default());
+        let driver =
+            Process::new(&core, Host::Driver, seed.child("driver"), disk, transport.as_ref());
         let machines = hosts.iter().map(|&host| (host, Machine::default())).collect();
         Self { core, seed, transport, driver, machines: Mutex::new(machines) }
     }

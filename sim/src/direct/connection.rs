@@ -61,6 +61,7 @@ pub(super) struct ClientEnd {
 /// The servers that listen.
 pub(super) type Servers = Mutex<BTreeMap<Host, Arc<Server>>>;
 
+#[derive(Default)]
 pub(super) struct Server {
     pub(super) process: Weak<Process>,
     /// Present while the process listens.

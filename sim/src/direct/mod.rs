@@ -59,7 +59,7 @@ struct Direct {
 impl Direct {
     fn transport(self: Arc<Self>) -> MakeTransport {
         Box::new(move |process| {
-            let server = Arc::new(Server::new(process));
+            let server = Arc::new(Server { process, ..Server::default() });
             Box::new(Endpoint { direct: self.clone(), server })
         })
     }
@@ -85,7 +85,7 @@ impl Backend for Direct {
     }
 
     fn impair(&self, impairment: Impairment) {
-        self.network.impair(impairment);
+        self.network.with_wire(|wire| wire.impair(impairment));
         self.end_watches();
     }
 

@@ -13,10 +13,10 @@ use shardstorm_types::event::RigEvent;
 use shardstorm_types::{Address, Host, StepId, Timestamp};
 use tokio::time::{Sleep, sleep};
 
+use crate::EngineConfig;
 use crate::clock::Clock;
 use crate::core::Core;
 use crate::wire::{LinkId, Payload, Wire};
-use crate::{EngineConfig, Impairment};
 
 pub(super) struct Network<M> {
     pub(super) clock: Clock,
@@ -102,10 +102,6 @@ impl<M: Payload> Network<M> {
             Some(latency) => wire.send_with_latency(link, message, latency, now),
             None => wire.send(link, message, now),
         });
-    }
-
-    pub(super) fn impair(&self, impairment: Impairment) {
-        self.with_wire(|wire| wire.impair(impairment));
     }
 
     pub(super) fn heal(&self, step: StepId) {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::future::{pending, ready};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
 use shardstorm_platform::grpc::{Handler, PollTopic, Request};
 use shardstorm_platform::{Latch, ProcessApi};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 
 use super::connection::{CallId, Connection, Server, ServerEnd, Servers, ToClient, ToServer};
 use crate::process::Process;
@@ -33,16 +32,6 @@ impl Drop for Listening {
 }
 
 impl Server {
-    pub(super) fn new(process: Weak<Process>) -> Self {
-        Self {
-            process,
-            handler: Mutex::default(),
-            connections: Mutex::default(),
-            watched: Mutex::default(),
-            changed: Notify::new(),
-        }
-    }
-
     pub(super) fn process(&self) -> Option<Arc<Process>> {
         self.process.upgrade()
     }
