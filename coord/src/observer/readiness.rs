@@ -2,6 +2,7 @@
 //!
 //! Models `shouldUpdateCurrentTarget` in `querycoordv2/observers/target_observer.go`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use shardstorm_types::{ChannelId, CollectionId, MilvusSettings, NodeId, SegmentId, Timestamp};
@@ -35,12 +36,13 @@ impl Readiness {
 
     /// Whether no delegator of the collection is left out.
     pub(super) fn is_unanimous(&self, cluster: &Cluster, id: CollectionId) -> bool {
+        let ready: BTreeSet<_> = self.ready.iter().collect();
         let mut replicas = cluster.collections.get(&id).into_iter().flat_map(|c| &c.replicas);
         replicas.all(|replica| {
             self.next.channels.keys().all(|&channel| {
                 let mut delegators = cluster.delegators(replica, channel).peekable();
                 delegators.peek().is_some()
-                    && delegators.all(|(node, _)| self.ready.contains(&(node, channel)))
+                    && delegators.all(|(node, _)| ready.contains(&(node, channel)))
             })
         })
     }
