@@ -62,10 +62,7 @@ fn a_replay_and_a_regression_tell_a_cure_from_a_way_round() {
         assert_eq!(summary["unreached"] != json!([]), is_doubted);
     }
     let case = include_str!("../../scenarios/cases/released-in-use-view-ahead.toml");
-    let (cure, way_round) = (
-        "release = \"any-difference\"\nrefresh = \"periodic\"",
-        "release = \"behind-current\"\nrefresh = \"on-progress\"",
-    );
+    let (cure, way_round) = ("release = \"any-difference\"", "refresh = \"on-progress\"");
     for (text, is_doubted) in [(case.replace(cure, way_round), true), (case.to_owned(), false)] {
         dir.write("case.toml", &text);
         let stdout = dir.run("regress case.toml", 0).stdout;

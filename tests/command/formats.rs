@@ -210,3 +210,21 @@ fn scenarios_and_cases_of_the_first_release_open() {
     assert_has(&dir.run("replay case.toml", 1).stdout, "released-in-use/view-ahead");
     assert_has(&dir.run("replay plan/cases/witness-1-scenario.toml", 1).stdout, "not-converged");
 }
+
+#[test]
+fn a_case_that_its_upgrade_made_stale_is_never_called_cured_and_is_mended() {
+    let dir = copy_of("format-1");
+    let replayed = dir.run("replay stale-case.toml", 1);
+    assert_has(&replayed.stderr, "dropped plain timing and oom_kill=reserved");
+    assert!(replayed.stdout.starts_with("STALE: ") && !replayed.stdout.contains("PASS"));
+    assert_eq!(dir.json("replay stale-case.toml --set bugs=[]", 0)["replay"]["outcome"], "stale");
+    for line in ["explain stale-case.toml", "promote stale-case.toml --to filed --status fixed"] {
+        assert_has(&dir.run(line, 1).stderr, "stale and not cured");
+    }
+    assert_eq!(dir.json("regress stale-case.toml", 1)["cases"][0]["result"], "stale");
+
+    assert_eq!(dir.json("regress stale-case.toml --refresh", 0)["cases"][0]["result"], "refreshed");
+    assert_has(&dir.read("stale-case.toml"), "\nformat = 2\n");
+    let replayed = dir.run("replay stale-case.toml", 1);
+    assert!(replayed.stdout.starts_with("IDENTICAL: ") && replayed.stderr.is_empty());
+}

@@ -352,7 +352,7 @@ fn a_refresh_changes_only_what_names_the_run_and_leaves_a_sound_case_alone() {
     assert_has(report["cases"][0]["detail"].as_str().unwrap(), "a case for turmoil-net");
     assert_eq!(dir.read("case.toml"), sound);
 
-    let stale = sound.replace("[case]", "[case]\r\nengine = 'direct' # It is quicker.");
+    let stale = sound.replace("engine = \"turmoil-net\"", "engine = 'direct' # It is quicker.");
     dir.write("case.toml", &stale);
     symlink("case.toml", dir.path().join("link.toml")).unwrap();
     dir.run("regress link.toml case.toml --refresh", 0);
