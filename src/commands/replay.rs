@@ -119,6 +119,9 @@ impl Replay {
             let stories = reruns::stories(&replay.output, &runner);
             console::wrote(&folder.render(&replay.output, &stories)?);
         }
-        Ok(if replay.recurs_in_stale_case() { Exit::Finding } else { sweeping::exit_of(summary) })
+        Ok(match sweeping::exit_of(summary) {
+            Exit::Success if replay.recurs_in_stale_case() => Exit::Finding,
+            exit => exit,
+        })
     }
 }
