@@ -33,7 +33,7 @@ struct Defect {
 }
 
 fn defects() -> Vec<Defect> {
-    let (old, proposed) = (Profile::Milvus26.behavior(), Profile::Proposed.behavior());
+    let (old, proposed) = (Profile::MILVUS_2_6.behavior(), Profile::PROPOSED.behavior());
     let reported = old.changes_from(&proposed).into_iter().map(|(switch, value)| {
         let mut with = proposed;
         with.set(switch, value).expect("a profile has this value");

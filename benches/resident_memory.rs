@@ -54,7 +54,7 @@ fn measure(
     let real = shardstorm_live::run(
         installation,
         &schedule,
-        &Profile::Milvus23.behavior(),
+        &Profile::MILVUS_2_3.behavior(),
         config,
         async |engine, milvus| {
             // Milvus's own programs run in place of these.

@@ -20,7 +20,7 @@ const SEEDS: u64 = 200;
 
 fn main() -> ExitCode {
     let chaos = Scenario::built_in("chaos").and_then(|chaos| chaos.on(EngineKind::Direct));
-    let (chaos, profiles) = (chaos.expect("it is built in"), [Profile::Hardened.to_string()]);
+    let (chaos, profiles) = (chaos.expect("it is built in"), [Profile::HARDENED.to_string()]);
     let expect = chaos.expects().iter().find(|each| each.profile == profiles[0]);
     let expectation = &expect.expect("`chaos` says what it expects of `hardened`").expectation;
     let sweep = |runs: u64| {

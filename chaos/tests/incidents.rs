@@ -10,7 +10,7 @@ use shardstorm_types::{Bytes, EngineKind, ErrorCode, Event, Host, Probe, Profile
 fn outcome_of(scenario: &Scenario, set: &[&str]) -> Outcome {
     let set: Vec<Override> = set.iter().map(|text| text.parse().unwrap()).collect();
     let scenario = scenario.with(&set).unwrap().on(EngineKind::Direct).unwrap();
-    let behavior = scenario.behavior(&Profile::Milvus26.to_string()).unwrap();
+    let behavior = scenario.behavior(&Profile::MILVUS_2_6.to_string()).unwrap();
     run(&scenario.schedule(Seed(0)), behavior, Recording::On)
 }
 

@@ -62,7 +62,7 @@ macro_rules! matching {
 fn a_seed_gives_the_same_run_twice_on_any_thread_recorded_or_not() {
     let scenario = Scenario::built_in("chaos").unwrap();
     let mut digests = Vec::new();
-    for (seed, profile) in (0..14).zip(Profile::iter().cycle()) {
+    for (seed, profile) in (0..14).zip(Profile::MAIN.into_iter().cycle()) {
         let engine = if seed < 2 { EngineKind::TurmoilNet } else { EngineKind::Direct };
         let schedule = Schedule { engine, ..scenario.schedule(Seed(seed)) };
         let plain = || run(&schedule, profile.behavior(), Recording::Off);
@@ -323,7 +323,7 @@ fn a_warm_up_is_quick_and_has_no_finding_however_slow_the_cluster_is() {
         "milvus.queryCoord.checkSegmentInterval=3600000",
         "run.duration=10s",
     ];
-    for profile in Profile::iter() {
+    for profile in Profile::MAIN.into_iter() {
         let outcome = outcome(&profile.to_string(), &set, "");
         assert_eq!(outcome.verdict.findings, [], "{profile}");
         assert!(outcome.time_zero < Timestamp(60_000), "{profile}: {}", outcome.time_zero);

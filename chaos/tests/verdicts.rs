@@ -10,7 +10,7 @@ fn verdict(seed: u64, tables: &str) -> Verdict {
     let text = format!("format = 1\n{tables}").replace(';', "\n");
     let schedule = Scenario::parse("test.toml", text).unwrap().schedule(Seed(seed));
     let schedule = Schedule { engine: EngineKind::Direct, ..schedule };
-    run(&schedule, Profile::Proposed.behavior(), Recording::Off).verdict
+    run(&schedule, Profile::PROPOSED.behavior(), Recording::Off).verdict
 }
 
 fn signatures(verdict: &Verdict) -> Vec<String> {

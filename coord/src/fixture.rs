@@ -76,7 +76,7 @@ impl Fixture {
     /// One replica for each list of nodes.
     pub(crate) fn new(replicas: &[&[u64]]) -> Self {
         let settings = MilvusSettings::default();
-        let policy = Policy::from(Profile::Milvus26.behavior());
+        let policy = Policy::from(Profile::MILVUS_2_6.behavior());
         let scheduler = Scheduler::new(Arc::new(settings.clone()), policy.tasks);
         let mut fixture = Self {
             cluster: Cluster::new(DelegatorHosts::QueryNodes),

@@ -214,7 +214,7 @@ fn channel_moves(behavior: Behavior) -> (Handover, Successor, bool) {
 
 #[cfg(test)]
 mod tests {
-    use shardstorm_types::Profile::{self, Hardened, Milvus23, Milvus26};
+    use shardstorm_types::Profile;
 
     use super::*;
 
@@ -228,12 +228,12 @@ mod tests {
         use {Handover as H, Successor as S};
         let (early, no_loads) = (Bug::EarlyUnsubscribe, Bug::NoLoadsDuringMove);
         for (profile, bugs, expected) in [
-            (Milvus26, &[][..], (H::Leader, S::Leader)),
-            (Milvus26, &[no_loads], (H::ServiceableLeader, S::ServiceableLeader)),
-            (Milvus23, &[], (H::RoutesCurrent, S::ServiceableLeader)),
-            (Milvus23, &[early], (H::AtOnce, S::ServiceableLeader)),
-            (Hardened, &[no_loads], (H::Serviceable, S::StayingLeader)),
-            (Hardened, &[early], (H::AtOnce, S::StayingLeader)),
+            (Profile::MILVUS_2_6, &[][..], (H::Leader, S::Leader)),
+            (Profile::MILVUS_2_6, &[no_loads], (H::ServiceableLeader, S::ServiceableLeader)),
+            (Profile::MILVUS_2_3, &[], (H::RoutesCurrent, S::ServiceableLeader)),
+            (Profile::MILVUS_2_3, &[early], (H::AtOnce, S::ServiceableLeader)),
+            (Profile::HARDENED, &[no_loads], (H::Serviceable, S::StayingLeader)),
+            (Profile::HARDENED, &[early], (H::AtOnce, S::StayingLeader)),
         ] {
             let Policy { tasks, channels, .. } = with(profile, bugs);
             assert_eq!((tasks.handover, channels.successor), expected, "{profile} with {bugs:?}");
@@ -245,8 +245,11 @@ mod tests {
         let rules = |Policy { targets, .. }| {
             (targets.sync_gate, targets.expires_after_sync, targets.syncs_all_without_current)
         };
-        assert_eq!(rules(with(Milvus26, &[])), (SyncGate::EachReady, true, true));
-        assert_eq!(rules(with(Milvus23, &[])), (SyncGate::AllReady, true, false));
-        assert_eq!(rules(with(Milvus26, &[Bug::AllReadyGate])), (SyncGate::AllReady, false, true));
+        assert_eq!(rules(with(Profile::MILVUS_2_6, &[])), (SyncGate::EachReady, true, true));
+        assert_eq!(rules(with(Profile::MILVUS_2_3, &[])), (SyncGate::AllReady, true, false));
+        assert_eq!(
+            rules(with(Profile::MILVUS_2_6, &[Bug::AllReadyGate])),
+            (SyncGate::AllReady, false, true)
+        );
     }
 }

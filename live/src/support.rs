@@ -73,7 +73,7 @@ const NODE_MEMORY: Bytes = Bytes::mib(400);
 
 /// Says why real Milvus cannot run the schedule, on a machine with this much memory to spare.
 pub fn refusal(schedule: &Schedule, behavior: &Behavior, spare: Bytes) -> Option<String> {
-    let own = Behavior { milvus: behavior.milvus, ..Profile::Milvus23.behavior() };
+    let own = Behavior { milvus: behavior.milvus, ..Profile::MILVUS_2_3.behavior() };
     if *behavior != own {
         return Some("switches other than its own; use `--profile milvus-2.3`".to_owned());
     }
@@ -149,7 +149,8 @@ fn key_values(schedule: &Schedule, behavior: &Behavior) -> KeyValues {
 }
 
 fn unknown_settings(schedule: &Schedule, behavior: &Behavior) -> impl Iterator<Item = String> {
-    let changed = key_values(schedule, behavior).changes_from(&Profile::Milvus23.behavior().milvus);
+    let changed =
+        key_values(schedule, behavior).changes_from(&Profile::MILVUS_2_3.behavior().milvus);
     changed.filter_map(|(Key { name, unit, .. }, value)| {
         let is_fraction =
             matches!(unit, Unit::Seconds | Unit::Milliseconds) && value.fract() != 0.0;
@@ -253,7 +254,7 @@ mod tests {
 
     #[test]
     fn whatever_cannot_be_made_is_refused_by_name() {
-        assert_eq!(refused("", Profile::Milvus23, Bytes::gib(8)), None);
+        assert_eq!(refused("", Profile::MILVUS_2_3, Bytes::gib(8)), None);
         for (more, named) in [
             ("[[fault]]; kind = 'partition'", "`partition`"),
             ("[[fault]]; kind = 'crash'; target = 'meta'", "`crash` on `meta`"),
@@ -264,11 +265,11 @@ mod tests {
             ("[milvus]; 'queryCoord.dispatchInterval' = 100", "`queryCoord.dispatchInterval`"),
             ("[milvus]; 'common.session.ttl' = 2.5", "not a whole number"),
         ] {
-            let why = refused(more, Profile::Milvus23, Bytes::gib(64)).unwrap();
+            let why = refused(more, Profile::MILVUS_2_3, Bytes::gib(64)).unwrap();
             assert!(why.contains(named), "{why}");
         }
-        assert!(refused("", Profile::Proposed, Bytes::gib(8)).unwrap().contains("milvus-2.3"));
-        assert!(refused("", Profile::Milvus23, Bytes::gib(2)).unwrap().contains("to spare"));
+        assert!(refused("", Profile::PROPOSED, Bytes::gib(8)).unwrap().contains("milvus-2.3"));
+        assert!(refused("", Profile::MILVUS_2_3, Bytes::gib(2)).unwrap().contains("to spare"));
     }
 
     #[test]

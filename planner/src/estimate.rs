@@ -270,7 +270,7 @@ mod tests {
         let file = format!("format = 1; [cluster]; {cluster}; [[collection]]; {collection}");
         let scenario = Scenario::parse("ours.toml", file.replace("; ", "\n")).unwrap();
         let schedule = scenario.schedule(Seed(0));
-        let settings = schedule.settings(&Profile::Milvus26.behavior());
+        let settings = schedule.settings(&Profile::MILVUS_2_6.behavior());
         Arithmetic::new(&schedule, settings, None).estimate(events.iter().copied())
     }
 

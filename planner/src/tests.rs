@@ -31,7 +31,7 @@ fn plan_with(runner: &Runner) -> PlanOutput {
     let scenario = Scenario::parse("made-up.toml", "format = 1\n[[collection]]\n").unwrap();
     let request = PlanRequest {
         scenario: scenario.on(EngineKind::Direct).unwrap(),
-        setups: vec![Profile::Proposed.into()],
+        setups: vec![Profile::PROPOSED.into()],
         events: vec![Event::Scenario],
         vary: Some(Vary::Memory),
         shapes: Vec::new(),

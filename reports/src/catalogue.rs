@@ -5,7 +5,7 @@ use std::fmt::Display;
 use itertools::Itertools;
 use shardstorm_scenarios::{CaseFile, Error, Scenario, built_in_names};
 use shardstorm_types::{
-    Bug, Cause, Check, EngineKind, FaultKind, Probe, Profile, Switch, WorkloadKind,
+    Bug, Cause, Check, EngineKind, FaultKind, MilvusVersion, Probe, Profile, Switch, WorkloadKind,
 };
 use strum::{EnumMessage, IntoEnumIterator};
 
@@ -30,7 +30,7 @@ pub fn catalogue() -> Result<String, Error> {
     let sections = [
         section("Scenarios", scenarios),
         section("Cases", cases),
-        section("Profiles", names::<Profile>()),
+        section("Profiles", profiles()),
         section("Switches", switches),
         section("Bugs", bugs),
         section("Workloads", names::<WorkloadKind>()),
@@ -41,6 +41,15 @@ pub fn catalogue() -> Result<String, Error> {
         section("Engines", names::<EngineKind>()),
     ];
     Ok(Block::from_iter(sections).text(Length::Short))
+}
+
+fn profiles() -> impl Iterator<Item = (String, String)> {
+    let forms = [
+        ("milvus-X.Y.Z", format!("That release: {}.", MilvusVersion::known_in_brief())),
+        ("milvus-X.Y.Z+proposed", "Patches on that release, and not the scenario's.".to_owned()),
+    ];
+    let main = Profile::MAIN.map(|profile| (profile.to_string(), profile.meaning()));
+    main.into_iter().chain(forms.map(|(name, about)| (name.to_owned(), about)))
 }
 
 fn names<T: IntoEnumIterator + EnumMessage + Display>() -> impl Iterator<Item = (String, String)> {

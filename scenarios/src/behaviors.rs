@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use shardstorm_types::{Behavior, Bugs, Profile, Switch};
-use strum::VariantNames;
+use shardstorm_types::{Behavior, Bugs, MilvusVersion, Profile, Switch};
+
+use crate::Setup;
+use crate::error::suggestion;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Behaviors {
     /// The profile to use when none is named.
     pub(crate) default: String,
+    /// The release of that profile, on which patches lie unless they name another.
+    pub(crate) version: MilvusVersion,
     /// From `[profiles.NAME]`.
-    pub(crate) custom: BTreeMap<String, Behavior>,
+    pub(crate) custom: BTreeMap<String, Setup>,
     /// From `[behavior]` and overrides. They apply on top of every profile.
     pub(crate) switches: Switches,
 }
@@ -39,16 +43,26 @@ impl Switches {
 
 impl Behaviors {
     /// A profile as it is defined. The file's own wins, so that a new built-in name breaks no file.
-    pub(crate) fn profile(&self, name: &str) -> Option<Behavior> {
-        self.custom.get(name).copied().or_else(|| name.parse().ok().map(Profile::behavior))
+    pub(crate) fn profile(&self, name: &str) -> Option<Setup> {
+        self.custom.get(name).cloned().or_else(|| Setup::built_in(name, self.version))
     }
 
     /// A profile as it runs, with the switches on top.
-    pub(crate) fn resolve(&self, name: &str) -> Option<Behavior> {
-        self.profile(name).map(|base| self.switches.on_top_of(base))
+    pub(crate) fn resolve(&self, name: &str) -> Option<Setup> {
+        let base = self.profile(name)?;
+        Some(Setup { behavior: self.switches.on_top_of(base.behavior), ..base })
     }
 
-    pub(crate) fn names(&self) -> Vec<&str> {
-        Profile::VARIANTS.iter().copied().chain(self.custom.keys().map(String::as_str)).collect()
+    pub(crate) fn help_for(&self, name: &str) -> String {
+        profile_help(name, self.custom.keys())
     }
+}
+
+/// What to write in place of an unknown profile's name.
+pub(crate) fn profile_help<'a>(name: &str, own: impl IntoIterator<Item = &'a String>) -> String {
+    Profile::help_for(name).unwrap_or_else(|| {
+        let built_in = Profile::MAIN.map(|profile| profile.to_string());
+        let own = own.into_iter().map(String::as_str).collect::<Vec<_>>();
+        suggestion(name, &built_in.iter().map(String::as_str).chain(own).collect::<Vec<_>>())
+    })
 }

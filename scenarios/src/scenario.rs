@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use shardstorm_types::{Behavior, EngineKind, Seed, StepKind};
+use shardstorm_types::{Behavior, EngineKind, MilvusVersion, Seed, StepKind};
 
 use crate::behaviors::Behaviors;
 use crate::document::{Entry, Node};
@@ -15,7 +15,7 @@ use crate::plan::{Plan, TableId};
 use crate::provenance::ListedInputs;
 use crate::source::Source;
 use crate::{
-    Error, Expansion, Expect, FileKind, Input, Override, Schedule, engine, expand, library,
+    Error, Expansion, Expect, FileKind, Input, Override, Schedule, Setup, engine, expand, library,
     overrides, provenance, read,
 };
 
@@ -195,11 +195,20 @@ impl Scenario {
     }
 
     /// A built-in profile or one of the file's, with the file's and the overrides' switches on top.
-    pub fn behavior(&self, profile: &str) -> Result<Behavior, Error> {
+    pub fn setup(&self, profile: &str) -> Result<Setup, Error> {
         self.behaviors.resolve(profile).ok_or_else(|| {
-            let help = suggestion(profile, &self.behaviors.names());
+            let help = self.behaviors.help_for(profile);
             Error::new(&format!("unknown profile {}", quoted(profile)), Some(&help))
         })
+    }
+
+    pub fn behavior(&self, profile: &str) -> Result<Behavior, Error> {
+        self.setup(profile).map(|setup| setup.behavior)
+    }
+
+    /// The release of its default profile.
+    pub fn version(&self) -> MilvusVersion {
+        self.behaviors.version
     }
 
     /// All of the file's `[[expect]]` tables. They apply to the file as it is written.

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use shardstorm_chaos::sweep::Sweep;
 use shardstorm_summary::Kind;
+use shardstorm_types::Profile;
 
 use crate::exit::{Exit, Failure};
 use crate::options::SweepOptions;
@@ -17,8 +18,8 @@ use crate::sweeping::run_sweep;
 pub(crate) struct Compare {
     /// A built-in scenario's name, or the path of a scenario file
     scenario: PathBuf,
-    /// The behaviours to test; the last decides the verdict
-    #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = "milvus-2.6,proposed")]
+    /// The behaviours to test; the last decides the verdict [default: the scenario's release, proposed]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
     profiles: Vec<String>,
     /// Also run each switch in which the first and the last profile differ: alone, and left out
     #[arg(long)]
@@ -31,7 +32,9 @@ impl Compare {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         let options = &self.options;
         let scenario = options.run.scenario(&self.scenario, &options.set)?;
-        let mut sweep = Sweep::new(Kind::Compare, &scenario, &self.profiles, options.scope()?)?;
+        let default = [Profile::of(scenario.version()), Profile::PROPOSED].map(|it| it.to_string());
+        let profiles = if self.profiles.is_empty() { &default } else { &self.profiles[..] };
+        let mut sweep = Sweep::new(Kind::Compare, &scenario, profiles, options.scope()?)?;
         if self.each_fix {
             let message = "--each-fix needs a first and a last profile that differ";
             sweep = sweep.with_each_fix().ok_or_else(|| Failure::bad_input(message))?;

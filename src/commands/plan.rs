@@ -138,9 +138,9 @@ impl Plan {
         let mut setups = Vec::<Setup>::new();
         let default = [scenario.default_profile().to_owned()];
         for profile in if self.profiles.is_empty() { &default } else { &self.profiles[..] } {
-            let setup = Setup { profile: profile.clone(), behavior: scenario.behavior(profile)? };
-            if let Some(need) = setup.behavior.unmet_need() {
-                console::note(&format!("warning: {need}"));
+            let setup = scenario.setup(profile)?;
+            for warning in setup.warnings() {
+                console::note(&format!("warning: {warning}"));
             }
             if !setups.contains(&setup) {
                 setups.push(setup);

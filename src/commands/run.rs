@@ -54,7 +54,7 @@ impl Run {
         let own =
             Some(scenario.default_profile()).filter(|&name| name != Profile::default().to_string());
         let profile =
-            self.profile.as_deref().or(own).map_or(Profile::Milvus23.to_string(), str::to_owned);
+            self.profile.as_deref().or(own).map_or(Profile::MILVUS_2_3.to_string(), str::to_owned);
         let scope = Scope { until: self.until, ..options.scope_or(Seed(0), NonZeroU64::MIN)? };
         let schedules =
             (scope.seeds.first.0..=scope.seeds.last.0).map(|seed| scenario.schedule(Seed(seed)));

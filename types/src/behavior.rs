@@ -81,6 +81,12 @@ macro_rules! switches {
         }
 
         impl Behavior {
+            /// Each switch's first value, for a release to overwrite.
+            pub(crate) fn blank() -> Self {
+                let (bugs, milvus) = Default::default();
+                Self { $($field: [$($switch::$value),+][0],)+ bugs, milvus }
+            }
+
             pub fn get(&self, switch: Switch) -> &'static str {
                 match switch { $(Switch::$switch => self.$field.into(),)+ }
             }
@@ -214,6 +220,13 @@ switches! {
         Asked => Version,
         /// Of those, the ones that still point to that worker.
         SameWorker => Patch(Hardened),
+    }
+    /// Whether the cluster has streaming nodes.
+    streaming: Streaming {
+        /// It has `cluster.streaming_nodes` of them, which take all delegators.
+        On => Version,
+        /// It has none, whatever the file says, and delegators run on the QueryNodes.
+        Off => Version,
     }
     /// Whether normal balancing passes over a collection that has an unserviceable delegator.
     balance_gate: BalanceGate {

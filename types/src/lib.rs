@@ -1,4 +1,4 @@
-//! The vocabulary that all crates share: ids, units, events, switches, settings and random streams.
+//! The vocabulary that all crates share: ids, units, events, switches, settings, releases and random streams.
 //!
 //! This crate is internal to shardstorm and has no stable API.
 
@@ -15,9 +15,11 @@ mod kinds;
 mod names;
 mod profile;
 mod random;
+pub mod releases;
 mod rows;
 pub mod settings;
 mod units;
+mod version;
 
 pub use audit::AuditBudget;
 pub use behavior::*;
@@ -32,8 +34,9 @@ pub use ids::{
     TaskId, Version,
 };
 pub use kinds::{EngineKind, FaultKind, StepKind, WorkloadKind};
-pub use profile::Profile;
+pub use profile::{Patches, Profile};
 pub use random::{Random, Seed};
 pub use rows::{DELETE_BYTES, Position, ROW_BYTES, RowDigest, RowSource};
 pub use settings::MilvusSettings;
 pub use units::{Bytes, Span, Timestamp, whole_millis};
+pub use version::{BadVersion, MilvusVersion, ReleaseNumber};

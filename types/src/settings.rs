@@ -48,7 +48,7 @@ pub enum Balancer {
 pub struct Key {
     pub name: &'static str,
     pub unit: Unit,
-    /// From the `milvus.yaml` at the head of 2.6, else from the code.
+    /// The default release's, from its `milvus.yaml`, else from its code.
     pub default: f64,
     pub min: f64,
     pub max: f64,
@@ -107,23 +107,6 @@ impl Default for KeyValues {
 }
 
 impl KeyValues {
-    /// The defaults of 2.3.5. For a key that it lacks, the value that comes closest to what it does.
-    pub(crate) fn of_milvus_2_3() -> Self {
-        Self::default()
-            .with("common.session.ttl", 30.0)
-            .with("proxy.retryTimesOnReplica", 2.0)
-            .with("queryCoord.autoBalance", 0.0)
-            .with("queryCoord.balancer", f64::from(Balancer::ScoreBased as u8))
-            .with("queryCoord.channelTaskTimeout", 60_000.0)
-            .with("queryCoord.segmentTaskTimeout", 120_000.0)
-            // Its balancer takes its pace from `checkChannelInterval`, never rests and has no batches.
-            .with("queryCoord.checkBalanceInterval", 1000.0)
-            .with("queryCoord.autoBalanceInterval", 0.0)
-            .with("queryCoord.balanceSegmentBatchSize", 1e6)
-            .with("queryCoord.balanceChannelBatchSize", 1e6)
-            .with("queryCoord.resourceExhaustionPenaltyDuration", 0.0)
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (&'static Key, f64)> + use<> {
         KEYS.iter().zip(self.0)
     }
@@ -230,8 +213,8 @@ settings! {
     dispatch_interval: "queryCoord.dispatchInterval", Milliseconds, 500.0, 10.0..=MONTH_MS;
     dist_request_timeout: "queryCoord.distRequestTimeout", Milliseconds, 5000.0, 10.0..=MONTH_MS;
     broker_timeout: "queryCoord.brokerTimeout", Milliseconds, 5000.0, 10.0..=MONTH_MS;
-    segment_task_timeout: "queryCoord.segmentTaskTimeout", Milliseconds, 300000.0, 10.0..=MONTH_MS;
-    channel_task_timeout: "queryCoord.channelTaskTimeout", Milliseconds, 120000.0, 10.0..=MONTH_MS;
+    segment_task_timeout: "queryCoord.segmentTaskTimeout", Milliseconds, 120000.0, 10.0..=MONTH_MS;
+    channel_task_timeout: "queryCoord.channelTaskTimeout", Milliseconds, 60000.0, 10.0..=MONTH_MS;
     task_execution_cap: "queryCoord.taskExecutionCap", Count, 360.0, 1.0..=1e6;
     task_parallelism_factor: "queryCoord.queryNodeTaskParallelismFactor", Factor, 20.0, 0.01..=1000.0;
     channel_task_cap_fraction: "queryCoord.channelTaskCapFraction", Factor, 0.3, 0.0..=1.0;

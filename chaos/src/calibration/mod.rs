@@ -19,7 +19,7 @@ use crate::{Progress, ProgressListener, Recording, Runner};
 
 /// The first has the cold load.
 const SCENARIOS: [&str; 3] = ["small-data", "small-workers", "small-delegators"];
-pub const PROFILE: Profile = Profile::Milvus23;
+pub const PROFILE: Profile = Profile::MILVUS_2_3;
 const SIMULATED_RUNS: u64 = 25;
 /// Two medians agree within this share of the real one, or within so many seconds.
 const TOLERATED_SHARE: f64 = 0.25;

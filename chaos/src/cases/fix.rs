@@ -25,10 +25,11 @@ impl Fix {
         let switches = switches.filter(|fix| fix.origin() != Origin::Defect);
         let mut singles: Vec<_> = from.bugs.iter().map(Self::Without).chain(switches).collect();
         singles.sort_by_key(|fix| (!fix.is_meant_for(case.claim), fix.origin()));
-        let distance = |profile: &Profile| profile.behavior().options_from(from).len();
-        let mut profiles = Profile::iter()
-            .filter(|&profile| profile != Profile::Milvus23 && distance(&profile) > 1)
-            .collect::<Vec<_>>();
+        let version = case.setup.version;
+        let distance =
+            |profile: &Profile| profile.or_on(version).behavior().options_from(from).len();
+        let whole = Profile::PATCHED.into_iter().chain([Profile::default(), Profile::MASTER]);
+        let mut profiles: Vec<_> = whole.filter(|profile| distance(profile) > 1).collect();
         profiles.sort_by_key(distance);
         singles.into_iter().chain(profiles.into_iter().map(Self::Profile)).collect()
     }
@@ -40,7 +41,10 @@ impl Fix {
             Self::Switch(switch, value) => {
                 setup.behavior.set(switch, value).expect("the value is from the switch's own list")
             }
-            Self::Profile(profile) => setup = profile.into(),
+            Self::Profile(profile) => {
+                setup =
+                    Setup { profile: profile.to_string(), ..profile.or_on(setup.version).into() }
+            }
         }
         setup
     }

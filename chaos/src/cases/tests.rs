@@ -48,7 +48,7 @@ fn large(seed: u64) -> Case {
         [[workload]]; kind = 'import'; every = '20s'";
     let schedule = scenario(steps).schedule(Seed(seed));
     let (claim, digest) = (Claim::Finding(Signature::of(Check::WrongRead)), schedule.steps.len());
-    Case::new("made-up", claim, Profile::Milvus26.into(), schedule, digest as u64)
+    Case::new("made-up", claim, Profile::MILVUS_2_6.into(), schedule, digest as u64)
 }
 
 fn go_on(_: ShrinkProgress) -> ControlFlow<()> {
@@ -107,10 +107,10 @@ fn a_replay_tells_the_same_run_from_the_same_finding_and_from_a_pass() {
 #[test]
 fn an_open_case_is_held_to_its_failure_and_to_its_cure() {
     let cured_by = |profile: Profile| Case { passes_with: Some(profile.into()), ..large(0) };
-    assert_eq!(result_of(&cured_by(Profile::Proposed)), CaseResult::Ok);
-    assert_eq!(result_of(&cured_by(Profile::Milvus26)), CaseResult::Regressed);
+    assert_eq!(result_of(&cured_by(Profile::PROPOSED)), CaseResult::Ok);
+    assert_eq!(result_of(&cured_by(Profile::MILVUS_2_6)), CaseResult::Regressed);
     assert_eq!(result_of(&large(1)), CaseResult::Stale);
-    let warnings = check(&runner(1), "case", &cured_by(Profile::Proposed)).unwrap().warnings;
+    let warnings = check(&runner(1), "case", &cured_by(Profile::PROPOSED)).unwrap().warnings;
     assert!(warnings[0].contains("(loss) never fired"), "{warnings:?}");
 }
 
@@ -122,7 +122,7 @@ fn upgraded(case: &Case) -> CaseFile {
 
 #[test]
 fn an_upgraded_case_that_does_not_hold_is_stale_and_never_regressed() {
-    let cured_by_nothing = Case { passes_with: Some(Profile::Milvus26.into()), ..large(0) };
+    let cured_by_nothing = Case { passes_with: Some(Profile::MILVUS_2_6.into()), ..large(0) };
     let fixed = Case { status: CaseStatus::Fixed, ..large(0) };
     let files = [&large(0), &large(1), &cured_by_nothing, &fixed].map(upgraded);
     let mut reports = regress(&runner(2), &files, |_| ControlFlow::Continue(()));
@@ -151,7 +151,7 @@ fn a_fixed_case_takes_its_cure_and_must_pass() {
     let fixed = promote(&runner(2), &large(0), CaseStatus::Fixed, go_on).unwrap().case;
     assert_eq!(fixed.setup.behavior.release, Release::AnyDifference);
     assert_eq!(result_of(&fixed), CaseResult::Ok);
-    let uncured = Case { setup: Profile::Milvus26.into(), ..fixed };
+    let uncured = Case { setup: Profile::MILVUS_2_6.into(), ..fixed };
     assert_eq!(result_of(&uncured), CaseResult::Regressed);
 }
 
@@ -213,7 +213,7 @@ fn a_case_that_stopped_failing_by_itself_is_not_taken_for_cured() {
 #[test]
 fn the_reports_own_fix_ranks_first_even_if_it_leaves_another_finding() {
     let runner = sweeps::runner(2, |schedule, behavior, recording| {
-        let mut outcome = made_up(schedule, Profile::Milvus26.behavior(), recording);
+        let mut outcome = made_up(schedule, Profile::MILVUS_2_6.behavior(), recording);
         let findings = &mut outcome.verdict.findings;
         if behavior.index_order == IndexOrder::LoadFirst
             && let Some(other) = findings.first().cloned()

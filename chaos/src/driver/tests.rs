@@ -54,7 +54,7 @@ fn under_chaos_nothing_that_parking_would_skip_finds_a_change() {
     const SEEDS_EACH: u64 = 16;
     let chaos = Scenario::built_in("chaos").unwrap();
     let mut faults = BTreeSet::new();
-    let profiles = [Profile::Milvus23, Profile::Milvus26, Profile::Proposed, Profile::Hardened];
+    let profiles = [Profile::MILVUS_2_3, Profile::MILVUS_2_6, Profile::PROPOSED, Profile::HARDENED];
     for (first, profile) in (0..).step_by(SEEDS_EACH as usize).zip(profiles) {
         let audit = Arc::new(Audit::default());
         for seed in first..first + SEEDS_EACH {
@@ -78,7 +78,7 @@ fn under_chaos_nothing_that_parking_would_skip_finds_a_change() {
 #[test]
 fn the_audit_finds_a_missing_announcement() {
     let breach = |audit| {
-        first_panic(&audited(on_direct(&changes(), 0), Profile::Proposed, &Arc::new(audit)))
+        first_panic(&audited(on_direct(&changes(), 0), Profile::PROPOSED, &Arc::new(audit)))
     };
     let missed = |what: Skipped| Some(format!("parking would have skipped a change: {what:?}"));
     assert_eq!(breach(Audit::default()), None);
@@ -99,7 +99,7 @@ fn run_with_parking(seed: u64, parking: Parking) -> Outcome {
         // So does each wake-up of a task. A test of `Ticker` covers parking with jitter.
         config.varies_timing = false;
     };
-    run(on_direct(&changes(), seed), Profile::Proposed.behavior(), Recording::On, |_| {}, adjust)
+    run(on_direct(&changes(), seed), Profile::PROPOSED.behavior(), Recording::On, |_| {}, adjust)
 }
 
 /// What the coordinator learned and did, each with its time. Version numbers are left out, since a

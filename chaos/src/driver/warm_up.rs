@@ -76,7 +76,7 @@ impl Stage {
             task_timeouts: TaskTimeouts::Off,
             load_batch: LoadBatch::Unlimited,
             balance_rest: BalanceRest::AfterMoves,
-            ..Profile::Proposed.behavior()
+            ..Profile::PROPOSED.behavior()
         };
         (settings, unpaced)
     }

@@ -63,7 +63,7 @@ impl Nightly {
             }
             for (scenario, profile, expectation) in wanted {
                 let scenario = scenario.with(changes)?.on(engines.main())?;
-                let variant = Variant::new(&scenario, profile, scenario.behavior(profile)?);
+                let variant = Variant::new(&scenario, scenario.setup(profile)?);
                 variants.push(Variant { expects: vec![expectation], ..variant });
             }
         }

@@ -1,5 +1,6 @@
 //! Takes the difference between a comparison's first and last profile apart.
 
+use shardstorm_scenarios::Setup;
 use shardstorm_summary::EachFix;
 use shardstorm_types::{Behavior, Bug, Bugs};
 use strum::IntoEnumIterator;
@@ -37,7 +38,7 @@ impl Variant {
     /// The same profile on the same schedules, with a behaviour that is one option away.
     fn changed_to(&self, behavior: Behavior) -> Self {
         let change = behavior.options_from(&self.setup.behavior).pop();
-        Self { change, ..Self::new(&self.scenario, &self.setup.profile, behavior) }
+        Self { change, ..Self::new(&self.scenario, Setup { behavior, ..self.setup.clone() }) }
     }
 }
 

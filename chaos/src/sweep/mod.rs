@@ -18,7 +18,7 @@ use shardstorm_summary::{
     EachFix, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary, SweepOutput, SweepResult,
     Until,
 };
-use shardstorm_types::{Behavior, EngineKind, Probe, Seed};
+use shardstorm_types::{EngineKind, Probe, Seed};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::outcome::unchecked_on;
@@ -65,9 +65,8 @@ pub(crate) struct Variant {
 
 impl Variant {
     /// With the `[[expect]]` tables that are for exactly this behaviour.
-    pub(crate) fn new(scenario: &Scenario, profile: &str, behavior: Behavior) -> Self {
-        let expects = scenario.expects_for(behavior).map(|expect| expect.expectation.clone());
-        let setup = Setup { profile: profile.to_owned(), behavior };
+    pub(crate) fn new(scenario: &Scenario, setup: Setup) -> Self {
+        let expects = scenario.expects_for(setup.behavior).map(|expect| expect.expectation.clone());
         Self { scenario: scenario.clone(), setup, expects: expects.collect(), change: None }
     }
 
@@ -89,7 +88,7 @@ impl Sweep {
         let default = [scenario.default_profile().to_owned()];
         let mut variants = Vec::new();
         for profile in if profiles.is_empty() { &default } else { profiles } {
-            variants.push(Variant::new(scenario, profile, scenario.behavior(profile)?));
+            variants.push(Variant::new(scenario, scenario.setup(profile)?));
         }
         Ok(Self { kind, variants, scope, fixes: Vec::new() })
     }

@@ -50,7 +50,7 @@ impl Fixture {
 
 #[test]
 fn a_registered_drop_keeps_out_a_duplicate_and_a_load_of_its_segment_only() {
-    let mut fixture = fixture(Profile::Proposed);
+    let mut fixture = fixture(Profile::PROPOSED);
     assert!(fixture.admits(DropIndex, 7));
     let later = [(DropIndex, 7), (LoadIndex, 7), (LoadIndex, 8)];
     assert_eq!(later.map(|(kind, segment)| fixture.admits(kind, segment)), [false, false, true]);
@@ -58,7 +58,7 @@ fn a_registered_drop_keeps_out_a_duplicate_and_a_load_of_its_segment_only() {
 
 #[test]
 fn an_unregistered_drop_keeps_nothing_out_but_is_itself_kept_out() {
-    let mut fixture = fixture(Profile::Milvus26);
+    let mut fixture = fixture(Profile::MILVUS_2_6);
     let offers = [DropIndex, DropIndex, LoadIndex, DropIndex];
     assert_eq!(offers.map(|kind| fixture.admits(kind, 7)), [true, true, true, false]);
 }
@@ -73,7 +73,7 @@ fn a_drop_frees_its_key_however_it_ends() {
     ];
     let mut ends = Vec::new();
     for (ending, later) in endings.into_iter().zip([DropIndex, LoadIndex].into_iter().cycle()) {
-        let mut fixture = fixture(Profile::Proposed);
+        let mut fixture = fixture(Profile::PROPOSED);
         fixture.add(task(DropIndex, 7, 2)).unwrap();
         ending(&mut fixture);
         assert!(fixture.admits(later, 7));
@@ -90,7 +90,7 @@ fn a_drop_frees_its_key_however_it_ends() {
 
 #[test]
 fn the_sweep_for_a_lost_node_misses_an_unregistered_drop() {
-    let mut fixture = fixture(Profile::Milvus26);
+    let mut fixture = fixture(Profile::MILVUS_2_6);
     fixture.add(task(DropIndex, 7, 2)).unwrap();
     fixture.dispatch(2, 0);
     fixture.scheduler.remove_node(NodeId(2));
@@ -100,7 +100,7 @@ fn the_sweep_for_a_lost_node_misses_an_unregistered_drop() {
 #[test]
 fn a_task_that_displaced_another_keeps_the_key_when_that_is_removed_again() {
     for (low, normal) in [(DropIndex, LoadIndex), (LoadIndex, DropIndex)] {
-        let mut fixture = fixture(Profile::Upstream);
+        let mut fixture = fixture(Profile::UPSTREAM);
         let old = fixture.add(task(low, 7, 1)).unwrap();
         fixture.scheduler.add_at(Priority::Normal, task(normal, 7, 1), &fixture.cluster).unwrap();
         assert_eq!(fixture.ends(), [TaskEnd::Cancelled(ErrorCode::ServiceInternal)]);
@@ -111,7 +111,7 @@ fn a_task_that_displaced_another_keeps_the_key_when_that_is_removed_again() {
 
 #[test]
 fn a_failed_task_holds_its_key_until_the_next_dispatch() {
-    let mut fixture = fixture(Profile::Milvus26);
+    let mut fixture = fixture(Profile::MILVUS_2_6);
     fixture.admits(Load, 7);
     fixture.execute(1, Some(ErrorCode::SegmentNotFound));
     assert!(!fixture.admits(Load, 7));
@@ -121,7 +121,7 @@ fn a_failed_task_holds_its_key_until_the_next_dispatch() {
 
 #[test]
 fn on_stall_a_load_times_out_only_once_it_has_stopped_fetching() {
-    let mut fixture = fixture(Profile::Hardened);
+    let mut fixture = fixture(Profile::HARDENED);
     fixture.admits(Load, 7);
     let mut ends_after = |millis, fetching: &[SegmentId]| {
         fixture.node(1).fetching = fetching.to_vec();
@@ -140,7 +140,7 @@ fn on_stall_a_load_times_out_only_once_it_has_stopped_fetching() {
 #[test]
 fn an_unanswered_drop_times_out_only_where_timeouts_are_enforced() {
     for (task_timeouts, times_out) in [(TaskTimeouts::Enforced, true), (TaskTimeouts::Off, false)] {
-        let mut fixture = fixture_with(Behavior { task_timeouts, ..Profile::Proposed.behavior() });
+        let mut fixture = fixture_with(Behavior { task_timeouts, ..Profile::PROPOSED.behavior() });
         fixture.admits(DropIndex, 7);
         fixture.dispatch(1, 1000);
         fixture.dispatch(1, 1020);
@@ -153,7 +153,7 @@ fn an_unanswered_drop_times_out_only_where_timeouts_are_enforced() {
 
 #[test]
 fn eight_cpus_give_five_segment_slots_and_priority_decides_who_gets_them() {
-    let mut fixture = fixture(Profile::Milvus26);
+    let mut fixture = fixture(Profile::MILVUS_2_6);
     assert!(fixture.admits(LoadIndex, 99));
     (1..=5).for_each(|segment| assert!(fixture.admits(Load, segment)));
     let orders = fixture.dispatch(1, 0).orders;
@@ -165,7 +165,7 @@ fn eight_cpus_give_five_segment_slots_and_priority_decides_who_gets_them() {
 
 #[test]
 fn a_move_reduces_only_after_dist_shows_the_new_copy() {
-    let mut fixture = fixture(Profile::Milvus26);
+    let mut fixture = fixture(Profile::MILVUS_2_6);
     let moving = TaskFacts { source: Some(NodeId(1)), ..task(MoveSegment, 7, 2) };
     assert_eq!(fixture.add(moving.clone()), None);
     fixture.copy(1, 7).delegator(1, 1, &[]);
@@ -181,7 +181,7 @@ fn a_move_reduces_only_after_dist_shows_the_new_copy() {
 
 #[test]
 fn a_channel_move_repeats_its_watch_until_the_new_delegator_leads() {
-    let mut fixture = fixture(Profile::Milvus26);
+    let mut fixture = fixture(Profile::MILVUS_2_6);
     fixture.delegator(1, 1, &[]);
     fixture.add(channel_move(1, 2)).unwrap();
     assert_eq!(fixture.execute(2, None), [Action::Watch]);
@@ -193,7 +193,7 @@ fn a_channel_move_repeats_its_watch_until_the_new_delegator_leads() {
 
 #[test]
 fn in_2_3_a_channel_move_waits_for_routes_to_current_and_not_for_next() {
-    let mut fixture = fixture(Profile::Milvus23);
+    let mut fixture = fixture(Profile::MILVUS_2_3);
     fixture.current(1, &[1]).next(2, &[2]).copy(1, 1).delegator(1, 1, &[(1, 1)]);
     fixture.add(channel_move(1, 2)).unwrap();
     fixture.delegator(2, 2, &[]);
@@ -204,7 +204,7 @@ fn in_2_3_a_channel_move_waits_for_routes_to_current_and_not_for_next() {
 
 #[test]
 fn in_2_3_a_channel_move_with_no_current_target_waits_only_for_its_watch() {
-    let mut fixture = fixture(Profile::Milvus23);
+    let mut fixture = fixture(Profile::MILVUS_2_3);
     fixture.next(2, &[2]).delegator(1, 1, &[]);
     fixture.add(channel_move(1, 2)).unwrap();
     assert_eq!(fixture.execute(1, None), []);
@@ -214,7 +214,7 @@ fn in_2_3_a_channel_move_with_no_current_target_waits_only_for_its_watch() {
 
 #[test]
 fn a_channel_can_move_back_to_an_older_delegator_once_that_is_serviceable() {
-    let mut fixture = fixture(Profile::Hardened);
+    let mut fixture = fixture(Profile::HARDENED);
     fixture.delegator(1, 1, &[]).serviceable = false;
     fixture.delegator(2, 1, &[]);
     fixture.add(channel_move(2, 1)).unwrap();
@@ -225,7 +225,7 @@ fn a_channel_can_move_back_to_an_older_delegator_once_that_is_serviceable() {
 
 #[test]
 fn a_load_goes_stale_on_a_draining_node_or_if_it_is_needless_and_a_release_does_not() {
-    let mut fixture = fixture(Profile::Milvus26);
+    let mut fixture = fixture(Profile::MILVUS_2_6);
     for offered in [task(Load, 7, 1), task(Load, 8, 2), task(Release, 9, 1)] {
         fixture.add(offered).unwrap();
     }
@@ -239,7 +239,7 @@ fn a_load_goes_stale_on_a_draining_node_or_if_it_is_needless_and_a_release_does_
 fn only_a_more_urgent_task_displaces_the_holder_of_its_key() {
     use TaskKind::{ReleaseDuplicate, RemoveRoute, Reopen, SetRoute, Unsubscribe, Watch};
     let displaces = |holder: TaskFacts, new| {
-        let mut fixture = fixture(Profile::Proposed);
+        let mut fixture = fixture(Profile::PROPOSED);
         fixture.add(holder.clone()).unwrap();
         fixture.add(TaskFacts { kind: new, ..holder }).is_some()
     };
@@ -264,7 +264,7 @@ fn only_a_more_urgent_task_displaces_the_holder_of_its_key() {
 #[test]
 fn three_tenths_of_the_slots_are_for_channels_and_each_pool_has_at_least_one() {
     let slots = |cpus| {
-        let mut fixture = fixture(Profile::Milvus26);
+        let mut fixture = fixture(Profile::MILVUS_2_6);
         fixture.node(1).dist.cpus = cpus;
         fixture.scheduler.slots(NodeId(1), &fixture.cluster)
     };
@@ -273,7 +273,7 @@ fn three_tenths_of_the_slots_are_for_channels_and_each_pool_has_at_least_one() {
 
 #[test]
 fn a_channel_task_has_a_timeout_of_its_own() {
-    let mut fixture = fixture(Profile::Milvus26);
+    let mut fixture = fixture(Profile::MILVUS_2_6);
     fixture.add(channel_task(TaskKind::Watch, 1)).unwrap();
     fixture.dispatch(1, 0);
     fixture.dispatch(1, 50);

@@ -116,7 +116,7 @@ fn one_line(text: &str) -> String {
 fn meaning(fix: Fix) -> Option<String> {
     Some(match fix {
         Fix::Without(bug) => format!("The defect was this: {}", one_line(bug.get_documentation()?)),
-        Fix::Profile(profile) => one_line(profile.get_documentation()?),
+        Fix::Profile(profile) => profile.meaning(),
         Fix::Switch(switch, _) => {
             let question = one_line(switch.get_documentation()?);
             let (first, rest) = question.split_at_checked(1)?;

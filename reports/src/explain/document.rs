@@ -94,7 +94,8 @@ impl Explanation {
         let setup = &self.setup;
         let run = self.failing.as_ref().or(self.cured.as_ref());
         let behavior = run.map(|run| name(&run.behavior));
-        let behavior = behavior.into_iter().chain(setup.profile_meaning.map(with_issue_links));
+        let behavior =
+            behavior.into_iter().chain(setup.profile_meaning.as_deref().map(with_issue_links));
         let settings = setup.settings.iter().map(|(key, value)| code(format!("{key}: {value}")));
         let settings = match setup.settings.is_empty() {
             true => text!("the defaults"),

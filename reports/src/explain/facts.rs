@@ -7,9 +7,7 @@ use shardstorm_chaos::cases::{Fix, Investigation, Moment};
 use shardstorm_chaos::{Outcome, StepFate};
 use shardstorm_scenarios::{Case, Schedule, Setup, printable, step_in_brief};
 use shardstorm_summary::{CureCheck, FORMAT};
-use shardstorm_types::{
-    Bugs, EngineKind, Host, Probe, Profile, Seed, Signature, StepKind, whole_millis,
-};
+use shardstorm_types::{Bugs, EngineKind, Host, Probe, Seed, Signature, StepKind, whole_millis};
 use strum::EnumMessage;
 
 use super::cures::Cure;
@@ -59,7 +57,7 @@ pub(super) struct Conditions {
     pub(super) scenario: String,
     pub(super) seed: Seed,
     /// What the profile is, if it is built in.
-    pub(super) profile_meaning: Option<&'static str>,
+    pub(super) profile_meaning: Option<String>,
     pub(super) cluster: String,
     /// Those that differ from Milvus 2.6's defaults.
     pub(super) settings: BTreeMap<String, String>,
@@ -215,29 +213,17 @@ impl Conditions {
         for (name, &value) in &schedule.milvus {
             behavior.milvus = behavior.milvus.with(name, value);
         }
-        let settings = behavior.milvus.changes_from(&Profile::default().behavior().milvus);
+        let settings = behavior.milvus.changes_from(&case.setup.version.behavior().milvus);
         Self {
             scenario: case.scenario.clone(),
             seed: schedule.seed,
-            profile_meaning: case.setup.profile.parse().ok().map(profile_meaning),
+            profile_meaning: (case.setup.built_in_profile())
+                .map(|profile| format!("That profile is {}", profile.meaning())),
             cluster: printable(&describe_cluster(schedule)),
             settings: settings
                 .map(|(key, value)| (key.name.to_owned(), key.spell(value)))
                 .collect(),
             steps: steps(schedule, outcome).filter(|step| step.at_ms <= story.at_ms).collect(),
-        }
-    }
-}
-
-fn profile_meaning(profile: Profile) -> &'static str {
-    match profile {
-        Profile::Milvus26 => "That profile follows Milvus's 2.6 branch.",
-        Profile::MilvusMaster => "That profile follows Milvus's master branch.",
-        Profile::Milvus23 => "That profile follows Milvus 2.3.5.",
-        Profile::Proposed => "That profile is 2.6 with the fixes that #51564 and #53536 propose.",
-        Profile::Upstream => "That profile is 2.6 with the pull requests #51565 and #53537.",
-        Profile::Hardened => {
-            "That profile is 2.6 with the fixes of #51564 and #53536, and shardstorm's own proposals."
         }
     }
 }

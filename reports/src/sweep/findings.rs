@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use itertools::Itertools;
-use shardstorm_scenarios::{Case, Setup};
+use shardstorm_scenarios::{Case};
 use shardstorm_summary::night::{Group, Night, Shrunk};
 use shardstorm_summary::{FindingSummary, Kind, Status, Summary, SweepOutput, SweepResult};
 
@@ -47,9 +47,7 @@ pub fn reruns(output: &SweepOutput) -> Vec<Rerun<'_>> {
     };
     let of_findings = saved.into_iter().filter_map(|(path, last)| {
         let case = output.cases.get(path)?;
-        let last =
-            last.map(|last| Setup { profile: last.profile.clone(), behavior: last.switches() });
-        let setup = last.or_else(|| case.passes_with.clone());
+        let setup = last.map(SweepResult::ran_under).or_else(|| case.passes_with.clone());
         let cured = setup.map(|setup| Case { setup, ..case.clone() });
         Some(Rerun { path, failing: Some(case), cured })
     });

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use shardstorm_types::{Behavior, EngineKind, Profile};
-use strum::VariantNames;
+use shardstorm_types::{Behavior, EngineKind};
 
 use super::{Case, Setup, read};
-use crate::error::{Problem, quoted, suggestion};
+use crate::behaviors::profile_help;
+use crate::error::{Problem, quoted};
 use crate::source::Source;
 use crate::{Dropped, Error, FileKind, Override, engine, library, overrides};
 
@@ -118,11 +118,11 @@ impl CaseFile {
     pub fn varied(&self, profile: Option<&str>, changes: &[Override]) -> Result<Case, Error> {
         let mut setup = self.case.setup.clone();
         if let Some(name) = profile {
-            match name.parse::<Profile>() {
-                Ok(profile) => setup = Setup::from(profile),
-                Err(_) if name == setup.profile => {}
-                Err(_) => {
-                    let help = suggestion(name, Profile::VARIANTS);
+            match Setup::built_in(name, setup.version) {
+                Some(built_in) => setup = built_in,
+                None if name == setup.profile => {}
+                None => {
+                    let help = profile_help(name, []);
                     let message = format!("unknown profile {}", quoted(name));
                     return Err(Error::new(&message, Some(&help)));
                 }
@@ -151,8 +151,8 @@ impl CaseFile {
             read::case(&document)
         };
         let mut case = reread().map_err(|problem: Problem| problem.in_file(&self.source))?;
-        case.setup.behavior.milvus = setup.behavior.milvus;
-        case.setup.profile = setup.profile;
+        let behavior = Behavior { milvus: setup.behavior.milvus, ..case.setup.behavior };
+        case.setup = Setup { behavior, ..setup };
         case.schedule.engine = self.case.schedule.engine;
         case.passes_with = self.case.passes_with.clone();
         Ok(case)

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use shardstorm_types::{Behavior, Bugs, Profile, Switch};
-use strum::IntoEnumIterator;
+use shardstorm_types::{Behavior, Bugs, MilvusVersion, Profile, Switch};
+
+/// The key under which a case names the release, if the name of its profile does not.
+pub(super) const VERSION_KEY: &str = "milvus_version";
 
 /// Beyond this many, the changes that are neither a patch nor a bug are only counted.
 const NAMED_CHANGES: usize = 4;
@@ -13,24 +15,51 @@ const NAMED_CHANGES: usize = 4;
 pub struct Setup {
     /// Built in, or one that the scenario defined.
     pub profile: String,
+    /// The release that the profile is, or lies on.
+    pub version: MilvusVersion,
     pub behavior: Behavior,
 }
 
 impl From<Profile> for Setup {
     fn from(profile: Profile) -> Self {
-        Self { profile: profile.to_string(), behavior: profile.behavior() }
+        Self {
+            profile: profile.to_string(),
+            version: profile.version(),
+            behavior: profile.behavior(),
+        }
     }
 }
 
 impl Setup {
+    /// Bare patches lie on `version`. `None` if no built-in profile has that name.
+    pub(crate) fn built_in(name: &str, version: MilvusVersion) -> Option<Self> {
+        let profile = name.parse::<Profile>().ok()?.or_on(version);
+        Some(Self { profile: name.to_owned(), ..profile.into() })
+    }
+
+    /// With its release named. `None` for a scenario's own profile.
+    pub fn built_in_profile(&self) -> Option<Profile> {
+        self.profile.parse().ok().map(|profile: Profile| profile.or_on(self.version))
+    }
+
+    /// What a user must know to trust its results.
+    pub fn warnings(&self) -> impl Iterator<Item = String> + use<> {
+        self.version.notice().into_iter().chain(self.behavior.unmet_need().map(str::to_owned))
+    }
+
+    /// Whether its name alone would be taken for another release.
+    pub fn hides_version(&self) -> bool {
+        self.profile.parse::<Profile>().unwrap_or_default().version() != self.version
+    }
+
     /// This behaviour, changed in whatever its own profile and the named one differ in. `None` if
     /// that is another profile of some scenario's.
     pub(super) fn under(&self, profile: &str) -> Option<Behavior> {
         if profile == self.profile {
             return Some(self.behavior);
         }
-        let own = self.profile.parse().map_or(self.behavior, Profile::behavior);
-        let changes = profile.parse::<Profile>().ok()?.behavior().options_from(&own);
+        let own = self.built_in_profile().map_or(self.behavior, Profile::behavior);
+        let changes = Self::built_in(profile, self.version)?.behavior.options_from(&own);
         changes.iter().try_fold(self.behavior, |behavior, change| {
             let (name, value) = change.split_once('=')?;
             behavior.with_option(name, value)
@@ -41,10 +70,14 @@ impl Setup {
 /// As in `milvus-2.6 with release=any-difference`.
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // A scenario's own profile means nothing without its file, so its switches are spelled out.
         let built_in = self.profile.parse::<Profile>().ok();
-        let (base, changes) = Profile::iter()
-            .filter(|&base| built_in.is_none_or(|own| own == base))
+        // A scenario's own profile means nothing without its file, so its switches are spelled out.
+        let bases = built_in.map_or_else(
+            || [Profile::of(self.version)].into_iter().chain(Profile::PATCHED).collect(),
+            |own| vec![own],
+        );
+        let (base, changes) = (bases.into_iter())
+            .map(|base| if self.hides_version() { base.or_on(self.version) } else { base })
             .map(|base| (base, self.behavior.options_from(&base.behavior())))
             .min_by_key(|(_, changes)| changes.len())
             .expect("there are profiles");

@@ -5,10 +5,11 @@
 
 use std::fmt::{self, Formatter};
 
-use shardstorm_types::{Behavior, Bugs, ShardFilter, Switch};
+use shardstorm_types::{Behavior, Bugs, MilvusVersion, ShardFilter, Switch};
 use strum::IntoEnumIterator;
 
 use super::header::Header;
+use super::setup::VERSION_KEY;
 use super::{Case, Setup};
 use crate::drawn::Draw;
 use crate::file_kind::CASE_HEADING;
@@ -37,6 +38,7 @@ impl fmt::Display for Case {
         writeln!(f, "{CASE_HEADING}\nformat = {}", limits::FORMAT)?;
         write!(f, "\n[case]\n{}", header.pairs())?;
         writeln!(f, "\n[behavior]\nprofile = {}", text(&self.setup.profile))?;
+        write_version(f, &self.setup, MilvusVersion::default())?;
         write_behavior(f, "behavior", &self.setup.behavior, &[])?;
         if let Some(cure) = &self.passes_with {
             write_cure(f, cure, &self.setup)?;
@@ -63,11 +65,21 @@ impl fmt::Display for Case {
     }
 }
 
+/// `assumed` is the release that a reader takes if neither the profile's name nor this key gives one.
+fn write_version(f: &mut Formatter<'_>, setup: &Setup, assumed: MilvusVersion) -> fmt::Result {
+    let read = Setup::built_in(&setup.profile, assumed).map_or(assumed, |read| read.version);
+    if read != setup.version {
+        writeln!(f, "{VERSION_KEY} = {}", text(&setup.version.to_string()))?;
+    }
+    Ok(())
+}
+
 fn write_cure(f: &mut Formatter<'_>, cure: &Setup, own: &Setup) -> fmt::Result {
     writeln!(f, "\n[passes_with]")?;
     if cure.profile != own.profile {
         writeln!(f, "profile = {}", text(&cure.profile))?;
     }
+    write_version(f, cure, own.version)?;
     let bases = own.under(&cure.profile).map_or(Vec::new(), |base| vec![own.behavior, base]);
     write_behavior(f, "passes_with", &cure.behavior, &bases)
 }

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use shardstorm_types::{Behavior, Bug, Bugs, Profile, Switch};
+use shardstorm_types::{Bug, Bugs, Profile, Switch};
 use strum::{EnumMessage, IntoEnumIterator};
 
 use super::milvus;
 use crate::behaviors::{Behaviors, Switches};
 use crate::document::{Entry, Node};
 use crate::error::{Result, quoted};
-use crate::format1;
 use crate::keys::forms::{list, name, text, unknown};
 use crate::keys::{Fields, Form, Format, KeyList};
+use crate::{Setup, format1};
 
 /// The keys of a table that holds switches. `profile_key` is the one that names a profile.
 pub(crate) fn describe(profile_key: &'static str) -> impl Fn(&mut KeyList) {
@@ -37,26 +37,26 @@ pub(crate) fn describe_whole(profile_key: &'static str) -> impl Fn(&mut KeyList)
 
 pub(crate) fn behaviors(document: &Node) -> Result<Behaviors> {
     let fields = Fields::section(document, "behavior", Format::Scenario, describe("profile"))?;
+    let named = fields.get("profile").and_then(|node| node.text().ok()?.parse::<Profile>().ok());
     let mut behaviors = Behaviors {
         default: Profile::default().to_string(),
+        version: named.unwrap_or_default().version(),
         custom: BTreeMap::new(),
         switches: switches(fields)?,
     };
     for entry in document.get("profiles").map_or(Ok(&[][..]), Node::entries)? {
-        let behavior = custom_profile(entry, &behaviors)?;
-        behaviors.custom.insert(entry.key.clone(), behavior);
+        let setup = custom_profile(entry, &behaviors)?;
+        behaviors.custom.insert(entry.key.clone(), setup);
     }
     if let Some(node) = fields.get("profile") {
-        behaviors.default = profile_name(node, &behaviors)?;
+        Setup { profile: behaviors.default, version: behaviors.version, .. } =
+            profile(node, &behaviors)?;
     }
     Ok(behaviors)
 }
 
 /// Its `base` is a built-in profile or one above it in the file, so there can be no cycle.
-fn custom_profile(
-    Entry { key, key_origin, node }: &Entry,
-    earlier: &Behaviors,
-) -> Result<Behavior> {
+fn custom_profile(Entry { key, key_origin, node }: &Entry, earlier: &Behaviors) -> Result<Setup> {
     if format1::is_always_built_in(key) {
         let problem = key_origin.problem(format!("{} is a built-in profile's name", quoted(key)));
         return Err(problem.help("give yours another name"));
@@ -69,16 +69,18 @@ fn custom_profile(
         return Err(problem.help("write `[profiles.NAME]`, and its switches below that"));
     }
     let fields = Fields::new(node, "a profile", Format::Scenario, describe_whole("base"))?;
-    let base = fields.get("base").map(|node| profile_name(node, earlier)).transpose()?;
-    let base = base.and_then(|name| earlier.profile(&name));
-    Ok(switches(fields)?.on_top_of(base.unwrap_or(Profile::default().behavior())))
+    let base = fields.get("base").map(|node| profile(node, earlier)).transpose()?;
+    let base = base.unwrap_or_else(|| Profile::of(earlier.version).into());
+    let behavior = switches(fields)?.on_top_of(base.behavior);
+    Ok(Setup { profile: key.clone(), behavior, ..base })
 }
 
-pub(super) fn profile_name(node: &Node, behaviors: &Behaviors) -> Result<String> {
-    match node.text()? {
-        name if behaviors.profile(name).is_some() => Ok(name.to_owned()),
-        name => Err(unknown(node, "profile", name, &behaviors.names())),
-    }
+pub(super) fn profile(node: &Node, behaviors: &Behaviors) -> Result<Setup> {
+    let name = node.text()?;
+    behaviors.profile(name).ok_or_else(|| {
+        let problem = node.origin.problem(format!("unknown profile {}", quoted(name)));
+        problem.help(behaviors.help_for(name))
+    })
 }
 
 pub(crate) fn switches(fields: Fields<'_>) -> Result<Switches> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use shardstorm_types::Signature;
 
-use super::behavior::{behaviors, profile_name};
+use super::behavior::{behaviors, profile};
 use crate::document::Node;
 use crate::error::{Origin, Problem, Result};
 use crate::keys::fields::{at_most, tables};
@@ -36,11 +36,11 @@ fn expect(table: &Node, document: &Node, plan: &Arc<Plan>) -> Result<Expect> {
         let plan = super::plan(&changed).map_err(|problem| blame_set(problem, fields))?;
         (Arc::new(plan), behaviors(&changed)?)
     };
-    let profile = fields.get("profile").map(|node| profile_name(node, &behaviors)).transpose()?;
-    let profile = profile.unwrap_or_else(|| behaviors.default.clone());
+    let named = fields.get("profile").map(|node| profile(node, &behaviors)).transpose()?;
+    let profile = named.map_or_else(|| behaviors.default.clone(), |setup| setup.profile);
     let expectation = fields.read()?;
     check(&expectation, fields)?;
-    let behavior = behaviors.resolve(&profile).expect("the name has been checked");
+    let behavior = behaviors.resolve(&profile).expect("the name has been checked").behavior;
     let set = set.iter().map(Override::from_entry).collect();
     Ok(Expect { profile, set, behavior, expectation, plan, behaviors })
 }

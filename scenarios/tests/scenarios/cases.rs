@@ -19,8 +19,8 @@ pub(crate) fn case_of(scenario: &Scenario, seed: u64) -> Case {
     let claim = Claim::Both(Signature::SPIN, Probe::Handoff);
     let name = "\"a\"\n\u{202e}\\";
     let schedule = scenario.schedule(Seed(seed));
-    let case = Case::new(name, claim, Profile::Upstream.into(), schedule, !seed);
-    Case { passes_with: Some(Profile::Proposed.into()), ..case }
+    let case = Case::new(name, claim, Profile::UPSTREAM.into(), schedule, !seed);
+    Case { passes_with: Some(Profile::PROPOSED.into()), ..case }
 }
 
 fn small() -> String {
@@ -102,9 +102,9 @@ fn a_case_lists_every_switch_and_key_and_its_cure_only_what_differs() {
 
 #[test]
 fn any_cure_of_any_behaviour_reads_back_exactly() {
-    let setups = Profile::iter().flat_map(|profile| {
-        let names = [profile.to_string(), "milvus-2.6".to_owned(), format!("my-{profile}")];
-        names.map(|name| Setup { profile: name, behavior: profile.behavior() })
+    let setups = Profile::MAIN.into_iter().flat_map(|profile| {
+        let names = [profile.to_string(), "upstream".to_owned(), format!("my-{profile}")];
+        names.map(|name| Setup { profile: name, ..profile.into() })
     });
     let (setups, base): (Vec<_>, _) = (setups.collect(), open(&small()).case().clone());
     for (own, cure) in setups.iter().flat_map(|own| setups.iter().map(move |cure| (own, cure))) {
@@ -127,7 +127,7 @@ fn an_option_changes_a_case_and_not_its_cure() {
     let changes = ["release=serving-set".parse().unwrap(), "promotion=shard".parse().unwrap()];
     let case = file.varied(None, &changes).unwrap();
     assert_eq!(case.setup.behavior.release, Release::ServingSet);
-    assert_eq!(case.passes_with, Some(Profile::Proposed.into()));
+    assert_eq!(case.passes_with, Some(Profile::PROPOSED.into()));
 }
 
 /// A case may only add bugs and patches to a profile, or take them out.
@@ -139,7 +139,7 @@ fn every_built_in_case_runs_on_a_profile_of_today() {
         let (case, name) = (file.case(), file.name());
         assert!(file.text().contains("\nformat = 2\n"), "{name}");
         assert_eq!(case.schedule.warm_up, WarmUp::Quick, "{name}");
-        for Setup { profile, behavior } in [&case.setup].into_iter().chain(&case.passes_with) {
+        for Setup { profile, behavior, .. } in [&case.setup].into_iter().chain(&case.passes_with) {
             let of_scenario = |_| Scenario::built_in(&case.scenario)?.behavior(profile);
             let today = profile.parse().map(Profile::behavior).or_else(of_scenario).unwrap();
             let mut patched = Behavior { bugs: behavior.bugs, ..today };

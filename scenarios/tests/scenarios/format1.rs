@@ -49,7 +49,7 @@ fn a_case_of_88b215a_gets_the_values_that_it_ran_with_but_two() {
     let case = file.case();
     assert_eq!(file.dropped(), [Dropped::PlainTiming, Dropped::ReservedOomKill]);
     assert_eq!((case.schedule.warm_up, case.schedule.engine), (WarmUp::Paced, EngineKind::DEFAULT));
-    let changes = case.setup.behavior.options_from(&Profile::Milvus26.behavior());
+    let changes = case.setup.behavior.options_from(&Profile::MILVUS_2_6.behavior());
     assert_eq!(
         changes.join(" "),
         "task_timeouts=off balance_gate=off balance_rest=after-moves balance_offer=each-round \
@@ -82,7 +82,7 @@ fn a_rollout_of_88b215a_has_no_surge() {
 fn a_case_of_78caeb3_loses_nothing() {
     let file = open(OF_78CAEB3);
     assert_eq!(file.dropped(), []);
-    assert_eq!(file.case().setup, Profile::Milvus26.into());
+    assert_eq!(file.case().setup, Profile::MILVUS_2_6.into());
     let reserved = OF_78CAEB3.replace("\"resident\"", "\"reserved\"");
     assert_eq!(open(&reserved).dropped(), [Dropped::ReservedOomKill]);
 }
@@ -91,7 +91,7 @@ fn a_case_of_78caeb3_loses_nothing() {
 fn a_cure_that_only_names_a_later_profile_takes_nothing_from_the_case() {
     let mut file: toml::Table = OF_78CAEB3.parse().unwrap();
     file["behavior"]["bugs"] = vec!["no-failover"].into();
-    for profile in [Profile::MilvusMaster, Profile::Milvus23] {
+    for profile in [Profile::MASTER, Profile::MILVUS_2_3] {
         let cure: toml::Table = format!("profile = '{profile}'").parse().unwrap();
         file.insert("passes_with".to_owned(), cure.into());
         let opened = open(&file.to_string());

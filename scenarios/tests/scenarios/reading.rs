@@ -99,9 +99,9 @@ fn switches_apply_on_top_of_whichever_profile_is_named() {
         task_timeouts: TaskTimeouts::Enforced,
         ..base
     };
-    let mine = Behavior { refresh: Refresh::HighWater, ..Profile::Proposed.behavior() };
+    let mine = Behavior { refresh: Refresh::HighWater, ..Profile::PROPOSED.behavior() };
     assert_eq!(scenario.behavior(scenario.default_profile()), Ok(on_top(mine)));
-    assert_eq!(scenario.behavior("milvus-2.6"), Ok(on_top(Profile::Milvus26.behavior())));
+    assert_eq!(scenario.behavior("milvus-2.6"), Ok(on_top(Profile::MILVUS_2_6.behavior())));
     assert_eq!(scenario.schedule(Seed(5)), swarm().schedule(Seed(5)));
 }
 
@@ -152,7 +152,7 @@ fn a_files_own_profile_wins_and_its_settings_lie_under_the_files() {
         [milvus]; common.session.ttl = 50";
     let scenario = parse(text).unwrap();
     let behavior = scenario.behavior("milvus-master").unwrap();
-    assert_eq!(behavior.changes_from(&Profile::Proposed.behavior()), []);
+    assert_eq!(behavior.changes_from(&Profile::PROPOSED.behavior()), []);
     let settings = scenario.schedule(Seed(0)).settings(&behavior);
     assert_eq!((settings.session_ttl.as_secs(), settings.task_execution_cap), (50, 7));
 }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use shardstorm_oracle::Verdict;
 use shardstorm_scenarios::{Expectation, Override, Scenario, Schedule, Setup, TableId};
 use shardstorm_types::{
-    Behavior, Bugs, Check, EngineKind, FaultKind, Probe, Profile, Seed, Signature, StepKind,
-    Switch, whole_millis,
+    Behavior, Bugs, Check, EngineKind, FaultKind, MilvusVersion, Probe, Profile, Seed, Signature,
+    StepKind, Streaming, Switch, whole_millis,
 };
 use strum::IntoEnumIterator;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -36,6 +36,12 @@ const TURMOIL_NET_REMAINDER: u64 = 7;
 pub struct SweepResult {
     pub scenario: String,
     pub profile: String,
+    /// The release of Milvus that was simulated. Results of older releases of shardstorm lack it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// The version that the profile names, if `release` stood in for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asked_release: Option<String>,
     /// The value that each switch had, and under `bugs` the past bugs that were switched on.
     /// Under `milvus.KEY`, each setting in which the profile differs from Milvus's defaults.
     pub behavior: BTreeMap<String, String>,
@@ -153,6 +159,8 @@ impl SweepResult {
         Self {
             scenario: scenario.to_owned(),
             profile: setup.profile.clone(),
+            release: Some(setup.version.modelled().to_string()),
+            asked_release: setup.version.notice().map(|_| setup.version.to_string()),
             behavior: Switch::iter().map(value).chain(bugs).chain(settings).collect(),
             engine: (engine != EngineKind::DEFAULT).then_some(engine),
             unchecked: unchecked.to_vec(),
@@ -385,12 +393,11 @@ impl SweepResult {
             };
         }
         self.warnings = self.tables.iter().filter_map(|table| table.warning(self.runs)).collect();
-        self.warnings.extend(self.switches().unmet_need().map(str::to_owned));
+        self.warnings.extend(self.ran_under().warnings());
         self.warnings.extend(self.writes.and_then(WriteSums::warning));
-        if self.runs_without_streaming_nodes > Some(0)
-            && self.profile != Profile::Milvus23.to_string()
+        if self.runs_without_streaming_nodes > Some(0) && self.switches().streaming == Streaming::On
         {
-            let warning = "with no streaming nodes, delegators run on the QueryNodes, as they did before Milvus 2.6; set `cluster.streaming_nodes` for a 2.6 cluster";
+            let warning = "`cluster.streaming_nodes` is 0, so delegators run on the QueryNodes; a cluster of Milvus 2.6 or later always has streaming nodes";
             self.warnings.push(warning.to_owned());
         }
         if let Some(Until { probe, reached: None }) = self.until {
@@ -401,9 +408,22 @@ impl SweepResult {
 
     /// The behaviour that it ran under, without any entry of `behavior` that is not a switch.
     pub fn switches(&self) -> Behavior {
-        self.behavior.iter().fold(Profile::default().behavior(), |behavior, (name, value)| {
+        // A switch that is newer than the result follows its profile.
+        let unlisted = Profile::default().behavior();
+        let own = self.profile.parse().map_or(unlisted, Profile::behavior);
+        let base = Behavior { bugs: Bugs::default(), milvus: unlisted.milvus, ..own };
+        self.behavior.iter().fold(base, |behavior, (name, value)| {
             behavior.with_option(name, value).unwrap_or(behavior)
         })
+    }
+
+    pub fn ran_under(&self) -> Setup {
+        let named = self.profile.parse::<Profile>().unwrap_or_default();
+        let release = self.asked_release.as_ref().or(self.release.as_ref());
+        let stored = release.and_then(|release| release.parse::<MilvusVersion>().ok());
+        let is_another = |&stored: &MilvusVersion| stored != named.version().modelled();
+        let version = stored.filter(is_another).unwrap_or(named.version());
+        Setup { profile: self.profile.clone(), version, behavior: self.switches() }
     }
 
     pub(crate) fn adds_up(&self) -> bool {

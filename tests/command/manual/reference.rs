@@ -171,7 +171,7 @@ fn names(dir: &TestDir) -> String {
 
 fn profiles() -> String {
     let base = Profile::default();
-    let rows = Profile::iter().filter(|&profile| profile != base).map(|profile| {
+    let rows = Profile::MAIN.into_iter().filter(|&profile| profile != base).map(|profile| {
         let changes = profile.behavior().options_from(&base.behavior());
         vec![code(profile), changes.iter().map(code).collect::<Vec<_>>().join(", ")]
     });

@@ -109,7 +109,7 @@ fn comparison(scope: Scope) -> Sweep {
 /// Under `proposed`, each run retains as many more bytes as its seed.
 fn by_profile(schedule: &Schedule, behavior: Behavior, recording: Recording) -> Outcome {
     let mut outcome = made_up(schedule, behavior, recording);
-    if behavior == Profile::Proposed.behavior() {
+    if behavior == Profile::PROPOSED.behavior() {
         let peak = &mut outcome.verdict.metrics.peak_retained_bytes;
         *peak = Default::default();
         peak.record(1024 + schedule.seed.0, 1);
@@ -283,7 +283,7 @@ fn interrupted_work_goes_on_to_the_result_of_unbroken_work() {
 fn an_abandoned_seed_is_counted_under_no_profile_and_runs_again_on_resuming() {
     static INTERRUPT: LazyLock<Interrupt> = LazyLock::new(Interrupt::default);
     let endless: Simulator = |schedule, behavior, recording| {
-        while schedule.seed == Seed(2) && behavior == Profile::Proposed.behavior() {
+        while schedule.seed == Seed(2) && behavior == Profile::PROPOSED.behavior() {
             INTERRUPT.abandon_runs();
             std::thread::park();
         }

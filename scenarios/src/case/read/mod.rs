@@ -8,11 +8,12 @@ mod totals;
 
 use std::collections::BTreeSet;
 
-use shardstorm_types::Profile;
-use strum::VariantNames;
+use shardstorm_types::{MilvusVersion, Profile};
 
 use super::header::Header;
+use super::setup::VERSION_KEY;
 use super::{Case, Claim, Setup};
+use crate::behaviors::profile_help;
 use crate::document::Node;
 use crate::drawn::Draws;
 use crate::error::{Origin, Result, quoted};
@@ -108,20 +109,30 @@ fn table<'a>(document: &'a Node, name: &str) -> Result<&'a Node> {
 /// A switch or a setting that is newer than the file is absent from it, and so follows the profile.
 fn setup(table: &Node, own: Option<&Setup>) -> Result<Setup> {
     let owner = if own.is_some() { "[passes_with]" } else { "[behavior]" };
-    let fields = Fields::new(table, owner, Format::Case, behavior::describe_whole("profile"))?;
+    let describe = |keys: &mut KeyList| {
+        behavior::describe_whole("profile")(keys);
+        keys.add(VERSION_KEY, Default::default);
+    };
+    let fields = Fields::new(table, owner, Format::Case, describe)?;
     let profile = fields.value("profile", text())?.or(own.map(|own| own.profile.clone()));
     let profile = profile.ok_or_else(|| fields.lacks("profile"))?;
-    let base = match own {
-        Some(own) => own.under(&profile),
-        None => profile.parse().ok().map(Profile::behavior),
+    let version = match fields.value(VERSION_KEY, text())? {
+        Some(version) => version.parse::<MilvusVersion>().map_err(|help| {
+            let message = format!("unknown version {}", quoted(&version));
+            fields.problem(&[VERSION_KEY], message).help(help.to_string())
+        })?,
+        None => own.map(|own| own.version).unwrap_or_default(),
     };
+    let built_in = Setup::built_in(&profile, version);
+    let version = built_in.as_ref().map_or(version, |setup| setup.version);
+    let base = own.map_or(built_in.map(|setup| setup.behavior), |own| own.under(&profile));
     // A scenario's own profile is not defined here, so the table must spell it out.
-    let spelled_out = fields.has("milvus").then(|| Profile::default().behavior());
+    let spelled_out = fields.has("milvus").then(|| Profile::of(version).behavior());
     let Some(base) = base.or(spelled_out) else {
         let message = format!("unknown profile {}", quoted(&profile));
-        return Err(fields.problem(&["profile"], message).suggest(&profile, Profile::VARIANTS));
+        return Err(fields.problem(&["profile"], message).help(profile_help(&profile, [])));
     };
-    Ok(Setup { profile, behavior: behavior::switches(fields)?.on_top_of(base) })
+    Ok(Setup { profile, version, behavior: behavior::switches(fields)?.on_top_of(base) })
 }
 
 fn schedule(document: &Node, header: &Header) -> Result<Schedule> {
