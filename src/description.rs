@@ -2,12 +2,15 @@
 
 use clap::Args;
 use shardstorm_import::{Data, Fleet};
-use shardstorm_types::Bytes;
+use shardstorm_types::{Bytes, MilvusVersion};
 
 use crate::numbers::{any_count, rows, size, small_count};
 
 #[derive(Args)]
 pub(crate) struct Description {
+    /// The release that the cluster runs, such as 2.6.15 [default: what its files say, else 2.6]
+    #[arg(long, value_name = "X.Y.Z")]
+    pub(crate) milvus_version: Option<MilvusVersion>,
     /// The number of vectors, such as 200000000 or 200M
     #[arg(long, value_name = "N", value_parser = rows, requires_all = ["dim", "index"])]
     rows: Option<u64>,

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use shardstorm_scenarios::syntax::{size, text};
 use shardstorm_scenarios::{Error, Scenario};
-use shardstorm_types::Bytes;
+use shardstorm_types::{Bytes, MilvusVersion, Profile, Streaming};
 
 /// One collection. What is `None` keeps a scenario's default.
 #[derive(Clone, Debug)]
@@ -52,21 +52,34 @@ impl Data {
     }
 }
 
-/// The text of a valid scenario for Milvus 2.6.
-pub fn init(data: &Data, nodes: u32, memory: Bytes, cpus: Option<u32>) -> Result<String, Error> {
-    // Milvus's sizing tool gives a node one core for each 4 GiB, and the streaming nodes an eighth
-    // of the QueryNodes' cores, on machines of up to 8.
+/// The text of a valid scenario.
+pub fn init(
+    data: &Data,
+    nodes: u32,
+    memory: Bytes,
+    cpus: Option<u32>,
+    version: Option<MilvusVersion>,
+) -> Result<String, Error> {
+    let (profile_is, profile_input) = match version {
+        Some(_) => ("", ""),
+        None => (" # assumed", "\"behavior.profile\", "),
+    };
+    let version = version.unwrap_or_default();
+    // Milvus's sizing tool gives a node one core for each 4 GiB.
     let cores = cpus.unwrap_or((memory.0 >> 32).clamp(1, 4096) as u32);
-    let streaming_cores = nodes.saturating_mul(cores).div_ceil(16) * 2;
-    let streaming_cpus = streaming_cores.min(8);
-    // Each replica needs one, and one more lets any be lost.
-    let streaming_nodes =
-        streaming_cores.div_ceil(8).min(nodes).max(data.replicas().saturating_add(1));
     let cores_are = if cpus.is_some() { "" } else { " # assumed" };
+    let (streaming_pool, pool_input) = match version.behavior().streaming {
+        Streaming::On => (streaming_pool(data, nodes, cores), "\"cluster.pool.streaming\", "),
+        Streaming::Off => (String::new(), ""),
+    };
     let scenario = format!(
         r#"# Check the values that are marked as assumed, and then run `shardstorm plan` on this file.
 format = 1
-description = "A Milvus 2.6 cluster under steady writes."
+description = "A Milvus cluster under steady writes."
+
+# The release that the cluster runs, as in "milvus-2.6.15".
+[behavior]
+profile = "{profile}"{profile_is}
 
 # The QueryNodes, which hold the sealed segments.
 [cluster]
@@ -81,15 +94,7 @@ load_speed = "300MB/s" # assumed
 # Mapped data and DiskANN need local disk, which is unlimited unless it is given.
 # disk = "500GiB"
 
-# The streaming nodes, which hold the delegators and the rows that are not yet flushed.
-[[cluster.pool]]
-name = "streaming"
-streaming = true
-nodes = {streaming_nodes} # assumed
-memory = {streaming_memory} # assumed
-cpus = {streaming_cpus} # assumed
-
-{collection}# With this, the index is mapped from disk.
+{streaming_pool}{collection}# With this, the index is mapped from disk.
 # mmap = true
 
 # For many small collections, add a table such as this one.
@@ -100,7 +105,7 @@ cpus = {streaming_cpus} # assumed
 # segments = 2
 # segment_size = "16MiB"
 
-# Keys that are not here have the defaults of Milvus 2.6.
+# Keys that are not here have the defaults of that release.
 [milvus]
 # "queryCoord.queryNodeTaskParallelismFactor" = 20
 
@@ -118,12 +123,32 @@ kind = "auto-compact"
 
 # `plan` repeats these in its report. Remove a name once you have checked its value.
 [inputs]
-assumed = ["cluster.base_memory", "cluster.load_speed", "cluster.pool.streaming", "workload"]
+assumed = [{profile_input}"cluster.base_memory", "cluster.load_speed", {pool_input}"workload"]
 "#,
         memory = size(memory),
-        streaming_memory = size(Bytes::gib(4 * u64::from(streaming_cpus))),
+        profile = Profile::of(version),
         collection = data.table(),
     );
     Scenario::parse("the new scenario", &scenario)?;
     Ok(scenario)
+}
+
+fn streaming_pool(data: &Data, query_nodes: u32, cores_of_each: u32) -> String {
+    // Milvus's sizing tool gives them an eighth of the QueryNodes' cores, on machines of up to 8.
+    let all_cores = query_nodes.saturating_mul(cores_of_each).div_ceil(16) * 2;
+    let cpus = all_cores.min(8);
+    // Each replica needs one, and one more lets any be lost.
+    let nodes = all_cores.div_ceil(8).min(query_nodes).max(data.replicas().saturating_add(1));
+    let memory = size(Bytes::gib(4 * u64::from(cpus)));
+    format!(
+        r#"# The streaming nodes, which hold the delegators and the rows that are not yet flushed.
+[[cluster.pool]]
+name = "streaming"
+streaming = true
+nodes = {nodes} # assumed
+memory = {memory} # assumed
+cpus = {cpus} # assumed
+
+"#
+    )
 }

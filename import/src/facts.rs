@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::Value;
-use shardstorm_types::Bytes;
+use shardstorm_types::{Bytes, MilvusVersion, Streaming};
 
 use crate::one_cluster::OneCluster;
 
@@ -17,8 +17,13 @@ pub(crate) struct Facts {
     /// The layers of Helm values so far, merged. Like `manifests`, they become `deployed` at the end.
     pub(crate) helm_values: Option<Value>,
     pub(crate) manifests: Manifests,
-    /// Major and minor.
-    pub(crate) version: Option<(u32, u32)>,
+    /// As the user states it, which wins over what any file says.
+    pub(crate) stated_version: Option<MilvusVersion>,
+    pub(crate) found_version: Option<MilvusVersion>,
+    /// What the chart or the operator installs, if one of them deploys it.
+    pub(crate) default_version: Option<MilvusVersion>,
+    /// Why a deployment has no streaming nodes, whatever its release.
+    pub(crate) no_streaming: Option<NoStreaming>,
     pub(crate) one_cluster: OneCluster,
     pub(crate) listings: Vec<Listing>,
     /// The ids that stand in for the nodes that tables give by name.
@@ -33,6 +38,24 @@ pub(crate) struct Facts {
     pub(crate) not_modelled: BTreeSet<String>,
     /// What the user should check.
     pub(crate) notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NoStreaming {
+    Standalone,
+    /// A cluster's delegators are on its QueryNodes, as they are only before 2.6.
+    OldCluster,
+}
+
+impl Facts {
+    pub(crate) fn version(&self) -> Option<MilvusVersion> {
+        self.stated_version.or(self.found_version)
+    }
+
+    /// A release that nothing names is taken to be a recent one.
+    pub(crate) fn is_from_2_6(&self) -> bool {
+        self.version().is_none_or(|version| version.behavior().streaming == Streaming::On)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -13,6 +13,8 @@ use crate::{Options, ids};
 
 #[derive(Debug, Default)]
 pub(crate) struct Layout {
+    /// Whether some node has both a delegator and sealed segments.
+    pub(crate) has_delegators_on_workers: bool,
     /// Empty if no file lists the nodes.
     pub(crate) groups: Vec<Group>,
     pub(crate) collections: Vec<Collection>,
@@ -58,7 +60,7 @@ impl Sizes {
             known.channel = known.channel.take().or(row.channel.clone());
         }
         // From 2.6 on, a segment's own figure leaves out its indexes.
-        let counts_indexes = facts.version.is_none_or(|version| version >= (2, 6));
+        let counts_indexes = facts.is_from_2_6();
         Self { by_id, reused_ids, counts_indexes, bytes_per_row: options.bytes_per_row }
     }
 
@@ -162,10 +164,7 @@ fn nodes(facts: &Facts, loaded: &BTreeMap<&str, Vec<Row>>) -> BTreeMap<u64, Node
             holders.iter().chain(&leaders).chain(members).map(|&id| (id, NodeFacts::default())),
         );
     }
-    if !holders.is_empty()
-        && holders.is_disjoint(&leaders)
-        && facts.version.is_none_or(|v| v >= (2, 6))
-    {
+    if !holders.is_empty() && holders.is_disjoint(&leaders) && facts.is_from_2_6() {
         // One that has no delegator just now is known by its size.
         let sizes = |ids: &BTreeSet<u64>| -> BTreeSet<_> {
             ids.iter().filter_map(|id| Some(nodes.get(id)?.size)).collect()
@@ -181,6 +180,8 @@ fn nodes(facts: &Facts, loaded: &BTreeMap<&str, Vec<Row>>) -> BTreeMap<u64, Node
 pub(crate) fn layout(facts: &Facts, sizes: &Sizes, options: &Options) -> Layout {
     let (loaded, mut layout) = (loaded(facts, sizes), Layout::default());
     let mut nodes: Vec<_> = nodes(facts, &loaded).into_iter().collect();
+    let (leaders, holders) = (leaders(facts), loaded.values().flatten().flat_map(|row| &row.nodes));
+    layout.has_delegators_on_workers = holders.into_iter().any(|node| leaders.contains(node));
     nodes.sort_by_key(|(id, node)| (node.is_streaming, node.size, *id));
     let workers = nodes.iter().filter(|(_, node)| !node.is_streaming);
     let numbers: BTreeMap<_, _> = workers.clone().map(|(id, _)| *id).zip(1..).collect();

@@ -31,7 +31,7 @@ use std::time::Duration;
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use serde_json::Value;
 use shardstorm_scenarios::{Error, FileKind, Scenario, Shape, limits};
-use shardstorm_types::Bytes;
+use shardstorm_types::{Bytes, MilvusVersion};
 
 use self::facts::Facts;
 pub use description::{Data, Fleet, init};
@@ -51,6 +51,8 @@ pub struct Options {
     pub data: Option<Data>,
     /// These win over what the files say of the QueryNodes.
     pub fleet: Fleet,
+    /// This wins over the release that the files name.
+    pub version: Option<MilvusVersion>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,7 +67,8 @@ pub struct Imported {
 
 /// Takes files and folders. `base` gives what they lack.
 pub fn import(paths: &[PathBuf], base: &Scenario, options: &Options) -> Result<Imported, Error> {
-    let (mut facts, mut files, mut seen) = (Facts::default(), Vec::new(), BTreeSet::new());
+    let mut facts = Facts { stated_version: options.version, ..Facts::default() };
+    let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
     // The file that each of the facts' listings comes from.
     let mut listed_in = Vec::new();
     for given in paths {

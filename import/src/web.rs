@@ -136,7 +136,8 @@ fn cluster(document: &Value, facts: &mut Facts) -> Refusal<()> {
             facts.not_modelled.insert(note.to_owned());
         }
         let build = text(infos, "system_info.build_version");
-        facts.version = build.as_deref().and_then(deployment::version).or(facts.version);
+        facts.found_version =
+            build.as_deref().and_then(deployment::version).or(facts.found_version);
         let known = facts.nodes.entry(id).or_default();
         if size.memory.is_some() {
             *known = NodeFacts { size, usage: bytes("memory_usage")?, is_streaming: false };

@@ -77,6 +77,7 @@ pub fn refusal(schedule: &Schedule, behavior: &Behavior, spare: Bytes) -> Option
     if *behavior != own {
         return Some("switches other than its own; use `--profile milvus-2.3`".to_owned());
     }
+    let schedule = &schedule.clone().under(behavior);
     let steps = schedule.steps.iter().filter_map(|step| match &step.action {
         Action::Workload(workload) => unmade_workload(workload),
         Action::Fault { fault, .. } => unmade_fault(fault),
@@ -94,7 +95,6 @@ fn unmade_shapes(schedule: &Schedule) -> impl Iterator<Item = String> {
     let is_mapped = collections().any(|own| own.resident_fraction < 1.0);
     let is_placed = collections().flat_map(|own| &own.places).any(|at| *at != Place::default());
     let uses = [
-        ("`cluster.streaming_nodes`", cluster.streaming_nodes > 0),
         ("`cluster.pool`", !cluster.pools.is_empty()),
         ("`cluster.storage_speed`", cluster.storage_speed.is_some()),
         ("`cluster.disk`", cluster.machine.disk.is_some()),

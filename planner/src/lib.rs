@@ -61,7 +61,10 @@ pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
         pool: pool.clone(),
         within_ms: whole_millis(*within),
         today: sizing::size_of(&today, pool.as_deref()),
-        streaming: streaming::unmeasured(&today, estimate.replicas),
+        streaming: streaming::unmeasured(
+            &today.clone().under(&request.setups[0].behavior),
+            estimate.replicas,
+        ),
         estimate: Some(estimate),
         checks: Vec::new(),
         not_run: events,

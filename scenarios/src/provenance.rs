@@ -85,10 +85,10 @@ pub(crate) fn inputs(document: &Node, listed: &ListedInputs, changes: &[Override
 }
 
 pub(crate) fn is_written(document: &Node, path: &str) -> bool {
-    let Some(key) = path.strip_prefix("cluster.") else { return document.get(path).is_some() };
-    document.get("cluster").is_some_and(|cluster| {
-        let pools = cluster.get("pool").and_then(|pools| pools.list().ok()).unwrap_or_default();
-        pools.iter().chain([cluster]).any(|table| table.get(key).is_some())
+    let Some((table, key)) = path.split_once('.') else { return document.get(path).is_some() };
+    document.get(table).is_some_and(|table| {
+        let pools = table.get("pool").and_then(|pools| pools.list().ok()).unwrap_or_default();
+        pools.iter().chain([table]).any(|table| table.get(key).is_some())
     })
 }
 

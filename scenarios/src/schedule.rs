@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use shardstorm_types::settings::Key;
-use shardstorm_types::{Behavior, CollectionId, EngineKind, MilvusSettings, Seed};
+use shardstorm_types::{Behavior, CollectionId, EngineKind, MilvusSettings, Seed, Streaming};
 use strum::{Display, EnumString, VariantNames};
 
 pub use crate::steps::faults::{Fault, NotFoundMode};
@@ -47,6 +47,16 @@ impl Schedule {
             }
         }
         settings
+    }
+
+    /// The schedule as the behaviour's release runs it. One without streaming nodes leaves them out,
+    /// and a fault that is aimed at one strikes a QueryNode.
+    pub fn under(mut self, behavior: &Behavior) -> Self {
+        if behavior.streaming == Streaming::Off {
+            self.cluster.streaming_nodes = 0;
+            self.cluster.pools.retain(|pool| !pool.is_streaming);
+        }
+        self
     }
 
     pub fn collection_ids(&self) -> impl Iterator<Item = CollectionId> + Clone + use<> {

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use shardstorm_import::init;
 use shardstorm_reports::{Content, Guard, NamedFile};
+use shardstorm_types::MilvusVersion;
 
 use crate::console;
 use crate::description::Description;
@@ -30,13 +31,13 @@ impl Init {
         let fleet = self.description.fleet();
         let ((data, nodes), memory) =
             data.zip(fleet.nodes).zip(fleet.memory).expect("these options are required");
-        let text = init(&data, nodes, memory, fleet.cpus)?;
+        let version = self.description.milvus_version;
+        let text = init(&data, nodes, memory, fleet.cpus, version)?;
         NamedFile::claim(&self.output, Content::Scenario, &Guard::default())?
             .write(|out| out.write_all(text.as_bytes()))?;
         let path = self.output.display();
-        console::print_lines([format!(
-            "Check what it marks as assumed, and then: shardstorm plan {path}"
-        )])?;
+        let next = format!("Check what it marks as assumed, and then: shardstorm plan {path}");
+        console::print_lines(version.and_then(MilvusVersion::notice).into_iter().chain([next]))?;
         console::wrote(&self.output);
         Ok(Exit::Success)
     }

@@ -65,14 +65,16 @@ impl Serve {
             return Service::serve_for_rig().map(|()| Exit::Success).map_err(failed);
         }
         let scenario = Scenario::open(&self.scenario)?;
-        // A coordinator that expects streaming nodes loads nothing until one is started. So a
-        // built-in scenario has them here only if it describes them in a pool, or if `--set` asks.
-        let plain = "cluster.streaming_nodes=0".parse().ok().filter(|_| scenario.is_built_in());
+        // A coordinator that expects streaming nodes loads nothing until one is started. So it
+        // expects them only if a pool describes them, or if the user's file or `--set` asks.
+        let is_asked = !scenario.is_built_in() && scenario.is_written("cluster.streaming_nodes");
+        let plain = "cluster.streaming_nodes=0".parse().ok().filter(|_| !is_asked);
         let scenario = scenario.with(plain.as_slice()).unwrap_or(scenario).with(&self.set)?;
         let behavior =
             scenario.behavior(self.profile.as_deref().unwrap_or(scenario.default_profile()))?;
         let standalone = self.bind()?;
-        let service = Service::on(standalone.host, &scenario.schedule(Seed(0)), behavior);
+        let schedule = scenario.schedule(Seed(0)).under(&behavior);
+        let service = Service::on(standalone.host, &schedule, behavior);
         let listening = standalone.listener.local_addr().map_err(failed)?;
         console::print(&format!("Listening on {listening}\n"))?;
         let why = match standalone.serve(service.main()).map_err(failed)? {

@@ -45,6 +45,7 @@ pub(crate) fn run(
     watch: impl Fn(&Record) + Send + Sync + 'static,
     adjust: impl FnOnce(&mut EngineConfig),
 ) -> Outcome {
+    let schedule = Arc::new(Arc::unwrap_or_clone(schedule).under(&behavior));
     let (kind, latency) = (schedule.engine, schedule.cluster.latency.1);
     let (mut config, drive) = prepare(schedule, behavior, latency, recording, watch);
     adjust(&mut config);
@@ -58,6 +59,7 @@ pub(crate) fn run_on_milvus(
     behavior: Behavior,
     watch: impl Fn(&Record) + Send + Sync + 'static,
 ) -> Result<Outcome, Failure> {
+    let schedule = Arc::new(Arc::unwrap_or_clone(schedule).under(&behavior));
     // A run in real time cannot be repeated for its events, so it always keeps them.
     let (config, drive) =
         prepare(schedule.clone(), behavior, OBSERVER_LATENCY, Recording::On, watch);

@@ -6,6 +6,7 @@ use shardstorm_scenarios::syntax::{rate, size, text, time, time_range};
 use shardstorm_types::Bytes;
 
 use super::Composer;
+use super::release::StreamingNodes;
 use crate::facts::{Group, NodeSize};
 use crate::layout::Layout;
 
@@ -78,7 +79,7 @@ impl Composer<'_> {
     }
 
     /// Returns the number of QueryNodes, and whether there are streaming nodes.
-    pub(super) fn cluster(&mut self, layout: &Layout) -> (u32, bool) {
+    pub(super) fn cluster(&mut self, layout: &Layout, streaming: StreamingNodes) -> (u32, bool) {
         let (mut groups, usual) = (self.groups(layout), self.defaults.cluster.clone());
         self.apply_options(&mut groups);
         let replicas = self.most_replicas(layout);
@@ -86,15 +87,23 @@ impl Composer<'_> {
         for group in groups.iter_mut().filter(|own| own.is_default && own.nodes < Some(replicas)) {
             group.nodes = None;
         }
-        let says_nothing_of_nodes = self.facts.deployed.is_empty() && layout.groups.is_empty();
-        if says_nothing_of_nodes
-            && self.base_states("cluster.streaming_nodes")
-            && usual.streaming_nodes > 0
+        let is_stated = self.facts.deployed.is_empty()
+            && layout.groups.is_empty()
+            && self.base_states("cluster.streaming_nodes");
+        let streaming = match streaming {
+            StreamingNodes::Present if is_stated && usual.streaming_nodes == 0 => {
+                StreamingNodes::Absent
+            }
+            other => other,
+        };
+        if streaming == StreamingNodes::NotInRelease {
+            groups.retain(|group| !group.is_streaming);
+        } else if streaming == StreamingNodes::Present && !groups.iter().any(|own| own.is_streaming)
         {
             groups.push(Group { is_streaming: true, ..Group::default() });
         }
         let usual_nodes = |group: &Group| match group.is_streaming {
-            true if says_nothing_of_nodes => usual.streaming_nodes.max(replicas),
+            true if is_stated => usual.streaming_nodes.max(replicas),
             true => replicas,
             false => usual.nodes.max(replicas),
         };
@@ -104,6 +113,9 @@ impl Composer<'_> {
             groups.iter().any(|group| group.is_streaming),
         );
         self.line("\n[cluster]");
+        if streaming == StreamingNodes::Absent && !shape.1 {
+            self.key("streaming_nodes", Some(0.to_string()), String::new());
+        }
         let pools = match &groups[..] {
             [only] => {
                 self.group(only, usual_nodes(only));

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod collections;
+mod release;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -69,7 +70,8 @@ pub(crate) fn compose(
         notes,
     };
     composer.line("format = 1\ndescription = \"Imported from a real cluster's files.\"");
-    let (nodes, has_streaming_nodes) = composer.cluster(&layout);
+    let release = composer.release(&layout);
+    let (nodes, has_streaming_nodes) = composer.cluster(&layout, release);
     let has_base_collections = layout.collections.is_empty() && options.data.is_none();
     composer.settings();
     composer.run();
@@ -154,7 +156,7 @@ impl Composer<'_> {
                 .filter(|name| !self.facts.settings.contains_key(name));
             lines.extend(name.map(|name| format!("\"{name}\" = {value}{label}")));
         }
-        self.line("\n# Keys that are not here have the defaults of Milvus 2.6.\n[milvus]");
+        self.line("\n# Keys that are not here have the defaults of that release.\n[milvus]");
         lines.iter().for_each(|line| self.line(line));
     }
 

@@ -2,12 +2,16 @@
 
 use serde_json::Value;
 use shardstorm_scenarios::limits;
+use shardstorm_types::{MilvusVersion, ReleaseNumber};
 
-use super::{DEPLOYER, count, group, has_streaming_by_default, scaled_to_least, version};
+use super::{DEPLOYER, count, group, scaled_to_least, version};
 use crate::Refusal;
 use crate::config::{self, Role};
-use crate::facts::{Facts, Group};
+use crate::facts::{Facts, Group, NoStreaming};
 use crate::tree::{get, list, part, text, word};
+
+/// What chart 5.0.19 installs unless it is told otherwise.
+const DEFAULT_VERSION: MilvusVersion = MilvusVersion::Release(ReleaseNumber(2, 6, 15));
 
 const NODES: [&str; 3] = ["queryNode", "streamingNode", "standalone"];
 /// Milvus's own `queryNode` section has none of these.
@@ -85,7 +89,9 @@ pub(super) fn read(values: &Value, facts: &mut Facts) -> Refusal<()> {
     } else {
         config::read_embedded(get(values, "extraConfigFiles"), facts)?;
     }
-    facts.version = facts.version.or(text(values, "image.all.tag").as_deref().and_then(version));
+    let tag = text(values, "image.all.tag");
+    facts.found_version = facts.found_version.or(tag.as_deref().and_then(version));
+    facts.default_version = Some(DEFAULT_VERSION);
     let is_cluster = word(values, "cluster.enabled") != "false";
     let components: &[_] = match is_cluster {
         false => &[("standalone", Role::All)],
@@ -103,7 +109,10 @@ pub(super) fn read(values: &Value, facts: &mut Facts) -> Refusal<()> {
     }
     facts.deployed = match is_cluster {
         true => cluster(values, facts)?,
-        false => vec![Group { nodes: Some(1), ..component(values, "standalone", facts)? }],
+        false => {
+            facts.no_streaming = Some(NoStreaming::Standalone);
+            vec![Group { nodes: Some(1), ..component(values, "standalone", facts)? }]
+        }
     };
     Ok(())
 }
@@ -115,11 +124,9 @@ fn component(values: &Value, name: &str, facts: &mut Facts) -> Refusal<Group> {
 
 fn cluster(values: &Value, facts: &mut Facts) -> Refusal<Vec<Group>> {
     let mut groups = vec![component(values, "queryNode", facts)?];
-    let has_streaming = match word(values, "streaming.enabled").as_str() {
-        "" => has_streaming_by_default(facts),
-        flag => flag != "false",
-    };
-    if has_streaming {
+    if word(values, "streaming.enabled") == "false" {
+        facts.no_streaming = Some(NoStreaming::OldCluster);
+    } else if facts.is_from_2_6() {
         groups.push(Group { is_streaming: true, ..component(values, "streamingNode", facts)? });
     }
     // The chart makes each Deployment once for each resource group. Its autoscaler then names none of them.

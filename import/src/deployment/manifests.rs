@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{count, group, scaled_to_least, version_of_image};
 use crate::Refusal;
 use crate::config::{self, Role};
-use crate::facts::{Facts, Group, Manifests};
+use crate::facts::{Facts, Group, Manifests, NoStreaming};
 use crate::tree::{self, child, list, part, text, word};
 
 /// Returns whether the object is, or may be, one of Milvus's.
@@ -37,8 +37,11 @@ pub(super) fn read(object: &Value, facts: &mut Facts) -> Refusal<bool> {
     let container = container.or(containers.first()).unwrap_or(&Value::Null);
     config::read_environment(list(container, "env"), role, facts)?;
     if matches!(role, Role::Node | Role::All) {
-        facts.version =
-            facts.version.or(text(container, "image").as_deref().and_then(version_of_image));
+        let image = text(container, "image");
+        facts.found_version = facts.found_version.or(image.as_deref().and_then(version_of_image));
+        if role == Role::All {
+            facts.no_streaming = Some(NoStreaming::Standalone);
+        }
         let read = group(spec, part(container, "resources"), &component, facts)?;
         let own = Group { is_streaming: component == "streamingnode", ..read };
         // Helm and the operator both name a Deployment after its installation and its component.

@@ -6,13 +6,11 @@ mod operator;
 
 use serde_json::Value;
 use shardstorm_scenarios::limits;
+use shardstorm_types::MilvusVersion;
 
 use crate::Refusal;
 use crate::facts::{Facts, Group, NodeSize};
 use crate::tree::{self, text, word};
-
-/// The chart and the operator both install this version unless they are told otherwise.
-const DEFAULT_VERSION: (u32, u32) = (2, 6);
 
 /// A cluster is deployed by Helm or by the operator, and never by both.
 const DEPLOYER: &str = "what deploys it";
@@ -38,10 +36,6 @@ pub(crate) fn finish(facts: &mut Facts) -> Refusal<()> {
     }
     manifests::finish(facts);
     Ok(())
-}
-
-fn has_streaming_by_default(facts: &Facts) -> bool {
-    facts.version.unwrap_or(DEFAULT_VERSION) >= (2, 6)
 }
 
 /// `owner` has the number of pods, and `resources` their size.
@@ -100,12 +94,11 @@ fn cores(text: &str) -> Refusal<u32> {
         .ok_or("`limits.cpu` is not a number of cores such as 4 or 500m".to_owned())
 }
 
-/// The major and minor version of a tag such as `v2.6.2`.
-pub(crate) fn version(tag: &str) -> Option<(u32, u32)> {
-    let mut numbers = tag.trim_start_matches('v').split(['.', '-']).map(str::parse);
-    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+/// The version of a tag such as `v2.6.2` or `2.5-20260101-gpu`.
+pub(crate) fn version(tag: &str) -> Option<MilvusVersion> {
+    tag.split(['-', '@']).next()?.parse().ok()
 }
 
-fn version_of_image(image: &str) -> Option<(u32, u32)> {
+fn version_of_image(image: &str) -> Option<MilvusVersion> {
     version(image.split('@').next()?.rsplit(':').next()?)
 }

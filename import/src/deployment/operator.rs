@@ -1,13 +1,17 @@
 //! The operator's `Milvus` resource, with the defaults that its webhook fills in.
 
 use serde_json::Value;
+use shardstorm_types::{MilvusVersion, ReleaseNumber};
 
-use super::{DEPLOYER, group, has_streaming_by_default, version, version_of_image};
+use super::{DEPLOYER, group, version, version_of_image};
 use crate::Refusal;
 use crate::config::{self, Role};
-use crate::facts::{Facts, Group, Rank};
+use crate::facts::{Facts, Group, NoStreaming, Rank};
 use crate::one_cluster::CLUSTER_NAME;
 use crate::tree::{get, list, part, text, word};
+
+/// What operator 1.3.8 installs unless it is told otherwise.
+const DEFAULT_VERSION: MilvusVersion = MilvusVersion::Release(ReleaseNumber(2, 6, 11));
 
 pub(super) fn read(resource: &Value, facts: &mut Facts) -> Refusal<()> {
     facts.one_cluster.has(CLUSTER_NAME, text(resource, "metadata.name"))?;
@@ -16,7 +20,8 @@ pub(super) fn read(resource: &Value, facts: &mut Facts) -> Refusal<()> {
     facts.one_cluster.has_namespace_of(resource)?;
     config::read(part(resource, "spec.config"), Rank::Deployment, facts)?;
     let components = part(resource, "spec.components");
-    facts.version = (facts.version)
+    facts.default_version = Some(DEFAULT_VERSION);
+    facts.found_version = (facts.found_version)
         .or(text(components, "version").as_deref().and_then(version))
         .or(text(components, "image").as_deref().and_then(version_of_image));
     config::read_environment(list(components, "env"), Role::All, facts)?;
@@ -25,6 +30,7 @@ pub(super) fn read(resource: &Value, facts: &mut Facts) -> Refusal<()> {
         mode => mode == "cluster",
     };
     if !is_cluster {
+        facts.no_streaming = Some(NoStreaming::Standalone);
         facts.deployed = groups(components, "standalone", Role::All, facts)?;
         return Ok(());
     }
@@ -37,12 +43,7 @@ pub(super) fn read(resource: &Value, facts: &mut Facts) -> Refusal<()> {
     for (name, role) in others {
         config::read_environment(list(part(components, name), "env"), role, facts)?;
     }
-    let has_streaming = has_streaming_by_default(facts)
-        || match word(components, "streamingMode").as_str() {
-            "" => get(components, "streamingNode").is_some(),
-            flag => flag == "true",
-        };
-    let streaming = match has_streaming {
+    let streaming = match facts.is_from_2_6() {
         true => groups(components, "streamingNode", Role::Node, facts)?,
         false => Vec::new(),
     };

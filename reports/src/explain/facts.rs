@@ -219,7 +219,7 @@ impl Conditions {
             seed: schedule.seed,
             profile_meaning: (case.setup.built_in_profile())
                 .map(|profile| format!("That profile is {}", profile.meaning())),
-            cluster: printable(&describe_cluster(schedule)),
+            cluster: printable(&describe_cluster(&schedule.clone().under(&behavior))),
             settings: settings
                 .map(|(key, value)| (key.name.to_owned(), key.spell(value)))
                 .collect(),

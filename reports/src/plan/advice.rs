@@ -229,8 +229,7 @@ pub(super) fn streaming(summary: &PlanSummary) -> Option<Text> {
         summary.streaming
     else {
         return Some(text!(
-            "The scenario has none, so its delegators are on the QueryNodes. Every Milvus 2.6 cluster \
-             has them; add `streaming_nodes` to be like it."
+            "The cluster has none, so its delegators are on the QueryNodes, as before Milvus 2.6."
         ));
     };
     let loss = match nodes > least_nodes {

@@ -16,13 +16,14 @@ pub(crate) use expect::expects;
 pub(crate) use step::section_of;
 
 use crate::document::Node;
+use crate::drawn::Drawn;
 use crate::error::Result;
 use crate::keys::forms::{count, label, text};
 use crate::keys::{Fields, Form, Format};
-use crate::limits;
 use crate::plan::Plan;
 use crate::tables::cluster::ClusterPlan;
 use crate::tables::run::PhasesPlan;
+use crate::{limits, provenance};
 
 /// Refuses a newer format, and returns the one that the file gives. It is checked first, because
 /// "this file is newer" explains an unknown key better than "unknown key" does.
@@ -58,7 +59,18 @@ pub(crate) fn plan(document: &Node) -> Result<Plan> {
         phases: PhasesPlan::from_document(document, Format::Scenario)?,
         steps: Vec::new(),
     };
+    let is_counted = provenance::is_written(document, "cluster.streaming_nodes")
+        || plan.cluster.pools.iter().any(|pool| pool.is_streaming);
+    // A step may name any streaming node that the collections are sure to bring.
+    if !is_counted {
+        plan.cluster.streaming_nodes = Drawn::between(0, plan.most_replicas());
+    }
     plan.steps = step::steps(document, &plan)?;
+    if !is_counted {
+        // Each replica needs a streaming node of its own.
+        let room = limits::NODES.saturating_sub(plan.most_nodes(&plan.steps));
+        plan.cluster.streaming_nodes = plan.most_replicas().min(room).into();
+    }
     totals::check(document, &plan)?;
     Ok(plan)
 }

@@ -17,7 +17,7 @@ table! {
     pub struct Cluster from ClusterPlan {
         /// The number of QueryNodes.
         nodes: u32 = drawn(count(1, limits::NODES)).or(4),
-        /// If there are any, they host all the delegators.
+        /// They host all the delegators. If not given, there is one for each replica. A release before 2.6 has none.
         streaming_nodes: u32 = drawn(count(0, limits::NODES)).or(0),
         /// Describes each node whose kind has no pool.
         machine: Machine = inline::<MachinePlan>(),

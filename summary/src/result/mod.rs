@@ -248,8 +248,10 @@ impl SweepResult {
         self.milvus_version = self.milvus_version.take().or(run.milvus_version.map(str::to_owned));
         let is_exception = schedule.engine != self.main_engine();
         self.turmoil_net_runs = self.turmoil_net_runs.map(|runs| runs + u64::from(is_exception));
+        let streaming = self.behavior.get(<&str>::from(Switch::Streaming));
+        let is_off = streaming.is_some_and(|value| value.parse() == Ok(Streaming::Off));
         if let Some(runs) = &mut self.runs_without_streaming_nodes {
-            *runs += u64::from(schedule.cluster.streaming_nodes == 0);
+            *runs += u64::from(is_off || schedule.cluster.streaming_nodes == 0);
         }
         for finding in &verdict.findings {
             let mut found = FindingSummary::of_run(schedule, finding, run);
