@@ -14,6 +14,7 @@ mod plans;
 mod readers;
 #[cfg(target_os = "linux")]
 mod real_milvus;
+mod releases;
 mod secrets;
 mod signals;
 mod sweeps;

@@ -188,3 +188,31 @@ fn a_second_cluster_is_refused() {
     let of_one = ["name: a-querynode-0", "name: a-querynode-1"].map(deployment).join("\n---\n");
     assert_eq!(layers(&[&of_one]).0, 2);
 }
+
+#[test]
+fn the_release_is_the_stated_one_else_the_files_else_the_deployers_default() {
+    let release = |file: &str, stated: Option<&str>| {
+        let version = stated.map(|text| text.parse().unwrap());
+        let made = scenario_with(&[("a.yaml", file)], Options { version, ..Options::default() });
+        let is_assumed = made
+            .inputs()
+            .iter()
+            .any(|input| input.name == "behavior.profile" && input.basis == Basis::Assumed);
+        let streaming_nodes = made.schedule(Seed(0)).cluster.pools_of(true).count();
+        (made.default_profile().replace("milvus-", ""), is_assumed, streaming_nodes)
+    };
+    let tagged = |tag: &str| format!("{HELM}image: {{all: {{tag: {tag}}}}}");
+    let operator = "kind: Milvus\nspec: {components: {image: 'hub:5000/milvus:v2.4.9-gpu'}}";
+    for (file, stated, (name, is_assumed, streaming_pools)) in [
+        (&*tagged("v2.6.9"), None, ("2.6.9", false, 1)),
+        (&tagged("v2.6.9"), Some("2.5.27"), ("2.5.27", false, 0)),
+        (&tagged("v2.5.27"), Some("3.0.0"), ("3.0.0", false, 1)),
+        (&tagged("2.5-20260101-abcdef"), None, ("2.5", false, 0)),
+        (&tagged("latest"), None, ("2.6.15", true, 1)),
+        ("streaming: {enabled: false}\nqueryNode: {replicas: 2}", None, ("2.5", true, 0)),
+        (operator, None, ("2.4.9", false, 0)),
+        (OPERATOR, None, ("2.6.11", true, 1)),
+    ] {
+        assert_eq!(release(file, stated), (name.to_owned(), is_assumed, streaming_pools), "{file}");
+    }
+}

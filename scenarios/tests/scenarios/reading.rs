@@ -218,3 +218,25 @@ fn the_reference_lists_every_milvus_key_and_method() {
         assert!(reference.contains(&format!("`{name}`")), "the reference lacks {name}");
     }
 }
+
+#[test]
+fn a_cluster_has_a_streaming_node_for_each_replica_from_2_6_and_none_before() {
+    let count = |text: &str, profile| {
+        let behavior = Profile::named(profile).behavior();
+        parse(text).unwrap().schedule(Seed(0)).under(&behavior).cluster.streaming_nodes
+    };
+    for (text, from_2_6) in [
+        ("", 1),
+        ("replicas = 2", 2),
+        ("[[workload]]\nkind = 'set-replicas'\nreplicas = 3", 3),
+        ("[[fault]]\nkind = 'crash'\ntarget = 'streamingnode:1'", 1),
+        ("[cluster]\nstreaming_nodes = 0", 0),
+        ("[[cluster.pool]]\nstreaming = true\nnodes = 5", 5),
+    ] {
+        assert_eq!(
+            [count(text, "milvus-2.6.0"), count(text, "milvus-2.5")],
+            [from_2_6, 0],
+            "{text}"
+        );
+    }
+}

@@ -3,6 +3,7 @@
 use std::{env, fs};
 
 use serde_json::{Map, Value};
+use shardstorm_types::releases::HISTORIES;
 use shardstorm_types::{Check, Profile, Switch};
 use strum::{EnumMessage, IntoEnumIterator};
 
@@ -18,6 +19,7 @@ fn the_reference_is_current() {
         ("commands", "Commands", commands(&dir)),
         ("keys", "Keys of a scenario", keys(&dir)),
         ("names", "Names", names(&dir)),
+        ("releases", "How releases differ", releases()),
         ("rpcs", "RPCs", rpcs()),
     ];
     for (name, title, body) in pages {
@@ -171,11 +173,23 @@ fn names(dir: &TestDir) -> String {
 
 fn profiles() -> String {
     let base = Profile::default();
-    let rows = Profile::MAIN.into_iter().filter(|&profile| profile != base).map(|profile| {
+    let rows = Profile::PATCHED.map(|profile| {
         let changes = profile.behavior().options_from(&base.behavior());
         vec![code(profile), changes.iter().map(code).collect::<Vec<_>>().join(", ")]
     });
-    table(&format!("### Differences from `{base}`"), &["Profile", "Changes"], rows)
+    table(&format!("### What the patches change in `{base}`"), &["Patches", "Changes"], rows)
+}
+
+fn releases() -> String {
+    let rows = HISTORIES.iter().map(|row| {
+        let values = row.values.iter().map(|(first, value)| format!("{first}: {}", code(value)));
+        vec![code(row.name), values.collect::<Vec<_>>().join("; "), row.evidence.to_owned()]
+    });
+    let about = "A value holds from the release beside it until the next one in its row. Only the \
+        [known releases](../releases.md) count. Where a release lacks a key, the row has the value that does what \
+        the release does. A path is under `internal/querycoordv2` of Milvus 2.6.20, unless it begins with \
+        `internal`, `pkg` or `configs`.";
+    table(about, &["Switch, key or bug", "From", "Evidence"], rows)
 }
 
 fn switches() -> String {
