@@ -345,6 +345,7 @@ impl Catalogue {
                 seek_position: Position { inserted, ..shard.head }.into(),
                 sealed: Vec::new(),
                 growing_ids: growing.map(|id| id.0).collect(),
+                dropped_ids: Vec::new(),
                 backlog: Some(pb::Backlog {
                     growing_rows: shard.head.inserted - inserted,
                     deletes_compacted: shard.deletes.compacted,
@@ -360,7 +361,9 @@ impl Catalogue {
                 num_rows: row_count(segment.bytes),
                 resident_bytes: (segment.bytes.saturating_sub(mapped) + index_bytes).0,
             };
-            channels[segment.channel.shard as usize - 1].sealed.push(listed);
+            let channel = &mut channels[segment.channel.shard as usize - 1];
+            channel.sealed.push(listed);
+            channel.dropped_ids.extend(segment.compacted_from.iter().map(|input| input.0));
         };
         let mut stand_ins = BTreeSet::new();
         for (output, segment) in self.sealed.of_collection(id) {
