@@ -24,6 +24,7 @@ impl Checker for ChannelChecker {
         for &id in round.changed {
             for replica in round.cluster.replicas(id) {
                 decision.tasks.extend(lacks(&replica, round));
+                decision.tasks.extend(unwanted(&replica));
                 decision.tasks.extend(superseded(&replica, self.policy.successor, round));
                 if reloads {
                     decision.tasks.extend(stuck_replica::unsubscriptions(&replica));
@@ -72,6 +73,18 @@ fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
     in_turn
         .map(|(channel, (_, node))| replica.channel_task(TaskKind::Watch, channel, node))
         .collect()
+}
+
+/// Unsubscribes the delegators of channels that are in neither target.
+fn unwanted(replica: &ReplicaDist<'_>) -> impl Iterator<Item = TaskFacts> {
+    let channels = replica.dist.delegators.keys().copied();
+    channels.filter(|&channel| !replica.collection.wants_channel(channel)).flat_map(
+        move |channel| {
+            let remove =
+                move |(node, _)| replica.channel_task(TaskKind::Unsubscribe, channel, node);
+            replica.delegators(channel).map(remove)
+        },
+    )
 }
 
 /// The delegators that a newer one has replaced.

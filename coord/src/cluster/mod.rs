@@ -127,6 +127,10 @@ impl Collection {
         part.is_some_and(|part| part.stand_ins.binary_search(&segment).is_ok())
     }
 
+    pub(crate) fn wants_channel(&self, channel: ChannelId) -> bool {
+        self.targets().any(|target| target.channels.contains_key(&channel))
+    }
+
     pub(crate) fn wants_growing(&self, channel: ChannelId, segment: SegmentId) -> bool {
         self.targets()
             .filter_map(|target| target.channels.get(&channel))
