@@ -48,6 +48,8 @@ pub(crate) struct State {
     pub(crate) observers: BTreeMap<CollectionId, TaskHandle>,
     /// The RPC of each task's latest step.
     pub(crate) calls: BTreeMap<TaskId, TaskHandle>,
+    /// Opens when a task is next admitted, for the pulls that are parked and have to dispatch it.
+    pub(crate) next_admission: Arc<Latch>,
     audits: AuditBudget,
 }
 
@@ -87,6 +89,7 @@ impl Coord {
             links: BTreeMap::new(),
             observers: BTreeMap::new(),
             calls: BTreeMap::new(),
+            next_admission: Arc::default(),
             audits: AuditBudget::default(),
         };
         Self {
@@ -142,6 +145,7 @@ impl Coord {
         }
         if has_admitted {
             self.task_admitted.notify_waiters();
+            std::mem::take(&mut state.next_admission).open();
         }
         let changes = &mut state.cluster.changes;
         state.scheduler.changed.drain(..).for_each(|id| changes.note_content(id));

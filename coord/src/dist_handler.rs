@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use shardstorm_platform::{Pass, Periodic, Poller, Ticker, within};
+use shardstorm_platform::{Latch, Pass, Periodic, Poller, Ticker, within};
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
-use shardstorm_types::{ChannelId, NodeId, SegmentId, Timestamp, Version};
+use shardstorm_types::{ChannelId, Dispatch, NodeId, SegmentId, Timestamp, Version};
 
 use crate::cluster::{Cluster, DistUpdate};
 use crate::coord::Coord;
+use crate::executor::Executor;
 
 pub(crate) struct DistHandler {
     coord: Arc<Coord>,
@@ -33,17 +34,15 @@ impl DistHandler {
         ticker.tick().await;
         ticker.repeat(&coord.platform, self).await;
     }
-}
 
-impl Periodic for DistHandler {
-    fn poller(&self) -> Poller {
-        Poller::DistPulls(self.node)
+    fn dispatches(&self) -> bool {
+        self.coord.policy.executor.dispatch == Dispatch::AfterPull
     }
 
-    /// After a failure the old distribution stays, and no number of failures removes a node.
-    async fn pass(&mut self) -> Pass {
+    /// `None` if it fails. The old distribution then stays, and no number of failures removes a node.
+    async fn pull(&mut self) -> Option<Pass> {
         let (coord, node) = (&*self.coord, self.node);
-        let Ok(client) = coord.client(node) else { return Pass::Unfinished };
+        let client = coord.client(node).ok()?;
         let begun_at = coord.platform.now();
         let request = pb::GetDataDistributionRequest {
             target_id: node.0,
@@ -55,11 +54,11 @@ impl Periodic for DistHandler {
                 .await
         else {
             coord.emit(CoordEvent::DistPullFailed { node });
-            return Pass::Unfinished;
+            return None;
         };
 
         let state = &mut *coord.state.lock();
-        let Some(known) = state.cluster.nodes.get_mut(&node) else { return Pass::Unfinished };
+        let known = state.cluster.nodes.get_mut(&node)?;
         let headroom = reply.headroom.unwrap_or_default();
         let fetching: Vec<_> =
             reply.fetches.iter().map(|fetch| SegmentId(fetch.segment_id)).collect();
@@ -81,14 +80,31 @@ impl Periodic for DistHandler {
         // An unserviceable delegator can change outside any handler, so the stamp cannot be trusted.
         let is_settled = state.cluster.nodes[&node].dist.unserviceable == 0;
         self.stamp = if is_settled { Version(reply.last_modify_ts) } else { Version::NONE };
-        if coord.policy.targets.notes_progress && !reply.fetches.is_empty() {
+        Some(if coord.policy.targets.notes_progress && !reply.fetches.is_empty() {
             // Each pull that finds a fetch counts as progress.
             Pass::Unfinished
         } else if is_news {
             Pass::Changed
         } else {
             Pass::Same
-        }
+        })
+    }
+}
+
+impl Periodic for DistHandler {
+    fn poller(&self) -> Poller {
+        Poller::DistPulls(self.node)
+    }
+
+    async fn pass(&mut self) -> Pass {
+        let Some(pass) = self.pull().await else { return Pass::Unfinished };
+        let has_tasks =
+            self.dispatches() && Executor::new(self.coord.clone()).take_turn(self.node).await;
+        if has_tasks { Pass::Unfinished } else { pass }
+    }
+
+    fn next_change(&self) -> Option<Arc<Latch>> {
+        self.dispatches().then(|| self.coord.state.lock().next_admission.clone())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Each node's dispatch loop, and the RPCs that carry out a task's steps.
+//! Each node's dispatches, and the RPCs that carry out a task's steps.
 //!
 //! Models `querycoordv2/task/executor.go`.
 
@@ -8,7 +8,7 @@ use shardstorm_platform::{Ticker, within};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action as SyncAction;
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{DropRouting, ErrorCode, NodeId, Result, SegmentId};
+use shardstorm_types::{Dispatch, DropRouting, ErrorCode, NodeId, Result, SegmentId};
 use tracing::Instrument;
 
 use crate::cluster::Cluster;
@@ -29,8 +29,11 @@ impl Executor {
         Self { policy: coord.policy.executor, coord }
     }
 
-    /// Runs until the node is lost, which aborts it.
+    /// Runs until the node is lost, which aborts it. Where pulls dispatch, there is no such loop.
     pub(crate) async fn dispatch_for(self, node: NodeId) {
+        if self.policy.dispatch == Dispatch::AfterPull {
+            return;
+        }
         self.coord.ready.wait().await;
         let label = format!("dispatch for {node}");
         let mut ticker =
@@ -38,15 +41,21 @@ impl Executor {
         let is_idle = || self.coord.state.lock().scheduler.is_idle_for(node);
         loop {
             ticker.tick_when(&self.coord.task_admitted, || !is_idle()).await;
-            if is_idle() {
-                continue;
-            }
-            // One lock serialises all dispatches, so a slow refresh below holds up every node.
-            let _turn = self.coord.dispatching.lock().await;
-            for (task, error) in self.dispatch(node) {
-                self.handle_failure(&task, error).await;
-            }
+            self.take_turn(node).await;
         }
+    }
+
+    /// Dispatches for the node. Returns whether there was any task to look at.
+    pub(crate) async fn take_turn(&self, node: NodeId) -> bool {
+        if self.coord.state.lock().scheduler.is_idle_for(node) {
+            return false;
+        }
+        // One lock serialises all dispatches, so a slow refresh below holds up every node.
+        let _turn = self.coord.dispatching.lock().await;
+        for (task, error) in self.dispatch(node) {
+            self.handle_failure(&task, error).await;
+        }
+        true
     }
 
     /// Returns the failed tasks that were removed.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{
-    Bytes, ChannelId, CollectionId, IndexId, MilvusSettings, NodeId, Position, Profile, ReplicaId,
-    Seed, SegmentId, TaskId, Timestamp, Version,
+    Bytes, ChannelId, CollectionId, IndexId, MilvusSettings, MilvusVersion, NodeId, Position,
+    Profile, ReplicaId, Seed, SegmentId, TaskId, Timestamp, Version,
 };
 
 use crate::checkers::Round;
@@ -93,6 +93,14 @@ impl Fixture {
             nodes.iter().for_each(|&node| _ = fixture.node(node));
         }
         fixture
+    }
+
+    /// The same, with the switches and settings of a release such as `2.4.18`.
+    pub(crate) fn of_release(version: &str, replicas: &[&[u64]]) -> Self {
+        let behavior = version.parse::<MilvusVersion>().unwrap().behavior();
+        let (settings, policy) = (behavior.milvus.settings(), Policy::from(behavior));
+        let scheduler = Scheduler::new(Arc::new(settings.clone()), policy.tasks);
+        Self { scheduler, settings, policy, ..Self::new(replicas) }
     }
 
     pub(crate) fn round(&self) -> Round<'_> {

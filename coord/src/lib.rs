@@ -36,6 +36,20 @@
 //!   elsewhere.
 //! - Only a conflict key's owner frees it. Before pull request 53537 any task could, but no task is
 //!   removed twice here.
+//! - A segment's step ends once dist shows it, as from 2.6.20. From 2.5.27 until then the answer was
+//!   enough. The leader has changed its route by then, so reads do not depend on it.
+//! - From 2.4.18 to 2.6.17 an answered step also brings a pull within 100 ms. It dispatches nothing,
+//!   and the next pull brings the same news.
+//! - A load, a watch or a route is cancelled once its node is read-only. 2.6.0 and earlier releases
+//!   let it finish unless the node is stopping, and the drain then moves what it brought.
+//! - Until 2.5.27 each L0 segment is a task on the delegator's node, and other loads wait for it.
+//!   Here it comes with the view, and takes the same memory under the same admission. That leaves
+//!   out one round's wait, and in 2.4.18 the wait for an L0 segment of current that has been erased,
+//!   which needs a current target that has been stuck for `dropTolerance` already.
+//! - A target lists as dropped only the direct inputs of its segments, and does so in 2.3.5 too.
+//!   Segments are flushed in order here, so the checkpoint has passed all dropped ones anyway.
+//! - Removing a channel that is in neither target has high priority. In Milvus it has normal, but no
+//!   channel ever leaves a target here.
 //! - The deadline that 53537 puts on a drop's RPC is the step's deadline under `task_timeouts`.
 //!
 //! Inferred, or read only in another version:

@@ -4,9 +4,9 @@
 
 use shardstorm_types::{
     BalanceGate, BalanceOffer, BalanceRest, BalanceTolerance, Behavior, Bug, ChannelMove,
-    CoordTakeover, DropRegistration, DropRouting, IndexOrder, LoadBatch, NextTarget, NotFound,
-    PartialReads, Placement, Promotion, Refresh, Release, SaveCurrent, StaleLoads, StuckReplica,
-    SyncGate, TaskTimeouts,
+    CoordTakeover, Dispatch, DropRegistration, DropRouting, InUseTest, IndexOrder, LoadBatch,
+    NextTarget, NotFound, PartialReads, Placement, Promotion, Refresh, Release, SaveCurrent,
+    StaleLoads, StuckReplica, SyncGate, TaskCap, TaskTimeouts,
 };
 
 #[derive(Clone, Copy)]
@@ -54,6 +54,7 @@ pub(crate) struct SegmentPolicy {
     /// Whether a shard's missing segments are loaded while its channel moves.
     pub(crate) loads_during_move: bool,
     pub(crate) release: Release,
+    pub(crate) in_use_test: InUseTest,
     pub(crate) releases_without_next: bool,
 }
 
@@ -87,6 +88,7 @@ pub(crate) struct TaskPolicy {
     pub(crate) drop_registration: DropRegistration,
     pub(crate) timeouts: TaskTimeouts,
     pub(crate) stale_loads: StaleLoads,
+    pub(crate) cap: TaskCap,
     /// Whether some of a node's slots are kept for channel actions.
     pub(crate) has_channel_slots: bool,
 }
@@ -106,6 +108,7 @@ pub(crate) enum Handover {
 
 #[derive(Clone, Copy)]
 pub(crate) struct ExecutorPolicy {
+    pub(crate) dispatch: Dispatch,
     pub(crate) drop_routing: DropRouting,
     /// Whether a route is set only for a segment that the catalogue still has.
     pub(crate) routes_only_listed: bool,
@@ -140,6 +143,11 @@ impl From<Behavior> for Policy {
                 placement: behavior.placement,
                 loads_during_move,
                 release: behavior.release,
+                // The serving set is that of all delegators together.
+                in_use_test: match behavior.release {
+                    Release::ServingSet => InUseTest::EveryDelegator,
+                    _ => behavior.in_use_test,
+                },
                 releases_without_next: has(Bug::ReleaseWithoutNext),
             },
             channels: ChannelPolicy { successor, stuck_replica: behavior.stuck_replica },
@@ -155,9 +163,11 @@ impl From<Behavior> for Policy {
                 drop_registration: behavior.drop_registration,
                 timeouts: behavior.task_timeouts,
                 stale_loads: behavior.stale_loads,
+                cap: behavior.task_cap,
                 has_channel_slots: !has(Bug::SharedTaskSlots),
             },
             executor: ExecutorPolicy {
+                dispatch: behavior.dispatch,
                 drop_routing: behavior.drop_routing,
                 // A stepwise target can hold segments that have been erased, whose copies still serve.
                 routes_only_listed: behavior.next_target == NextTarget::Whole,

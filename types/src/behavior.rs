@@ -112,6 +112,12 @@ switches! {
         /// Those that report it in their readable view. One that serves it also refuses.
         ServingSet => Patch(Hardened),
     }
+    /// Which of a shard's delegators in a replica are asked before a copy is released.
+    in_use_test: InUseTest {
+        EveryDelegator => Version,
+        /// One, even while a move leaves the shard with two. `release=serving-set` asks all.
+        FirstDelegator => Defect,
+    }
     /// When the timer replaces a next target that has not been promoted.
     refresh: Refresh {
         /// At every expiry.
@@ -140,6 +146,8 @@ switches! {
         DropFirst => Patch(Report(53536, None)),
         /// One task swaps the old index for the new.
         Reopen => Patch(Master),
+        /// It only loads. The proxy refuses to replace an index of a loaded collection.
+        NeverDrops => Defect,
     }
     /// Whether a DropIndex task holds its conflict key.
     drop_registration: DropRegistration {
@@ -164,6 +172,20 @@ switches! {
         Enforced => Version,
         /// A load's time counts only while its worker does not report that it is fetching.
         OnStall => Patch(Hardened),
+    }
+    /// How many calls of tasks a node is sent at a time.
+    task_cap: TaskCap {
+        /// Its CPUs times queryNodeTaskParallelismFactor, once it has reported them.
+        PerCpu => Version,
+        /// taskExecutionCap, whatever its CPUs.
+        Fixed => Version,
+    }
+    /// When a node's tasks are advanced and sent.
+    dispatch: Dispatch {
+        /// Each dispatchInterval.
+        Timer => Version,
+        /// After each pull of its distribution that succeeds.
+        AfterPull => Version,
     }
     /// Who must let go of a copy before its worker frees it.
     release_fence: ReleaseFence {

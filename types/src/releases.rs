@@ -51,6 +51,8 @@ pub const HISTORIES: &[History] = histories! {
     // Checkers.
     "release": "2.3.5" "any-difference", "2.4.18" "behind-current"
         => "checkers/segment_checker.go filterOutSegmentInUse";
+    "in_use_test": "2.3.5" "first-delegator", "2.5.27" "every-delegator"
+        => "checkers/segment_checker.go filterOutSegmentInUse, filterOutExistedOnLeader";
     "stuck_replica": "2.3.5" "wait" => "checkers/channel_checker.go checkReplica";
     "no-loads-during-move": "2.3.5" "present", "2.4.18" "absent"
         => "checkers/segment_checker.go checkReplica";
@@ -58,7 +60,8 @@ pub const HISTORIES: &[History] = histories! {
         => "checkers/segment_checker.go getSealedSegmentDiff";
 
     // Indexes.
-    "index_order": "2.3.5" "load-first", "3.0.0" "reopen" => "checkers/index_checker.go checkReplica";
+    "index_order": "2.3.5" "never-drops", "2.6.2" "load-first", "3.0.0" "reopen"
+        => "checkers/index_checker.go checkReplica; internal/proxy/task_index.go dropIndexTask";
     "drop_registration": "2.3.5" "unregistered" => "task/scheduler.go Add";
     "drop_routing": "2.3.5" "cached-workers" => "task/executor.go executeDropIndexAction";
     "drop_errors": "2.3.5" "ignored" => "internal/querynodev2/services.go DropIndex";
@@ -76,6 +79,10 @@ pub const HISTORIES: &[History] = histories! {
     "release-via-newest-delegator": "2.4.18" "present", "2.5.27" "absent"
         => "task/executor.go releaseSegment";
     "shared-task-slots": "2.3.5" "present", "2.6.13" "absent" => "task/executor.go Execute";
+    "dispatch": "2.3.5" "after-pull", "2.6.20" "timer" => "dist/dist_handler.go; pull request 50777";
+    // From 2.6.0 the executor asks for a node's CPUs, but until 2.6.12 no pull records them.
+    "task_cap": "2.3.5" "fixed", "2.6.12" "per-cpu"
+        => "task/executor.go GetTotalTaskExecutionCap; dist/dist_handler.go; pull request 47424";
     "queryCoord.taskExecutionCap": "2.3.5" "256", "2.6.13" "360" => DEFAULTS;
     "queryCoord.queryNodeTaskParallelismFactor": "2.3.5" "20", "2.6.0" "1", "2.6.12" "20" => DEFAULTS;
     "queryCoord.resourceExhaustionPenaltyDuration": "2.3.5" "0", "2.6.8" "30" => DEFAULTS;

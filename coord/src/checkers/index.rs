@@ -65,8 +65,11 @@ struct Survey {
 fn survey(cluster: &Cluster, id: CollectionId, listed: &[IndexId], order: IndexOrder) -> Survey {
     let mut survey = Survey::default();
     let (load_kind, drop_kind) = match order {
-        IndexOrder::LoadFirst | IndexOrder::DropFirst => (TaskKind::LoadIndex, TaskKind::DropIndex),
-        IndexOrder::Reopen => (TaskKind::Reopen, TaskKind::Reopen),
+        IndexOrder::NeverDrops => (TaskKind::LoadIndex, None),
+        IndexOrder::LoadFirst | IndexOrder::DropFirst => {
+            (TaskKind::LoadIndex, Some(TaskKind::DropIndex))
+        }
+        IndexOrder::Reopen => (TaskKind::Reopen, Some(TaskKind::Reopen)),
     };
     let lacking_in = |all: &[IndexId], known: &[IndexId]| -> Vec<_> {
         all.iter().copied().filter(|index| !known.contains(index)).collect()
@@ -86,7 +89,7 @@ fn survey(cluster: &Cluster, id: CollectionId, listed: &[IndexId], order: IndexO
                 survey.loads.insert(task.key, (task, missing));
             }
             let redundant = lacking_in(held, listed);
-            if !redundant.is_empty() {
+            if let Some(drop_kind) = drop_kind.filter(|_| !redundant.is_empty()) {
                 let task =
                     TaskFacts { indexes: redundant, ..replica.copy_task(drop_kind, holding) };
                 survey.drops.insert(task.key, task);
@@ -114,6 +117,9 @@ impl Survey {
         loads.map(|(task, _)| task).chain(self.drops.into_values()).collect()
     }
 }
+
+#[cfg(test)]
+mod conformance;
 
 #[cfg(test)]
 mod tests {
@@ -171,11 +177,20 @@ mod tests {
     }
 
     #[test]
-    fn reopen_is_one_task() {
-        assert_eq!(
-            round(&with_old_index(), IndexOrder::Reopen, &[NEW]).0,
-            ["reopen segment 7 on node 1"]
-        );
+    fn reopen_is_one_task_that_does_not_wait_for_the_replacement() {
+        for built in [&[][..], &[NEW]] {
+            assert_eq!(
+                round(&with_old_index(), IndexOrder::Reopen, built).0,
+                ["reopen segment 7 on node 1"]
+            );
+        }
+    }
+
+    #[test]
+    fn never_drops_offers_only_the_load() {
+        let tasks = |built| round(&with_old_index(), IndexOrder::NeverDrops, built).0;
+        assert!(tasks(&[]).is_empty());
+        assert_eq!(tasks(&[NEW]), ["load-index segment 7 on node 1"]);
     }
 
     #[test]

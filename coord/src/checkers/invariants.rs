@@ -3,13 +3,13 @@
 //! This reads the nodes' reports themselves, and none of the indexes that the checkers use.
 
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{NodeId, SegmentId};
+use shardstorm_types::{InUseTest, NodeId, SegmentId};
 
 use super::Round;
 use crate::cluster::{Collection, LeaderView, Replica, Target};
 
 /// Each task has a reason in dist and the targets, and goes to a node that may take it.
-pub(super) fn check_task(task: &TaskFacts, round: &Round<'_>) {
+pub(super) fn check_task(task: &TaskFacts, round: &Round<'_>, test: InUseTest) {
     let (cluster, id) = (round.cluster, task.channel.collection);
     let collection = cluster.collections.get(&id);
     let holder = task.source.unwrap_or(task.node);
@@ -22,7 +22,7 @@ pub(super) fn check_task(task: &TaskFacts, round: &Round<'_>) {
     );
     let is_justified = match (collection.zip(replica), task.key.segment()) {
         (Some((collection, replica)), Some(segment)) => {
-            is_segment_task_justified(task, segment, collection, replica, round)
+            is_segment_task_justified(task, segment, collection, replica, round, test)
         }
         (None, Some(segment)) => cluster.copy(holder, segment).is_some(),
         (Some((_, replica)), None) if task.kind == TaskKind::Watch => {
@@ -56,6 +56,7 @@ fn is_segment_task_justified(
     collection: &Collection,
     replica: &Replica,
     round: &Round<'_>,
+    test: InUseTest,
 ) -> bool {
     let (cluster, holder) = (round.cluster, task.source.unwrap_or(task.node));
     let lists =
@@ -72,9 +73,12 @@ fn is_segment_task_justified(
         TaskKind::Load => in_next && newest.is_none() && !views.is_empty(),
         TaskKind::Release => held.is_some() && !is_wanted && !views.is_empty(),
         TaskKind::ReleaseDuplicate => {
-            held.is_some()
-                && held < newest
-                && views.iter().all(|view| route_of(view) != Some(Some(holder)))
+            let lets_go = |view: &&LeaderView| route_of(view) != Some(Some(holder));
+            let is_free = match test {
+                InUseTest::EveryDelegator => views.iter().all(lets_go),
+                InUseTest::FirstDelegator => views.iter().any(lets_go),
+            };
+            held.is_some() && held < newest && is_free
         }
         TaskKind::ReleaseGrowing => own_view.is_some_and(|view| {
             view.growing.contains_key(&segment)

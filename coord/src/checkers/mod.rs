@@ -5,6 +5,8 @@
 
 mod balance;
 mod channel;
+#[cfg(test)]
+mod conformance;
 mod index;
 mod invariants;
 mod leader;
@@ -137,7 +139,9 @@ fn decide<C: Checker>(
     };
     let decision = checker.check(&mut round);
     // A round can offer a task for each segment, and a defect shows in any of them.
-    decision.tasks.iter().take(CHECKED_TASKS).for_each(|task| invariants::check_task(task, &round));
+    for task in decision.tasks.iter().take(CHECKED_TASKS) {
+        invariants::check_task(task, &round, coord.policy.segments.in_use_test);
+    }
     for id in changed {
         let follows = decision.follows_versions.contains(&id);
         state.cluster.changes.follow_versions(C::SUBSCRIBER, id, follows);

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_types::event::{CoordEvent, TaskFacts, TaskKey, TaskKind};
-use shardstorm_types::{CollectionId, LoadBatch, Release, SegmentId, Version};
+use shardstorm_types::{CollectionId, InUseTest, LoadBatch, Release, SegmentId, Version};
 
 use super::placement::Placer;
 use super::{Checker, Decision, Round};
@@ -38,7 +38,7 @@ impl Checker for SegmentChecker {
                 let unwanted = unwanted.get_or_insert_with(Unwanted::default);
                 decision.tasks.extend(lacks(&replica, self.policy, round, &mut self.cut_short));
                 decision.tasks.extend(release_unwanted(&replica, self.policy, unwanted));
-                decision.tasks.extend(duplicates(&replica));
+                decision.tasks.extend(duplicates(&replica, self.policy.in_use_test));
                 decision.tasks.extend(spent_growing(&replica));
                 let has_growing = replica.dist.shares.values().any(|share| share.growing_rows > 0);
                 if unwanted.copies > 0 || has_growing || replica.collection.next.is_none() {
@@ -132,7 +132,7 @@ fn release_unwanted(
     for holding in replica.holdings().filter(|holding| wanted(holding.segment).is_none()) {
         unwanted.copies += 1;
         let current = replica.collection.current_version_of(holding.channel);
-        let views = || replica.delegators(holding.channel).map(|(_, view)| view);
+        let views = || replica.asked_delegators(holding.channel, policy.in_use_test);
         let keepers = views().filter(|view| keeps(policy.release, view, holding.segment, current));
         match keepers.map(|view| view.target_version).max() {
             Some(keeper) => unwanted.withheld += u32::from(keeper > current),
@@ -143,18 +143,18 @@ fn release_unwanted(
     tasks
 }
 
-/// Every copy but the newest goes, once no delegator routes to it.
-fn duplicates(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
+/// Every copy but the newest goes, once no delegator that is asked routes to it.
+fn duplicates(replica: &ReplicaDist<'_>, test: InUseTest) -> Vec<TaskFacts> {
     let older = replica.by_segment().flat_map(|copies| &copies[..copies.len() - 1]);
     let unrouted = older.filter(|holding| {
-        let mut delegators = replica.delegators(holding.channel).peekable();
+        let mut delegators = replica.asked_delegators(holding.channel, test).peekable();
         delegators.peek().is_some()
-            && delegators.all(|(_, view)| view.worker(holding.segment) != Some(holding.node))
+            && delegators.all(|view| view.worker(holding.segment) != Some(holding.node))
     });
     unrouted.map(|&holding| replica.copy_task(TaskKind::ReleaseDuplicate, holding)).collect()
 }
 
-/// Growing segments that the current target holds as sealed, on delegators synced to that target.
+/// Growing segments that the current target holds as sealed or dropped, on delegators synced to that target.
 fn spent_growing(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
     let collection = replica.collection;
     let (Some(current), Some(_)) = (&collection.current, &collection.next) else {
@@ -165,7 +165,8 @@ fn spent_growing(replica: &ReplicaDist<'_>) -> Vec<TaskFacts> {
         let Some(current) = current.channels.get(&channel) else { continue };
         let sealed_up_to = current.seek_position.inserted;
         for (&segment, rows) in &view.growing {
-            let is_spent = rows.start < sealed_up_to && !collection.wants_growing(channel, segment);
+            let is_flushed = rows.start < sealed_up_to || current.dropped.contains(&segment);
+            let is_spent = is_flushed && !collection.wants_growing(channel, segment);
             if is_spent && view.target_version == current.version {
                 tasks.push(replica.segment_task(TaskKind::ReleaseGrowing, channel, segment, node));
             }
@@ -232,6 +233,23 @@ mod tests {
         assert!(releases(BehindCurrent, &[CURRENT, 0]));
         assert!(releases(AnySyncedDifference, &[CURRENT, 0]));
         assert!(!releases(AnyDifference, &[CURRENT, 0]));
+    }
+
+    #[test]
+    fn until_2_4_only_the_first_delegator_can_keep_a_copy() {
+        let released = |release, read_only: &[u64]| {
+            let mut fixture = Fixture::of_release(release, &[&[1, 2]]);
+            fixture.current(CURRENT, &[7]).next(CURRENT + 1, &[7]).copy(1, 7).copy(2, 7).copy(1, 9);
+            fixture.delegator(1, CURRENT, &[(7, 2)]);
+            fixture.delegator(2, CURRENT - 1, &[(7, 1), (9, 1)]);
+            read_only.iter().for_each(|&node| _ = fixture.read_only(node));
+            summary(&tasks(&fixture))
+        };
+        assert_eq!(
+            released("2.4.18", &[]),
+            ["release segment 9 on node 1", "release-duplicate segment 7 on node 1"]
+        );
+        assert!(released("2.4.18", &[2]).is_empty() && released("2.5.27", &[]).is_empty());
     }
 
     #[test]

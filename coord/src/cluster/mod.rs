@@ -3,6 +3,8 @@
 //! Models `querycoordv2/meta/collection_manager.go` and `querycoordv2/session/node_manager.go`.
 
 mod changes;
+#[cfg(test)]
+mod conformance;
 mod dist;
 mod in_order;
 mod invariants;

@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
-use shardstorm_types::{ChannelId, CollectionId, NodeId, SegmentId};
+use shardstorm_types::{ChannelId, CollectionId, InUseTest, NodeId, SegmentId};
 
 use super::{Cluster, Collection, CollectionDist, Holding, InOrder, LeaderView, Replica, Target};
 
@@ -71,6 +71,23 @@ impl<'a> ReplicaDist<'a> {
         channel: ChannelId,
     ) -> impl Iterator<Item = (NodeId, &'a LeaderView)> {
         self.cluster.delegators(self.replica, channel)
+    }
+
+    /// The delegators that are asked before a copy of the shard is released.
+    pub(crate) fn asked_delegators(
+        &self,
+        channel: ChannelId,
+        test: InUseTest,
+    ) -> impl Iterator<Item = &'a LeaderView> {
+        let only = match test {
+            InUseTest::EveryDelegator => None,
+            // Milvus lists a replica's read-only nodes first.
+            InUseTest::FirstDelegator => {
+                self.delegators(channel).map(|(node, _)| (self.replica.is_rw(node), node)).min()
+            }
+        };
+        let is_asked = move |node| only.is_none_or(|(_, first)| first == node);
+        self.delegators(channel).filter(move |&(node, _)| is_asked(node)).map(|(_, view)| view)
     }
 
     /// In the order of the replica's nodes, and then by channel.

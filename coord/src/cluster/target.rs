@@ -24,6 +24,9 @@ pub(crate) struct TargetChannel {
     pub(crate) seek_position: Position,
     pub(crate) sealed: Vec<SegmentId>,
     pub(crate) growing: Vec<SegmentId>,
+    /// The segments that compactions have replaced with sealed ones.
+    #[serde(default)]
+    pub(crate) dropped: Vec<SegmentId>,
     /// As it was at the pull. A saved target has none, since only next is sent to delegators.
     #[serde(skip)]
     backlog: Option<pb::Backlog>,
@@ -57,6 +60,7 @@ impl Target {
                 seek_position: info.seek_position.into(),
                 sealed: info.sealed.iter().map(|segment| SegmentId(segment.segment_id)).collect(),
                 growing: info.growing_ids.iter().copied().map(SegmentId).collect(),
+                dropped: info.dropped_ids.iter().copied().map(SegmentId).collect(),
                 backlog: info.backlog,
                 swaps: Vec::new(),
                 stand_ins: Vec::new(),

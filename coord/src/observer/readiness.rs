@@ -136,6 +136,9 @@ impl Collection {
 }
 
 #[cfg(test)]
+mod conformance;
+
+#[cfg(test)]
 mod tests {
     use shardstorm_types::event::RefreshReason;
     use shardstorm_types::{Timestamp, Version};

@@ -1,6 +1,7 @@
 //! What must hold of the open tasks. A breach is a `panic` finding.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use shardstorm_types::event::{TaskFacts, TaskKind};
 use shardstorm_types::{NodeId, Timestamp};
@@ -40,7 +41,7 @@ impl Scheduler {
         }
     }
 
-    /// A dispatch fills the node's slots with its own tasks, and no more than those slots.
+    /// A dispatch fills the free slots with the steps that wait, and takes no more than those.
     pub(super) fn check_dispatch(
         &self,
         node: NodeId,
@@ -48,32 +49,24 @@ impl Scheduler {
         cluster: &Cluster,
         now: Timestamp,
     ) {
-        let slots = self.slots(node, cluster);
-        let pool_of = |action| {
-            usize::from(matches!(action, Action::Watch | Action::Unsubscribe) && slots[1] > 0)
+        let mut free = BTreeMap::new();
+        let mut free_for = |(action, on): (Action, NodeId)| {
+            let pools = free.entry(on).or_insert_with(|| {
+                let (slots, busy) = (self.slots(on, cluster), self.busy_slots(on));
+                [0, 1].map(|pool| i64::from(slots[pool]) - i64::from(busy[pool]))
+            });
+            pools[self.pool_of(action)]
         };
-        let (mut busy, mut is_wanted) = ([0; 2], [false; 2]);
-        for task in self.running.get(&node).into_iter().flatten().map(|(_, id)| &self.tasks[id]) {
+        for task in self.running_on(node) {
             check_open(task, cluster, now);
-            if let Some((action, _)) = task.present().filter(|&(_, on)| on == node) {
-                busy[pool_of(action)] += u32::from(task.call == Call::InFlight);
-                is_wanted[pool_of(action)] |= task.call == Call::Unsent;
-            }
+            let waiting = task.present().filter(|_| task.call == Call::Unsent);
+            assert!(waiting.is_none_or(|step| free_for(step) <= 0), "a task waits for a free slot");
         }
         for order in &dispatch.orders {
-            let pool = pool_of(order.action);
-            assert!(busy[pool] <= slots[pool], "{} was sent with no slot", order.id);
-            assert_eq!(
-                self.tasks[&order.id].present(),
-                Some((order.action, node)),
-                "the step of {}",
-                order.id
-            );
+            let step = (order.action, order.node);
+            assert!(free_for(step) >= 0, "{} was sent with no slot", order.id);
+            assert_eq!(self.tasks[&order.id].present(), Some(step), "the step of {}", order.id);
         }
-        assert!(
-            (0..2).all(|pool| !is_wanted[pool] || busy[pool] >= slots[pool]),
-            "a task waits for a free slot"
-        );
     }
 }
 
@@ -87,7 +80,11 @@ fn check_open(task: &Task, cluster: &Cluster, now: Timestamp) {
     let replica = facts.key.replica().map(|_| cluster.replica_for(facts));
     let adds = matches!(
         facts.kind,
-        TaskKind::Load | TaskKind::MoveSegment | TaskKind::Watch | TaskKind::MoveChannel
+        TaskKind::Load
+            | TaskKind::MoveSegment
+            | TaskKind::SetRoute
+            | TaskKind::Watch
+            | TaskKind::MoveChannel
     );
     let may_take =
         |replica: &Replica| replica.is_rw(facts.node) && !cluster.nodes[&facts.node].is_stopping;

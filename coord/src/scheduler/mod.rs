@@ -4,6 +4,8 @@
 //!
 //! Models `querycoordv2/task/scheduler.go`.
 
+#[cfg(test)]
+mod conformance;
 mod invariants;
 mod task;
 #[cfg(test)]
@@ -16,11 +18,11 @@ use std::sync::Arc;
 use shardstorm_types::event::{CoordEvent, TaskEnd, TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{
     ChannelId, CollectionId, DropRegistration, ErrorCode, MilvusSettings, NodeId, ReplicaId,
-    StaleLoads, TaskId, TaskTimeouts, Timestamp,
+    StaleLoads, TaskCap, TaskId, TaskTimeouts, Timestamp,
 };
 pub(crate) use task::{Action, Priority};
 
-use self::task::{Call, Task, shows_in_dist, steps};
+use self::task::{Call, Task, nodes, shows_in_dist, steps};
 use crate::cluster::Cluster;
 use crate::policy::TaskPolicy;
 
@@ -118,7 +120,7 @@ impl Scheduler {
         if self.keys.get(&task.facts.key) == Some(&id) {
             self.keys.remove(&task.facts.key);
         }
-        for (_, node) in steps(&task.facts) {
+        for node in nodes(&task.facts) {
             if let Some(running) = self.running.get_mut(&node) {
                 running.remove(&(Reverse(task.priority), id));
             }
@@ -131,10 +133,7 @@ impl Scheduler {
     /// Removes the tasks that involve a lost node. As in Milvus, this walks the key table, and
     /// so misses a task that never registered its key.
     pub(crate) fn remove_node(&mut self, node: NodeId) {
-        let involves = |id: &TaskId| {
-            let task = &self.tasks[id].facts;
-            task.node == node || task.source == Some(node)
-        };
+        let involves = |id: &TaskId| nodes(&self.tasks[id].facts).any(|own| own == node);
         let doomed: Vec<_> = self.keys.values().copied().filter(involves).collect();
         for id in doomed {
             self.remove(id, TaskEnd::Cancelled(ErrorCode::NodeOffline));
@@ -152,6 +151,7 @@ impl Scheduler {
         self.waiting.is_empty() && self.running.get(&node).is_none_or(BTreeSet::is_empty)
     }
 
+    /// Advances the tasks that involve the node, and sends their steps, also those of other nodes.
     pub(crate) fn dispatch(&mut self, node: NodeId, cluster: &Cluster, now: Timestamp) -> Dispatch {
         self.start_waiting(cluster);
         let involved = self.running.get(&node).into_iter().flatten();
@@ -167,7 +167,7 @@ impl Scheduler {
                 dispatch.failed.push((task, error));
             }
         }
-        dispatch.orders = self.fill_slots(node, &open, cluster, now);
+        dispatch.orders = self.fill_slots(&open, cluster, now);
         self.check_dispatch(node, &dispatch, cluster, now);
         dispatch
     }
@@ -181,7 +181,7 @@ impl Scheduler {
                 self.remove(id, TaskEnd::Cancelled(error));
                 continue;
             }
-            for (_, node) in steps(&task.facts) {
+            for node in nodes(&task.facts) {
                 self.running.entry(node).or_default().insert((Reverse(task.priority), id));
             }
         }
@@ -213,9 +213,12 @@ impl Scheduler {
     /// The node's slots for other actions and for channel actions. Each pool has at least one,
     /// unless the first is shared.
     fn slots(&self, node: NodeId, cluster: &Cluster) -> [u32; 2] {
-        let cap = match cluster.nodes.get(&node).map_or(0, |node| node.dist.cpus) {
-            0 => f64::from(self.settings.task_execution_cap),
-            cpus => (f64::from(cpus) * self.settings.task_parallelism_factor).ceil(),
+        let cpus = cluster.nodes.get(&node).map_or(0, |node| node.dist.cpus);
+        let cap = match (self.policy.cap, cpus) {
+            (TaskCap::Fixed, _) | (_, 0) => f64::from(self.settings.task_execution_cap),
+            (TaskCap::PerCpu, _) => {
+                (f64::from(cpus) * self.settings.task_parallelism_factor).ceil()
+            }
         };
         if !self.policy.has_channel_slots {
             return [cap as u32, 0];
@@ -224,32 +227,34 @@ impl Scheduler {
         [(cap - for_channels).max(1.0) as u32, for_channels as u32]
     }
 
-    fn fill_slots(
-        &mut self,
-        node: NodeId,
-        open: &[TaskId],
-        cluster: &Cluster,
-        now: Timestamp,
-    ) -> Vec<Order> {
-        let mut free = self.slots(node, cluster);
-        let has_channel_pool = free[1] > 0;
-        let mut wanting = Vec::new();
-        for id in open {
-            let task = &self.tasks[id];
-            let Some((action, _)) = task.present().filter(|&(_, on)| on == node) else { continue };
-            let pool = usize::from(action.is_on_channel() && has_channel_pool);
-            match task.call {
-                Call::InFlight => free[pool] = free[pool].saturating_sub(1),
-                Call::Unsent => wanting.push((*id, action, pool)),
-                // A channel action is sent again until dist shows its effect.
-                Call::Answered if action.is_on_channel() => wanting.push((*id, action, pool)),
-                Call::Answered | Call::Failed(_) => {}
-            }
+    /// Which of a node's [`Self::slots`] the action takes.
+    fn pool_of(&self, action: Action) -> usize {
+        usize::from(action.is_on_channel() && self.policy.has_channel_slots)
+    }
+
+    fn running_on(&self, node: NodeId) -> impl Iterator<Item = &Task> {
+        self.running.get(&node).into_iter().flatten().map(|(_, id)| &self.tasks[id])
+    }
+
+    /// How many slots of each pool the node's calls in flight take.
+    fn busy_slots(&self, node: NodeId) -> [u32; 2] {
+        let mut busy = [0; 2];
+        let in_flight = self.running_on(node).filter(|task| task.call == Call::InFlight);
+        for (action, on) in in_flight.filter_map(Task::present) {
+            busy[self.pool_of(action)] += u32::from(on == node);
         }
-        let mut orders = Vec::new();
-        for (id, action, pool) in wanting {
-            let Some(task) = self.tasks.get_mut(&id).filter(|_| free[pool] > 0) else { continue };
-            free[pool] -= 1;
+        busy
+    }
+
+    fn fill_slots(&mut self, open: &[TaskId], cluster: &Cluster, now: Timestamp) -> Vec<Order> {
+        let (mut orders, mut busy) = (Vec::new(), BTreeMap::new());
+        for &id in open {
+            let Some((action, node)) = self.tasks[&id].due() else { continue };
+            let pool = self.pool_of(action);
+            let busy = &mut busy.entry(node).or_insert_with(|| self.busy_slots(node))[pool];
+            let has_slot = *busy < self.slots(node, cluster)[pool];
+            let Some(task) = self.tasks.get_mut(&id).filter(|_| has_slot) else { continue };
+            *busy += 1;
             task.call = Call::InFlight;
             if self.policy.timeouts != TaskTimeouts::Off {
                 let timeout = match action.is_on_channel() {

@@ -21,8 +21,9 @@ impl Priority {
         match task.kind {
             // The removal of a duplicate, as opposed to that of a stray.
             K::Unsubscribe if task.key.replica().is_some() => Self::High,
-            K::Watch | K::Unsubscribe => Self::Normal,
-            K::Load | K::Release | K::ReleaseGrowing | K::MoveChannel => Self::Normal,
+            K::Watch | K::MoveChannel => Self::High,
+            K::Load | K::Release | K::ReleaseGrowing | K::Unsubscribe => Self::Normal,
+            // A drain's moves are no more urgent than the balancer's others.
             K::ReleaseDuplicate | K::MoveSegment | K::SetRoute | K::RemoveRoute => Self::Low,
             K::LoadIndex | K::Reopen | K::DropIndex => Self::Low,
         }
@@ -68,6 +69,11 @@ pub(crate) fn steps(task: &TaskFacts) -> impl Iterator<Item = (Action, NodeId)> 
         K::MoveChannel => (Action::Watch, Some(Action::Unsubscribe)),
     };
     std::iter::once((first, task.node)).chain(second.zip(task.source))
+}
+
+/// The nodes whose dispatches advance the task, and whose loss ends it.
+pub(super) fn nodes(task: &TaskFacts) -> impl Iterator<Item = NodeId> + use<> {
+    std::iter::once(task.node).chain(task.source)
 }
 
 pub(super) struct Task {
@@ -140,6 +146,15 @@ impl Task {
         steps(&self.facts).nth(self.step)
     }
 
+    /// The present step, if it is to be sent. A channel's is sent again until dist shows its effect.
+    pub(super) fn due(&self) -> Option<(Action, NodeId)> {
+        self.present().filter(|(action, _)| match self.call {
+            Call::Unsent => true,
+            Call::Answered => action.is_on_channel(),
+            Call::InFlight | Call::Failed(_) => false,
+        })
+    }
+
     /// Moves past the steps that are finished.
     pub(super) fn advance(&mut self, cluster: &Cluster, handover: Handover) {
         while self
@@ -179,7 +194,7 @@ impl Task {
         }
         steps(&self.facts).find_map(|(action, id)| match cluster.nodes.get(&id) {
             None => Some(ErrorCode::NodeNotFound),
-            Some(_) if !matches!(action, Action::Grow | Action::Watch) => None,
+            Some(_) if !matches!(action, Action::Grow | Action::Watch | Action::SetRoute) => None,
             Some(node) if node.is_stopping => Some(ErrorCode::NodeOffline),
             Some(_) => {
                 replica.is_some_and(|r| !r.is_rw(id)).then_some(ErrorCode::NodeStateUnexpected)

@@ -186,7 +186,7 @@ fn a_channel_move_repeats_its_watch_until_the_new_delegator_leads() {
     fixture.add(channel_move(1, 2)).unwrap();
     assert_eq!(fixture.execute(2, None), [Action::Watch]);
     fixture.delegator(2, 1, &[]).serviceable = false;
-    assert_eq!((fixture.execute(2, None), fixture.execute(1, None)), (vec![Action::Watch], vec![]));
+    assert_eq!([2, 1].map(|node| fixture.execute(node, None)), [[Action::Watch]; 2]);
     fixture.delegator(2, 1, &[]);
     assert_eq!(fixture.execute(1, None), [Action::Unsubscribe]);
 }
@@ -197,7 +197,7 @@ fn in_2_3_a_channel_move_waits_for_routes_to_current_and_not_for_next() {
     fixture.current(1, &[1]).next(2, &[2]).copy(1, 1).delegator(1, 1, &[(1, 1)]);
     fixture.add(channel_move(1, 2)).unwrap();
     fixture.delegator(2, 2, &[]);
-    assert_eq!(fixture.execute(1, None), []);
+    assert_eq!(fixture.execute(1, None), [Action::Watch]);
     fixture.delegator(2, 2, &[(1, 1)]).serviceable = false;
     assert_eq!(fixture.execute(1, None), [Action::Unsubscribe]);
 }
@@ -207,7 +207,7 @@ fn in_2_3_a_channel_move_with_no_current_target_waits_only_for_its_watch() {
     let mut fixture = fixture(Profile::MILVUS_2_3);
     fixture.next(2, &[2]).delegator(1, 1, &[]);
     fixture.add(channel_move(1, 2)).unwrap();
-    assert_eq!(fixture.execute(1, None), []);
+    assert_eq!(fixture.execute(1, None), [Action::Watch]);
     fixture.delegator(2, 2, &[]).serviceable = false;
     assert_eq!(fixture.execute(1, None), [Action::Unsubscribe]);
 }
@@ -218,7 +218,7 @@ fn a_channel_can_move_back_to_an_older_delegator_once_that_is_serviceable() {
     fixture.delegator(1, 1, &[]).serviceable = false;
     fixture.delegator(2, 1, &[]);
     fixture.add(channel_move(2, 1)).unwrap();
-    assert_eq!(fixture.execute(2, None), []);
+    assert_eq!(fixture.execute(2, None), [Action::Watch]);
     fixture.delegator(1, 1, &[]);
     assert_eq!(fixture.execute(2, None), [Action::Unsubscribe]);
 }
@@ -251,13 +251,13 @@ fn only_a_more_urgent_task_displaces_the_holder_of_its_key() {
         assert!(!displaces(task(normal, 7, 1), low), "{low} against {normal}");
         assert!(!displaces(task(SetRoute, 7, 1), low) && !displaces(task(Load, 7, 1), normal));
     }
-    // Removing a second delegator comes before all else, and removing a stray does not.
+    // Only the removal of a stray gives way to another task of its channel.
     let on_channel =
         |replica, kind| TaskFacts::new(TaskKey::Channel(replica, CH1), CH1, kind, NodeId(1));
     for kind in [Watch, MoveChannel] {
-        assert!(displaces(on_channel(Some(ReplicaId(1)), kind), Unsubscribe));
+        assert!(!displaces(on_channel(Some(ReplicaId(1)), kind), Unsubscribe));
         assert!(!displaces(on_channel(Some(ReplicaId(1)), Unsubscribe), kind));
-        assert!(!displaces(on_channel(None, kind), Unsubscribe));
+        assert!(displaces(on_channel(None, Unsubscribe), kind));
     }
 }
 
@@ -272,8 +272,21 @@ fn three_tenths_of_the_slots_are_for_channels_and_each_pool_has_at_least_one() {
 }
 
 #[test]
+fn a_nodes_slots_follow_its_cpus_from_2_6_12_and_are_split_from_2_6_13() {
+    let slots = |release| {
+        let fixture = Fixture::of_release(release, &[&[1]]);
+        fixture.scheduler.slots(NodeId(1), &fixture.cluster)
+    };
+    assert_eq!(
+        ["2.5.27", "2.6.11", "2.6.12", "2.6.13"].map(slots),
+        [[256, 0], [256, 0], [160, 0], [112, 48]]
+    );
+}
+
+#[test]
 fn a_channel_task_has_a_timeout_of_its_own() {
-    let mut fixture = fixture(Profile::MILVUS_2_6);
+    let task_timeouts = TaskTimeouts::Enforced;
+    let mut fixture = fixture_with(Behavior { task_timeouts, ..Profile::MILVUS_2_6.behavior() });
     fixture.add(channel_task(TaskKind::Watch, 1)).unwrap();
     fixture.dispatch(1, 0);
     fixture.dispatch(1, 50);
