@@ -7,7 +7,7 @@ use shardstorm_proto::pb;
 use shardstorm_proto::pb::apply_request::Operation;
 use shardstorm_scenarios::schedule::{Action, Compaction, Pick, Workload};
 use shardstorm_types::event::RigEvent;
-use shardstorm_types::{Bytes, StepId, WorkloadKind, whole_millis};
+use shardstorm_types::{Bytes, IndexOrder, StepId, WorkloadKind, whole_millis};
 
 use super::catalogue::{Catalogue, sizes};
 use super::context::{ActiveStep, Context};
@@ -158,6 +158,13 @@ impl Operator {
                 let compact =
                     pb::Compact { shard, inputs, outputs, fraction, pick, seed, build_time_ms };
                 apply(id, Operation::Compact(compact)).await
+            }
+            // The proxy of such a release refuses to drop an index of a loaded collection.
+            Workload::ReplaceIndex { collection: id, .. }
+                if self.fleet.behavior.index_order == IndexOrder::NeverDrops
+                    && self.loads.replicas(id).is_some() =>
+            {
+                false
             }
             Workload::ReplaceIndex { collection: id, fields, build_time } => {
                 let field_ids = fields.iter().map(|field| field.0).collect();

@@ -35,7 +35,8 @@ fn preconditions(signature: Signature) -> &'static [Probe] {
 
 /// A behaviour that has no DropIndex task at all has cured that task's defects.
 fn is_abolished(probe: Probe, behavior: Behavior) -> bool {
-    probe == Probe::DropAdmitted && behavior.index_order == IndexOrder::Reopen
+    probe == Probe::DropAdmitted
+        && matches!(behavior.index_order, IndexOrder::NeverDrops | IndexOrder::Reopen)
 }
 
 impl Unreached {
