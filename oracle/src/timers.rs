@@ -36,8 +36,9 @@ impl Timers {
         let checker = (settings.check_segment_interval.max(settings.check_channel_interval))
             .max(settings.check_leader_interval)
             .max(settings.check_balance_interval);
-        let round =
-            settings.dist_pull_interval + checker + settings.dispatch_interval * 2 + latency * 8;
+        // Before 2.6.20 it is the pulls that dispatch.
+        let dispatch = settings.dispatch_interval.max(settings.dist_pull_interval);
+        let round = settings.dist_pull_interval + checker + dispatch * 2 + latency * 8;
         Self {
             report: settings.dist_pull_interval * 2 + latency * 4,
             round,
