@@ -248,6 +248,28 @@ fn the_indexes_that_a_failed_drop_did_remove_leave_the_next_drop() {
 }
 
 #[test]
+fn until_2_6_1_an_index_of_a_loaded_collection_cannot_be_replaced() {
+    let step = "[[workload]]; kind = 'replace-index'; at = '10s'; build_time = '1m'";
+    for (profile, is_replaced) in [("milvus-2.6.1", false), ("milvus-2.6.2", true)] {
+        let outcome = outcome(profile, &[], step);
+        assert_eq!(outcome.steps[0] == StepFate::TookEffect, is_replaced, "{profile}");
+        assert_eq!(outcome.verdict.findings, [], "{profile}");
+    }
+}
+
+#[test]
+fn until_2_6_19_steps_are_sent_only_when_a_pull_has_been_answered() {
+    for (profile, follows_pulls) in [("milvus-2.6.19", true), ("milvus-2.6.20", false)] {
+        let outcome = outcome(profile, &[], "[[workload]]; kind = 'import'; at = '40s'");
+        let pulls = matching!(outcome, Event::Coord(CoordEvent::DistPulled { .. }));
+        let steps = matching!(outcome, Event::Coord(CoordEvent::ActionSent { .. }));
+        let follows_a_pull = |step: &&Record| pulls.iter().any(|pull| pull.at == step.at);
+        assert!(!steps.is_empty() && outcome.verdict.findings.is_empty(), "{profile}");
+        assert_eq!(steps.iter().all(follows_a_pull), follows_pulls, "{profile}");
+    }
+}
+
+#[test]
 fn a_stale_mark_replaces_next_long_before_the_timer_would() {
     let outcome = recorded(&Scenario::built_in("segment-not-found").unwrap(), "proposed", &[]);
     let marked = matching!(outcome, Event::Coord(CoordEvent::NextMarkedStale { .. }))[0].at;
