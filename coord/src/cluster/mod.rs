@@ -3,6 +3,8 @@
 //! Models `querycoordv2/meta/collection_manager.go` and `querycoordv2/session/node_manager.go`.
 
 mod changes;
+#[cfg(test)]
+mod conformance;
 mod dist;
 mod in_order;
 mod invariants;
@@ -125,6 +127,10 @@ impl Collection {
     pub(crate) fn is_stand_in(&self, channel: ChannelId, segment: SegmentId) -> bool {
         let part = self.next.as_ref().and_then(|next| next.channels.get(&channel));
         part.is_some_and(|part| part.stand_ins.binary_search(&segment).is_ok())
+    }
+
+    pub(crate) fn wants_channel(&self, channel: ChannelId) -> bool {
+        self.targets().any(|target| target.channels.contains_key(&channel))
     }
 
     pub(crate) fn wants_growing(&self, channel: ChannelId, segment: SegmentId) -> bool {
