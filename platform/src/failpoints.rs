@@ -50,6 +50,10 @@ pub enum Failpoint {
         shards: ShardFilter,
         count: u32,
     },
+    /// The metadata service gives these shards' logs to no owner.
+    LogUnavailable {
+        shards: ShardFilter,
+    },
 }
 
 /// A failpoint as one step arms it, possibly in several processes.
@@ -157,6 +161,14 @@ impl Failpoints {
             _ => None,
         });
         hits.into_iter().min()
+    }
+
+    pub fn withholds_log(&self, channel: ChannelId) -> bool {
+        let hits = self.hits(|armed, _| match armed.failpoint {
+            Failpoint::LogUnavailable { shards } => shards.matches(channel).then_some(()),
+            _ => None,
+        });
+        !hits.is_empty()
     }
 
     /// The capacity that was imposed last, if any.

@@ -208,6 +208,13 @@ switches! {
         /// In turn too, but passing over the nodes that have no room for it.
         FreeMemory => Patch(Hardened),
     }
+    /// Where the missing delegators go whose logs' nodes are not in their replica.
+    watch_placement: WatchPlacement {
+        /// Each to the node with the fewest delegators, so those of one round go to the same node.
+        EachAlone => Version,
+        /// To the nodes in turn, from the one with the fewest.
+        InTurn => Version,
+    }
     /// When the current target is written to the metadata service.
     save_current: SaveCurrent {
         OnStop => Version,
@@ -283,6 +290,13 @@ switches! {
         /// It answers with the segments that it can read, and is offered to clients before its first sync.
         /// A channel move waits only until it has routes for the current target.
         Answered => Version,
+    }
+    /// What a delegator does with a read while its shard's log has no working owner.
+    stalled_reads: StalledReads {
+        /// It fails the read after three seconds.
+        Fail => Version,
+        /// It holds the read until the stream advances.
+        Wait => Version,
     }
     /// When a coordinator that restarts at the same address may register.
     coord_takeover: CoordTakeover {

@@ -38,6 +38,7 @@ pub enum ErrorCode {
     DeadlineExceeded = 10001,
     // Out of order, because a variant's place is part of every saved digest.
     ServiceDiskLimitExceeded = 7,
+    ChannelTSafeStalled = 505,
 }
 
 impl ErrorCode {

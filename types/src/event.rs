@@ -91,6 +91,8 @@ pub enum Aim {
     Calls { hosts: Vec<Host>, method: Option<RpcMethod> },
     /// Loads, watches, index drops or the pace of reads. It makes no read fail.
     Work { shards: ShardFilter },
+    /// The write-ahead logs of these shards.
+    Logs { shards: ShardFilter },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -169,10 +171,23 @@ pub enum MetaEvent {
     LeaseExpired { node: NodeId },
     /// The shard's stream now holds this many rows.
     RowsInserted { channel: ChannelId, total: u64 },
-    /// Memory protection turned rows away. With `is_stopped`, it accepted none.
+    /// Memory protection, or a log that is not open, turned rows away. With `is_stopped`, it accepted none.
     WritesLimited { channel: ChannelId, denied: Bytes, is_stopped: bool },
     /// An L0 compaction has applied the shard's deletes up to this count.
     DeletesCompacted { channel: ChannelId, total: u64 },
+    /// Only in a cluster with streaming nodes.
+    LogChanged { channel: ChannelId, state: LogState },
+}
+
+/// A shard's write-ahead log. Unless it is open, the shard's stream stands still and takes no writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LogState {
+    /// On this streaming node.
+    Open(NodeId),
+    /// Its owner gives no sign of life, and keeps it until its lease ends.
+    Silent(NodeId),
+    Unowned,
 }
 
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]

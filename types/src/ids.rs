@@ -44,6 +44,10 @@ id!(
     SegmentId, "segment "
 );
 id!(
+    /// A write-ahead log, which is one physical channel. Several shards may share it.
+    LogId, "log "
+);
+id!(
     /// A replacement index gets a new id.
     IndexId, "index "
 );

@@ -23,7 +23,7 @@ names! {
         Release,
         /// A collection's number of replicas changes.
         SetReplicas,
-        /// QueryNodes are added, or drained and removed.
+        /// Nodes are added, or drained and removed.
         Scale,
         /// Each node in turn is drained and replaced.
         RollingRestart,
@@ -70,6 +70,8 @@ names! {
         HangLoad,
         /// Channel watches hang.
         HangWatch,
+        /// A shard's write-ahead log has no owner.
+        LogUnavailable,
     }
 }
 

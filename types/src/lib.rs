@@ -30,7 +30,7 @@ pub use failpoint::{CollectionRange, Lose, RpcMethod, ShardFilter};
 pub use finding::{Cause, Check, Finding, Mechanism, Probe, Signature, Subject};
 pub use host::{Address, Call, Host};
 pub use ids::{
-    ChannelId, CollectionId, FieldId, IndexId, NodeId, ReadId, ReplicaId, SegmentId, StepId,
+    ChannelId, CollectionId, FieldId, IndexId, LogId, NodeId, ReadId, ReplicaId, SegmentId, StepId,
     TaskId, Version,
 };
 pub use kinds::{EngineKind, FaultKind, StepKind, WorkloadKind};

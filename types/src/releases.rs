@@ -52,6 +52,8 @@ pub const HISTORIES: &[History] = histories! {
     "release": "2.3.5" "any-difference", "2.4.18" "behind-current"
         => "checkers/segment_checker.go filterOutSegmentInUse";
     "stuck_replica": "2.3.5" "wait" => "checkers/channel_checker.go checkReplica";
+    "watch_placement": "2.3.5" "in-turn", "2.4.18" "each-alone"
+        => "checkers/channel_checker.go createChannelLoadTask";
     "no-loads-during-move": "2.3.5" "present", "2.4.18" "absent"
         => "checkers/segment_checker.go checkReplica";
     "release-without-next": "2.3.5" "present", "2.4.18" "absent"
@@ -103,6 +105,8 @@ pub const HISTORIES: &[History] = histories! {
     "view_sync": "2.3.5" "unchecked"
         => "internal/querynodev2/delegator/distribution.go SyncTargetVersion";
     "offline_routes": "2.3.5" "asked" => "internal/querynodev2/delegator/delegator.go markSegmentOffline";
+    "stalled_reads": "2.3.5" "wait", "2.6.16" "fail"
+        => "internal/querynodev2/delegator/delegator.go waitTSafe; pull request 49103";
     "partial_reads": "2.3.5" "answered", "2.4.18" "refused"
         => "utils/util.go GetShardLeadersWithChannels";
     "abandoned_loads": "2.3.5" "finished", "2.6.10" "cancelled" => "internal/util/segcore/segment.go Load";

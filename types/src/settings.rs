@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use strum::{Display, EnumString, FromRepr, VariantNames};
 
+/// Milvus's default for `common.gracefulTime`: how old a read's data may be under bounded staleness.
+pub const GRACEFUL_TIME: Duration = Duration::from_secs(5);
+
 /// How a key's value is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
