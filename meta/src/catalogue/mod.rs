@@ -343,6 +343,7 @@ impl Catalogue {
             pb::ChannelInfo {
                 channel: channel.to_wire(),
                 seek_position: Position { inserted, ..shard.head }.into(),
+                log_id: 0,
                 sealed: Vec::new(),
                 growing_ids: growing.map(|id| id.0).collect(),
                 backlog: Some(pb::Backlog {

@@ -84,12 +84,12 @@ impl Catalogue {
         !self.writing.is_empty() || !self.unflushed.is_empty() || !self.grants.is_empty()
     }
 
-    /// Makes the writes, flushes and compactions that are due by `now`. Of each collection's writes
+    /// Makes the writes, flushes and compactions that are due by `now`. Of each shard's writes
     /// it accepts the share that `share_of` gives. Returns the channels that are being written to.
     pub(crate) fn advance(
         &mut self,
         now: Timestamp,
-        share_of: impl Fn(CollectionId) -> f64,
+        share_of: impl Fn(ChannelId) -> f64,
     ) -> Vec<ChannelId> {
         let mut written = Vec::new();
         for id in std::mem::take(&mut self.writing) {
@@ -97,7 +97,7 @@ impl Catalogue {
             let mut writes = self.collections[&id].writes.clone();
             written.extend(writes.iter().map(|write| write.channel));
             for write in &mut writes {
-                self.advance_write(write, share_of(id), now);
+                self.advance_write(write, share_of(write.channel), now);
             }
             let ended: Vec<_> = writes.extract_if(.., |write| write.ends_at <= now).collect();
             // DataCoord seals a growing segment once nothing writes to it.

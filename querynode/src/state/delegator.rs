@@ -9,7 +9,7 @@ use shardstorm_proto::pb;
 use shardstorm_types::event::{NodeEvent, RouteLoss};
 use shardstorm_types::{
     Bytes, ChannelId, ErrorCode, NodeId, PartialReads, Position, ROW_BYTES, ReadId, Result,
-    RowDigest, RowSource, SegmentId, Version,
+    RowDigest, RowSource, SegmentId, Timestamp, Version,
 };
 
 use super::deletes::Deletes;
@@ -33,6 +33,8 @@ pub(crate) struct Delegator {
     /// The next row to take from the stream.
     consumed: u64,
     is_catching_up: bool,
+    /// When the stream last advanced, while its log has no working owner.
+    pub(crate) stalled_at: Option<Timestamp>,
     deletes: Deletes,
     pinned: BTreeSet<ReadId>,
 }
@@ -84,6 +86,7 @@ impl Delegator {
             growing: BTreeMap::new(),
             consumed: 0,
             is_catching_up: true,
+            stalled_at: None,
             deletes: Deletes::default(),
             pinned: BTreeSet::new(),
         };
@@ -194,6 +197,7 @@ impl Delegator {
             from: self.consumed,
             wait: !self.is_catching_up,
             deletes_from: self.deletes.consumed(),
+            is_stalled: self.stalled_at.is_some(),
         }
     }
 
