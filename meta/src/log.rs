@@ -31,11 +31,15 @@ pub(crate) fn emit(platform: &Platform, event: MetaEvent) {
         }
         E::WritesLimited { channel, denied, is_stopped } => {
             let (collection, shard, denied) = (channel.collection.0, channel.shard, denied.0);
-            log!(DEBUG, platform, collection, shard, denied, is_stopped, "memory quota exceeded");
+            log!(DEBUG, platform, collection, shard, denied, is_stopped, "turned writes away");
         }
         E::DeletesCompacted { channel, total } => {
             let (collection, shard) = (channel.collection.0, channel.shard);
             log!(DEBUG, platform, collection, shard, total, "compacted the L0 segments");
+        }
+        E::LogChanged { channel, state } => {
+            let (collection, shard) = (channel.collection.0, channel.shard);
+            log!(DEBUG, platform, collection, shard, state = ?state, "the write-ahead log changed");
         }
         E::LeaseExpired { node } => {
             log!(DEBUG, platform, node = %platform.name_of(*node), "lease expired")

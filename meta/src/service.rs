@@ -11,7 +11,7 @@ use shardstorm_proto::pb::meta_server::MetaServer;
 use shardstorm_types::event::{Exit, MetaEvent};
 use shardstorm_types::{
     AuditBudget, Bytes, ChannelId, CollectionId, ErrorCode, MilvusSettings, NodeId, Result,
-    SegmentId, whole_millis,
+    SegmentId, Timestamp, whole_millis,
 };
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -19,6 +19,7 @@ use tonic::Request;
 
 use crate::catalogue::Catalogue;
 use crate::log;
+use crate::logs::Logs;
 use crate::quota::Quotas;
 use crate::records::Records;
 use crate::sessions::Sessions;
@@ -38,6 +39,7 @@ struct Meta {
     catalogue: Mutex<Catalogue>,
     quotas: Mutex<Quotas>,
     sessions: Mutex<Sessions>,
+    logs: Mutex<Logs>,
     storage: Mutex<Storage>,
     records: Mutex<Records>,
     /// The sequence number of the last workload request, and whether it took effect.
@@ -55,6 +57,7 @@ pub async fn run(platform: Platform, settings: Arc<MilvusSettings>, storage_spee
         catalogue: Mutex::new(Catalogue::open(&disk, settings.clone())),
         quotas: Mutex::new(Quotas::new(&settings)),
         sessions: Mutex::new(Sessions::open(&disk, settings.session_ttl, platform.now())),
+        logs: Mutex::new(Logs::open(&disk)),
         storage: Mutex::new(Storage::new(storage_speed)),
         records: Mutex::new(Records::open(&disk)),
         last_applied: Mutex::new(Table::open(&disk, "last-applied")),
@@ -68,6 +71,7 @@ pub async fn run(platform: Platform, settings: Arc<MilvusSettings>, storage_spee
     let server = MetaServer::from_arc(meta.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     serve(&platform, server).await;
     platform.spawn(meta.clone().expire_leases());
+    platform.spawn(meta.clone().follow_log_faults());
     platform.spawn(meta.clone().append_rows());
     platform.spawn(meta.collect_garbage());
     platform.stop_signal().wait().await;
@@ -93,12 +97,48 @@ impl Meta {
 
     fn change_sessions<T>(&self, change: impl FnOnce(&mut Sessions) -> T) -> T {
         let mut sessions = self.sessions.lock();
-        let revision = sessions.revision();
+        let (revision, silent) = (sessions.revision(), sessions.silent_count());
         let result = change(&mut sessions);
-        if sessions.revision() != revision {
+        let has_news = sessions.revision() != revision;
+        let has_other_hosts = has_news || sessions.silent_count() != silent;
+        drop(sessions);
+        if has_news {
             self.sessions_changed.notify_waiters();
         }
+        if has_other_hosts {
+            self.assign_logs(None);
+        }
         result
+    }
+
+    /// Gives the logs their owners, and tells the shards' delegators and the coordinator. With
+    /// `added`, only those shards have changed since the last call.
+    fn assign_logs(&self, added: Option<Vec<ChannelId>>) {
+        let (mut sessions, mut logs) = (self.sessions.lock(), self.logs.lock());
+        let have_moved = logs.assign(sessions.log_hosts());
+        if have_moved {
+            sessions.advance_revision();
+            self.sessions_changed.notify_waiters();
+        }
+        let now = self.platform.now();
+        let heard_at = Timestamp(now.0.saturating_sub(whole_millis(sessions.patience())));
+        let mut changed = Vec::new();
+        for channel in added.filter(|_| !have_moved).unwrap_or_else(|| logs.channels()) {
+            let is_withheld = || self.platform.failpoints().withholds_log(channel);
+            if let Some(state) = logs.follow_owner(channel, is_withheld, heard_at, now) {
+                log::emit(&self.platform, MetaEvent::LogChanged { channel, state });
+                changed.push(channel);
+            }
+        }
+        self.stream_waiters.wake(&changed);
+    }
+
+    async fn follow_log_faults(self: Arc<Self>) {
+        loop {
+            let changed = self.platform.failpoints().changed();
+            self.assign_logs(None);
+            changed.await;
+        }
     }
 
     async fn expire_leases(self: Arc<Self>) {
@@ -117,7 +157,10 @@ impl Meta {
         loop {
             ticker.tick_when(&self.operation_applied, || self.catalogue.lock().is_busy()).await;
             let now = self.platform.now();
-            let share_of = |id| self.quotas.lock().write_share(id, now);
+            let share_of = |channel: ChannelId| match self.logs.lock().stalled_at(channel) {
+                Some(_) => 0.0,
+                None => self.quotas.lock().write_share(channel.collection, now),
+            };
             let written = self.change_catalogue(|catalogue| catalogue.advance(now, share_of));
             self.stream_waiters.wake(&written);
         }
@@ -148,8 +191,17 @@ impl Meta {
         let operation =
             request.operation.ok_or_else(|| ErrorCode::ParameterInvalid.because("no operation"))?;
         let now = self.platform.now();
+        let new_shards = match &operation {
+            pb::apply_request::Operation::Create(create) => create.shards,
+            _ => 0,
+        };
         let took_effect =
             self.change_catalogue(|catalogue| catalogue.apply(collection, operation, now))?;
+        if new_shards > 0 {
+            let added: Vec<_> = (1..=new_shards).map(|n| ChannelId::new(collection, n)).collect();
+            added.iter().for_each(|&channel| self.logs.lock().add_shard(channel));
+            self.assign_logs(Some(added));
+        }
         last_applied.insert((), (request.sequence, took_effect));
         self.operation_applied.notify_waiters();
         Ok(took_effect)
@@ -171,7 +223,10 @@ impl pb::meta_server::Meta for Meta {
         }
         let catalogue = self.catalogue.lock();
         let channels = catalogue.recovery_info(id, now);
-        answer(channels.map(|channels| {
+        answer(channels.map(|mut channels| {
+            for info in &mut channels {
+                info.log_id = self.logs.lock().log_of(ChannelId::from_wire(info.channel)).0;
+            }
             if self.audits.lock().allows(|| catalogue.item_count()) {
                 catalogue.audit_target(&channels);
             }
@@ -233,18 +288,22 @@ impl pb::meta_server::Meta for Meta {
         &self,
         request: Request<pb::ConsumeStreamRequest>,
     ) -> Answer<pb::ConsumeStreamResponse> {
-        let pb::ConsumeStreamRequest { channel, from, wait, deletes_from } = request.into_inner();
+        let pb::ConsumeStreamRequest { channel, from, wait, deletes_from, is_stalled } =
+            request.into_inner();
         let channel = ChannelId::from_wire(channel);
         let read = || {
             let catalogue = self.catalogue.lock();
             let ranges = catalogue.stream_from(channel, from);
             let deletes = catalogue.deletes_in(channel);
-            pb::ConsumeStreamResponse { status: None, ranges, deletes }
+            let stalled_at = self.logs.lock().stalled_at(channel);
+            let stalled_ms = stalled_at.map(|at| whole_millis(self.platform.now().since(at)));
+            pb::ConsumeStreamResponse { status: None, ranges, deletes, stalled_ms }
         };
         let news = async {
             loop {
                 let reply = read();
-                if !wait || !reply.ranges.is_empty() || reply.deletes > deletes_from {
+                let has_rows = !reply.ranges.is_empty() || reply.deletes > deletes_from;
+                if !wait || has_rows || reply.stalled_ms.is_some() != is_stalled {
                     return reply;
                 }
                 self.stream_waiters.next_rows(channel).await;
@@ -289,7 +348,8 @@ impl pb::meta_server::Meta for Meta {
         let known = request.get_ref().revision;
         let has_news = || (self.sessions.lock().revision() != known).then_some(());
         let _ = timeout(LONG_POLL, wait_until(&self.sessions_changed, has_news)).await;
-        answer(Ok(self.sessions.lock().list()))
+        let sessions = self.sessions.lock();
+        answer(Ok(sessions.list(self.logs.lock().owners())))
     }
 
     async fn put_record(&self, request: Request<pb::PutRecordRequest>) -> Answer<pb::Ack> {

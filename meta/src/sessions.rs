@@ -1,14 +1,15 @@
 //! Registrations and their leases.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use shardstorm_platform::Disk;
 use shardstorm_proto::pb;
-use shardstorm_types::{ErrorCode, NodeId, Result, Timestamp};
+use shardstorm_types::{ErrorCode, NodeId, Result, Timestamp, whole_millis};
 
+use crate::logs::Hosts;
 use crate::table::{Counter, Table};
 
 #[derive(Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub(crate) struct Sessions {
     ttl: Duration,
     sessions: Table<NodeId, Session>,
     deadlines: BTreeMap<NodeId, Timestamp>,
+    /// The streaming nodes that are overdue with a renewal.
+    silent: BTreeSet<NodeId>,
     last_id: Counter,
     revision: Counter,
 }
@@ -35,6 +38,7 @@ impl Sessions {
             ttl,
             deadlines: sessions.keys().map(|&node| (node, now + ttl)).collect(),
             sessions,
+            silent: BTreeSet::new(),
             last_id: Counter::open(disk, "last-node-id"),
             revision: Counter::open(disk, "sessions-revision"),
         }
@@ -69,8 +73,13 @@ impl Sessions {
                 node
             }
         };
-        self.deadlines.insert(node, now + self.ttl);
+        self.renew(node, now);
         Ok(node)
+    }
+
+    fn renew(&mut self, node: NodeId, now: Timestamp) {
+        self.deadlines.insert(node, now + self.ttl);
+        self.silent.remove(&node);
     }
 
     pub(crate) fn address(&self, node: NodeId) -> Result<&str> {
@@ -86,7 +95,7 @@ impl Sessions {
         now: Timestamp,
     ) -> Result<()> {
         self.address(node)?;
-        self.deadlines.insert(node, now + self.ttl);
+        self.renew(node, now);
         if stopping && !self.sessions[&node].stopping {
             self.sessions.update(&node, |session| session.stopping = true);
             self.revision.increment();
@@ -97,30 +106,66 @@ impl Sessions {
     pub(crate) fn remove(&mut self, node: NodeId) {
         if self.deadlines.remove(&node).is_some() {
             self.sessions.remove(&node);
+            self.silent.remove(&node);
             self.revision.increment();
         }
     }
 
-    /// Removes and returns the sessions whose leases have ended.
+    /// Removes and returns the sessions whose leases have ended, and notes who has fallen silent.
     pub(crate) fn expire(&mut self, now: Timestamp) -> Vec<NodeId> {
         let ended = self.deadlines.iter().filter(|&(_, &deadline)| deadline <= now);
         let ended: Vec<_> = ended.map(|(&node, _)| node).collect();
         for &node in &ended {
             self.remove(node);
         }
+        let overdue: Vec<_> = self.silent_from().filter(|&(_, at)| at <= now).collect();
+        self.silent.extend(overdue.into_iter().map(|(node, _)| node));
         ended
     }
 
-    /// No lease, not even one granted later, ends before this.
+    /// How long after its last renewal a node counts as silent. The next is due a third of the way.
+    pub(crate) fn patience(&self) -> Duration {
+        self.ttl / 2
+    }
+
+    /// When each streaming node that is not silent yet would be.
+    fn silent_from(&self) -> impl Iterator<Item = (NodeId, Timestamp)> {
+        let left = whole_millis(self.ttl - self.patience());
+        let heard = self.streaming().filter(|(node, _)| !self.silent.contains(node));
+        heard.map(move |(&node, _)| (node, Timestamp(self.deadlines[&node].0 - left)))
+    }
+
+    fn streaming(&self) -> impl Iterator<Item = (&NodeId, &Session)> {
+        self.sessions.iter().filter(|(_, own)| own.role == i32::from(pb::Role::StreamingNode))
+    }
+
+    /// No lease ends and no node falls silent before this, not even one that registers later.
     pub(crate) fn next_deadline(&self, now: Timestamp) -> Timestamp {
-        self.deadlines.values().copied().min().unwrap_or(now + self.ttl)
+        let times = self.deadlines.values().copied().chain(self.silent_from().map(|(_, at)| at));
+        times.fold(now + self.patience(), Timestamp::min)
+    }
+
+    /// A node that is stopping has closed its logs.
+    pub(crate) fn log_hosts(&self) -> Hosts {
+        let staying = self.streaming().filter(|(_, own)| !own.stopping).map(|(&node, _)| node);
+        let (silent, live) = staying.partition(|node| self.silent.contains(node));
+        Hosts { live, silent }
+    }
+
+    pub(crate) fn silent_count(&self) -> usize {
+        self.silent.len()
+    }
+
+    /// For a change to the logs' owners, which a watch reports with the sessions.
+    pub(crate) fn advance_revision(&mut self) {
+        self.revision.increment();
     }
 
     pub(crate) fn revision(&self) -> u64 {
         self.revision.get()
     }
 
-    pub(crate) fn list(&self) -> pb::WatchSessionsResponse {
+    pub(crate) fn list(&self, log_owners: Vec<pb::LogOwner>) -> pb::WatchSessionsResponse {
         let describe = |(node, session): (&NodeId, &Session)| pb::Session {
             node_id: node.0,
             address: session.address.clone(),
@@ -128,7 +173,7 @@ impl Sessions {
             stopping: session.stopping,
         };
         let sessions = self.sessions.iter().map(describe).collect();
-        pb::WatchSessionsResponse { status: None, revision: self.revision(), sessions }
+        pb::WatchSessionsResponse { status: None, revision: self.revision(), sessions, log_owners }
     }
 }
 

@@ -16,7 +16,7 @@ struct Waiters {
 }
 
 impl StreamWaiters {
-    /// Resolves once rows have been appended to the channel after this call.
+    /// Resolves once rows have been appended to the channel, or its log has changed, after this call.
     pub(crate) fn next_rows(&self, channel: ChannelId) -> impl Future<Output = ()> + use<> {
         let (sender, woken) = oneshot::channel();
         let Waiters { last_number, by_channel } = &mut *self.0.lock();

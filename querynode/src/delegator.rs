@@ -10,9 +10,10 @@ use shardstorm_platform::{Hang, Latch, wait_until};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action;
 use shardstorm_types::event::{DelegatorLoad, NodeEvent, RouteLoss};
+use shardstorm_types::settings::GRACEFUL_TIME;
 use shardstorm_types::{
     Bytes, ChannelId, ErrorCode, NodeId, OfflineRoutes, ROW_BYTES, Result, RowDigest, SegmentId,
-    Version, ViewSync,
+    StalledReads, Timestamp, Version, ViewSync,
 };
 
 use crate::node::{Node, Worker};
@@ -25,6 +26,9 @@ use crate::{hardened, log};
 const READ_ATTEMPTS: u32 = 3;
 
 const STREAM_RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// Milvus's default for `queryNode.waitTsafeStallTimeout`.
+const STALL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// With nothing to load there is no admission, so even a full node takes an empty channel.
 fn admit(
@@ -117,7 +121,9 @@ impl Node {
             let is_catching_up = !request.wait;
             match meta.consume_stream(request).await {
                 Ok(reply) => {
+                    let ago = |millis| Timestamp(self.platform.now().0.saturating_sub(millis));
                     let _ = self.update_delegator(channel, |delegator, ledger, events| {
+                        delegator.stalled_at = reply.stalled_ms.map(ago);
                         ledger.memory.data += delegator.consume(&reply.ranges, events);
                         delegator.change_deletes(|d| d.consume(reply.deletes), ledger, events);
                     });
@@ -284,8 +290,26 @@ impl Node {
         self.drop_indexes(request).await
     }
 
+    /// A read has Milvus's default consistency, so it waits only for a stream that is further
+    /// behind than that allows.
+    async fn wait_for_stream(&self, channel: ChannelId) -> Result<()> {
+        let stalled_at = || self.state().delegators.get(&channel)?.stalled_at;
+        if stalled_at().is_none_or(|at| self.platform.now().since(at) <= GRACEFUL_TIME) {
+            return Ok(());
+        }
+        let resumed = wait_until(&self.changed, || stalled_at().is_none().then_some(()));
+        match self.policy.stalled_reads {
+            StalledReads::Wait => resumed.await,
+            StalledReads::Fail => tokio::time::timeout(STALL_TIMEOUT, resumed)
+                .await
+                .map_err(|_| ErrorCode::ChannelTSafeStalled.because(channel))?,
+        }
+        Ok(())
+    }
+
     pub(crate) async fn query(&self, request: pb::QueryRequest) -> Result<pb::QueryResponse> {
         let channel = ChannelId::from_wire(request.channel);
+        self.wait_for_stream(channel).await?;
         let read = self.update(|state| {
             state.last_read.0 += 1;
             state.last_read

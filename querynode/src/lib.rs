@@ -14,6 +14,8 @@
 //! - A growing segment is redundant once it starts before the view's checkpoint. That equals
 //!   Milvus's lists of sealed and dropped ids, unless a segment is erased before it is in any
 //!   target.
+//! - A read waits for its stream only while the shard's log has no working owner. A delegator that is
+//!   cut off from the stream answers with what it has.
 //! - Unsubscribing takes no time, and does not wait for reads.
 //! - A load whose caller has given up is cancelled at any point. Milvus has to finish one that is
 //!   decoding its vector index.

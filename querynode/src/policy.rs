@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use shardstorm_types::{
     AbandonedLoads, Behavior, Bug, DropErrors, LoadReserve, MilvusSettings, OfflineRoutes,
-    PartialReads, Release, ReleaseFence, ViewSync,
+    PartialReads, Release, ReleaseFence, StalledReads, ViewSync,
 };
 
 pub(crate) struct Policy {
@@ -16,6 +16,7 @@ pub(crate) struct Policy {
     pub(crate) view_sync: ViewSync,
     pub(crate) served_copies: ServedCopies,
     pub(crate) offline_routes: OfflineRoutes,
+    pub(crate) stalled_reads: StalledReads,
     /// How long a release waits for the reads in flight. With `None`, until they end.
     pub(crate) reader_wait: Option<Duration>,
     /// A defect: it stops consuming the stream once it has caught up.
@@ -61,6 +62,7 @@ impl Policy {
             view_sync: behavior.view_sync,
             served_copies,
             offline_routes: behavior.offline_routes,
+            stalled_reads: behavior.stalled_reads,
             reader_wait: has(Bug::ReleaseWaitTimeout).then_some(settings.reader_wait_timeout),
             stalls_stream: has(Bug::StalledStream),
             load_reserve: behavior.load_reserve,
