@@ -28,7 +28,9 @@ pub(crate) use replica_dist::ReplicaDist;
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::pb;
 use shardstorm_types::event::TaskFacts;
-use shardstorm_types::{Bytes, ChannelId, CollectionId, NodeId, SegmentId, Timestamp, Version};
+use shardstorm_types::{
+    Bytes, ChannelId, CollectionId, LogId, NodeId, SegmentId, Timestamp, Version,
+};
 pub(crate) use target::{Size, Swap, Target};
 pub(crate) use tracker::{NextTracker, Progress};
 
@@ -37,6 +39,7 @@ pub(crate) struct Cluster {
     pub(crate) collections: BTreeMap<CollectionId, Collection>,
     /// The registered nodes. A crashed one stays until its lease ends.
     pub(crate) nodes: BTreeMap<NodeId, Node>,
+    pub(crate) log_owners: BTreeMap<LogId, NodeId>,
     /// Also of the collections that are no longer loaded.
     by_collection: BTreeMap<CollectionId, CollectionDist>,
     pub(crate) changes: Changes,
@@ -144,6 +147,7 @@ impl Cluster {
             delegator_hosts,
             collections: BTreeMap::new(),
             nodes: BTreeMap::new(),
+            log_owners: BTreeMap::new(),
             by_collection: BTreeMap::new(),
             changes: Changes::default(),
         }
@@ -184,6 +188,13 @@ impl Cluster {
     /// None if the collection has no target, because checkers then leave it alone.
     pub(crate) fn replicas(&self, id: CollectionId) -> impl Iterator<Item = ReplicaDist<'_>> {
         self.all_replicas(id).take_while(|replica| replica.collection.has_target())
+    }
+
+    /// The streaming node that has the shard's write-ahead log.
+    pub(crate) fn log_owner(&self, channel: ChannelId) -> Option<NodeId> {
+        let mut targets = self.collections.get(&channel.collection)?.targets();
+        let log = targets.find_map(|target| target.channels.get(&channel))?.log;
+        self.log_owners.get(&log).copied()
     }
 
     /// The nodes with this role that may be given work.

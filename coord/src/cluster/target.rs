@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::pb;
-use shardstorm_types::{Bytes, ChannelId, Position, SegmentId, Version};
+use shardstorm_types::{Bytes, ChannelId, LogId, Position, SegmentId, Version};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Target {
@@ -21,6 +21,7 @@ pub(crate) struct Target {
 pub(crate) struct TargetChannel {
     /// The target's version, or a later one if this shard was promoted alone.
     pub(crate) version: Version,
+    pub(crate) log: LogId,
     pub(crate) seek_position: Position,
     pub(crate) sealed: Vec<SegmentId>,
     pub(crate) growing: Vec<SegmentId>,
@@ -54,6 +55,7 @@ impl Target {
         let describe = |info: &pb::ChannelInfo| {
             let channel = TargetChannel {
                 version,
+                log: LogId(info.log_id),
                 seek_position: info.seek_position.into(),
                 sealed: info.sealed.iter().map(|segment| SegmentId(segment.segment_id)).collect(),
                 growing: info.growing_ids.iter().copied().map(SegmentId).collect(),
