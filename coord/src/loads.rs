@@ -13,7 +13,8 @@ use shardstorm_types::settings::Balancer;
 use shardstorm_types::{
     CollectionId, ErrorCode, MilvusSettings, NodeId, ReplicaId, Result, SegmentId,
 };
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, sleep_until};
 
 use crate::cluster::{Cluster, DelegatorHosts, LoadStatus, Replica, Subscriber, share_nodes};
 use crate::coord::{Coord, State};
@@ -27,6 +28,7 @@ pub(crate) struct LoadManager {
     coord: Arc<Coord>,
     /// Held while a change is written.
     stored: Mutex<Stored>,
+    committed: Notify,
 }
 
 /// As last persisted.
@@ -40,7 +42,7 @@ struct Stored {
 
 impl LoadManager {
     pub(crate) fn new(coord: Arc<Coord>) -> Self {
-        Self { coord, stored: Mutex::default() }
+        Self { coord, stored: Mutex::default(), committed: Notify::new() }
     }
 
     pub(crate) async fn restore(
@@ -138,6 +140,44 @@ impl LoadManager {
         }
     }
 
+    /// Frees the streaming nodes that have been drained, so that other replicas can have them. It
+    /// looks when those nodes change, and then each time that a whole interval has passed.
+    pub(crate) async fn free_streaming_nodes(self: Arc<Self>) {
+        let coord = &self.coord;
+        let interval = coord.settings.check_replica_interval;
+        let is_draining = |load: &Load| load.replicas.iter().any(|r| !r.streaming.ro.is_empty());
+        let mut changed_at = Instant::now();
+        loop {
+            let mut stored = self.stored.lock().await;
+            let draining = stored.loads.iter().filter(|(_, load)| is_draining(load));
+            let mut loads: Changed = draining.map(|(&id, load)| (id, Some(load.clone()))).collect();
+            for (id, load) in &mut loads {
+                let cluster = &coord.state.lock().cluster;
+                for replica in load.iter_mut().flat_map(|load| &mut load.replicas) {
+                    replica.streaming.free(|node| cluster.is_clear_of(node, *id));
+                }
+            }
+            self.commit(&mut stored, loads).await;
+            let is_idle = !stored.loads.values().any(is_draining);
+            let committed = self.committed.notified();
+            drop(stored);
+
+            let next_check = async {
+                if is_idle {
+                    committed.await;
+                }
+                let passed = changed_at.elapsed().as_millis() / interval.as_millis();
+                sleep_until(changed_at + interval.mul_f64((passed + 1) as f64)).await;
+                changed_at
+            };
+            let change = async {
+                coord.streaming_changed.notified().await;
+                Instant::now()
+            };
+            changed_at = first_of(change, next_check).await;
+        }
+    }
+
     /// Brings the loads up to date with the nodes, persists those that differ, and applies them.
     async fn commit(&self, stored: &mut Stored, mut changed: Changed) {
         let coord = &self.coord;
@@ -164,6 +204,7 @@ impl LoadManager {
         coord.update_and_trigger(|state| {
             changed.iter().for_each(|(id, load)| self.apply(state, *id, load.as_ref()))
         });
+        self.committed.notify_waiters();
     }
 
     fn apply(&self, state: &mut State, id: CollectionId, load: Option<&Load>) {
@@ -230,13 +271,11 @@ fn follow_nodes(loads: &mut Changed, cluster: &Cluster, settings: &MilvusSetting
     for (id, load) in loads {
         let Some(Load { status, replicas }) = load else { continue };
         *status = cluster.collections.get(id).map_or(*status, |collection| collection.status);
-        let is_drained = |node| cluster.is_clear_of(node, *id);
-        share_nodes(replicas.iter_mut().map(|r| &mut r.workers).collect(), &workers, is_drained);
-        share_nodes(
-            replicas.iter_mut().map(|r| &mut r.streaming).collect(),
-            &streaming,
-            is_drained,
-        );
+        for replica in replicas.iter_mut() {
+            replica.workers.free(|node| cluster.is_clear_of(node, *id));
+        }
+        share_nodes(replicas.iter_mut().map(|r| &mut r.workers).collect(), &workers);
+        share_nodes(replicas.iter_mut().map(|r| &mut r.streaming).collect(), &streaming);
         replicas.iter_mut().for_each(|replica| replica.share_among_shards(settings));
     }
 }

@@ -93,6 +93,7 @@ async fn start(coord: &Arc<Coord>, loads: &Arc<LoadManager>) {
         }
     });
     platform.spawn(loads.clone().keep_replicas_even());
+    platform.spawn(loads.clone().free_streaming_nodes());
     checkers::start(coord);
     coord.ready.open();
     coord.emit(CoordEvent::Ready {});
