@@ -78,6 +78,10 @@ fn move_channels(goal: Goal, subject: &Subject<'_>, slack: &mut Slack) -> Vec<Ta
     }
     let items = by_node.keys().map(|&node| (node, score));
     slack.delegators = slack.delegators.min(scores.slack(items, round.settings));
+    // A delegator's first choice is its log's node, so one that is there has nowhere to go.
+    for candidates in by_node.values_mut() {
+        candidates.retain(|each| round.cluster.log_owner(each.channel) != Some(each.from));
+    }
     let mut candidates = select(by_node, &scores);
     candidates.retain(|candidate| replica.delegators(candidate.channel).count() == 1);
     place(candidates, scores, round.settings.balance_channel_batch_size, subject)

@@ -26,6 +26,21 @@ fn segments_spread_a_batch_at_a_time() {
 }
 
 #[test]
+fn a_delegator_on_its_logs_node_is_not_balanced_away() {
+    let mut fixture = Fixture::new(&[&[1, 2]]);
+    fixture.current(1, &[]).delegator(1, 1, &[]);
+    // Enough other delegators there to outweigh its own collection's score.
+    for id in (2..=30).map(CollectionId) {
+        let channel = shardstorm_types::ChannelId::new(id, 1);
+        fixture.cluster.set_delegator(NodeId(1), channel, Some(Default::default()));
+    }
+    fixture.policy.balance.gate = BalanceGate::Off;
+    assert_eq!(destinations(&fixture), [2]);
+    fixture.cluster.log_owners.insert(Default::default(), NodeId(1));
+    assert_eq!(destinations(&fixture), [0; 0]);
+}
+
+#[test]
 fn a_move_that_would_only_reverse_the_gap_is_skipped() {
     assert_eq!(destinations(&lopsided(&[1, 2], 1)), [0; 0]);
 }
