@@ -28,8 +28,10 @@
 //!   always what a full report would give.
 //! - The nodes of a removed replica join the others at once, with what they hold. In Milvus its
 //!   streaming nodes follow up to 60 s later.
-//! - Streaming nodes are shared out and balanced by channel score. Milvus prefers the node that has
-//!   the channel's write-ahead log.
+//! - The check that frees a drained streaming node also gives it to the replica that lacks one. In
+//!   Milvus's source that takes one more check, unless the node is in that replica's own group.
+//! - Balance and drains send a delegator to the node with the lowest score. Milvus first tries its
+//!   log's node. Reads go on during a move either way.
 //! - A checker's round skips the collections that have not changed.
 //! - A segment's rows are its bytes divided by 1,024.
 //! - Go's map order is a shuffle for syncs, missing segments and watches, and the order of ids

@@ -8,7 +8,7 @@ use shardstorm_platform::TaskHandle;
 use shardstorm_platform::grpc::NodeClient;
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
-use shardstorm_types::{Address, NodeId};
+use shardstorm_types::{Address, LogId, NodeId};
 
 use crate::cluster::Node;
 use crate::coord::{Coord, Link, State};
@@ -30,8 +30,18 @@ pub(crate) async fn follow_sessions(coord: &Arc<Coord>, revision: u64) -> u64 {
     }
     if reply.revision != revision {
         coord.update_and_trigger(|state| {
+            let hosts_before = state.cluster.available(pb::Role::StreamingNode);
+            let has_lost_host = lost_nodes(state, &reply.sessions)
+                .iter()
+                .any(|node| state.cluster.nodes[node].role == pb::Role::StreamingNode);
+            let owners = reply.log_owners.iter();
+            state.cluster.log_owners =
+                owners.map(|owner| (LogId(owner.log_id), NodeId(owner.node_id))).collect();
             apply_sessions(coord, state, reply.sessions);
             coord.replicas_due.notify_one();
+            if has_lost_host || state.cluster.available(pb::Role::StreamingNode) != hosts_before {
+                coord.streaming_changed.notify_one();
+            }
         });
     }
     reply.revision

@@ -6,7 +6,7 @@ use shardstorm_types::{
     BalanceGate, BalanceOffer, BalanceRest, BalanceTolerance, Behavior, Bug, ChannelMove,
     CoordTakeover, DropRegistration, DropRouting, IndexOrder, LoadBatch, NextTarget, NotFound,
     PartialReads, Placement, Promotion, Refresh, Release, SaveCurrent, StaleLoads, StuckReplica,
-    SyncGate, TaskTimeouts,
+    SyncGate, TaskTimeouts, WatchPlacement,
 };
 
 #[derive(Clone, Copy)]
@@ -59,6 +59,7 @@ pub(crate) struct SegmentPolicy {
 
 #[derive(Clone, Copy)]
 pub(crate) struct ChannelPolicy {
+    pub(crate) placement: WatchPlacement,
     pub(crate) successor: Successor,
     pub(crate) stuck_replica: StuckReplica,
 }
@@ -142,7 +143,11 @@ impl From<Behavior> for Policy {
                 release: behavior.release,
                 releases_without_next: has(Bug::ReleaseWithoutNext),
             },
-            channels: ChannelPolicy { successor, stuck_replica: behavior.stuck_replica },
+            channels: ChannelPolicy {
+                placement: behavior.watch_placement,
+                successor,
+                stuck_replica: behavior.stuck_replica,
+            },
             indexes: behavior.index_order,
             balance: BalancePolicy {
                 gate: behavior.balance_gate,

@@ -2,8 +2,11 @@
 //!
 //! Models `querycoordv2/checkers/channel_checker.go`.
 
+#[cfg(test)]
+mod conformance;
+
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
-use shardstorm_types::{CollectionId, NodeId, StuckReplica};
+use shardstorm_types::{CollectionId, NodeId, StuckReplica, WatchPlacement};
 
 use super::{Checker, Decision, Round};
 use crate::cluster::{Cluster, ReplicaDist, Subscriber};
@@ -23,7 +26,7 @@ impl Checker for ChannelChecker {
         let reloads = self.policy.stuck_replica == StuckReplica::Reload;
         for &id in round.changed {
             for replica in round.cluster.replicas(id) {
-                decision.tasks.extend(lacks(&replica, round));
+                decision.tasks.extend(lacks(&replica, self.policy.placement, round));
                 decision.tasks.extend(superseded(&replica, self.policy.successor, round));
                 if reloads {
                     decision.tasks.extend(stuck_replica::unsubscriptions(&replica));
@@ -51,7 +54,12 @@ fn strays(cluster: &Cluster, id: CollectionId) -> impl Iterator<Item = TaskFacts
     })
 }
 
-fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
+/// A missing delegator goes to its log's node, if the replica has that.
+fn lacks(
+    replica: &ReplicaDist<'_>,
+    placement: WatchPlacement,
+    round: &mut Round<'_>,
+) -> Vec<TaskFacts> {
     let wanted = replica.collection.next.iter().flat_map(|next| next.channels.keys().copied());
     let mut lacking: Vec<_> =
         wanted.filter(|&channel| replica.delegators(channel).next().is_none()).collect();
@@ -59,7 +67,6 @@ fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
         return Vec::new();
     }
     round.random.shuffle(&mut lacking);
-    // Milvus first tries the node that has the channel's write-ahead log, which is not modelled.
     let (cluster, pending) = (round.cluster, round.pending());
     let load = |&id: &NodeId| {
         let node = cluster.nodes.get(&id).filter(|node| !node.is_stopping)?;
@@ -68,10 +75,18 @@ fn lacks(replica: &ReplicaDist<'_>, round: &mut Round<'_>) -> Vec<TaskFacts> {
     let hosts = &replica.replica.delegator_nodes(cluster.delegator_hosts).rw;
     let mut hosts: Vec<_> = hosts.iter().filter_map(load).collect();
     hosts.sort_unstable();
-    let in_turn = lacking.into_iter().zip(hosts.into_iter().cycle());
-    in_turn
-        .map(|(channel, (_, node))| replica.channel_task(TaskKind::Watch, channel, node))
-        .collect()
+    let turns = match placement {
+        // No task is open until the round ends, so each channel finds the same node emptiest.
+        WatchPlacement::EachAlone => 1,
+        WatchPlacement::InTurn => hosts.len(),
+    };
+    let mut emptiest = hosts.iter().take(turns).map(|&(_, node)| node).cycle();
+    let watch = |channel| {
+        let is_host = |owner: &NodeId| hosts.iter().any(|(_, node)| node == owner);
+        let node = cluster.log_owner(channel).filter(is_host).or_else(|| emptiest.next())?;
+        Some(replica.channel_task(TaskKind::Watch, channel, node))
+    };
+    lacking.into_iter().filter_map(watch).collect()
 }
 
 /// The delegators that a newer one has replaced.
@@ -167,6 +182,15 @@ mod tests {
         };
         assert_eq!(tasks(Successor::Leader), ["unsubscribe on node 1"]);
         assert!(tasks(Successor::StayingLeader).is_empty());
+    }
+
+    #[test]
+    fn a_watch_passes_over_its_logs_node_once_that_is_stopping() {
+        let mut fixture = Fixture::new(&[&[1, 2]]);
+        fixture.next(1, &[]).cluster.log_owners.insert(Default::default(), NodeId(2));
+        assert_eq!(summary(&check(&fixture)), ["watch on node 2"]);
+        fixture.node(2).is_stopping = true;
+        assert_eq!(summary(&check(&fixture)), ["watch on node 1"]);
     }
 
     #[test]

@@ -2,6 +2,8 @@
 //!
 //! Models `querycoordv2/meta/replica.go` and `replica_manager.go`.
 
+#[cfg(test)]
+mod conformance;
 mod invariants;
 
 use std::cmp::Reverse;
@@ -49,6 +51,13 @@ pub(crate) struct NodeSet {
     pub(crate) rw: BTreeSet<NodeId>,
     /// Read-only: these are being drained.
     pub(crate) ro: BTreeSet<NodeId>,
+}
+
+impl NodeSet {
+    /// Lets go of the read-only nodes that are drained.
+    pub(crate) fn free(&mut self, is_drained: impl Fn(NodeId) -> bool) {
+        self.ro.retain(|&node| !is_drained(node));
+    }
 }
 
 impl Replica {
@@ -133,20 +142,15 @@ fn even_share(nodes: usize, groups: usize, place: usize) -> usize {
 }
 
 /// Moves towards an even share of the `available` nodes for each replica. A node that has to
-/// leave a replica turns read-only, and is free for another only once it `is_drained`.
-pub(crate) fn share_nodes(
-    mut sets: Vec<&mut NodeSet>,
-    available: &BTreeSet<NodeId>,
-    is_drained: impl Fn(NodeId) -> bool,
-) {
+/// leave a replica turns read-only, and another gets it only after [`NodeSet::free`].
+pub(crate) fn share_nodes(mut sets: Vec<&mut NodeSet>, available: &BTreeSet<NodeId>) {
     let mut free = available.clone();
     for set in &mut sets {
-        set.ro.retain(|&node| !is_drained(node));
         set.ro.extend(set.rw.extract_if(.., |node| !available.contains(node)));
         free.retain(|node| !set.rw.contains(node) && !set.ro.contains(node));
     }
-    // Leftover nodes go to the replicas that already have the most, so that few nodes move.
-    sets.sort_by_key(|set| Reverse(set.rw.len()));
+    // Leftover nodes go to the replicas that have or can take back the most, so that few nodes move.
+    sets.sort_by_key(|set| Reverse(set.rw.len() + set.ro.intersection(available).count()));
     let replicas = sets.len();
     for (place, set) in sets.iter_mut().enumerate() {
         let wanted = even_share(available.len(), replicas, place);
@@ -175,9 +179,10 @@ mod tests {
         let available = nodes([1, 2, 3, 4]);
         let (mut old, mut new) =
             (NodeSet { rw: available.clone(), ..NodeSet::default() }, NodeSet::default());
-        share_nodes(vec![&mut old, &mut new], &available, |_| false);
+        share_nodes(vec![&mut old, &mut new], &available);
         assert_eq!((&old.rw, &old.ro, &new.rw), (&nodes([1, 2]), &nodes([3, 4]), &nodes([])));
-        share_nodes(vec![&mut old, &mut new], &available, |node| node == NodeId(4));
+        old.free(|node| node == NodeId(4));
+        share_nodes(vec![&mut old, &mut new], &available);
         assert_eq!((&old.rw, &old.ro, &new.rw), (&nodes([1, 2]), &nodes([3]), &nodes([4])));
     }
 
@@ -198,7 +203,7 @@ mod tests {
     fn losing_one_of_four_nodes_moves_no_other() {
         let set = |ids| NodeSet { rw: nodes(ids), ..NodeSet::default() };
         let (mut a, mut b) = (set([1, 2]), set([3, 4]));
-        share_nodes(vec![&mut a, &mut b], &nodes([2, 3, 4]), |_| false);
+        share_nodes(vec![&mut a, &mut b], &nodes([2, 3, 4]));
         assert_eq!((&a.rw, &a.ro, &b), (&nodes([2]), &nodes([1]), &set([3, 4])));
     }
 }
