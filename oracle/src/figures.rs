@@ -14,7 +14,8 @@ use crate::Verdict;
 use crate::model::ClusterModel;
 
 /// The proxy retries for longer than a dead node's lease, so most reads during an outage succeed in the
-/// end. To its caller, a read that was retried for longer than this met an outage all the same.
+/// end. To its caller, a read that was retried, or that waited for a log, for longer than this met an
+/// outage all the same.
 const HIDDEN_BY_RETRIES: Duration = Duration::from_secs(6);
 
 #[derive(Default)]
@@ -48,7 +49,10 @@ impl Figures {
                 let is_ok = shards.iter().all(|shard| shard.result.is_ok());
                 *(if is_ok { &mut reads.ok } else { &mut reads.failed }) += 1;
                 if model.collections.get(&collection).is_some_and(|c| c.is_loaded()) {
-                    let was_held_up = was_retried && record.at.since(begun_at) > HIDDEN_BY_RETRIES;
+                    let has_stalled =
+                        || shards.iter().any(|s| model.has_stalled_since(s.channel, begun_at));
+                    let was_held_up = (was_retried || has_stalled())
+                        && record.at.since(begun_at) > HIDDEN_BY_RETRIES;
                     self.follow_outage(collection, is_ok && !was_held_up, begun_at, record.at);
                 }
             }

@@ -41,7 +41,7 @@ pub struct ShardTime {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Writes {
     pub accepted: Bytes,
-    /// Turned away by memory protection.
+    /// Turned away by memory protection, or for want of an open log.
     pub denied: Bytes,
 }
 

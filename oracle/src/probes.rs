@@ -22,7 +22,9 @@ pub(crate) fn fired_by(record: &Record, model: &ClusterModel) -> Vec<Probe> {
     fired.extend(match &record.event {
         Event::Coord(event) => of_coord(event, model),
         Event::Node(event) => of_node(event),
-        Event::Meta(MetaEvent::WritesLimited { is_stopped, .. }) => {
+        Event::Meta(MetaEvent::WritesLimited { channel, is_stopped, .. })
+            if !model.is_stalled(*channel) =>
+        {
             Some(if *is_stopped { Probe::WritesDenied } else { Probe::WritesThrottled })
         }
         Event::Rig(RigEvent::ProcessStarted {}) => {

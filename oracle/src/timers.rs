@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use shardstorm_types::MilvusSettings;
-
-/// Milvus's default for `common.gracefulTime`: how old a read's data may be under bounded staleness.
-const GRACEFUL_TIME: Duration = Duration::from_secs(5);
+use shardstorm_types::settings::GRACEFUL_TIME;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Timers {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use shardstorm_types::event::{Aim, LinkHarm, RigEvent};
-use shardstorm_types::{CollectionId, Host, RpcMethod, StepId, Timestamp};
+use shardstorm_types::{ChannelId, CollectionId, Host, RpcMethod, StepId, Timestamp};
 
 use crate::timers::Timers;
 
@@ -105,8 +105,15 @@ impl Faults {
             Aim::Work { shards } => {
                 shards.collections.zip(id).is_none_or(|(range, id)| range.contains(id))
             }
+            Aim::Logs { .. } => false,
         };
         self.last(now, reaches, |host| host != Host::Proxy)
+    }
+
+    /// When a fault last kept the shard's log from having an owner.
+    pub(crate) fn on_log(&self, channel: ChannelId, now: Timestamp) -> Timestamp {
+        let reaches = |aim: &Aim| matches!(aim, Aim::Logs { shards } if shards.matches(channel));
+        self.last(now, reaches, |_| false)
     }
 
     /// When there last was any fault at all.
@@ -128,7 +135,7 @@ fn reaches(aim: &Aim, (caller, server, method): Call) -> bool {
         Aim::Calls { hosts, method: aimed } => {
             hosts.contains(&server) && aimed.is_none_or(|aimed| aimed == method)
         }
-        Aim::Work { .. } => false,
+        Aim::Work { .. } | Aim::Logs { .. } => false,
     }
 }
 

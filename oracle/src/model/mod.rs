@@ -3,6 +3,7 @@
 mod coord;
 mod faults;
 mod locations;
+mod logs;
 mod node;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +13,7 @@ use std::time::Duration;
 pub(crate) use coord::{CoordModel, Next, OpenTask};
 pub(crate) use faults::{Call, Faults, LOOK_BACK};
 use locations::Locations;
+use logs::Stall;
 pub(crate) use node::{Delegator, Node, SegmentCopy};
 use shardstorm_types::event::{MetaEvent, NodeEvent, ReplicaFacts, RigEvent, TaskFacts};
 use shardstorm_types::{
@@ -41,6 +43,7 @@ pub(crate) struct ClusterModel {
     pub(crate) locations: Locations,
     /// When a node last joined, began to drain or left.
     pub(crate) nodes_changed_at: Timestamp,
+    stalls: BTreeMap<ChannelId, Stall>,
     hosts: BTreeMap<Host, NodeId>,
     /// Where every node ran, also those that are gone.
     past_hosts: BTreeMap<NodeId, Host>,
@@ -313,6 +316,7 @@ impl ClusterModel {
                     self.index_origins.insert(new, origin);
                 }
             }
+            MetaEvent::LogChanged { channel, state } => self.apply_log(*channel, *state),
             MetaEvent::LeaseExpired { .. } | MetaEvent::RowsInserted { .. } => {}
             MetaEvent::WritesLimited { .. } | MetaEvent::DeletesCompacted { .. } => {}
         }
@@ -454,6 +458,7 @@ impl ClusterModel {
             |node| self.coord.reported(node, channel).is_some_and(|(_, serviceable)| serviceable);
         self.collections.get(&channel.collection).is_some_and(|collection| {
             collection.current != Version::NONE
+                && !self.is_stalled(channel)
                 && collection
                     .replicas
                     .iter()

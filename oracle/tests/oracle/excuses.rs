@@ -125,3 +125,39 @@ fn checked_time_leaves_out_what_was_excused() {
     let time = verdict(|s| two_replicas(s).lose(2).wait(4)).shard_time;
     assert_eq!((time.checked_ms, time.total_ms), (10_000, 10_000));
 }
+
+fn log(script: &mut Script, state: LogState) -> &mut Script {
+    script.meta(MetaEvent::LogChanged { channel: CH1, state })
+}
+
+/// A streaming node joined long ago.
+fn with_log_host(script: &mut Script) -> &mut Script {
+    script.emit(Host::StreamingNode(1), NodeEvent::Registered { node: NodeId(9) }).wait(40)
+}
+
+#[test]
+fn a_log_that_is_withheld_excuses_only_its_own_shard() {
+    fires(READ_FAILED, |s, bad| {
+        let shards = ShardFilter { collections: None, shard: Some(if bad { 2 } else { 1 }) };
+        let aimed = RigEvent::FaultAimed { step: StepId(1), aim: Aim::Logs { shards } };
+        with_log_host(s).fault(FaultKind::LogUnavailable).emit(Host::Driver, aimed);
+        log(s, LogState::Unowned).wait(20).read(FAILED)
+    });
+}
+
+#[test]
+fn a_log_excuses_reads_until_its_lost_owner_should_have_been_replaced() {
+    fires(READ_FAILED, |s, bad| {
+        s.emit(Host::StreamingNode(2), NodeEvent::Registered { node: NodeId(8) });
+        with_log_host(s).exit(Host::StreamingNode(2), Exit::Killed).wait(5);
+        log(s, LogState::Silent(NodeId(8))).wait(if bad { 30 } else { 10 }).read(FAILED)
+    });
+}
+
+#[test]
+fn the_excuse_of_a_log_ends_soon_after_it_opens() {
+    fires(READ_FAILED, |s, bad| {
+        log(s, LogState::Unowned).wait(20);
+        log(s, LogState::Open(NodeId(9))).wait(if bad { 4 } else { 1 }).read(FAILED)
+    });
+}

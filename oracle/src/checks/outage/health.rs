@@ -23,6 +23,8 @@ pub(super) struct ReplicaHealth {
     pub(super) condition: Condition,
     /// Whether this repair has had to wait for nodes that another replica must give up.
     has_lacked_nodes: bool,
+    /// Whether its delegators may still be waiting for the shard's log.
+    awaits_log: bool,
     /// Since when it has been sound, with no fault on the calls of a read.
     pub(super) reachable_since: Option<Timestamp>,
     /// Since when the coordinator should have named it to any client that asked.
@@ -45,6 +47,8 @@ impl ReplicaHealth {
         Self {
             condition,
             has_lacked_nodes: false,
+            // A repair can begin before its delegators have heard that a stall is over.
+            awaits_log: true,
             reachable_since: None,
             offered_since: None,
             cached: None,
@@ -86,6 +90,21 @@ impl ReplicaHealth {
         if self.cached.is_some_and(|(node, since)| node == delegator && since <= begun_at) {
             self.served_at = self.served_at.max(Some(begun_at));
         }
+    }
+
+    /// Whether a stall of the shard's log, which a correct cluster could have too, keeps it from
+    /// answering.
+    pub(super) fn follow_log(
+        &mut self,
+        replica: &ReplicaFacts,
+        channel: ChannelId,
+        model: &ClusterModel,
+    ) -> bool {
+        self.awaits_log = match model.is_stalled(channel) {
+            true => model.may_lack_log_owner(channel),
+            false => self.awaits_log && !model.has_heard_log_resume(replica, channel),
+        };
+        self.awaits_log
     }
 
     /// Brings a repair up to date. Returns the time that it has had, if it has just become overdue.

@@ -9,7 +9,9 @@ mod paths;
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use shardstorm_types::event::{CoordEvent, NodeEvent, ReplicaFacts, RigEvent, ShardRead};
+use shardstorm_types::event::{
+    CoordEvent, MetaEvent, NodeEvent, ReplicaFacts, RigEvent, ShardRead,
+};
 use shardstorm_types::{
     ChannelId, Check, CollectionId, ErrorCode, Event, Mechanism, NodeId, Record, ReplicaId, Span,
     Subject, Timestamp, Version, whole_millis,
@@ -85,6 +87,9 @@ impl OutageCheck {
                     health.left = left.or(health.left);
                     health.handed_over_at = Some(record.at);
                 }
+            }
+            Event::Meta(MetaEvent::LogChanged { channel, .. }) => {
+                self.due.insert(channel.collection);
             }
             Event::Rig(R::LeadersCached { collection, .. }) => _ = self.due.insert(collection),
             Event::Coord(CoordEvent::CurrentRestored { collection, version: Version::NONE }) => {
@@ -199,7 +204,9 @@ impl OutageCheck {
                 let is_offered = can_refresh && is_offered(shard, replica, channel);
                 let health = shard.get_mut(&replica.id).expect("each replica has an entry");
                 follow_cache(health, replica, channel, model);
-                let reach = health.is_sound().then(|| paths.carry_reads(replica, channel, health));
+                let awaits_log = health.follow_log(replica, channel, model);
+                let reach = (health.is_sound() && !awaits_log)
+                    .then(|| paths.carry_reads(replica, channel, health));
                 let is_reachable = reach.is_some_and(|reach| reach < Reach::Broken);
                 health.reachable_since = keep(health.reachable_since, is_reachable);
                 if reach != Some(Reach::Clear) {
