@@ -6,7 +6,8 @@ use itertools::Itertools;
 use shardstorm_chaos::{Outcome, StepFate};
 use shardstorm_scenarios::{Schedule, printable, step_in_brief};
 use shardstorm_types::event::{
-    CoordEvent, Exit, MetaEvent, NodeEvent, RefreshReason, RigEvent, RouteLoss, TaskEnd, TaskFacts,
+    CoordEvent, Exit, LogState, MetaEvent, NodeEvent, RefreshReason, RigEvent, RouteLoss, TaskEnd,
+    TaskFacts,
 };
 use shardstorm_types::{
     Bytes, ChannelId, CollectionId, Event, Host, NodeId, Record, SegmentId, StepId, StepKind,
@@ -190,6 +191,15 @@ impl<'a> Narrator<'a> {
             MetaEvent::SegmentsErased { segments } => {
                 let segment = segments.iter().find(|&&id| self.is_segment(id))?;
                 format!("{segment} is erased from storage")
+            }
+            &MetaEvent::LogChanged { channel, state } => {
+                let how = match state {
+                    LogState::Open(node) => format!("opens on {}", self.names.name(node)),
+                    LogState::Silent(node) => format!("stops with {}", self.names.name(node)),
+                    LogState::Unowned => "has no owner".to_owned(),
+                };
+                let relevance = self.of_shard(channel).map(|_| Disturbance)?;
+                return Some((relevance, format!("the write-ahead log of {channel} {how}")));
             }
             _ => return None,
         };

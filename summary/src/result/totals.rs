@@ -52,7 +52,7 @@ impl WriteSums {
         let offered = Bytes(self.accepted_bytes.saturating_add(self.denied_bytes));
         let denied = Bytes(self.denied_bytes);
         (self.denied_bytes > 0).then(|| {
-            format!("memory protection turned away {denied} of the {offered} that were written")
+            format!("memory protection, or a log with no owner, turned away {denied} of the {offered} that were written")
         })
     }
 }
