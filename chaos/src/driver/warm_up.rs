@@ -13,7 +13,7 @@ use shardstorm_scenarios::Schedule;
 use shardstorm_scenarios::schedule::WarmUp;
 use shardstorm_types::{
     BalanceRest, Behavior, CollectionId, Host, LoadBatch, MilvusSettings, Profile, ShardFilter,
-    StepId, TaskTimeouts,
+    StepId, TaskTimeouts, WatchPlacement,
 };
 
 use super::context::Context;
@@ -73,6 +73,8 @@ impl Stage {
         // The profile decides where segments go, and so whether they fit.
         let unpaced = Behavior {
             placement: behavior.placement,
+            // The balancer would have spread the delegators long ago.
+            watch_placement: WatchPlacement::InTurn,
             task_timeouts: TaskTimeouts::Off,
             load_batch: LoadBatch::Unlimited,
             balance_rest: BalanceRest::AfterMoves,
