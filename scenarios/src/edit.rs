@@ -44,7 +44,7 @@ impl Schedule {
     /// Makes the steps and placements agree with counts and times that were lowered, so that the
     /// schedule can be saved as a case.
     pub fn normalize(&mut self) {
-        let most = fit::most_replicas(self.cluster.nodes, &self.cluster);
+        let most = fit::most_replicas(&self.cluster);
         self.collections.iter_mut().for_each(|each| each.replicas = each.replicas.min(most));
         self.cluster.fit_pools();
         self.collections.iter_mut().for_each(|each| fit::places(each, self.cluster.nodes));

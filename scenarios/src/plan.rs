@@ -7,7 +7,7 @@ use shardstorm_types::{Probe, StepKind};
 
 use crate::drawn::{Drawn, Sample, Setting};
 use crate::steps::ActionPlan;
-use crate::steps::workloads::{Spread, WorkloadPlan};
+use crate::steps::workloads::{NodeCounts, Spread, WorkloadPlan};
 use crate::tables::cluster::ClusterPlan;
 use crate::tables::collection::CollectionPlan;
 use crate::tables::run::PhasesPlan;
@@ -45,10 +45,21 @@ impl Plan {
         at_start.chain(later).map(Drawn::most).fold(1, u32::max)
     }
 
-    /// The most QueryNodes that any run with these steps can have.
-    pub(crate) fn most_nodes(&self, steps: &[StepPlan]) -> u32 {
-        let scaled = steps.iter().filter_map(|step| self.scales_to(step));
-        scaled.fold(self.cluster.nodes.most(), u32::max)
+    /// The most nodes of each kind that any run with these steps can have.
+    pub(crate) fn most_nodes(&self, steps: &[StepPlan]) -> NodeCounts {
+        let ClusterPlan { nodes, streaming_nodes, .. } = &self.cluster;
+        let mut most = NodeCounts { query: nodes.most(), streaming: streaming_nodes.most() };
+        for step in steps {
+            if let (Some(nodes), Some(WorkloadPlan::Scale { target, .. })) =
+                (self.scales_to(step), step.workload())
+            {
+                let tiers = target.iter().flat_map(Drawn::ends).map(Some);
+                for tier in tiers.chain(target.is_none().then_some(None)) {
+                    most = most.max(most.scaled(tier, nodes));
+                }
+            }
+        }
+        most
     }
 }
 

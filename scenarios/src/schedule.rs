@@ -13,7 +13,7 @@ use strum::{Display, EnumString, VariantNames};
 pub use crate::steps::faults::{Fault, NotFoundMode};
 pub use crate::steps::hosts::Link;
 pub use crate::steps::target::Target;
-pub use crate::steps::workloads::{Compaction, Pick, Tier, Workload};
+pub use crate::steps::workloads::{Compaction, NodeCounts, Pick, Tier, Workload};
 pub use crate::steps::{Action, Lasts, Step};
 pub use crate::tables::cluster::{Cluster, Machine, Pool};
 pub use crate::tables::collection::{Collection, Index};
@@ -47,6 +47,20 @@ impl Schedule {
             }
         }
         settings
+    }
+
+    pub fn nodes_at_start(&self) -> NodeCounts {
+        NodeCounts { query: self.cluster.nodes, streaming: self.cluster.streaming_nodes }
+    }
+
+    /// The most nodes of each kind that the run ever has.
+    pub fn most_nodes(&self) -> NodeCounts {
+        self.steps.iter().fold(self.nodes_at_start(), |most, step| match step.action {
+            Action::Workload(Workload::Scale { nodes, target, .. }) => {
+                most.max(most.scaled(target, nodes))
+            }
+            _ => most,
+        })
     }
 
     pub fn collection_ids(&self) -> impl Iterator<Item = CollectionId> + Clone + use<> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use shardstorm_platform::{Armed, Failpoint, first_of};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::apply_request::Operation;
-use shardstorm_scenarios::schedule::{Fault, Lasts, Link, NotFoundMode, Target};
+use shardstorm_scenarios::schedule::{Fault, Lasts, Link, NodeCounts, NotFoundMode, Target};
 use shardstorm_sim::{Impairment, LinkEffect};
 use shardstorm_types::event::{Aim, RigEvent};
 use shardstorm_types::{Host, Random, ShardFilter};
@@ -44,6 +44,7 @@ fn aim_of(failpoint: Failpoint, hosts: &[Host]) -> Option<Aim> {
         | P::SlowRead { shards, .. }
         | P::HangLoad { shards, .. }
         | P::HangWatch { shards, .. } => Some(Aim::Work { shards }),
+        P::LogUnavailable { shards } => Some(Aim::Logs { shards }),
     }
 }
 
@@ -169,6 +170,9 @@ impl FaultInjector {
             F::HangWatch { target, shards, count } => {
                 (target, P::HangWatch { shards: self.wrap(shards), count })
             }
+            F::LogUnavailable { shards } => {
+                (Target::Meta, P::LogUnavailable { shards: self.wrap(shards) })
+            }
         };
         Injection::Failpoint(hosts(target), failpoint)
     }
@@ -181,8 +185,7 @@ impl FaultInjector {
 
     /// The hosts that a target means now. A drawn host is never one of `taken`.
     fn resolve(&self, target: Target, taken: &[Host], random: &mut Random) -> Vec<Host> {
-        let query_nodes = self.fleet.query_nodes();
-        let streaming_nodes = self.context.schedule.cluster.streaming_nodes;
+        let NodeCounts { query: query_nodes, streaming: streaming_nodes } = self.fleet.counts();
         let hosts_in = |kind: fn(u32) -> Host, numbers: RangeInclusive<u32>| -> Vec<Host> {
             numbers.map(|number| self.fleet.host_in(kind(number))).collect()
         };

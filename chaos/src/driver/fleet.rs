@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use shardstorm_platform::wait_until;
-use shardstorm_scenarios::schedule::{Action, Schedule, Workload};
+use shardstorm_scenarios::schedule::{Action, NodeCounts, Schedule, Workload};
 use shardstorm_types::{Behavior, Bug, Host, MilvusSettings};
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -20,8 +20,7 @@ const RESTART_DELAY: Duration = Duration::from_secs(10);
 
 /// Every host that the schedule can need.
 pub(super) fn hosts(schedule: &Schedule) -> Vec<Host> {
-    let query_nodes = most_query_nodes(schedule);
-    let streaming_nodes = schedule.cluster.streaming_nodes;
+    let most = schedule.most_nodes();
     let surge = workloads(schedule).fold(0, |most, workload| match *workload {
         Workload::RollingRestart { surge, .. } => most.max(surge),
         _ => most,
@@ -29,8 +28,8 @@ pub(super) fn hosts(schedule: &Schedule) -> Vec<Host> {
     let with_spares = |count: u32| 1..=count + surge.min(count);
     [Host::Proxy, Host::Meta, Host::Coord]
         .into_iter()
-        .chain(with_spares(query_nodes).map(Host::QueryNode))
-        .chain(with_spares(streaming_nodes).map(Host::StreamingNode))
+        .chain(with_spares(most.query).map(Host::QueryNode))
+        .chain(with_spares(most.streaming).map(Host::StreamingNode))
         .collect()
 }
 
@@ -38,13 +37,6 @@ fn workloads(schedule: &Schedule) -> impl Iterator<Item = &Workload> {
     schedule.steps.iter().filter_map(|step| match &step.action {
         Action::Workload(workload) => Some(workload),
         Action::Fault { .. } => None,
-    })
-}
-
-fn most_query_nodes(schedule: &Schedule) -> u32 {
-    workloads(schedule).fold(schedule.cluster.nodes, |most, workload| match *workload {
-        Workload::Scale { nodes, .. } => most.max(nodes),
-        _ => most,
     })
 }
 
@@ -58,7 +50,7 @@ pub(super) struct Fleet {
 
 #[derive(Default)]
 struct State {
-    query_nodes: u32,
+    counts: NodeCounts,
     /// The place in the scenario's cluster that each host fills, named by the host that had it first.
     /// A successor runs beside its predecessor, and so on another host. A host with no place is spare.
     places: BTreeMap<Host, Host>,
@@ -84,14 +76,10 @@ impl State {
 impl Fleet {
     pub(super) fn new(context: &Arc<Context>, behavior: Behavior) -> Self {
         let schedule = &context.schedule;
-        let (hosts, most) = (hosts(schedule), most_query_nodes(schedule));
-        let has_place = |&host: &Host| match host {
-            Host::QueryNode(number) => number <= most,
-            Host::StreamingNode(number) => number <= schedule.cluster.streaming_nodes,
-            _ => true,
-        };
+        let (hosts, most) = (hosts(schedule), schedule.most_nodes());
+        let has_place = |&host: &Host| !host.is_node() || most.has(host);
         let places = hosts.iter().copied().filter(has_place).map(|host| (host, host)).collect();
-        let state = State { query_nodes: schedule.cluster.nodes, places, ..State::default() };
+        let state = State { counts: schedule.nodes_at_start(), places, ..State::default() };
         Self {
             context: context.clone(),
             behavior,
@@ -101,12 +89,12 @@ impl Fleet {
         }
     }
 
-    pub(super) fn query_nodes(&self) -> u32 {
-        self.state.lock().query_nodes
+    pub(super) fn counts(&self) -> NodeCounts {
+        self.state.lock().counts
     }
 
-    pub(super) fn set_query_nodes(&self, count: u32) {
-        self.state.lock().query_nodes = count;
+    pub(super) fn set_counts(&self, counts: NodeCounts) {
+        self.state.lock().counts = counts;
         self.changed.notify_waiters();
     }
 
@@ -117,9 +105,10 @@ impl Fleet {
 
     pub(super) fn should_run(&self, host: Host) -> bool {
         let state = self.state.lock();
-        let is_wanted = state.places.get(&host).is_some_and(
-            |&place| !matches!(place, Host::QueryNode(number) if number > state.query_nodes),
-        );
+        let is_wanted = state
+            .places
+            .get(&host)
+            .is_some_and(|&place| !place.is_node() || state.counts.has(place));
         is_wanted && !state.is_held_down(host)
     }
 

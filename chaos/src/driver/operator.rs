@@ -173,8 +173,8 @@ impl Operator {
                 load(collection, LoadChange::SetReplicas(replicas)).await
             }
             // These two take effect long before they end, and so say that themselves.
-            Workload::Scale { nodes, grace } => {
-                return self.rollout(step, grace).scale(nodes).await;
+            Workload::Scale { nodes, grace, target } => {
+                return self.rollout(step, grace).scale(target, nodes).await;
             }
             Workload::RollingRestart { grace, surge, target } => {
                 return self.rollout(step, grace).restart(target, surge).await;

@@ -33,17 +33,18 @@ pub(super) struct Rollout<'a> {
 }
 
 impl Rollout<'_> {
-    pub(super) async fn scale(&self, nodes: u32) {
-        let (fleet, before) = (self.fleet, self.fleet.query_nodes());
-        if nodes == before || self.context.workload_over.is_open() {
+    pub(super) async fn scale(&self, target: Option<Tier>, nodes: u32) {
+        let (fleet, before) = (self.fleet, self.fleet.counts());
+        let after = before.scaled(target, nodes);
+        if after == before || self.context.workload_over.is_open() {
             return;
         }
         self.context.note_effect(self.step, true);
-        fleet.set_query_nodes(nodes);
-        let host = |number| fleet.host_in(Host::QueryNode(number));
-        join_all((nodes + 1..=before).map(|number| fleet.stop(host(number), self.grace))).await;
-        for number in before + 1..=nodes {
-            self.wait_for_member(host(number)).await;
+        fleet.set_counts(after);
+        let removed = before.hosts().filter(|&place| !after.has(place));
+        join_all(removed.map(|place| fleet.stop(fleet.host_in(place), self.grace))).await;
+        for added in after.hosts().filter(|&place| !before.has(place)) {
+            self.wait_for_member(fleet.host_in(added)).await;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::schedule::{Action, Cluster, Collection, Place, Schedule, Target, Workload};
+use crate::schedule::{Action, Cluster, Collection, NodeCounts, Place, Schedule, Target, Workload};
 use crate::steps::Reference;
 
 /// Both count from 1.
@@ -10,9 +10,8 @@ pub(crate) fn wrap(number: u32, count: u32) -> u32 {
     (number - 1) % count + 1
 }
 
-/// Each replica needs a node of its own, and a streaming node if the cluster uses those.
-pub(crate) fn most_replicas(nodes: u32, cluster: &Cluster) -> u32 {
-    if cluster.streaming_nodes == 0 { nodes } else { nodes.min(cluster.streaming_nodes) }
+pub(crate) fn most_replicas(cluster: &Cluster) -> u32 {
+    NodeCounts { query: cluster.nodes, streaming: cluster.streaming_nodes }.most_replicas()
 }
 
 /// Drops the parts of a placement that name segments, nodes or replicas that do not exist.
@@ -36,7 +35,7 @@ pub(crate) fn places(collection: &mut Collection, nodes: u32) {
 /// A step that waits for a probe may happen at any later time or never. So every later step must
 /// fit whether it has happened or not.
 pub(crate) fn replicas_and_nodes(schedule: &mut Schedule) {
-    let mut nodes_now = schedule.cluster.nodes;
+    let mut nodes_now = schedule.nodes_at_start();
     let mut replicas_now: Vec<_> = schedule.collections.iter().map(|c| c.replicas).collect();
     // How many collections have each number of replicas, so that a `scale` need not visit them all.
     let mut histogram = BTreeMap::<u32, usize>::new();
@@ -47,7 +46,7 @@ pub(crate) fn replicas_and_nodes(schedule: &mut Schedule) {
         match workload {
             Workload::SetReplicas { collection, replicas }
             | Workload::Load { collection, replicas: Some(replicas) } => {
-                let most = most_replicas(nodes_now.min(nodes_after_probe), &schedule.cluster);
+                let most = nodes_now.most_replicas().min(nodes_after_probe);
                 *replicas = most.min(*replicas);
                 match step.when {
                     Some(_) => replicas_after_probe = replicas_after_probe.max(*replicas),
@@ -59,12 +58,12 @@ pub(crate) fn replicas_and_nodes(schedule: &mut Schedule) {
                     }
                 }
             }
-            Workload::Scale { nodes, .. } => {
+            Workload::Scale { nodes, target, .. } => {
                 let most = histogram.iter().rfind(|&(_, &collections)| collections > 0);
                 *nodes = most.map_or(1, |(&most, _)| most).max(replicas_after_probe).max(*nodes);
                 match step.when {
                     Some(_) => nodes_after_probe = nodes_after_probe.min(*nodes),
-                    None => nodes_now = *nodes,
+                    None => nodes_now = nodes_now.scaled(*target, *nodes),
                 }
             }
             _ => {}
@@ -74,12 +73,7 @@ pub(crate) fn replicas_and_nodes(schedule: &mut Schedule) {
 
 /// Wraps node numbers around the most nodes that the run ever has.
 pub(crate) fn node_numbers(schedule: &mut Schedule) {
-    let scaled = schedule.steps.iter().filter_map(|step| match step.action {
-        Action::Workload(Workload::Scale { nodes, .. }) => Some(nodes),
-        _ => None,
-    });
-    let nodes = scaled.fold(schedule.cluster.nodes, u32::max);
-    let streaming = schedule.cluster.streaming_nodes;
+    let NodeCounts { query: nodes, streaming } = schedule.most_nodes();
     for step in &mut schedule.steps {
         step.action.visit(&mut |reference| {
             let Reference::Host(target) = reference else { return };

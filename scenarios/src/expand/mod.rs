@@ -71,7 +71,7 @@ fn members<'a>(plan: &'a Plan, cluster: &Cluster, draws: Draws) -> Vec<Member<'a
             let draws = draws.of(&name);
             if draws.is_in_run(&plan.group.run_share) {
                 let mut drawn = plan.draw(name, draws);
-                drawn.replicas = drawn.replicas.min(fit::most_replicas(cluster.nodes, cluster));
+                drawn.replicas = drawn.replicas.min(fit::most_replicas(cluster));
                 fit::places(&mut drawn, cluster.nodes);
                 let id = CollectionId(members.len() as u64 + 1);
                 members.push(Member { table, number, id, plan, drawn });

@@ -18,7 +18,7 @@ use crate::keys::{Fields, Form, Format};
 use crate::plan::{Plan, StepPlan, StepTimes};
 use crate::steps::hosts::names_delegator;
 use crate::steps::target::NodeLimits;
-use crate::steps::workloads::Spread;
+use crate::steps::workloads::{NodeCounts, Spread};
 use crate::steps::{self, ActionPlan, CommonKeys, StepFields};
 use crate::syntax::exact_time;
 
@@ -34,7 +34,7 @@ pub(super) fn steps(document: &Node, plan: &Plan) -> Result<Vec<StepPlan>> {
     let (mut steps, names) = (Vec::new(), CollectionNames::new(&plan.collections));
     for table in tables(document, "workload")? {
         let kind = kind(table, "workload", "fault", FaultKind::VARIANTS)?;
-        steps.push(step(table, StepKind::Workload(kind), plan, &names, 0)?);
+        steps.push(step(table, StepKind::Workload(kind), plan, &names, NodeCounts::default())?);
     }
     let most_nodes = plan.most_nodes(&steps);
     for table in tables(document, "fault")? {
@@ -74,7 +74,7 @@ fn step(
     kind: StepKind,
     plan: &Plan,
     names: &CollectionNames<'_>,
-    most_query_nodes: u32,
+    most_nodes: NodeCounts,
 ) -> Result<StepPlan> {
     let owner = format!("`{kind}`");
     let fields = Fields::new(table, &owner, Format::Scenario, |list| steps::describe(kind, list))?;
@@ -89,8 +89,8 @@ fn step(
     let timing = timing(fields, &common, kind, plan)?;
     let streaming = &plan.cluster.streaming_nodes;
     let nodes = NodeLimits {
-        most_query_nodes,
-        most_streaming_nodes: streaming.most(),
+        most_query_nodes: most_nodes.query,
+        most_streaming_nodes: most_nodes.streaming,
         always_has_streaming_nodes: streaming.least() > 0,
     };
     let indexed_fields = || {

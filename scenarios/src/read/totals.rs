@@ -11,14 +11,14 @@ use crate::keys::fields::{blame, tables};
 use crate::limits;
 use crate::plan::{Plan, StepPlan};
 use crate::schedule::Lasts;
-use crate::steps::workloads::{CompactionPlan, ImportPlan, Spread, WorkloadPlan};
+use crate::steps::workloads::{CompactionPlan, ImportPlan, NodeCounts, Spread, WorkloadPlan};
 use crate::tables::cluster::check_all_nodes;
 use crate::tables::collection::CollectionPlan;
 
 pub(crate) fn check(document: &Node, plan: &Plan) -> Result<()> {
     let (mut totals, mut sizes) = (Totals::default(), Vec::new());
     for (collection, table) in plan.collections.iter().zip(tables(document, "collection")?) {
-        check_replicas(&collection.keys.replicas, plan.cluster.nodes.most(), plan, table)?;
+        check_replicas(&collection.keys.replicas, plan.most_nodes(&[]), plan, table)?;
         let (count, bytes) = (f64::from(collection.most()), initial_bytes(collection));
         totals.segments += count * f64::from(collection.segments.keys.count.most());
         totals.bytes += count * bytes;
@@ -34,7 +34,7 @@ pub(crate) fn check(document: &Node, plan: &Plan) -> Result<()> {
             check_replicas(replicas, most_nodes, plan, table)?;
         }
         if let Some(nodes) = plan.scales_to(step) {
-            check_scale(nodes, least_replicas, plan, blame(table, &["nodes"]))?;
+            check_scale(nodes, least_replicas, most_nodes, blame(table, &["nodes"]))?;
         }
         totals.add(step, plan, &data);
         totals.check(blame(table, &["every"]))?;
@@ -42,12 +42,17 @@ pub(crate) fn check(document: &Node, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-fn check_replicas(replicas: &Drawn<u32>, nodes: u32, plan: &Plan, table: &Node) -> Result<()> {
+fn check_replicas(
+    replicas: &Drawn<u32>,
+    nodes: NodeCounts,
+    plan: &Plan,
+    table: &Node,
+) -> Result<()> {
     let (replicas, streaming) = (replicas.least(), &plan.cluster.streaming_nodes);
-    let (most, what) = if streaming.least() > 0 && streaming.most() < nodes {
-        (streaming.most(), "streaming nodes")
+    let (most, what) = if streaming.least() > 0 && nodes.streaming < nodes.query {
+        (nodes.streaming, "streaming nodes")
     } else {
-        (nodes, "nodes")
+        (nodes.query, "nodes")
     };
     if replicas > most {
         let message =
@@ -68,8 +73,8 @@ fn least_replicas(plan: &Plan) -> u32 {
     plan.steps.iter().filter_map(StepPlan::new_replicas).map(Drawn::least).fold(at_start, u32::min)
 }
 
-fn check_scale(nodes: u32, replicas: u32, plan: &Plan, origin: &Origin) -> Result<()> {
-    check_all_nodes(nodes + plan.cluster.streaming_nodes.most(), origin)?;
+fn check_scale(nodes: u32, replicas: u32, most: NodeCounts, origin: &Origin) -> Result<()> {
+    check_all_nodes(most.query + most.streaming, origin)?;
     if nodes < replicas {
         let message = format!("{replicas} replicas need {replicas} nodes, and this leaves {nodes}");
         return Err(origin.problem(message));

@@ -116,6 +116,9 @@ steps! {
             /// How many watches hang, over all nodes.
             count: u32 = drawn(count(1, limits::SEGMENTS)).or(1) => halve_count,
         },
+        LogUnavailable {
+            shards: ShardFilter as () = FromFilter,
+        },
     }
 }
 

@@ -81,11 +81,13 @@ steps! {
             replicas: u32 = drawn(count(1, limits::NODES)).or(2),
         },
         Scale {
-            /// The new number of QueryNodes. One more than at the start if not given.
+            /// The new number of nodes. For QueryNodes, one more than at the start if not given.
             nodes: u32 as Option<Drawn<u32>> =
                 Computed::new(count(1, limits::NODES), |at| at.cluster.nodes + 1),
             /// How long a node may drain before it is killed. `gracefulStopTimeout` also applies.
             grace: Option<Duration> = drawn(time()).optional(),
+            /// Which nodes are added or removed: the QueryNodes if not given.
+            target: Option<Tier> = drawn(name::<Tier>("target")).optional(),
         },
         RollingRestart {
             /// How long a node may drain before it is killed. `gracefulStopTimeout` also applies.
@@ -115,7 +117,7 @@ steps! {
     }
 }
 
-/// The nodes that a rolling restart replaces.
+/// The nodes that a step scales or replaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 pub enum Tier {
     #[strum(to_string = "querynode")]
@@ -135,6 +137,48 @@ impl Tier {
             Host::StreamingNode(_) => self != Self::QueryNodes,
             _ => false,
         }
+    }
+}
+
+/// How many nodes of each kind a cluster has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeCounts {
+    pub query: u32,
+    pub streaming: u32,
+}
+
+impl NodeCounts {
+    /// After a `scale`. A cluster that has no streaming nodes never gets any.
+    pub fn scaled(self, target: Option<Tier>, nodes: u32) -> Self {
+        let tier = target.unwrap_or(Tier::QueryNodes);
+        let has_streaming = tier != Tier::QueryNodes && self.streaming > 0;
+        Self {
+            query: if tier == Tier::StreamingNodes { self.query } else { nodes },
+            streaming: if has_streaming { nodes } else { self.streaming },
+        }
+    }
+
+    /// Of each kind, the larger number.
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self { query: self.query.max(other.query), streaming: self.streaming.max(other.streaming) }
+    }
+
+    /// Each replica needs a node of its own, and a streaming node if the cluster uses those.
+    pub(crate) fn most_replicas(self) -> u32 {
+        if self.streaming == 0 { self.query } else { self.query.min(self.streaming) }
+    }
+
+    /// Whether the host is one of these nodes.
+    pub fn has(self, host: Host) -> bool {
+        match host {
+            Host::QueryNode(number) => number <= self.query,
+            Host::StreamingNode(number) => number <= self.streaming,
+            _ => false,
+        }
+    }
+
+    pub fn hosts(self) -> impl Iterator<Item = Host> {
+        (1..=self.query).map(Host::QueryNode).chain((1..=self.streaming).map(Host::StreamingNode))
     }
 }
 
@@ -198,6 +242,12 @@ impl WorkloadPlan {
     /// Refuses keys of a scenario that contradict each other. `time_left` is from the step's
     /// earliest start to the latest end of `settle`.
     pub(crate) fn check(&self, fields: Fields<'_>, time_left: Duration) -> Result<()> {
+        if let Self::Scale { nodes: None, target: Some(target), .. } = self
+            && target.ends().any(|tier| tier != Tier::QueryNodes)
+        {
+            let problem = fields.problem(&["target"], "a `scale` of streaming nodes needs `nodes`");
+            return Err(problem.help("`nodes` is how many there are afterwards"));
+        }
         let Some(lasts) = self.reload_after() else { return Ok(()) };
         if fields.has("when") {
             let problem = fields.problem(&["for"], "`for` cannot go with `when` on a release");

@@ -37,6 +37,23 @@ fn a_seed_keeps_its_golden_schedule() {
 }
 
 #[test]
+fn replicas_may_use_the_streaming_nodes_that_a_scale_has_added() {
+    let replicas = |scale_at: &str| {
+        let text = format!(
+            "replicas = 2; [cluster]; nodes = 4; streaming_nodes = 2
+            [[workload]]; kind = 'scale'; target = 'streamingnode'; nodes = 3; at = '{scale_at}'
+            [[workload]]; kind = 'set-replicas'; replicas = 3; at = '20s'"
+        );
+        let scenario = parse(&text).unwrap();
+        scenario.schedule(Seed(0)).steps.into_iter().find_map(|step| match step.action {
+            Action::Workload(Workload::SetReplicas { replicas, .. }) => Some(replicas),
+            _ => None,
+        })
+    };
+    assert_eq!([replicas("10s"), replicas("30s")], [Some(3), Some(2)]);
+}
+
+#[test]
 fn every_kind_of_step_can_be_written() {
     let scenario = swarm();
     let steps = (0..10).flat_map(|seed| scenario.schedule(Seed(seed)).steps);
@@ -109,7 +126,7 @@ fn replicas_may_use_the_nodes_that_an_earlier_scale_adds() {
         [[workload]]; kind = 'set-replicas'; replicas = 6; at = '30s'; \
         [[workload]]; kind = 'scale'; nodes = 2; at = '40s'";
     let replicas = |replicas| Workload::SetReplicas { collection: CollectionId(1), replicas };
-    let six_nodes = Workload::Scale { nodes: 6, grace: None };
+    let six_nodes = Workload::Scale { nodes: 6, grace: None, target: None };
     assert_eq!(workloads(text, 0), [replicas(4), six_nodes.clone(), replicas(6), six_nodes]);
 }
 

@@ -79,6 +79,7 @@ fn steps_that_could_do_nothing() {
         "[[fault]]; kind = 'rpc-error'; target = 'coord'; method = 'LoadSegments'",
         "[[fault]]; kind = 'segment-not-found'; target = 'querynode'",
         "[cluster]; streaming_nodes = 1; [[fault]]; kind = 'hang-watch'; target = 'querynode'",
+        "[[workload]]; kind = 'scale'; target = 'streamingnode'",
         "[[workload]]; kind = 'replace-index'",
         "[[workload]]; kind = 'compact'; inputs = 2; fraction = 0.5",
         "[[workload]]; kind = 'release'; for = '1m'; when = 'handoff'",

@@ -3,24 +3,26 @@
 use std::time::Duration;
 
 use shardstorm_scenarios::Schedule;
-use shardstorm_scenarios::schedule::{Action, Compaction, Fault, Target, Workload};
+use shardstorm_scenarios::schedule::{Action, Compaction, Fault, NodeCounts, Target, Workload};
 use shardstorm_types::{CollectionId, ShardFilter};
 
 pub(crate) fn assert_valid(schedule: &Schedule) {
     let Schedule { cluster, collections, phases, steps, .. } = schedule;
-    let fits = |replicas: u32, nodes: u32| {
-        (1..=nodes).contains(&replicas)
-            && (cluster.streaming_nodes == 0 || replicas <= cluster.streaming_nodes)
+    let fits = |replicas: u32, nodes: NodeCounts| {
+        (1..=nodes.query).contains(&replicas)
+            && (nodes.streaming == 0 || replicas <= nodes.streaming)
     };
     assert!(cluster.machine.base_memory < cluster.machine.memory);
     assert!(cluster.latency.0 <= cluster.latency.1);
-    assert!(collections.iter().all(|c| c.shards > 0 && fits(c.replicas, cluster.nodes)));
+    assert!(
+        collections.iter().all(|c| c.shards > 0 && fits(c.replicas, schedule.nodes_at_start()))
+    );
     assert!(steps.is_sorted_by_key(|step| step.at));
     let has_shard = |collection: CollectionId, shard: Option<u32>| {
         let shards = schedule.collection(collection).shards;
         shard.is_none_or(|shard| (1..=shards).contains(&shard))
     };
-    let mut nodes = cluster.nodes;
+    let mut nodes = schedule.nodes_at_start();
     let mut replicas: Vec<_> = collections.iter().map(|c| c.replicas).collect();
     for step in steps {
         assert!(step.at <= phases.duration + phases.settle);
@@ -53,7 +55,7 @@ pub(crate) fn assert_valid(schedule: &Schedule) {
                 | Workload::Load { collection, replicas: Some(count) } => {
                     replicas[collection.0 as usize - 1] = count;
                 }
-                Workload::Scale { nodes: count, .. } => nodes = count,
+                Workload::Scale { nodes: count, target, .. } => nodes = nodes.scaled(target, count),
                 _ => {}
             },
         }

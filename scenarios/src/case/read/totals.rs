@@ -28,19 +28,21 @@ fn check_nodes(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Res
             .problem("this leaves a replica with no node of its own")
             .help("each replica needs a node, and a streaming node if the cluster has those")
     };
-    let most = fit::most_replicas(schedule.cluster.nodes, &schedule.cluster);
+    let most = fit::most_replicas(&schedule.cluster);
     let mut paired = schedule.collections.iter().zip(collections);
     if let Some((_, table)) = paired.find(|(collection, _)| collection.replicas > most) {
         return Err(short(table, "replicas"));
     }
+    let mut most_nodes = schedule.nodes_at_start();
     let mut fitted = schedule.clone();
     fit::replicas_and_nodes(&mut fitted);
     for ((step, fitted), table) in schedule.steps.iter().zip(&fitted.steps).zip(steps) {
-        if let Action::Workload(Workload::Scale { nodes, .. }) = step.action {
+        if let Action::Workload(Workload::Scale { nodes, target, .. }) = step.action {
             if step != fitted {
                 return Err(short(table, "nodes"));
             }
-            check_all_nodes(nodes + schedule.cluster.streaming_nodes, blame(table, &["nodes"]))?;
+            most_nodes = most_nodes.max(most_nodes.scaled(target, nodes));
+            check_all_nodes(most_nodes.query + most_nodes.streaming, blame(table, &["nodes"]))?;
         } else if step != fitted {
             return Err(short(table, "replicas"));
         }
