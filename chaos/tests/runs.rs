@@ -398,9 +398,10 @@ fn a_load_that_times_out_is_cancelled_or_else_lands_and_the_leader_checker_route
     ];
     let tables = "[[workload]]; kind = 'import'; size = '3GB'; at = '1s'";
     let is_import = |segment: SegmentId| segment == SegmentId(10);
-    let cancelled = outcome("upstream", &set, tables);
+    let cancelled = outcome("milvus-master+upstream", &set, tables);
     assert!(matching!(cancelled, Event::Node(NodeEvent::SegmentLoaded { segment, .. }) if is_import(*segment)).is_empty());
-    let outcome = outcome("upstream", &[set[0], set[1], "abandoned_loads=finished"], tables);
+    let outcome =
+        outcome("milvus-master+upstream", &[set[0], set[1], "abandoned_loads=finished"], tables);
     assert!(outcome.verdict.probes.contains(&Probe::TaskTimedOut));
     let landed = matching!(outcome, Event::Node(NodeEvent::SegmentLoaded { segment, .. }) if is_import(*segment));
     let routed =

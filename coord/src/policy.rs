@@ -6,7 +6,7 @@ use shardstorm_types::{
     BalanceGate, BalanceOffer, BalanceRest, BalanceTolerance, Behavior, Bug, ChannelMove,
     CoordTakeover, Dispatch, DropRegistration, DropRouting, InUseTest, IndexOrder, LoadBatch,
     NextTarget, NotFound, PartialReads, Placement, Promotion, Refresh, Release, SaveCurrent,
-    StaleLoads, StuckReplica, SyncGate, TaskCap, TaskTimeouts,
+    StaleLoads, StuckReplica, SyncGate, TaskCap, TaskTimeouts, WatchPlacement,
 };
 
 #[derive(Clone, Copy)]
@@ -60,6 +60,7 @@ pub(crate) struct SegmentPolicy {
 
 #[derive(Clone, Copy)]
 pub(crate) struct ChannelPolicy {
+    pub(crate) placement: WatchPlacement,
     pub(crate) successor: Successor,
     pub(crate) stuck_replica: StuckReplica,
 }
@@ -150,7 +151,11 @@ impl From<Behavior> for Policy {
                 },
                 releases_without_next: has(Bug::ReleaseWithoutNext),
             },
-            channels: ChannelPolicy { successor, stuck_replica: behavior.stuck_replica },
+            channels: ChannelPolicy {
+                placement: behavior.watch_placement,
+                successor,
+                stuck_replica: behavior.stuck_replica,
+            },
             indexes: behavior.index_order,
             balance: BalancePolicy {
                 gate: behavior.balance_gate,

@@ -54,8 +54,11 @@ impl PlanRequest {
     pub fn possible_events(&self) -> Vec<Event> {
         let schedule = self.scenario.schedule(self.first_seed);
         let has_indexes = schedule.collections.iter().any(|each| !each.indexes.is_empty());
+        // Such a release refuses to replace an index of a loaded collection.
+        let can_replace =
+            self.setups.iter().all(|setup| setup.behavior.index_order != IndexOrder::NeverDrops);
         let all = <Event as VariantArray>::VARIANTS.iter().copied();
-        all.filter(|&event| has_indexes || event != Event::ReplaceIndex).collect()
+        all.filter(|&event| (has_indexes && can_replace) || event != Event::ReplaceIndex).collect()
     }
 
     pub(crate) fn seeds(&self, skipped: u64, count: u64) -> Vec<Seed> {

@@ -27,7 +27,7 @@ impl TableUse {
             Self { scheduled: 0, optional: true, .. } if runs < ENOUGH_RUNS => return None,
             Self { scheduled: 0, .. } => "no seed scheduled it",
             Self { due: 0, .. } => "every run ended before its time",
-            _ => "it found nothing to act on, or its probe never fired",
+            _ => "it found nothing to act on, Milvus refused it, or its probe never fired",
         };
         Some(format!("{}{NEVER_TOOK_EFFECT}{reason}", self.table))
     }
