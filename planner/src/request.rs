@@ -7,7 +7,7 @@ use std::time::Duration;
 use shardstorm_chaos::{Runner, StepFate};
 use shardstorm_scenarios::{Expansion, Scenario, Schedule, Setup, Shape};
 use shardstorm_summary::plan::{Event, Vary};
-use shardstorm_types::{Seed, StepKind};
+use shardstorm_types::{IndexOrder, Seed, StepKind};
 use strum::VariantArray;
 
 use crate::{PlanError, sizing};

@@ -184,7 +184,7 @@ impl Plan {
             }
         }
         for event in events.extract_if(.., |event| !possible.contains(event)) {
-            let why = format!("{event} has nothing to act on, since no collection has `indexes`");
+            let why = format!("{event} needs a collection with `indexes`, and Milvus 2.6.2 or later");
             if !self.stress.iter().any(|stress| matches!(stress, Stress::All)) {
                 return Err(Failure::bad_input(why));
             }

@@ -68,7 +68,7 @@ pub(crate) fn plan(document: &Node) -> Result<Plan> {
     plan.steps = step::steps(document, &plan)?;
     if !is_counted {
         // Each replica needs a streaming node of its own.
-        let room = limits::NODES.saturating_sub(plan.most_nodes(&plan.steps));
+        let room = limits::NODES.saturating_sub(plan.most_nodes(&plan.steps).query);
         plan.cluster.streaming_nodes = plan.most_replicas().min(room).into();
     }
     totals::check(document, &plan)?;

@@ -225,7 +225,7 @@ fn a_table_that_never_took_effect_is_named_with_the_reason() {
         result(&sweep(rest, 3)).warnings,
         [
             "[[workload]] 1 (import, line 11) never took effect: every run ended before its time",
-            "[[fault]] 2 (pause, line 6) never took effect: it found nothing to act on, or its probe never fired",
+            "[[fault]] 2 (pause, line 6) never took effect: it found nothing to act on, Milvus refused it, or its probe never fired",
             "[[fault]] 3 (crash, line 8) never took effect: no seed scheduled it",
         ]
     );
