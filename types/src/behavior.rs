@@ -216,6 +216,8 @@ switches! {
     }
     /// Which routes a delegator takes offline when a read finds that a worker is gone.
     offline_routes: OfflineRoutes {
+        /// None. Only a delete does that. The coordinator lists no leader that routes to a lost node.
+        OnDelete => Version,
         /// Those of the segments that the read asked it for, wherever they point by now.
         Asked => Version,
         /// Of those, the ones that still point to that worker.
@@ -265,10 +267,20 @@ switches! {
     }
     /// How the read client retries.
     client: Client {
-        /// As Milvus's proxy does, for about six seconds.
+        /// With n leaders, a shard has n + retryTimesOnReplica attempts, each of one call to one leader.
         Proxy => Version,
-        /// The cached leaders, and then fresh ones, with no pause.
+        /// Two attempts for each leader, with no pause.
         TwoRounds => Version,
+        /// As `once-each`. But a failed fetch of the leaders is not repeated, and nobody tells it of new ones.
+        Bare => Version,
+        /// As `per-leader`, but a read never asks a leader again that has failed it.
+        OnceEach => Version,
+        /// n times retryTimesOnReplica attempts, in each of which gRPC retries. Only serviceable leaders are listed.
+        PerLeader => Version,
+        /// The larger of n and retryTimesOnReplica attempts, in each of which gRPC retries.
+        FixedCount => Version,
+        /// As `proxy`, and all reads leave a leader out for 30 s after an error that is not a passing one.
+        Shunning => Version,
     }
     /// Which delegators the observer syncs to next.
     sync_gate: SyncGate {
@@ -294,7 +306,16 @@ switches! {
     load_reserve: LoadReserve {
         /// The segment's size times the node's `load_peak`.
         Peak => Version,
+        /// A quarter more, which makes 2.5 of the default `load_peak`.
+        HighPeak => Version,
         Size => Version,
+    }
+    /// How many compactions the DataNodes run at once.
+    compaction_slots: CompactionSlots {
+        /// A node has 16 slots for each 2 cores and 8 GiB, and runs at most 10.
+        BySize => Version,
+        /// A node has `dataNode.slot.slotCap` slots, and the cluster runs at most 10.
+        Fixed => Version,
     }
     /// What becomes of the task to load a segment that has left both targets.
     stale_loads: StaleLoads {

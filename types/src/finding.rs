@@ -186,7 +186,7 @@ names! {
         ShardPromoted,
         /// A node had no room for the growing or L0 segments of a delegator.
         DelegatorRefused,
-        /// A node was past the low water level, and some writes were turned away.
+        /// A rate limit turned some writes away. It shrinks once a node is past the low water level.
         WritesThrottled,
         /// A node was past the high water level, and all of a collection's writes were turned away.
         WritesDenied,

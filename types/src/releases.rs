@@ -102,21 +102,25 @@ pub const HISTORIES: &[History] = histories! {
     // QueryNodes.
     "view_sync": "2.3.5" "unchecked"
         => "internal/querynodev2/delegator/distribution.go SyncTargetVersion";
-    "offline_routes": "2.3.5" "asked" => "internal/querynodev2/delegator/delegator.go markSegmentOffline";
+    "offline_routes": "2.3.5" "on-delete", "2.6.0" "asked"
+        => "internal/querynodev2/delegator/delegator.go markSegmentOffline";
     "partial_reads": "2.3.5" "answered", "2.4.18" "refused"
         => "utils/util.go GetShardLeadersWithChannels";
     "abandoned_loads": "2.3.5" "finished", "2.6.10" "cancelled" => "internal/util/segcore/segment.go Load";
-    "load_reserve": "2.3.5" "size", "2.4.18" "peak"
+    "load_reserve": "2.3.5" "size", "2.4.18" "high-peak", "2.5.27" "peak"
         => "internal/querynodev2/segments/segment_loader.go checkSegmentSize";
     "release-wait-timeout": "2.5.27" "present"
         => "internal/querynodev2/segments/state/load_state_lock.go waitOrPanic";
 
     // The proxy.
-    "client": "2.3.5" "two-rounds", "2.5.27" "proxy"
+    "client": "2.3.5" "bare", "2.4.18" "once-each", "2.5.27" "per-leader", "2.6.0" "fixed-count",
+        "2.6.17" "proxy", "3.0.0" "shunning"
         => "internal/proxy/shardclient/lb_policy.go ExecuteWithRetry";
     "proxy.retryTimesOnReplica": "2.3.5" "2", "2.5.27" "5" => DEFAULTS;
 
     // Compaction.
+    "compaction_slots": "2.3.5" "fixed", "2.6.0" "by-size"
+        => "internal/datanode/index/util.go CalculateNodeSlots";
     "dataCoord.segment.maxSize": "2.3.5" "512", "2.4.18" "1024" => DEFAULTS;
     "dataCoord.slot.mixCompactionUsage": "2.3.5" "8", "2.6.0" "4" => DEFAULTS;
 };

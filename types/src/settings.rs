@@ -235,6 +235,8 @@ settings! {
     channel_exclusive_factor: "queryCoord.channelExclusiveNodeFactor", Count, 3.0, 1.0..=1e6;
     check_replica_interval: "queryCoord.checkNodeInReplicaInterval", Seconds, 60.0, 0.01..=MONTH_S;
     retries_on_replica: "proxy.retryTimesOnReplica", Count, 5.0, 0.0..=100.0;
+    limits_write_rates: "quotaAndLimits.dml.enabled", Flag, 0.0, 0.0..=1.0;
+    insert_limit_mib: "quotaAndLimits.dml.insertRate.collection.max", Factor, -1.0, -1.0..=1e9;
     protects_memory: "quotaAndLimits.limitWriting.memProtection.enabled", Flag, 1.0, 0.0..=1.0;
     low_water_level: "quotaAndLimits.limitWriting.memProtection.queryNodeMemoryLowWaterLevel", Factor, 0.85, 0.01..=1.0;
     high_water_level: "quotaAndLimits.limitWriting.memProtection.queryNodeMemoryHighWaterLevel", Factor, 0.95, 0.01..=1.0;
@@ -279,7 +281,20 @@ pub const UNMODELLED_KEYS: &[&str] = &[
 ];
 
 impl MilvusSettings {
-    /// The share of a collection's writes that is accepted while one of its nodes is this full.
+    /// The bytes a second that a collection may insert. By default there is no limit.
+    pub fn insert_limit(&self) -> Option<f64> {
+        (self.limits_write_rates && self.insert_limit_mib >= 0.0)
+            .then_some(self.insert_limit_mib * f64::from(1 << 20))
+    }
+
+    /// Whether a node that is this full has any effect on writes.
+    pub fn limits_writes_at(&self, water_level: f64) -> bool {
+        let share = self.write_share(water_level);
+        share == 0.0 || (share < 1.0 && self.insert_limit().is_some())
+    }
+
+    /// The share of its rate limit that a collection keeps while one of its nodes is this full. At 0
+    /// its writes are denied, even if it has no limit.
     pub fn write_share(&self, water_level: f64) -> f64 {
         let (low, high) = (self.low_water_level, self.high_water_level);
         match water_level {
@@ -321,7 +336,7 @@ mod tests {
     }
 
     #[test]
-    fn writes_slow_from_the_low_water_level_and_stop_at_the_high() {
+    fn a_rate_limit_shrinks_from_the_low_water_level_and_is_gone_at_the_high() {
         let shares = |values: KeyValues| {
             [0.85, 0.9, 0.95].map(|level| (values.settings().write_share(level) * 100.0).round())
         };
