@@ -5,8 +5,8 @@
 use shardstorm_types::{
     BalanceGate, BalanceOffer, BalanceRest, BalanceTolerance, Behavior, Bug, ChannelMove,
     CoordTakeover, DropRegistration, DropRouting, IndexOrder, LoadBatch, NextTarget, NotFound,
-    PartialReads, Placement, Promotion, Refresh, Release, SaveCurrent, StaleLoads, StuckReplica,
-    SyncGate, TaskTimeouts,
+    OfflineRoutes, PartialReads, Placement, Promotion, Refresh, Release, SaveCurrent, StaleLoads,
+    StuckReplica, SyncGate, TaskTimeouts,
 };
 
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ pub(crate) struct Policy {
 pub(crate) struct ServerPolicy {
     /// Whether it registers without waiting for its predecessor's lease to end.
     pub(crate) takes_over: bool,
+    /// Whether a leader that routes to a lost node counts as unserviceable, whatever it reports.
+    pub(crate) checks_leaders_workers: bool,
     pub(crate) save_current: SaveCurrent,
 }
 
@@ -132,6 +134,7 @@ impl From<Behavior> for Policy {
         Self {
             server: ServerPolicy {
                 takes_over: behavior.coord_takeover == CoordTakeover::AtOnce,
+                checks_leaders_workers: behavior.offline_routes == OfflineRoutes::OnDelete,
                 save_current: behavior.save_current,
             },
             targets: targets(behavior),

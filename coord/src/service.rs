@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use shardstorm_platform::grpc::{Answer, ack, answer};
 use shardstorm_proto::pb;
-use shardstorm_types::{ChannelId, CollectionId, ErrorCode, Result};
+use shardstorm_types::{ChannelId, CollectionId, ErrorCode, NodeId, Result};
 use tonic::Request;
 
-use crate::cluster::{Cluster, LoadStatus};
+use crate::cluster::{Cluster, LeaderView, LoadStatus};
 use crate::coord::Coord;
 use crate::loads::LoadManager;
 
@@ -68,9 +68,10 @@ impl pb::query_coord_server::QueryCoord for Service {
         &self,
         request: Request<pb::GetShardLeadersRequest>,
     ) -> Answer<pb::GetShardLeadersResponse> {
-        let mut shards = self
-            .require_serving()
-            .and_then(|()| shard_leaders(&self.coord.state.lock().cluster, request.into_inner()));
+        let checks_workers = self.coord.policy.server.checks_leaders_workers;
+        let mut shards = self.require_serving().and_then(|()| {
+            shard_leaders(&self.coord.state.lock().cluster, request.into_inner(), checks_workers)
+        });
         if self.coord.policy.defects.no_failover {
             shards.iter_mut().flatten().for_each(|shard| shard.leaders.truncate(1));
         }
@@ -82,6 +83,7 @@ impl pb::query_coord_server::QueryCoord for Service {
 fn shard_leaders(
     cluster: &Cluster,
     request: pb::GetShardLeadersRequest,
+    checks_workers: bool,
 ) -> Result<Vec<pb::ShardLeaders>> {
     let id = CollectionId(request.collection_id);
     let collection =
@@ -91,19 +93,25 @@ fn shard_leaders(
         LoadStatus::Loaded => ErrorCode::CollectionOnRecovering.because(id),
     })?;
     let describe = |&channel: &ChannelId| {
+        let describe_leader = |(node, view): (NodeId, &LeaderView)| {
+            let is_lost = |worker| !cluster.nodes.contains_key(worker);
+            let is_hidden = checks_workers && view.routes.values().flatten().any(is_lost);
+            let address = cluster.nodes[&node].address.clone();
+            pb::ShardLeader {
+                node_id: node.0,
+                address,
+                serviceable: view.serviceable && !is_hidden,
+            }
+        };
         let leaders =
             collection.replicas.iter().filter_map(|replica| cluster.leader(replica, channel));
-        let can_be_read = leaders.clone().any(|(_, view)| view.serviceable);
-        if !can_be_read && !request.with_unserviceable_shards {
+        let (mut leaders, unserviceable): (Vec<_>, Vec<_>) =
+            leaders.map(describe_leader).partition(|leader| leader.serviceable);
+        if request.with_unserviceable_shards {
+            leaders.extend(unserviceable);
+        } else if leaders.is_empty() {
             return Err(ErrorCode::ChannelNotAvailable.because(channel));
         }
-        let leaders = leaders
-            .filter(|(_, view)| view.serviceable == can_be_read)
-            .map(|(node, _)| pb::ShardLeader {
-                node_id: node.0,
-                address: cluster.nodes[&node].address.clone(),
-            })
-            .collect();
         Ok(pb::ShardLeaders { channel: channel.to_wire(), leaders })
     };
     current.channels.keys().map(describe).collect()
@@ -121,7 +129,7 @@ mod tests {
     fn asking(fixture: &Fixture, with_unserviceable_shards: bool) -> Result<Vec<u64>, ErrorCode> {
         let request =
             pb::GetShardLeadersRequest { collection_id: DOCS.0, with_unserviceable_shards };
-        let shards = shard_leaders(&fixture.cluster, request).map_err(|error| error.code)?;
+        let shards = shard_leaders(&fixture.cluster, request, false).map_err(|error| error.code)?;
         Ok(shards[0].leaders.iter().map(|leader| leader.node_id).collect())
     }
 
@@ -138,5 +146,15 @@ mod tests {
         assert_eq!(leaders(&fixture), Ok(vec![1]));
         fixture.delegator(2, 1, &[]);
         assert_eq!(leaders(&fixture), Ok(vec![2]));
+    }
+
+    #[test]
+    fn a_leader_that_routes_to_a_lost_node_is_hidden_where_workers_are_checked() {
+        let mut fixture = Fixture::new(&[&[1]]);
+        fixture.current(1, &[]);
+        fixture.delegator(1, 1, &[]).routes.insert(shardstorm_types::SegmentId(1), Some(NodeId(9)));
+        let request = pb::GetShardLeadersRequest { collection_id: DOCS.0, ..Default::default() };
+        let is_listed = |checks| shard_leaders(&fixture.cluster, request, checks).is_ok();
+        assert_eq!([false, true].map(is_listed), [true, false]);
     }
 }
