@@ -9,8 +9,11 @@
 //!
 //! # Differences from Milvus 2.6
 //!
-//! - A route goes offline only when a read fails. Milvus also does that when it cannot forward a
-//!   delete.
+//! - From 2.6 a route goes offline only when a read fails. Milvus also does that when it cannot
+//!   forward a delete. Before 2.6, a delete fails only at a worker whose lease has ended.
+//! - In 2.4 and 2.5 a delegator that loses a segment of its view answers without it, until the
+//!   coordinator's next pull hides it from the proxy. Here it refuses at once. The segment's loss is
+//!   found either way, but the half second of wrong reads that follows is not shown.
 //! - A growing segment is redundant once it starts before the view's checkpoint. That equals
 //!   Milvus's lists of sealed and dropped ids, unless a segment is erased before it is in any
 //!   target.
@@ -32,6 +35,7 @@ mod delegator;
 mod hardened;
 mod log;
 mod node;
+mod offline;
 mod policy;
 mod quota;
 mod report;

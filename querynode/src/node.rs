@@ -37,7 +37,7 @@ pub(crate) struct Node {
     /// Signalled after every [`Node::update`].
     pub(crate) changed: Notify,
     pub(crate) transfers_changed: Notify,
-    /// Signalled when the node's memory changes and is past the low water level.
+    /// Signalled when the node's memory changes and is full enough to limit writes.
     pub(crate) nearly_full: Notify,
     /// The threads on which loads run, where they contend.
     pub(crate) load_pool: Semaphore,
@@ -148,8 +148,12 @@ impl Node {
         result
     }
 
+    pub(crate) fn reserve_factor(&self) -> f64 {
+        self.policy.reserve_factor(self.config.load_peak)
+    }
+
     pub(crate) fn limits_writes(&self) -> bool {
-        self.settings.write_share(self.state().ledger.water_level()) < 1.0
+        self.settings.limits_writes_at(self.state().ledger.water_level())
     }
 
     pub(crate) fn move_stamp(&self) {

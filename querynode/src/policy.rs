@@ -20,7 +20,7 @@ pub(crate) struct Policy {
     pub(crate) reader_wait: Option<Duration>,
     /// A defect: it stops consuming the stream once it has caught up.
     pub(crate) stalls_stream: bool,
-    pub(crate) load_reserve: LoadReserve,
+    load_reserve: LoadReserve,
     pub(crate) release_fence: ReleaseFence,
     pub(crate) drop_errors: DropErrors,
     /// Whether a DropIndex that fails midway moves the stamp. It is a defect if it does not.
@@ -67,6 +67,15 @@ impl Policy {
             release_fence: behavior.release_fence,
             drop_errors: behavior.drop_errors,
             stamps_failed_drops: !has(Bug::PartialDropUnstamped),
+        }
+    }
+
+    /// The multiple of its size that a load reserves.
+    pub(crate) fn reserve_factor(&self, load_peak: f64) -> f64 {
+        match self.load_reserve {
+            LoadReserve::Peak => load_peak,
+            LoadReserve::HighPeak => load_peak * 1.25,
+            LoadReserve::Size => 1.0,
         }
     }
 }

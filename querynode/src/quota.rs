@@ -1,7 +1,7 @@
 //! Tells the metadata service how full the node is, for as long as that limits writes.
 //!
-//! Milvus's quota centre polls every node (`rootcoord/quota_center.go`). Reporting only from the low
-//! water level on gives the same limits, and costs an idle node nothing.
+//! Milvus's quota centre polls every node (`rootcoord/quota_center.go`). Reporting only from the level
+//! that limits writes on gives the same limits, and costs an idle node nothing.
 
 use std::sync::Arc;
 

@@ -3,12 +3,12 @@
 use shardstorm_proto::pb;
 use shardstorm_types::{ChannelId, SegmentId, Version};
 
-use crate::config::NodeConfig;
+use crate::node::Node;
 use crate::state::{State, Unreported};
 
 pub(crate) fn answer(
     state: &mut State,
-    config: &NodeConfig,
+    node: &Node,
     request: &pb::GetDataDistributionRequest,
 ) -> pb::GetDataDistributionResponse {
     let last_seen = Version(request.last_update_ts);
@@ -24,7 +24,7 @@ pub(crate) fn answer(
         }
         let mut report = pb::Distribution {
             memory_capacity: state.ledger.memory.capacity.0,
-            cpus: config.cpus,
+            cpus: node.config.cpus,
             report_id,
             is_delta,
             ..Default::default()
@@ -54,7 +54,7 @@ pub(crate) fn answer(
         fetches: state.fetching.iter().map(fetch).collect(),
         headroom: Some(pb::Headroom {
             free_bytes: state.ledger.headroom().0,
-            load_peak: config.load_peak,
+            load_peak: node.reserve_factor(),
         }),
     }
 }

@@ -55,7 +55,7 @@ impl pb::query_node_server::QueryNode for Service {
     ) -> Answer<pb::GetDataDistributionResponse> {
         let request = request.into_inner();
         let node = self.node(request.target_id);
-        answer(node.map(|node| node.change(|state| report::answer(state, &node.config, &request))))
+        answer(node.map(|node| node.change(|state| report::answer(state, node, &request))))
     }
 
     async fn watch_dm_channels(

@@ -8,8 +8,8 @@ use std::ops::Range;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{NodeEvent, RouteLoss};
 use shardstorm_types::{
-    Bytes, ChannelId, ErrorCode, NodeId, PartialReads, Position, ROW_BYTES, ReadId, Result,
-    RowDigest, RowSource, SegmentId, Version,
+    Bytes, ChannelId, ErrorCode, NodeId, OfflineRoutes, PartialReads, Position, ROW_BYTES, ReadId,
+    Result, RowDigest, RowSource, SegmentId, Version,
 };
 
 use super::deletes::Deletes;
@@ -184,6 +184,36 @@ impl Delegator {
                 .then_some(Route { worker: None, version: Version::NONE });
             let event = NodeEvent::RouteRemoved { channel: self.channel, segment, why };
             self.put_route(segment, left, event, events);
+        }
+    }
+
+    pub(crate) fn workers(&self) -> BTreeSet<NodeId> {
+        self.routes.values().filter_map(|route| route.worker).collect()
+    }
+
+    /// Takes all the routes to the worker offline.
+    pub(crate) fn lose_worker(&mut self, worker: NodeId, events: &mut Events) {
+        let all: Vec<_> = self.routes.keys().copied().collect();
+        self.lose_read(worker, &all, OfflineRoutes::SameWorker, events);
+    }
+
+    /// A read has asked the worker for these segments, and has found that it is gone.
+    pub(crate) fn lose_read(
+        &mut self,
+        worker: NodeId,
+        asked: &[SegmentId],
+        rule: OfflineRoutes,
+        events: &mut Events,
+    ) {
+        for &segment in asked {
+            let is_lost = match rule {
+                OfflineRoutes::OnDelete => false,
+                OfflineRoutes::Asked => true,
+                OfflineRoutes::SameWorker => self.worker_of(segment) == Some(worker),
+            };
+            if is_lost {
+                self.lose_route(segment, RouteLoss::Offline, events);
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! All that a node holds, as plain state machines.
 
+#[cfg(test)]
+mod conformance;
 mod delegator;
 mod deletes;
 mod grants;

@@ -8,8 +8,7 @@ use shardstorm_platform::{Hang, Latch, wait_until};
 use shardstorm_proto::pb;
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{
-    Bytes, ChannelId, ErrorCode, IndexId, LoadReserve, NodeId, ReleaseFence, Result, SegmentId,
-    Version,
+    Bytes, ChannelId, ErrorCode, IndexId, NodeId, ReleaseFence, Result, SegmentId, Version,
 };
 
 use super::transfer::transfer;
@@ -65,10 +64,7 @@ async fn load_unstamped(
     let whole_request: Bytes = info.indexes.iter().map(|index| Bytes(index.bytes)).sum();
     let mapped = Bytes(if scope == pb::LoadScope::Full { info.mapped_bytes } else { 0 });
     let size = bytes.saturating_sub(mapped).max(whole_request);
-    let need = match node.policy.load_reserve {
-        LoadReserve::Peak => size.scaled(node.config.load_peak),
-        LoadReserve::Size => size,
-    };
+    let need = size.scaled(node.reserve_factor());
     admit(node, channel, segment, need, bytes, mapped)?;
     let fetch = async {
         node.platform.failpoints().hang(Hang::Load, channel).await;
