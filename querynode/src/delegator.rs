@@ -11,8 +11,7 @@ use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action;
 use shardstorm_types::event::{DelegatorLoad, NodeEvent, RouteLoss};
 use shardstorm_types::{
-    Bytes, ChannelId, ErrorCode, NodeId, OfflineRoutes, ROW_BYTES, Result, RowDigest, SegmentId,
-    Version, ViewSync,
+    Bytes, ChannelId, ErrorCode, NodeId, ROW_BYTES, Result, RowDigest, SegmentId, Version, ViewSync,
 };
 
 use crate::node::{Node, Worker};
@@ -124,6 +123,9 @@ impl Node {
                     // The first reply clears `catching_up`. No event marks that, so the change is noted here.
                     if is_catching_up {
                         self.change(|state| state.unreported.note_channel(channel));
+                    }
+                    if reply.deletes > request.deletes_from {
+                        self.forward_deletes(channel).await;
                     }
                     if self.policy.stalls_stream {
                         return;
@@ -322,19 +324,9 @@ impl Node {
             }
             Err(error) => Err(error),
         };
-        if let Err(error) = &result
-            && matches!(error.code, ErrorCode::NodeNotFound | ErrorCode::NodeNotMatch)
-        {
-            let _ = self.update_delegator(channel, |delegator, _, events| {
-                for &id in segments {
-                    if self.policy.offline_routes == OfflineRoutes::Asked
-                        || delegator.worker_of(id) == Some(worker)
-                    {
-                        delegator.lose_route(id, RouteLoss::Offline, events);
-                    }
-                }
-            });
-        }
-        Ok(result?.rows.into())
+        let reply = result.map_err(|error| {
+            self.note_failed_read(channel, worker, segments, error.code).because(error.reason)
+        })?;
+        Ok(reply.rows.into())
     }
 }
