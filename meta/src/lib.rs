@@ -14,7 +14,9 @@
 //! - Rows that write protection turns away are not sent again.
 //! - Deleted and replaced rows are spread evenly over a shard's segments, and keep their room until
 //!   those are compacted.
-//! - Compaction is automatic only under `auto-compact`, and does no clustering or sorting.
+//! - Of the rate limits, only a collection's on inserts exists. Upserts and deletes are only denied.
+//! - Compaction is automatic only under `auto-compact`, and does no clustering or sorting. Index
+//!   builds take none of its slots. Every release packs segments into merges as 2.6.20 does.
 //! - A replacement index is ready on all segments at once.
 //! - The object store serves whole segments, in the order asked.
 

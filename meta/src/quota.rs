@@ -13,7 +13,7 @@ const REPORT_LIFE_IN_INTERVALS: f64 = 1.5;
 
 pub(crate) struct Quotas {
     report_life: Duration,
-    /// The share of the collection's writes that the node allows, and since when.
+    /// The share of the collection's rate limit that the node leaves, and since when.
     limits: BTreeMap<(CollectionId, NodeId), (f64, Timestamp)>,
 }
 
@@ -34,6 +34,25 @@ impl Quotas {
         let own = self.limits.range((id, NodeId(0))..=(id, NodeId(u64::MAX)));
         let fresh = own.filter(|(_, (_, at))| now.since(*at) <= self.report_life);
         fresh.map(|(_, &(share, _))| share).fold(1.0, f64::min)
+    }
+}
+
+#[cfg(test)]
+mod conformance {
+    use super::*;
+
+    /// `internal/rootcoord/quota_center_test.go`, "test MemoryFactor factors".
+    #[test]
+    fn the_share_falls_evenly_between_the_water_levels() {
+        for (low_water_level, high_water_level, levels) in [
+            (0.8, 0.9, [0.1, 0.8, 0.82, 0.85, 0.88, 0.9]),
+            (0.85, 0.95, [0.25, 0.85, 0.87, 0.9, 0.93, 0.95]),
+        ] {
+            let settings =
+                MilvusSettings { low_water_level, high_water_level, ..Default::default() };
+            let percent = |level| (settings.write_share(level) * 100.0).round();
+            assert_eq!(levels.map(percent), [100.0, 100.0, 80.0, 50.0, 20.0, 0.0]);
+        }
     }
 }
 

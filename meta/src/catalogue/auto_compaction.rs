@@ -12,6 +12,7 @@ use shardstorm_types::{Bytes, ChannelId, CollectionId, SegmentId, Timestamp, who
 
 use super::Catalogue;
 use super::merge_policy::{self, Candidate};
+use super::slots::{DataNodes, Scheduler, Task};
 
 /// After so many looks with no new L0 segment, Milvus compacts those that there are.
 const IDLE_LOOKS: u32 = 3;
@@ -20,7 +21,7 @@ const IDLE_LOOKS: u32 = 3;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Grant {
     ends_at: Timestamp,
-    data_nodes: u32,
+    data_nodes: DataNodes,
     speed: Bytes,
 }
 
@@ -29,8 +30,8 @@ pub(super) struct Job {
     channel: ChannelId,
     work: Work,
     takes: Duration,
-    /// With `None`, it waits for slots.
-    ends_at: Option<Timestamp>,
+    /// Its DataNode and its end. With `None`, it waits.
+    run: Option<(u32, Timestamp)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -49,7 +50,11 @@ impl Catalogue {
     ) -> bool {
         let grant = Grant {
             ends_at: now + Duration::from_millis(asked.duration_ms),
-            data_nodes: asked.data_nodes.max(1),
+            data_nodes: DataNodes {
+                count: asked.data_nodes.max(1),
+                cpus: asked.cpus,
+                memory: Bytes(asked.memory_bytes),
+            },
             speed: Bytes(asked.bytes_per_second.max(1)),
         };
         self.grants.insert(collection, grant);
@@ -69,7 +74,7 @@ impl Catalogue {
     pub(super) fn advance_compactions(&mut self, now: Timestamp) {
         let before = std::mem::replace(&mut self.compacted_at, now);
         let has_ticked = |every| now.0 / whole_millis(every) > before.0 / whole_millis(every);
-        let done = self.jobs.iter().filter(|(_, job)| job.ends_at.is_some_and(|at| at <= now));
+        let done = self.jobs.iter().filter(|(_, job)| job.run.is_some_and(|(_, end)| end <= now));
         for number in done.map(|(&number, _)| number).collect::<Vec<_>>() {
             let job = self.jobs.remove(&number).expect("it was just listed");
             self.finish(job, now);
@@ -116,7 +121,7 @@ impl Catalogue {
     fn enqueue(&mut self, channel: ChannelId, work: Work, reads: Bytes, grant: Grant) {
         let number = self.jobs.last_key_value().map_or(0, |(last, _)| last + 1);
         let takes = Duration::from_secs_f64(reads.0 as f64 / grant.speed.0 as f64);
-        self.jobs.insert(number, Job { channel, work, takes, ends_at: None });
+        self.jobs.insert(number, Job { channel, work, takes, run: None });
     }
 
     fn plan_level_zero(&mut self, channel: ChannelId, grant: Grant) {
@@ -154,27 +159,26 @@ impl Catalogue {
         }
     }
 
-    /// Jobs start in the order in which they were planned. One that is larger than all the slots runs alone.
+    /// All collections share the DataNodes of the grant that has the most.
     fn start_jobs(&mut self, now: Timestamp) {
-        if self.jobs.values().all(|job| job.ends_at.is_some()) {
+        let offers = self.grants.values().map(|grant| grant.data_nodes);
+        let is_waiting = self.jobs.values().any(|job| job.run.is_none());
+        let Some(nodes) = offers.max_by_key(|nodes| nodes.count).filter(|_| is_waiting) else {
             return;
-        }
-        let settings = self.settings.clone();
-        let data_nodes = self.grants.values().map(|grant| grant.data_nodes).max().unwrap_or(1);
-        let all_slots = u64::from(data_nodes) * u64::from(settings.data_node_slots);
-        let slots_of = |job: &Job| match job.work {
-            Work::Merge(_) => u64::from(settings.mix_slots).min(all_slots),
-            Work::LevelZero(_) => u64::from(settings.level_zero_slots).min(all_slots),
         };
-        let mut used: u64 =
-            self.jobs.values().filter(|job| job.ends_at.is_some()).map(slots_of).sum();
-        let waiting = self.jobs.iter().filter(|(_, job)| job.ends_at.is_none());
-        let starting = waiting.take_while(|(_, job)| {
-            used += slots_of(job);
-            used <= all_slots
-        });
-        for number in starting.map(|(&number, _)| number).collect::<Vec<_>>() {
-            self.jobs.update(&number, |job| job.ends_at = Some(now + job.takes));
+        let describe = |job: &Job| Task {
+            channel: job.channel,
+            deletes: match job.work {
+                Work::Merge(_) => None,
+                Work::LevelZero(total) => Some(total - self.shards[&job.channel].deletes.compacted),
+            },
+            node: job.run.map(|(node, _)| node),
+        };
+        let (numbers, tasks): (Vec<u64>, Vec<_>) =
+            self.jobs.iter().map(|(&number, job)| (number, describe(job))).unzip();
+        let scheduler = Scheduler { rule: self.compaction_slots, settings: &self.settings, nodes };
+        for (place, node) in scheduler.starts(&tasks) {
+            self.jobs.update(&numbers[place], |job| job.run = Some((node, now + job.takes)));
         }
     }
 

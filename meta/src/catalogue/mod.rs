@@ -2,11 +2,14 @@
 
 mod auto_compaction;
 mod compaction;
+#[cfg(test)]
+mod conformance;
 mod deletes;
 mod flush;
 mod invariants;
 mod merge_policy;
 mod sealed;
+mod slots;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -22,8 +25,8 @@ use shardstorm_platform::grpc::PollTopic;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{DataChange, MetaEvent};
 use shardstorm_types::{
-    Bytes, ChannelId, CollectionId, ErrorCode, FieldId, IndexId, MilvusSettings, Position,
-    ROW_BYTES, Result, RowDigest, RowSource, SegmentId, Timestamp,
+    Bytes, ChannelId, CollectionId, CompactionSlots, ErrorCode, FieldId, IndexId, MilvusSettings,
+    Position, ROW_BYTES, Result, RowDigest, RowSource, SegmentId, Timestamp,
 };
 
 use self::auto_compaction::{Grant, Job};
@@ -35,6 +38,7 @@ use crate::table::{Counter, Table};
 
 pub(crate) struct Catalogue {
     settings: Arc<MilvusSettings>,
+    compaction_slots: CompactionSlots,
     collections: Table<CollectionId, Collection>,
     shards: Table<ChannelId, Shard>,
     /// The collections that have writes under way.
@@ -130,13 +134,18 @@ impl From<&Index> for pb::IndexInfo {
 }
 
 impl Catalogue {
-    pub(crate) fn open(disk: &Arc<dyn Disk>, settings: Arc<MilvusSettings>) -> Self {
+    pub(crate) fn open(
+        disk: &Arc<dyn Disk>,
+        settings: Arc<MilvusSettings>,
+        compaction_slots: CompactionSlots,
+    ) -> Self {
         let collections: Table<CollectionId, Collection> = Table::open(disk, "collections");
         let writing = collections.iter().filter(|(_, c)| !c.writes.is_empty());
         Self {
             writing: writing.map(|(&id, _)| id).collect(),
             collections,
             settings,
+            compaction_slots,
             unflushed: Table::open(disk, "unflushed"),
             grants: Table::open(disk, "compaction-grants"),
             jobs: Table::open(disk, "compactions"),

@@ -84,8 +84,8 @@ impl Catalogue {
         !self.writing.is_empty() || !self.unflushed.is_empty() || !self.grants.is_empty()
     }
 
-    /// Makes the writes, flushes and compactions that are due by `now`. Of each collection's writes
-    /// it accepts the share that `share_of` gives. Returns the channels that are being written to.
+    /// Makes the writes, flushes and compactions that are due by `now`. `share_of` gives what is left
+    /// of a rate limit, and denies all writes with 0. Returns the channels that are being written to.
     pub(crate) fn advance(
         &mut self,
         now: Timestamp,
@@ -121,7 +121,7 @@ impl Catalogue {
         let elapsed_ms = now.min(write.ends_at).0 - write.began_at.0;
         let due = (write.rows_per_ms * elapsed_ms as f64) as u64;
         let offered = due - std::mem::replace(&mut write.rows_offered, due);
-        let accepted = (offered as f64 * share).round() as u64;
+        let accepted = (offered as f64 * self.accepted_share(write, share)).round() as u64;
         if write.kind != WriteKind::Insert {
             self.add_deletes(channel, accepted);
         }
@@ -137,6 +137,19 @@ impl Catalogue {
         if accepted < offered {
             let is_stopped = accepted == 0;
             self.events.push(MetaEvent::WritesLimited { channel, denied, is_stopped });
+        }
+    }
+
+    /// With no rate limit, a write runs at full speed until it is denied.
+    fn accepted_share(&self, write: &Write, share_of_limit: f64) -> f64 {
+        match self.settings.insert_limit().filter(|_| write.kind == WriteKind::Insert) {
+            None => share_of_limit.ceil(),
+            Some(limit) => {
+                let all = self.collections[&write.channel.collection].writes.iter();
+                let inserts = all.filter(|other| other.kind == WriteKind::Insert);
+                let rows_per_ms: f64 = inserts.map(|insert| insert.rows_per_ms).sum();
+                (limit * share_of_limit / (rows_per_ms * 1000.0 * ROW_BYTES as f64)).min(1.0)
+            }
         }
     }
 

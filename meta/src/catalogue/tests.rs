@@ -10,7 +10,7 @@ const MIB: u64 = 1 << 20;
 const STOP_WRITES: Operation = Operation::StopWrites(pb::StopWrites {});
 
 fn created_on(disk: &Arc<dyn Disk>, create: pb::CreateCollection) -> Catalogue {
-    let mut catalogue = Catalogue::open(disk, Arc::default());
+    let mut catalogue = Catalogue::open(disk, Arc::default(), CompactionSlots::BySize);
     apply(&mut catalogue, Operation::Create(create), 0);
     catalogue
 }
@@ -119,7 +119,7 @@ fn insert(flush_lag_ms: u64) -> Operation {
 }
 
 fn auto_compact(bytes_per_second: u64) -> Operation {
-    let grant = pb::AutoCompact { duration_ms: 1_000_000, data_nodes: 1, bytes_per_second };
+    let grant = pb::AutoCompact { duration_ms: 1_000_000, bytes_per_second, ..Default::default() };
     Operation::AutoCompact(grant)
 }
 
@@ -158,9 +158,35 @@ fn stopping_one_collections_writes_leaves_anothers_due_flush_to_the_next_tick() 
     assert_eq!(target_ids(&catalogue, 2000), [1]);
 }
 
+/// Its limit is the rate of [`insert`].
+fn rate_limited() -> Catalogue {
+    let insert_limit_mib = (1000 * ROW_BYTES) as f64 / MIB as f64;
+    let settings =
+        MilvusSettings { limits_write_rates: true, insert_limit_mib, ..Default::default() };
+    Catalogue { settings: Arc::new(settings), ..created(1, 0) }
+}
+
+#[test]
+fn with_no_rate_limit_writes_run_at_full_speed_until_they_are_denied() {
+    let mut catalogue = created(1, 0);
+    apply(&mut catalogue, insert(60_000), 0);
+    advance(&mut catalogue, 1..3, 0.01);
+    advance(&mut catalogue, 3..5, 0.0);
+    assert_eq!(backlog(&catalogue).growing_rows, 2000);
+}
+
+#[test]
+fn inserts_share_their_collections_rate_limit() {
+    let mut catalogue = rate_limited();
+    apply(&mut catalogue, insert(60_000), 0);
+    apply(&mut catalogue, insert(60_000), 0);
+    advance(&mut catalogue, 1..3, 1.0);
+    assert_eq!(backlog(&catalogue).growing_rows, 2000);
+}
+
 #[test]
 fn rows_that_a_quota_turns_away_are_never_written() {
-    let mut catalogue = created(1, 0);
+    let mut catalogue = rate_limited();
     apply(&mut catalogue, insert(60_000), 0);
     advance(&mut catalogue, 1..3, 0.25);
     advance(&mut catalogue, 3..4, 1.0);
@@ -183,7 +209,7 @@ fn deletes_stay_until_an_l0_compaction_and_their_rows_until_a_merge() {
 }
 
 #[test]
-fn a_data_node_runs_four_merges_at_a_time() {
+fn a_small_data_node_runs_four_merges_at_a_time() {
     let mut catalogue = created(6, 18);
     apply(&mut catalogue, auto_compact(MIB), 0);
     let counts = [0..63, 63..64, 64..66, 66..67].map(|seconds| {
@@ -300,7 +326,7 @@ fn an_insert_is_shared_among_the_shards_and_is_flushed_when_it_ends() {
 
 #[test]
 fn rows_that_a_quota_turns_away_are_reported() {
-    let mut catalogue = created(1, 0);
+    let mut catalogue = rate_limited();
     apply(&mut catalogue, insert(60_000), 0);
     let channel = ChannelId::new(DOCS, 1);
     for (second, share, rows, is_stopped) in [(1, 0.25, 750, false), (2, 0.0, 1000, true)] {
@@ -356,7 +382,8 @@ fn a_merge_is_planned_once_and_is_given_up_when_its_grant_or_the_writes_end() {
         [(200_000, false, &[4][..]), (100_000, false, &[1, 2, 3]), (200_000, true, &[1, 2, 3])]
     {
         let mut catalogue = created(1, 3);
-        let grant = pb::AutoCompact { duration_ms, data_nodes: 1, bytes_per_second: MIB / 32 };
+        let grant =
+            pb::AutoCompact { duration_ms, bytes_per_second: MIB / 32, ..Default::default() };
         apply(&mut catalogue, Operation::AutoCompact(grant), 0);
         advance(&mut catalogue, 1..156, 1.0);
         assert_eq!(target_ids(&catalogue, 155_000), [1, 2, 3]);
@@ -417,7 +444,7 @@ proptest! {
         let disk = disk();
         created_on(&disk, layout(2, 6));
         for (second, operation) in (0..).zip(operations) {
-            let (mut catalogue, now) = (Catalogue::open(&disk, Arc::default()), Timestamp(second * 1000));
+            let (mut catalogue, now) = (Catalogue::open(&disk, Arc::default(), CompactionSlots::BySize), Timestamp(second * 1000));
             catalogue.advance(now, |_| 1.0);
             catalogue.apply(DOCS, operation, now).unwrap();
             catalogue.audit();
