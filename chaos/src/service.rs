@@ -65,7 +65,7 @@ impl Service {
         let Self { role, settings, behavior } = self;
         Box::new(move |platform| match role {
             Role::Meta { storage_speed } => {
-                Box::pin(shardstorm_meta::run(platform, settings, storage_speed))
+                Box::pin(shardstorm_meta::run(platform, settings, behavior, storage_speed))
             }
             Role::Coord(hosts) => {
                 Box::pin(shardstorm_coord::run(platform, hosts, settings, behavior))

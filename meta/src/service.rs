@@ -10,8 +10,8 @@ use shardstorm_proto::pb;
 use shardstorm_proto::pb::meta_server::MetaServer;
 use shardstorm_types::event::{Exit, MetaEvent};
 use shardstorm_types::{
-    AuditBudget, Bytes, ChannelId, CollectionId, ErrorCode, MilvusSettings, NodeId, Result,
-    SegmentId, whole_millis,
+    AuditBudget, Behavior, Bytes, ChannelId, CollectionId, ErrorCode, MilvusSettings, NodeId,
+    Result, SegmentId, whole_millis,
 };
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -49,10 +49,15 @@ struct Meta {
 }
 
 /// Runs the metadata service until it is asked to stop. `storage_speed` is per second.
-pub async fn run(platform: Platform, settings: Arc<MilvusSettings>, storage_speed: Option<Bytes>) {
+pub async fn run(
+    platform: Platform,
+    settings: Arc<MilvusSettings>,
+    behavior: Behavior,
+    storage_speed: Option<Bytes>,
+) {
     let disk = platform.disk();
     let meta = Arc::new(Meta {
-        catalogue: Mutex::new(Catalogue::open(&disk, settings.clone())),
+        catalogue: Mutex::new(Catalogue::open(&disk, settings.clone(), behavior.compaction_slots)),
         quotas: Mutex::new(Quotas::new(&settings)),
         sessions: Mutex::new(Sessions::open(&disk, settings.session_ttl, platform.now())),
         storage: Mutex::new(Storage::new(storage_speed)),

@@ -130,9 +130,18 @@ impl Operator {
                 let write = write(id, shard, Bytes::ZERO, Duration::ZERO, over);
                 apply(id, Operation::Write(pb::Write { delete_fraction: fraction, ..write })).await
             }
-            Workload::AutoCompact { collection: id, data_nodes, speed, over } => {
+            Workload::AutoCompact { collection: id, data_nodes, cpus, memory, speed, over } => {
                 let (duration_ms, bytes_per_second) = (whole_millis(over), speed.0);
-                let asked = pb::AutoCompact { duration_ms, data_nodes, bytes_per_second };
+                let machine = &self.context.schedule.cluster.machine;
+                let (cpus, memory_bytes) =
+                    (cpus.unwrap_or(machine.cpus), memory.unwrap_or(machine.memory).0);
+                let asked = pb::AutoCompact {
+                    duration_ms,
+                    data_nodes,
+                    bytes_per_second,
+                    cpus,
+                    memory_bytes,
+                };
                 apply(id, Operation::AutoCompact(asked)).await
             }
             Workload::Import { collection: id, shard, segments } => {

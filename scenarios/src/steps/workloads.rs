@@ -107,6 +107,10 @@ steps! {
             collection: CollectionId as () = FromFilter,
             /// The DataNodes whose slots all collections share.
             data_nodes: u32 = drawn(count(1, limits::NODES)).or(1),
+            /// Each DataNode's cores, which decide its slots from 2.6. A QueryNode's if not given.
+            cpus: Option<u32> = drawn(count(1, 4096)).optional(),
+            /// Each DataNode's memory, which does so too. A QueryNode's if not given.
+            memory: Option<Bytes> = drawn(size(Bytes::mib(1))).optional(),
             /// The bytes a second that one compaction reads.
             speed: Bytes = drawn(rate(Bytes(1000))).or(Bytes(50_000_000)),
             /// How long it goes on. A scenario says this with `until`.
