@@ -77,7 +77,7 @@ fn a_watch_whose_growing_rows_do_not_fit_is_refused_and_the_node_lives() {
 
 /// 40947 and 42692
 #[test]
-fn writes_are_throttled_and_then_denied_before_they_fill_a_node() {
+fn writes_are_denied_before_they_fill_a_node_and_slowed_only_under_a_rate_limit() {
     let tables = "[cluster]; nodes = 4; streaming_nodes = 1; memory = '8GiB'
         [[collection]]; shards = 1; segments = 1
         [run]; duration = '4m'; settle = '10s'; quiet = '5m'
@@ -86,14 +86,35 @@ fn writes_are_throttled_and_then_denied_before_they_fill_a_node() {
     let protected = outcome(tables, &[]);
     let (probes, writes) = (&protected.verdict.probes, protected.verdict.writes);
     assert_eq!(signatures(&protected), [""; 0]);
-    assert!(probes.contains(&Probe::WritesThrottled) && probes.contains(&Probe::WritesDenied));
+    assert!(!probes.contains(&Probe::WritesThrottled) && probes.contains(&Probe::WritesDenied));
     assert_eq!(writes.accepted + writes.denied, Bytes(180 * 100_000_000));
-    assert!(peak_resident(&protected).0.abs_diff(Bytes::gib(8).scaled(0.95).0) < Bytes::mib(200).0);
+    // The level is read every 3 s, and rows come once a second.
+    let high = Bytes::gib(8).scaled(0.95);
+    assert!((high..=high + Bytes(400_000_000)).contains(&peak_resident(&protected)));
+
+    let dml = "milvus.quotaAndLimits.dml";
+    let limit =
+        [&format!("{dml}.enabled=true")[..], &format!("{dml}.insertRate.collection.max=96")];
+    let limited = outcome(tables, &limit);
+    assert!(limited.verdict.probes.contains(&Probe::WritesThrottled));
+    assert!(peak_resident(&limited).0.abs_diff(high.0) < Bytes::mib(200).0);
 
     let lower = outcome(tables, &[&format!("{protection}.queryNodeMemoryHighWaterLevel=0.5")]);
     assert!(peak_resident(&lower).0.abs_diff(Bytes::gib(4).0) < Bytes::mib(400).0);
     let unprotected = outcome(tables, &[&format!("{protection}.enabled=false")]);
     assert!(signatures(&unprotected).contains(&"oom-kill/outgrown".to_owned()));
+}
+
+#[test]
+fn a_node_between_the_water_levels_turns_no_write_away() {
+    let tables =
+        "[cluster]; nodes = 1; streaming_nodes = 0; memory = '10GiB'; base_memory = '8.7GiB'
+        [[collection]]; shards = 1; segments = 1; segment_size = '16MiB'
+        [run]; duration = '2m'; settle = '1s'; quiet = '2m'
+        [[workload]]; kind = 'insert'; rate = '5MB/s'; flush_at = '2GiB'";
+    let writes = outcome(tables, &[]).verdict.writes;
+    assert!(writes.accepted > Bytes::mib(570), "{writes:?}");
+    assert_eq!(writes.denied, Bytes::ZERO);
 }
 
 /// 42662

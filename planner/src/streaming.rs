@@ -25,7 +25,11 @@ pub(crate) fn unmeasured(schedule: &Schedule, replicas: u32) -> Option<Streaming
 pub(crate) fn measure(streaming: &mut Streaming, series: &TrialSeries) -> Result<(), PlanError> {
     let (cache, setup) = (series.cache, series.setup());
     let schedule = series.schedule(Sizing::default(), cache.request.first_seed);
-    let level = schedule.settings(&setup.behavior).low_water_level;
+    let settings = schedule.settings(&setup.behavior);
+    let level = match settings.insert_limit() {
+        Some(_) => settings.low_water_level,
+        None => settings.high_water_level,
+    };
     let peak = cache.runner.fold_events(schedule, setup, Bytes::ZERO, |peak, record| {
         if let Host::StreamingNode(_) = record.host
             && let Event::Node(NodeEvent::MemoryChanged { memory }) = record.event

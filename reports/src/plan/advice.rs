@@ -243,7 +243,7 @@ pub(super) fn streaming(summary: &PlanSummary) -> Option<Text> {
         let peak = memory(peak);
         let least = memory(needed);
         match needed > memory_bytes {
-            true => format!(" The fullest reached {peak}, where Milvus slows writes. Give each more than {least}."),
+            true => format!(" The fullest reached {peak}, where Milvus turns writes away. Give each more than {least}."),
             false => format!(" The fullest reached {peak}, so {least} each is enough for these writes."),
         }
     });

@@ -56,6 +56,6 @@ pub struct Streaming {
     pub least_nodes: u32,
     /// The most that one used, in one run of the scenario. `None` until that has been made.
     pub peak_bytes: Option<Bytes>,
-    /// The memory at which that peak stays under the level where writes are slowed.
+    /// The memory at which that peak stays under the level where writes are turned away.
     pub needed_bytes: Option<Bytes>,
 }
