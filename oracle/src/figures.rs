@@ -49,7 +49,8 @@ impl Figures {
                 *(if is_ok { &mut reads.ok } else { &mut reads.failed }) += 1;
                 if model.collections.get(&collection).is_some_and(|c| c.is_loaded()) {
                     let was_held_up = was_retried && record.at.since(begun_at) > HIDDEN_BY_RETRIES;
-                    self.follow_outage(collection, is_ok && !was_held_up, begun_at, record.at);
+                    let is_ok = is_ok && !was_held_up;
+                    self.follow_outage(collection, is_ok, was_retried, begun_at, record.at);
                 }
             }
             Event::Meta(MetaEvent::RowsInserted { channel, total }) => {
@@ -95,6 +96,7 @@ impl Figures {
         &mut self,
         id: CollectionId,
         is_ok: bool,
+        was_retried: bool,
         begun_at: Timestamp,
         now: Timestamp,
     ) {
@@ -103,7 +105,9 @@ impl Figures {
             *served_at = begun_at.max(*served_at);
             if let Some(outage) = self.outages.get(&id).copied().filter(|o| o.tried_at < begun_at) {
                 self.outages.remove(&id);
-                let lasted = begun_at.max(outage.failed_at).since(outage.began_at);
+                // A read that was retried shows that the outage went on after it began.
+                let answered_at = if was_retried { now } else { begun_at };
+                let lasted = answered_at.max(outage.failed_at).since(outage.began_at);
                 self.counted.metrics.outage_ms.record(whole_millis(lasted), 1);
             }
         } else if begun_at >= *served_at {
