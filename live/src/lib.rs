@@ -30,7 +30,8 @@
 //! - A restarted coordinator has no next target for 10 s, and moves nothing off a draining node
 //!   until then.
 //! - A new node joins no replica while another node does not answer.
-//! - With two replicas, a read sometimes fails although one is healthy. The cause is not known.
+//! - With two replicas, its proxy can miss a healthy leader in two more ways than `client=bare`
+//!   does. It may still hold the node to be unreachable, or may not have made its connection yet.
 //!
 //! # Simulated cases that were replayed here
 //!
