@@ -1,6 +1,6 @@
 //! Counts reads, writes and tasks, and times outages, drains and loads, from scenario time 0.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use shardstorm_types::event::{
@@ -17,15 +17,28 @@ use crate::model::ClusterModel;
 /// end. To its caller, a read that was retried for longer than this met an outage all the same.
 const HIDDEN_BY_RETRIES: Duration = Duration::from_secs(6);
 
+/// So many of a collection's reads wait to be counted, since one that retries ends after later ones.
+const READS_HELD_BACK: usize = 32;
+
 #[derive(Default)]
 pub(crate) struct Figures {
     /// Its reads, writes and tasks, and the metrics of outages, drains and loads.
     counted: Verdict,
     /// The rows in each stream.
     inserted: BTreeMap<ChannelId, u64>,
+    held_back: BTreeMap<CollectionId, BTreeSet<Read>>,
     outages: BTreeMap<CollectionId, Outage>,
     /// When the newest of each collection's successful reads began.
     served_at: BTreeMap<CollectionId, Timestamp>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Read {
+    begun_at: Timestamp,
+    ended_at: Timestamp,
+    /// It succeeded, and no outage held it up for long.
+    is_ok: bool,
+    was_retried: bool,
 }
 
 /// Reads overlap, so they count in the order in which they began.
@@ -50,7 +63,9 @@ impl Figures {
                 if model.collections.get(&collection).is_some_and(|c| c.is_loaded()) {
                     let was_held_up = was_retried && record.at.since(begun_at) > HIDDEN_BY_RETRIES;
                     let is_ok = is_ok && !was_held_up;
-                    self.follow_outage(collection, is_ok, was_retried, begun_at, record.at);
+                    let read = Read { begun_at, ended_at: record.at, is_ok, was_retried };
+                    self.held_back.entry(collection).or_default().insert(read);
+                    self.count_reads(collection, READS_HELD_BACK);
                 }
             }
             Event::Meta(MetaEvent::RowsInserted { channel, total }) => {
@@ -59,7 +74,9 @@ impl Figures {
             }
             Event::Meta(MetaEvent::WritesLimited { denied, .. }) => writes.denied += denied,
             Event::Rig(RigEvent::LoadChangeAsked { collection, replicas: 0 }) => {
-                metrics.outage_ms.censored += u64::from(self.outages.remove(&collection).is_some());
+                self.count_reads(collection, 0);
+                let is_open = self.outages.remove(&collection).is_some();
+                self.counted.metrics.outage_ms.censored += u64::from(is_open);
             }
             Event::Coord(CoordEvent::TaskAdmitted { ref task, .. }) if phase == Phase::Duration => {
                 match task.kind {
@@ -92,35 +109,44 @@ impl Figures {
         }
     }
 
-    fn follow_outage(
-        &mut self,
-        id: CollectionId,
-        is_ok: bool,
-        was_retried: bool,
-        begun_at: Timestamp,
-        now: Timestamp,
-    ) {
+    /// Counts the collection's oldest reads, until only `keep` are held back.
+    fn count_reads(&mut self, id: CollectionId, keep: usize) {
+        while let Some(reads) = self.held_back.get_mut(&id).filter(|reads| reads.len() > keep)
+            && let Some(read) = reads.pop_first()
+        {
+            self.follow_outage(id, read);
+        }
+    }
+
+    fn follow_outage(&mut self, id: CollectionId, read: Read) {
+        let Read { begun_at, ended_at, is_ok, was_retried } = read;
         let served_at = self.served_at.entry(id).or_default();
         if is_ok {
             *served_at = begun_at.max(*served_at);
             if let Some(outage) = self.outages.get(&id).copied().filter(|o| o.tried_at < begun_at) {
                 self.outages.remove(&id);
                 // A read that was retried shows that the outage went on after it began.
-                let answered_at = if was_retried { now } else { begun_at };
-                let lasted = answered_at.max(outage.failed_at).since(outage.began_at);
+                let over_at = match was_retried {
+                    true => ended_at,
+                    false => outage.failed_at.clamp(begun_at, ended_at),
+                };
+                let lasted = over_at.since(outage.began_at);
                 self.counted.metrics.outage_ms.record(whole_millis(lasted), 1);
             }
         } else if begun_at >= *served_at {
-            let first = Outage { began_at: begun_at, tried_at: begun_at, failed_at: now };
+            let first = Outage { began_at: begun_at, tried_at: begun_at, failed_at: ended_at };
             let outage = self.outages.entry(id).or_insert(first);
             outage.began_at = outage.began_at.min(begun_at);
             outage.tried_at = outage.tried_at.max(begun_at);
-            outage.failed_at = now;
+            outage.failed_at = outage.failed_at.max(ended_at);
         }
     }
 
     /// Whatever is still open is censored. A run can also end between a repair and the next read.
     pub(crate) fn finish(mut self, model: &ClusterModel) -> Verdict {
+        for id in self.held_back.keys().copied().collect::<Vec<_>>() {
+            self.count_reads(id, 0);
+        }
         let metrics = &mut self.counted.metrics;
         for (id, outage) in self.outages {
             match model.channels(id).all(|channel| model.is_reachable_by_clients(channel)) {
