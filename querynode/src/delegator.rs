@@ -131,6 +131,9 @@ impl Node {
                     if is_catching_up {
                         self.change(|state| state.unreported.note_channel(channel));
                     }
+                    if reply.deletes > request.deletes_from {
+                        self.forward_deletes(channel).await;
+                    }
                     if self.policy.stalls_stream {
                         return;
                     }
@@ -346,19 +349,9 @@ impl Node {
             }
             Err(error) => Err(error),
         };
-        if let Err(error) = &result
-            && matches!(error.code, ErrorCode::NodeNotFound | ErrorCode::NodeNotMatch)
-        {
-            let _ = self.update_delegator(channel, |delegator, _, events| {
-                for &id in segments {
-                    if self.policy.offline_routes == OfflineRoutes::Asked
-                        || delegator.worker_of(id) == Some(worker)
-                    {
-                        delegator.lose_route(id, RouteLoss::Offline, events);
-                    }
-                }
-            });
-        }
-        Ok(result?.rows.into())
+        let reply = result.map_err(|error| {
+            self.note_failed_read(channel, worker, segments, error.code).because(error.reason)
+        })?;
+        Ok(reply.rows.into())
     }
 }

@@ -184,7 +184,8 @@ impl Plan {
             }
         }
         for event in events.extract_if(.., |event| !possible.contains(event)) {
-            let why = format!("{event} needs a collection with `indexes`, and Milvus 2.6.2 or later");
+            let why =
+                format!("{event} needs a collection with `indexes`, and Milvus 2.6.2 or later");
             if !self.stress.iter().any(|stress| matches!(stress, Stress::All)) {
                 return Err(Failure::bad_input(why));
             }
