@@ -12,8 +12,8 @@ use shardstorm_platform::{Armed, Failpoint};
 use shardstorm_scenarios::Schedule;
 use shardstorm_scenarios::schedule::WarmUp;
 use shardstorm_types::{
-    BalanceRest, Behavior, CollectionId, Host, LoadBatch, MilvusSettings, Profile, ShardFilter,
-    StepId, TaskTimeouts,
+    BalanceOrder, BalanceRest, Behavior, CollectionId, Host, LoadBatch, MilvusSettings, Profile,
+    ShardBalance, ShardFilter, StepId, TaskTimeouts,
 };
 
 use super::context::Context;
@@ -76,6 +76,8 @@ impl Stage {
             task_timeouts: TaskTimeouts::Off,
             load_batch: LoadBatch::Unlimited,
             balance_rest: BalanceRest::AfterMoves,
+            balance_order: BalanceOrder::ByRows,
+            shard_balance: ShardBalance::Evened,
             ..Profile::PROPOSED.behavior()
         };
         (settings, unpaced)

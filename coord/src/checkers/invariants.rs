@@ -39,9 +39,10 @@ pub(super) fn check_task(task: &TaskFacts, round: &Round<'_>) {
         _ => return,
     };
     let node = &cluster.nodes[&task.node];
-    let is_move_allowed = |source| source != task.node && node.exhausted_until <= round.now;
+    let is_move_allowed =
+        |source| source != task.node && !node.is_stopping && node.exhausted_until <= round.now;
     assert!(
-        takers.contains(&task.node) && !node.is_stopping && task.source.is_none_or(is_move_allowed),
+        takers.contains(&task.node) && task.source.is_none_or(is_move_allowed),
         "the task to {task} goes to a node that may not take it"
     );
 }

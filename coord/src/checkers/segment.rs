@@ -312,7 +312,7 @@ mod tests {
     }
 
     #[test]
-    fn each_replica_loads_what_it_lacks_if_it_has_a_node_that_is_not_stopping() {
+    fn each_replica_loads_what_it_lacks_if_it_has_a_read_write_node() {
         let mut fixture = Fixture::new(&[&[1], &[2]]);
         fixture.next(1, &[7, 8]).copy(1, 7).copy(2, 8).delegator(1, 1, &[]);
         fixture.delegator(2, 1, &[]);
@@ -320,7 +320,7 @@ mod tests {
             summary(&tasks(&fixture)),
             ["load segment 8 on node 1", "load segment 7 on node 2"]
         );
-        fixture.node(1).is_stopping = true;
+        fixture.read_only(1);
         assert_eq!(summary(&tasks(&fixture)), ["load segment 7 on node 2"]);
     }
 }

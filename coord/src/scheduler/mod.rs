@@ -18,9 +18,9 @@ use shardstorm_types::{
     ChannelId, CollectionId, DropRegistration, ErrorCode, MilvusSettings, NodeId, ReplicaId,
     StaleLoads, TaskId, TaskTimeouts, Timestamp,
 };
-pub(crate) use task::{Action, Priority};
+pub(crate) use task::{Action, Priority, shows_in_dist, steps};
 
-use self::task::{Call, Task, shows_in_dist, steps};
+use self::task::{Call, Task};
 use crate::cluster::Cluster;
 use crate::policy::TaskPolicy;
 
@@ -280,19 +280,8 @@ impl Scheduler {
         self.tasks.get_mut(&id).is_some_and(|task| *task.leader.get_or_insert(leader) == leader)
     }
 
-    /// The steps that are still to show in dist. Placement counts them as done.
-    pub(crate) fn pending<'a>(
-        &'a self,
-        cluster: &'a Cluster,
-    ) -> impl Iterator<Item = (&'a TaskFacts, Action, NodeId)> {
-        let open = self.tasks.values().filter(|task| !matches!(task.call, Call::Failed(_)));
-        open.flat_map(move |task| {
-            let is_pending = move |&(action, node): &(Action, NodeId)| {
-                shows_in_dist(&task.facts, action, node, cluster) == Some(false)
-            };
-            let left = steps(&task.facts).skip(task.step).filter(is_pending);
-            left.map(move |(action, node)| (&task.facts, action, node))
-        })
+    pub(crate) fn open_tasks(&self) -> impl Iterator<Item = &TaskFacts> {
+        self.tasks.values().map(|task| &task.facts)
     }
 }
 

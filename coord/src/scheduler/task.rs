@@ -92,7 +92,7 @@ pub(super) enum Call {
 }
 
 /// Whether dist shows the action's effect. `None` for an action that dist does not show.
-pub(super) fn shows_in_dist(
+pub(crate) fn shows_in_dist(
     task: &TaskFacts,
     action: Action,
     node: NodeId,
