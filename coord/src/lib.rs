@@ -30,9 +30,15 @@
 //!   streaming nodes follow up to 60 s later.
 //! - Streaming nodes are shared out and balanced by channel score. Milvus prefers the node that has
 //!   the channel's write-ahead log.
+//! - A plan always finds the node with the lowest rank. Milvus's heap does not notice that a source
+//!   has become the lowest, and 2.3.5 does not lower a source's score at all. A source offers only
+//!   its excess, so either changes no more than the last moves of a plan.
+//! - 2.3.5 evens channels by their number. Here the collection's own get a weight that dwarfs the
+//!   others, which also evens 2, 2 and 0, where Milvus rests.
 //! - A checker's round skips the collections that have not changed.
 //! - A segment's rows are its bytes divided by 1,024.
-//! - Go's map order is a shuffle for syncs, missing segments and watches, and the order of ids
+//! - Go's map order is a shuffle for syncs, missing segments and watches, collections to balance
+//!   and ties in placement, and the order of ids
 //!   elsewhere.
 //! - Only a conflict key's owner frees it. Before pull request 53537 any task could, but no task is
 //!   removed twice here.
@@ -43,7 +49,8 @@
 //! - A coordinator's successor waits for its lease to end.
 //! - The channel checker removes an older delegator once a newer one is the leader.
 //! - An unregistered drop stays open when its node is lost.
-//! - `balanceCheckCollectionMaxCount` defaults to 100.
+//! - From 2.6.3, and in 2.5.27, the balancer's queue ignores its items' priorities. That follows
+//!   from Go's rule for private method names.
 //! - The bugs from Milvus's history follow the descriptions in their threads, and not the diffs.
 //!
 //! Absent: partitions, manifests, refresh requests, `loadTimeoutSeconds` and JSON statistics.

@@ -3,10 +3,10 @@
 //! This is the only reader of [`Behavior`]. A switch that decides one thing is passed on as it is.
 
 use shardstorm_types::{
-    BalanceGate, BalanceOffer, BalanceRest, BalanceTolerance, Behavior, Bug, ChannelMove,
-    CoordTakeover, DropRegistration, DropRouting, IndexOrder, LoadBatch, NextTarget, NotFound,
-    PartialReads, Placement, Promotion, Refresh, Release, SaveCurrent, StaleLoads, StuckReplica,
-    SyncGate, TaskTimeouts,
+    BalanceBatch, BalanceGate, BalanceOffer, BalanceOrder, BalanceRest, BalanceTolerance, Behavior,
+    Bug, ChannelMove, CoordTakeover, DropRegistration, DropRouting, IndexOrder, LoadBatch,
+    NextTarget, NotFound, OpenTasks, PartialReads, Placement, Promotion, Refresh, Release,
+    SaveCurrent, ShardBalance, StaleLoads, StuckReplica, SyncGate, TaskTimeouts,
 };
 
 #[derive(Clone, Copy)]
@@ -50,11 +50,27 @@ pub(crate) struct TargetPolicy {
 #[derive(Clone, Copy)]
 pub(crate) struct SegmentPolicy {
     pub(crate) load_batch: LoadBatch,
-    pub(crate) placement: Placement,
+    pub(crate) placement: PlacementPolicy,
     /// Whether a shard's missing segments are loaded while its channel moves.
     pub(crate) loads_during_move: bool,
     pub(crate) release: Release,
     pub(crate) releases_without_next: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct PlacementPolicy {
+    pub(crate) rule: Placement,
+    /// What open tasks count when the nodes are lined up for their turns.
+    pub(crate) open_tasks_in_turn: OpenTasks,
+    pub(crate) scores: ScorePolicy,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ScorePolicy {
+    pub(crate) open_tasks: OpenTasks,
+    pub(crate) tolerance: BalanceTolerance,
+    /// Whether a node with more memory should carry more.
+    pub(crate) weighs_memory: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +94,12 @@ pub(crate) struct BalancePolicy {
     pub(crate) gate: BalanceGate,
     pub(crate) rest: BalanceRest,
     pub(crate) offer: BalanceOffer,
-    pub(crate) tolerance: BalanceTolerance,
+    /// Whether a read-only node stops normal rounds even while nothing can be moved off it.
+    pub(crate) waits_for_drains: bool,
+    pub(crate) order: BalanceOrder,
+    pub(crate) batch: BalanceBatch,
+    pub(crate) shards: ShardBalance,
+    pub(crate) scores: ScorePolicy,
 }
 
 #[derive(Clone, Copy)]
@@ -137,7 +158,7 @@ impl From<Behavior> for Policy {
             targets: targets(behavior),
             segments: SegmentPolicy {
                 load_batch: behavior.load_batch,
-                placement: behavior.placement,
+                placement: placement(behavior),
                 loads_during_move,
                 release: behavior.release,
                 releases_without_next: has(Bug::ReleaseWithoutNext),
@@ -148,7 +169,11 @@ impl From<Behavior> for Policy {
                 gate: behavior.balance_gate,
                 rest: behavior.balance_rest,
                 offer: behavior.balance_offer,
-                tolerance: behavior.balance_tolerance,
+                waits_for_drains: behavior.balance_offer != BalanceOffer::EachCollection,
+                order: behavior.balance_order,
+                batch: behavior.balance_batch,
+                shards: behavior.shard_balance,
+                scores: scores(behavior),
             },
             tasks: TaskPolicy {
                 handover,
@@ -173,6 +198,24 @@ impl From<Behavior> for Policy {
             },
         }
     }
+}
+
+fn scores(behavior: Behavior) -> ScorePolicy {
+    ScorePolicy {
+        open_tasks: behavior.open_tasks,
+        tolerance: behavior.balance_tolerance,
+        weighs_memory: behavior.balance_tolerance != BalanceTolerance::OfScore,
+    }
+}
+
+fn placement(behavior: Behavior) -> PlacementPolicy {
+    let open_tasks_in_turn = match (behavior.placement, behavior.open_tasks) {
+        (Placement::FreeMemory, _) => OpenTasks::UntilShown,
+        // The change that made scores follow dist also took open tasks out of round-robin.
+        (_, OpenTasks::UntilShown) => OpenTasks::Ignored,
+        (_, rule) => rule,
+    };
+    PlacementPolicy { rule: behavior.placement, open_tasks_in_turn, scores: scores(behavior) }
 }
 
 fn targets(behavior: Behavior) -> TargetPolicy {

@@ -205,6 +205,8 @@ switches! {
     /// Where a missing segment is loaded.
     placement: Placement {
         RoundRobin => Version,
+        /// The largest first, each on the node with the lowest score.
+        ByScore => Version,
         /// In turn too, but passing over the nodes that have no room for it.
         FreeMemory => Patch(Hardened),
     }
@@ -228,10 +230,45 @@ switches! {
         /// It has none, whatever the file says, and delegators run on the QueryNodes.
         Off => Version,
     }
-    /// Whether normal balancing passes over a collection that has an unserviceable delegator.
+    /// How long the rows of an open segment task count in its nodes' scores.
+    open_tasks: OpenTasks {
+        /// Until dist shows each step. Round-robin placement does not count them.
+        UntilShown => Version,
+        /// Until the task ends, so a copy that dist shows counts twice. Round-robin placement counts them too.
+        UntilEnded => Version,
+        Ignored => Version,
+    }
+    /// What keeps the balancer from looking at a collection.
     balance_gate: BalanceGate {
+        /// An unserviceable delegator of it. A drain goes on.
         On => Version,
         Off => Version,
+        /// Any open segment task in the cluster. A drain goes on.
+        SegmentTasks => Version,
+        /// Its segment moves and its channel moves wait for each other, in a drain too.
+        OtherMoves => Version,
+    }
+    /// In which order the balancer looks at the collections.
+    balance_order: BalanceOrder {
+        /// That of a Go map, anew in each cycle.
+        Shuffled => Version,
+        /// The largest first.
+        ByRows => Version,
+        ById => Version,
+    }
+    /// How the two balance batch sizes limit one replica's plan.
+    balance_batch: BalanceBatch {
+        /// Its channel moves have no limit.
+        SegmentsOnly => Version,
+        Exact => Version,
+        /// It may have one move more than the setting.
+        OneOver => Version,
+    }
+    /// Whether the nodes that a shard has to itself are evened out while its delegator is on a streaming node.
+    shard_balance: ShardBalance {
+        /// No. The balancer takes that node for one that it must empty first.
+        Blocked => Version,
+        Evened => Version,
     }
     /// After which normal rounds the balancer rests for autoBalanceInterval.
     balance_rest: BalanceRest {
@@ -242,13 +279,18 @@ switches! {
     balance_offer: BalanceOffer {
         /// Before it looks at the next collection, whose scores then count them.
         EachCollection => Version,
-        /// At its end, so several collections may close the same gap, and overshoot.
+        /// At its end, so several collections may close the same gap, and overshoot. No normal round
+        /// runs while a node is read-only.
         EachRound => Version,
+        /// The same, but a normal round ends at the first collection with moves, and a drain takes all.
+        OneCollection => Version,
     }
     /// Which gap between two nodes is too small to be worth a move.
     balance_tolerance: BalanceTolerance {
         /// One under scoreUnbalanceTolerationFactor times the emptier node's share.
         OfShare => Version,
+        /// One under that factor times the emptier node's score. The nodes' memory plays no part.
+        OfScore => Version,
         /// None. The factor is applied to that node's score less its share, which is negative.
         Void => Version,
     }

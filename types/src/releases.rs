@@ -81,15 +81,25 @@ pub const HISTORIES: &[History] = histories! {
     "queryCoord.resourceExhaustionPenaltyDuration": "2.3.5" "0", "2.6.8" "30" => DEFAULTS;
 
     // Placement and balance.
-    "placement": "2.3.5" "round-robin" => "checkers/segment_checker.go createSegmentLoadTasks";
+    "placement": "2.3.5" "by-score", "2.6.10" "round-robin"
+        => "checkers/segment_checker.go createSegmentLoadTasks";
+    "open_tasks": "2.3.5" "ignored", "2.4.18" "until-ended", "2.6.20" "until-shown"
+        => "task/scheduler.go SegmentTaskDelta; pull request 50774";
     "load_batch": "2.3.5" "unlimited", "2.6.10" "limited", "2.6.18" "unlimited"
         => "assign/assign_policy_roundrobin.go AssignSegment; pull request 50152";
-    "balance_gate": "2.3.5" "off", "2.6.10" "on"
-        => "checkers/balance_checker.go constructNormalBalanceQueue";
-    "balance_rest": "2.3.5" "after-moves", "2.6.0" "every-round" => "checkers/balance_checker.go Check";
-    "balance_offer": "2.3.5" "each-collection", "2.6.0" "each-round", "2.6.3" "each-collection"
+    "balance_gate": "2.3.5" "segment-tasks", "2.4.18" "other-moves", "2.5.27" "off", "2.6.10" "on"
+        => "checkers/balance_checker.go constructNormalBalanceQueue; balance/balance.go permitBalanceSegment";
+    "balance_order": "2.3.5" "by-id", "2.5.27" "shuffled", "2.6.0" "by-rows", "2.6.3" "shuffled"
+        => "checkers/balance_checker.go collectionBalanceItem, whose priority the queue's package cannot read";
+    "balance_batch": "2.3.5" "one-over", "2.6.8" "exact", "2.6.10" "segments-only"
+        => "assign/assign_policy_score.go AssignSegment, AssignChannel";
+    "shard_balance": "2.3.5" "blocked", "master" "evened"
+        => "balance/channel_level_score_balancer.go BalanceReplica; issue 52139";
+    "balance_rest": "2.3.5" "after-moves", "2.6.0" "every-round", "2.6.3" "after-moves", "2.6.11" "every-round"
+        => "checkers/balance_checker.go Check";
+    "balance_offer": "2.3.5" "one-collection", "2.5.27" "each-collection", "2.6.0" "each-round", "2.6.3" "each-collection"
         => "checkers/balance_checker.go processBalanceQueue";
-    "balance_tolerance": "2.3.5" "of-share", "2.4.18" "void", "master" "of-share"
+    "balance_tolerance": "2.3.5" "of-score", "2.4.18" "void", "master" "of-share"
         => "assign/assign_policy_components.go HasEnoughBenefit; issue 52092";
     "queryCoord.balancer": "2.3.5" "ScoreBasedBalancer", "2.6.20" "ChannelLevelScoreBalancer" => DEFAULTS;
     "queryCoord.channelExclusiveNodeFactor": "2.3.5" "4", "2.6.20" "3" => DEFAULTS;
@@ -97,6 +107,10 @@ pub const HISTORIES: &[History] = histories! {
     "queryCoord.autoBalanceInterval": "2.3.5" "0", "2.5.27" "3000" => DEFAULTS;
     "queryCoord.balanceSegmentBatchSize": "2.3.5" "1000000", "2.4.18" "5" => DEFAULTS;
     "queryCoord.balanceChannelBatchSize": "2.3.5" "1000000", "2.4.18" "1" => DEFAULTS;
+    "queryCoord.balanceCheckCollectionMaxCount": "2.3.5" "1", "2.4.18" "1000000", "2.5.27" "100", "2.6.0" "1000000", "2.6.3" "100"
+        => "checkers/balance_checker.go processBalanceQueue";
+    "queryCoord.collectionChannelCountFactor": "2.3.5" "1000000", "2.4.18" "10"
+        => "balance/rowcount_based_balancer.go genChannelPlan, which counts only the collection's channels";
     "queryCoord.delegatorMemoryOverloadFactor": "2.3.5" "0", "2.4.18" "0.1" => DEFAULTS;
 
     // QueryNodes.

@@ -10,6 +10,7 @@ mod invariants;
 mod leader;
 mod pending;
 mod placement;
+mod scores;
 mod segment;
 
 use std::cell::OnceCell;

@@ -4,17 +4,31 @@
 
 use std::collections::BTreeMap;
 
-use shardstorm_types::{Bytes, CollectionId, NodeId};
+use shardstorm_types::{Bytes, CollectionId, NodeId, OpenTasks};
 
 use crate::cluster::Cluster;
-use crate::scheduler::{Action, Scheduler};
+use crate::scheduler::{Action, Scheduler, shows_in_dist, steps};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Delta {
+    /// Of the steps that dist does not show yet.
     pub(crate) rows: i64,
+    /// Of the steps that it does show.
+    shown_rows: i64,
+    /// Of all steps, whatever dist shows.
     pub(crate) delegators: i64,
     /// The memory that the loads will take.
     pub(crate) incoming: Bytes,
+}
+
+impl Delta {
+    pub(crate) fn counted_rows(self, rule: OpenTasks) -> i64 {
+        match rule {
+            OpenTasks::Ignored => 0,
+            OpenTasks::UntilEnded => self.rows + self.shown_rows,
+            OpenTasks::UntilShown => self.rows,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -26,7 +40,10 @@ pub(crate) struct Pending {
 impl Pending {
     pub(super) fn of(scheduler: &Scheduler, cluster: &Cluster) -> Self {
         let mut pending = Self::default();
-        for (task, action, node) in scheduler.pending(cluster) {
+        let all_steps =
+            scheduler.open_tasks().flat_map(|task| steps(task).map(move |step| (task, step)));
+        for (task, (action, node)) in all_steps {
+            let Some(is_shown) = shows_in_dist(task, action, node, cluster) else { continue };
             let id = task.channel.collection;
             let size = cluster
                 .collections
@@ -35,14 +52,19 @@ impl Pending {
                 .and_then(|(c, segment)| c.size(segment));
             let sign = |adds, takes| i64::from(action == adds) - i64::from(action == takes);
             let copies = sign(Action::Grow, Action::Reduce);
+            let rows = copies * size.map_or(0, |size| size.rows as i64);
             for delta in [
                 pending.totals.entry(node).or_default(),
                 pending.by_collection.entry((id, node)).or_default(),
             ] {
-                delta.rows += copies * size.map_or(0, |size| size.rows as i64);
                 delta.delegators += sign(Action::Watch, Action::Unsubscribe);
-                delta.incoming +=
-                    size.filter(|_| copies > 0).map_or(Bytes::ZERO, |size| size.resident);
+                if is_shown {
+                    delta.shown_rows += rows;
+                } else {
+                    delta.rows += rows;
+                    delta.incoming +=
+                        size.filter(|_| copies > 0).map_or(Bytes::ZERO, |size| size.resident);
+                }
             }
         }
         pending

@@ -1,49 +1,70 @@
 //! Which of a replica's workers loads each missing segment.
 //!
-//! Models `querycoordv2/assign/assign_policy_roundrobin.go`.
+//! Models `querycoordv2/assign/assign_policy_roundrobin.go`, and a forced assignment of
+//! `assign_policy_score.go`.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use shardstorm_types::{Bytes, ChannelId, NodeId, Placement, SegmentId};
 
 use super::Round;
-use crate::cluster::{LoadStatus, ReplicaDist};
+use super::scores::{self, Scores};
+use crate::cluster::{LoadStatus, Pool, ReplicaDist};
 use crate::hardened::Rooms;
+use crate::policy::PlacementPolicy;
 
-/// The placement is forced: it ignores the exhaustion penalty, and always names a node.
+/// The placement is forced: it always names a node, even one that is exhausted or stopping.
 pub(super) struct Placer<'a> {
     replica: &'a ReplicaDist<'a>,
-    least_loaded_first: Vec<NodeId>,
-    /// With none, free memory plays no part.
-    rooms: Option<Rooms>,
+    /// In the order in which they get their turns, or win a tie of scores.
+    workers: Vec<NodeId>,
+    rule: Rule<'a>,
+}
+
+enum Rule<'a> {
+    InTurn,
+    InTurnWithRoom(Rooms),
+    ByScore { pools: Vec<(Pool<'a>, Scores)>, row_score: f64 },
 }
 
 impl<'a> Placer<'a> {
     pub(super) fn new(
-        placement: Placement,
+        policy: PlacementPolicy,
         replica: &'a ReplicaDist<'a>,
-        round: &Round<'_>,
+        round: &mut Round<'_>,
     ) -> Self {
         let cluster = round.cluster;
-        // Milvus adds the rows of a node's open tasks to its count of segments.
-        let count = |&id: &NodeId| {
-            let node = cluster.nodes.get(&id).filter(|node| !node.is_stopping)?;
-            Some((id, node.dist.segments.len() as i64 + round.pending().total(id).rows))
-        };
-        let counts: BTreeMap<NodeId, i64> =
-            replica.replica.workers.rw.iter().filter_map(count).collect();
-        let mut rooms =
-            (placement == Placement::FreeMemory).then(|| Rooms::of(replica.replica, cluster));
-        if let Some(rooms) = &mut rooms {
-            counts.keys().for_each(|&node| rooms.take(node, round.pending().total(node).incoming));
+        let mut workers: Vec<_> = replica.replica.workers.rw.iter().copied().collect();
+        workers.retain(|node| cluster.nodes.contains_key(node));
+        if policy.rule == Placement::ByScore {
+            round.random.shuffle(&mut workers);
+        } else {
+            workers.sort_by_cached_key(|&node| {
+                // Where Milvus counts open tasks, it adds their rows to a count of segments.
+                let open = round.pending().total(node).counted_rows(policy.open_tasks_in_turn);
+                cluster.nodes[&node].dist.segments.len() as i64 + open
+            });
         }
-        let mut least_loaded_first: Vec<_> = counts.keys().copied().collect();
-        least_loaded_first.sort_by_key(|node| counts[node]);
-        Self { replica, least_loaded_first, rooms }
+        let rule = match policy.rule {
+            Placement::RoundRobin => Rule::InTurn,
+            Placement::FreeMemory => {
+                let mut rooms = Rooms::of(replica.replica, cluster);
+                for &node in &workers {
+                    rooms.take(node, round.pending().total(node).incoming);
+                }
+                Rule::InTurnWithRoom(rooms)
+            }
+            Placement::ByScore => {
+                let scores = |nodes| Scores::of_segments(nodes, replica, policy.scores, round);
+                let pools = replica.replica.pools().map(|pool| (pool, scores(pool.nodes)));
+                let row_score = scores::of_rows(1, round.settings);
+                Rule::ByScore { pools: pools.collect(), row_score }
+            }
+        };
+        Self { replica, workers, rule }
     }
 
-    /// Assigns one shard's segments round-robin. With no worker, it places none.
+    /// Assigns one shard's segments. With no worker, it places none.
     pub(super) fn place(
         &mut self,
         channel: ChannelId,
@@ -51,29 +72,52 @@ impl<'a> Placer<'a> {
     ) -> Vec<(SegmentId, NodeId)> {
         let (collection, own) = (self.replica.collection, self.replica.replica.workers_of(channel));
         let workers: Vec<_> =
-            self.least_loaded_first.iter().copied().filter(|node| own.contains(node)).collect();
-        let size = |id| collection.size(id).map_or(Bytes::ZERO, |size| size.resident);
-        if self.rooms.is_some() {
-            segments.sort_by_key(|&id| Reverse(size(id)));
-        }
-        let place = |(turn, id): (usize, SegmentId)| {
-            let mut in_turn = workers.iter().copied().cycle().skip(turn % workers.len().max(1));
-            let wished =
-                collection.layout.get(&id).filter(|_| collection.status == LoadStatus::Loading);
-            let wished = wished.and_then(|nodes| nodes.iter().find(|node| workers.contains(node)));
-            let Some(rooms) = &mut self.rooms else {
-                return Some((id, wished.copied().or(in_turn.next())?));
-            };
-            let mut choices = wished.copied().into_iter().chain(in_turn.take(workers.len()));
-            // A load that fits nowhere is still sent, so that it is refused and not just missing.
-            let Some(node) = choices.find(|&node| rooms.fits(node, size(id))) else {
-                return Some((id, rooms.roomiest()?));
-            };
-            rooms.take(node, size(id));
-            Some((id, node))
+            self.workers.iter().copied().filter(|node| own.contains(node)).collect();
+        let wished = |id| {
+            let nodes = collection.layout.get(&id)?;
+            let node = nodes.iter().copied().find(|node| workers.contains(node));
+            node.filter(|_| collection.status == LoadStatus::Loading)
         };
-        segments.into_iter().enumerate().filter_map(place).collect()
+        let in_turn = |turn: usize| {
+            workers.iter().copied().cycle().skip(turn % workers.len().max(1)).take(workers.len())
+        };
+        match &mut self.rule {
+            Rule::InTurn => assign(segments, |turn, id| wished(id).or(in_turn(turn).next())),
+            Rule::InTurnWithRoom(rooms) => {
+                let size = |id| collection.size(id).map_or(Bytes::ZERO, |size| size.resident);
+                segments.sort_by_key(|&id| Reverse(size(id)));
+                assign(segments, |turn, id| {
+                    let mut choices = wished(id).into_iter().chain(in_turn(turn));
+                    // A load that fits nowhere is still sent, so that it is refused and not just missing.
+                    let Some(node) = choices.find(|&node| rooms.fits(node, size(id))) else {
+                        return rooms.roomiest();
+                    };
+                    rooms.take(node, size(id));
+                    Some(node)
+                })
+            }
+            Rule::ByScore { pools, row_score } => {
+                // A shard does not see what this round has given the other shards.
+                let pool = pools.iter().find(|(pool, _)| pool.serves(channel));
+                let Some((_, mut scores)) = pool.cloned() else { return Vec::new() };
+                let rows = |id| collection.size(id).map_or(0, |size| size.rows);
+                segments.sort_by_cached_key(|&id| Reverse(rows(id)));
+                assign(segments, |_, id| {
+                    let node = wished(id).or_else(|| scores.lowest_of(workers.iter().copied()))?;
+                    scores.add(node, rows(id) as f64 * *row_score);
+                    Some(node)
+                })
+            }
+        }
     }
+}
+
+/// `choose` is given each segment with its place in the list.
+fn assign(
+    segments: Vec<SegmentId>,
+    mut choose: impl FnMut(usize, SegmentId) -> Option<NodeId>,
+) -> Vec<(SegmentId, NodeId)> {
+    segments.into_iter().enumerate().filter_map(|(at, id)| Some((id, choose(at, id)?))).collect()
 }
 
 #[cfg(test)]
@@ -88,8 +132,9 @@ mod tests {
         fixture
     }
 
-    fn nodes(placement: Placement, fixture: &Fixture) -> Vec<u64> {
-        let placed = Placer::new(placement, &fixture.replica(), &fixture.round())
+    fn nodes(rule: Placement, fixture: &Fixture) -> Vec<u64> {
+        let policy = PlacementPolicy { rule, ..fixture.policy.segments.placement };
+        let placed = Placer::new(policy, &fixture.replica(), &mut fixture.round())
             .place(CH1, [7, 8, 9].map(SegmentId).into());
         placed.iter().map(|(_, node)| node.0).collect()
     }

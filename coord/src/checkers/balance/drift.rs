@@ -27,11 +27,6 @@ impl Drift {
         }
     }
 
-    /// Makes the collections that have no slack due.
-    pub(super) fn nudge(&mut self) {
-        self.travelled += 1;
-    }
-
     pub(super) fn rest(&mut self, id: CollectionId, slack: f64) {
         let limit = self.travelled.saturating_add((slack as u64).max(1));
         if let Some(old) = self.limits.insert(id, limit) {

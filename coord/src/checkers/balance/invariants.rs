@@ -59,7 +59,7 @@ impl Balancer {
         }
         for (&id, collection) in &cluster.collections {
             if is_serving(collection) && !self.suspects.contains(&id) {
-                let (moves, _) = moves::plan(Goal::Even, id, self.policy.tolerance, round);
+                let (moves, _) = moves::plan(Goal::Even, id, self.policy, round);
                 assert!(moves.is_empty(), "{id} is uneven, and the balancer passes it over");
             }
         }

@@ -2,10 +2,11 @@
 //!
 //! Models `querycoordv2/checkers/balance_checker.go`.
 
+#[cfg(test)]
+mod conformance;
 mod drift;
 mod invariants;
 mod moves;
-mod scores;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +15,8 @@ use std::collections::BTreeSet;
 
 use shardstorm_types::event::{TaskFacts, TaskKind};
 use shardstorm_types::{
-    AuditBudget, BalanceGate, BalanceOffer, BalanceRest, CollectionId, MilvusSettings, NodeId,
-    Timestamp, whole_millis,
+    AuditBudget, BalanceGate, BalanceOffer, BalanceOrder, BalanceRest, CollectionId,
+    MilvusSettings, NodeId, Timestamp, whole_millis,
 };
 
 use self::drift::Drift;
@@ -42,7 +43,7 @@ pub(super) struct Balancer {
     delegators: Drift,
     /// Whether a normal round could find something.
     has_round_due: bool,
-    /// Whether the last round moved data off a read-only node, which keeps normal rounds waiting.
+    /// Whether a drain keeps normal rounds waiting.
     is_draining: bool,
     /// The nodes that take no move at present, because they refused a load.
     exhausted: Vec<NodeId>,
@@ -59,10 +60,17 @@ struct Batch {
 }
 
 impl Batch {
-    fn has_room(&self, settings: &MilvusSettings) -> bool {
-        self.segments < settings.balance_segment_batch_size
-            && self.channels < settings.balance_channel_batch_size
-            && self.collections < settings.balance_collections_per_round
+    fn has_room(&self, offer: BalanceOffer, settings: &MilvusSettings) -> bool {
+        let may_look = self.collections < settings.balance_collections_per_round;
+        match (offer, self.goal) {
+            (BalanceOffer::OneCollection, Goal::Drain) => true,
+            (BalanceOffer::OneCollection, Goal::Even) => may_look && !self.has_moves(),
+            (BalanceOffer::EachCollection | BalanceOffer::EachRound, _) => {
+                may_look
+                    && self.segments < settings.balance_segment_batch_size
+                    && self.channels < settings.balance_channel_batch_size
+            }
+        }
     }
 
     fn has_moves(&self) -> bool {
@@ -79,7 +87,8 @@ impl Checker for Balancer {
         let mut batch = self.batch.take().unwrap_or_else(|| self.begin(Goal::Drain, round));
         let mut tasks = self.next_moves(&mut batch, round);
         if tasks.is_empty() && batch.goal == Goal::Drain {
-            self.is_draining = batch.has_moves();
+            self.is_draining =
+                batch.has_moves() || (self.policy.waits_for_drains && !self.draining.is_empty());
             if self.is_draining {
                 self.queues[Goal::Even as usize].clear();
             }
@@ -156,8 +165,8 @@ impl Balancer {
         let have_nodes_changed = exhausted != self.exhausted;
         if have_nodes_changed {
             self.exhausted = exhausted;
-            self.rows.nudge();
-            self.delegators.nudge();
+            let serving = cluster.collections.iter().filter(|(_, each)| is_serving(each));
+            self.suspects.extend(serving.map(|(id, _)| id));
             self.drains_due.extend(&self.draining);
         }
         self.has_round_due |=
@@ -177,8 +186,8 @@ impl Balancer {
         round.now >= self.rests_until
     }
 
-    /// A new cycle takes the largest collections first. The gate is tested only here.
-    fn begin(&mut self, goal: Goal, round: &Round<'_>) -> Batch {
+    /// Whether a collection is serviceable is tested only when a cycle begins.
+    fn begin(&mut self, goal: Goal, round: &mut Round<'_>) -> Batch {
         let (cluster, queue) = (round.cluster, &mut self.queues[goal as usize]);
         if queue.is_empty() {
             let has_gate = self.policy.gate == BalanceGate::On;
@@ -191,7 +200,13 @@ impl Balancer {
                     queue.extend(cluster.collections.iter().filter(may_be_evened).map(|(id, _)| id))
                 }
             }
-            queue.sort_by_cached_key(|&id| (rows_of(cluster, id), Reverse(id)));
+            match self.policy.order {
+                BalanceOrder::ById => queue.reverse(),
+                BalanceOrder::ByRows => {
+                    queue.sort_by_cached_key(|&id| (rows_of(cluster, id), Reverse(id)));
+                }
+                BalanceOrder::Shuffled => round.random.shuffle(queue),
+            }
         }
         self.pace.note_begin(goal, round);
         Batch { goal, collections: 0, segments: 0, channels: 0 }
@@ -202,9 +217,14 @@ impl Balancer {
         let goal = batch.goal;
         if goal == Goal::Even {
             self.suspect_drifted(round);
+            if self.policy.gate == BalanceGate::SegmentTasks
+                && round.scheduler.open_tasks().any(|task| task.key.segment().is_some())
+            {
+                return Vec::new();
+            }
         }
         let mut moves = Vec::new();
-        while batch.has_room(round.settings)
+        while batch.has_room(self.policy.offer, round.settings)
             && let Some(id) = self.queues[goal as usize].pop()
         {
             batch.collections += 1;
@@ -214,7 +234,7 @@ impl Balancer {
             if ![&self.draining, &self.suspects][goal as usize].contains(&id) {
                 continue;
             }
-            let (tasks, slack) = moves::plan(goal, id, self.policy.tolerance, round);
+            let (tasks, slack) = moves::plan(goal, id, self.policy, round);
             if !tasks.is_empty() {
                 let channels = tasks.iter().filter(|t| t.kind == TaskKind::MoveChannel).count();
                 batch.channels += channels as u32;
@@ -235,7 +255,10 @@ impl Balancer {
     fn suspect_drifted(&mut self, round: &Round<'_>) {
         let (cluster, pending) = (round.cluster, round.pending());
         let nodes = || cluster.nodes.iter().map(|(&id, node)| (id, &node.dist, pending.total(id)));
-        self.rows.measure(nodes().map(|(id, dist, pending)| (id, dist.rows + pending.rows)));
+        let open_tasks = self.policy.scores.open_tasks;
+        self.rows.measure(
+            nodes().map(|(id, dist, pending)| (id, dist.rows + pending.counted_rows(open_tasks))),
+        );
         self.delegators
             .measure(nodes().map(|(id, dist, pending)| {
                 (id, dist.delegators.len() as i64 + pending.delegators)

@@ -34,7 +34,7 @@ fn a_move_that_would_only_reverse_the_gap_is_skipped() {
 fn a_gap_under_a_twentieth_of_a_share_is_left_unless_the_tolerance_is_void() {
     let moves = |tolerance| {
         let mut fixture = Fixture::new(&[&[1, 2, 3]]);
-        fixture.policy.balance.tolerance = tolerance;
+        fixture.policy.balance.scores.tolerance = tolerance;
         fixture.current(1, &Vec::from_iter(1..=300)).delegator(3, 1, &[]);
         // Node 3 has less, for its delegator's sake.
         for (node, segments) in [(1, 1..=105), (2, 106..=207), (3, 208..=300)] {
@@ -87,6 +87,10 @@ fn a_shard_with_nodes_of_its_own_gathers_its_segments_there() {
     let mut fixture = lopsided(&[1, 2, 3, 4], 4);
     let own = |ids: [u64; 2]| ids.map(NodeId).into();
     fixture.collection().replicas[0].shard_nodes = vec![own([3, 4]), own([1, 2])];
+    assert_eq!(destinations(&fixture), [3], "the delegator goes first");
+    fixture.cluster.set_delegator(NodeId(1), crate::fixture::CH1, None);
+    fixture.settings.delegator_overload_factor = 0.0;
+    fixture.delegator(3, 1, &[]);
     assert_eq!(destinations(&fixture), [3, 4, 3, 4]);
 }
 
@@ -132,6 +136,7 @@ fn offers(fixture: &mut Fixture) -> Vec<Vec<CollectionId>> {
 /// Node 1 has everything: four segments of one collection, and so many of another.
 fn two_lopsided(segments: u64) -> Fixture {
     let mut fixture = lopsided(&[1, 2], 4);
+    fixture.policy.balance.order = BalanceOrder::ByRows;
     fixture.other_collection(LOGS, 1, &Vec::from_iter(101..=100 + segments));
     fixture
 }
@@ -156,7 +161,8 @@ fn a_round_may_hand_over_the_moves_of_all_collections_together() {
 
 #[test]
 fn a_shard_gathers_its_segments_once_its_nodes_take_loads_again() {
-    let mut fixture = lopsided(&[1, 2], 1);
+    let mut fixture = Fixture::new(&[&[1, 2]]);
+    fixture.current(1, &[1]).copy(1, 1).delegator(2, 1, &[]);
     fixture.policy.balance.rest = BalanceRest::AfterMoves;
     let mut balancer = balancer_of(&fixture);
     fixture.collection().replicas[0].shard_nodes = vec![[NodeId(2)].into()];
