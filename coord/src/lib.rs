@@ -33,6 +33,8 @@
 //! - A plan always finds the node with the lowest rank. Milvus's heap does not notice that a source
 //!   has become the lowest, and 2.3.5 does not lower a source's score at all. A source offers only
 //!   its excess, so either changes no more than the last moves of a plan.
+//! - In 2.4.18 the open segment tasks of other collections count in no score. Here they count a
+//!   tenth, as in later releases. A round there evens only one collection, so few are open.
 //! - 2.3.5 evens channels by their number. Here the collection's own get a weight that dwarfs the
 //!   others, which also evens 2, 2 and 0, where Milvus rests.
 //! - A checker's round skips the collections that have not changed.
