@@ -32,9 +32,17 @@
 //!   Milvus's source that takes one more check, unless the node is in that replica's own group.
 //! - Balance and drains send a delegator to the node with the lowest score. Milvus first tries its
 //!   log's node. Reads go on during a move either way.
+//! - A plan always finds the node with the lowest rank. Milvus's heap does not notice that a source
+//!   has become the lowest, and 2.3.5 does not lower a source's score at all. A source offers only
+//!   its excess, so either changes no more than the last moves of a plan.
+//! - In 2.4.18 the open segment tasks of other collections count in no score. Here they count a
+//!   tenth, as in later releases. A round there evens only one collection, so few are open.
+//! - 2.3.5 evens channels by their number. Here the collection's own get a weight that dwarfs the
+//!   others, which also evens 2, 2 and 0, where Milvus rests.
 //! - A checker's round skips the collections that have not changed.
 //! - A segment's rows are its bytes divided by 1,024.
-//! - Go's map order is a shuffle for syncs, missing segments and watches, and the order of ids
+//! - Go's map order is a shuffle for syncs, missing segments and watches, collections to balance
+//!   and ties in placement, and the order of ids
 //!   elsewhere.
 //! - Only a conflict key's owner frees it. Before pull request 53537 any task could, but no task is
 //!   removed twice here.
@@ -59,7 +67,8 @@
 //! - A coordinator's successor waits for its lease to end.
 //! - The channel checker removes an older delegator once a newer one is the leader.
 //! - An unregistered drop stays open when its node is lost.
-//! - `balanceCheckCollectionMaxCount` defaults to 100.
+//! - From 2.6.3, and in 2.5.27, the balancer's queue ignores its items' priorities. That follows
+//!   from Go's rule for private method names.
 //! - The bugs from Milvus's history follow the descriptions in their threads, and not the diffs.
 //!
 //! Absent: partitions, manifests, refresh requests, `loadTimeoutSeconds` and JSON statistics.

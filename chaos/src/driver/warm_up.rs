@@ -12,8 +12,8 @@ use shardstorm_platform::{Armed, Failpoint};
 use shardstorm_scenarios::Schedule;
 use shardstorm_scenarios::schedule::WarmUp;
 use shardstorm_types::{
-    BalanceRest, Behavior, CollectionId, Host, LoadBatch, MilvusSettings, Profile, ShardFilter,
-    StepId, TaskTimeouts, WatchPlacement,
+    BalanceOrder, BalanceRest, Behavior, CollectionId, Host, LoadBatch, MilvusSettings, Profile,
+    ShardBalance, ShardFilter, StepId, TaskTimeouts, WatchPlacement,
 };
 
 use super::context::Context;
@@ -78,6 +78,8 @@ impl Stage {
             task_timeouts: TaskTimeouts::Off,
             load_batch: LoadBatch::Unlimited,
             balance_rest: BalanceRest::AfterMoves,
+            balance_order: BalanceOrder::ByRows,
+            shard_balance: ShardBalance::Evened,
             ..Profile::PROPOSED.behavior()
         };
         (settings, unpaced)

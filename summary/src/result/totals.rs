@@ -32,7 +32,7 @@ impl TaskCounts {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WriteSums {
     pub accepted_bytes: u64,
-    /// Turned away by memory protection.
+    /// Turned away by a quota, or for want of an open log.
     pub denied_bytes: u64,
 }
 
