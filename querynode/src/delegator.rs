@@ -12,7 +12,7 @@ use shardstorm_proto::pb::sync_distribution_request::Action;
 use shardstorm_types::event::{DelegatorLoad, NodeEvent, RouteLoss};
 use shardstorm_types::settings::GRACEFUL_TIME;
 use shardstorm_types::{
-    Bytes, ChannelId, ErrorCode, NodeId, OfflineRoutes, ROW_BYTES, Result, RowDigest, SegmentId,
+    Bytes, ChannelId, ErrorCode, NodeId, ROW_BYTES, Result, RowDigest, SegmentId,
     StalledReads, Timestamp, Version, ViewSync,
 };
 
