@@ -29,7 +29,7 @@ pub fn can_check(signature: Signature) -> bool {
     !UNMADE_CHECKS.iter().any(|unmade| unmade.covers(signature))
 }
 
-/// The modelled keys that 2.3.5 has.
+/// The modelled keys that 2.3.5 has with the same meaning.
 const KEYS: &[&str] = &[
     "common.gracefulStopTimeout",
     "common.session.ttl",
@@ -42,7 +42,6 @@ const KEYS: &[&str] = &[
     "queryCoord.autoBalanceChannel",
     "queryCoord.brokerTimeout",
     "queryCoord.channelTaskTimeout",
-    "queryCoord.checkChannelInterval",
     "queryCoord.checkIndexInterval",
     "queryCoord.checkNodeInReplicaInterval",
     "queryCoord.checkSegmentInterval",
@@ -57,6 +56,10 @@ const KEYS: &[&str] = &[
     "quotaAndLimits.limitWriting.memProtection.queryNodeMemoryHighWaterLevel",
     "quotaAndLimits.limitWriting.memProtection.queryNodeMemoryLowWaterLevel",
 ];
+
+/// 2.3.5 reads the first for both checkers. Only while it is unset does each have its own default.
+const CHANNEL_INTERVAL: &str = "queryCoord.checkChannelInterval";
+const BALANCE_INTERVAL: &str = "queryCoord.checkBalanceInterval";
 
 const MOST_NODES: u32 = 8;
 /// Each has a topic of its own, and the broker is one thread.
@@ -148,15 +151,26 @@ fn key_values(schedule: &Schedule, behavior: &Behavior) -> KeyValues {
     schedule.milvus.iter().fold(behavior.milvus, |values, (name, &value)| values.with(name, value))
 }
 
+/// The keys that give 2.3.5 these values. It has the others by default, or not at all.
+fn passed_keys(values: &KeyValues) -> Vec<&'static str> {
+    let is_shared = values.get(CHANNEL_INTERVAL) == values.get(BALANCE_INTERVAL);
+    KEYS.iter().copied().chain(is_shared.then_some(CHANNEL_INTERVAL)).collect()
+}
+
 fn unknown_settings(schedule: &Schedule, behavior: &Behavior) -> impl Iterator<Item = String> {
-    let changed =
-        key_values(schedule, behavior).changes_from(&Profile::MILVUS_2_3.behavior().milvus);
-    changed.filter_map(|(Key { name, unit, .. }, value)| {
+    let values = key_values(schedule, behavior);
+    let passed = passed_keys(&values);
+    let changed = values.changes_from(&Profile::MILVUS_2_3.behavior().milvus);
+    changed.filter_map(move |(&Key { name, unit, .. }, value)| {
         let is_fraction =
             matches!(unit, Unit::Seconds | Unit::Milliseconds) && value.fract() != 0.0;
-        match KEYS.contains(name) {
-            true => is_fraction.then(|| format!("a `{name}` that is not a whole number")),
-            false => Some(format!("the setting `{name}`")),
+        let read_as = if name == BALANCE_INTERVAL { CHANNEL_INTERVAL } else { name };
+        if passed.contains(&read_as) {
+            is_fraction.then(|| format!("a `{name}` that is not a whole number"))
+        } else if read_as == CHANNEL_INTERVAL {
+            Some(format!("`{CHANNEL_INTERVAL}` apart from `{BALANCE_INTERVAL}` (set both alike)"))
+        } else {
+            Some(format!("the setting `{name}`"))
         }
     })
 }
@@ -221,7 +235,8 @@ pub(crate) fn setup(schedule: &Schedule, behavior: &Behavior) -> Setup {
         // Only Milvus's garbage collector can erase a segment, and it reads these once.
         values = values.with("dataCoord.gc.interval", 1.0).with("dataCoord.gc.dropTolerance", 1.0);
     }
-    let known = values.iter().filter(|(key, _)| KEYS.contains(&key.name));
+    let passed = passed_keys(&values);
+    let known = values.iter().filter(|(key, _)| passed.contains(&key.name));
     let (settings, machine) = (values.settings(), schedule.cluster.machine);
     Setup {
         settings: known.map(|(key, value)| (key.name.to_owned(), key.spell(value))).collect(),
@@ -264,12 +279,32 @@ mod tests {
             ("[cluster]; streaming_nodes = 1", "`cluster.streaming_nodes`"),
             ("[milvus]; 'queryCoord.dispatchInterval' = 100", "`queryCoord.dispatchInterval`"),
             ("[milvus]; 'common.session.ttl' = 2.5", "not a whole number"),
+            ("[milvus]; 'queryCoord.checkChannelInterval' = 500", "set both alike"),
+            ("[milvus]; 'queryCoord.checkBalanceInterval' = 500", "set both alike"),
         ] {
             let why = refused(more, Profile::MILVUS_2_3, Bytes::gib(64)).unwrap();
             assert!(why.contains(named), "{why}");
         }
         assert!(refused("", Profile::PROPOSED, Bytes::gib(8)).unwrap().contains("milvus-2.3"));
         assert!(refused("", Profile::MILVUS_2_3, Bytes::gib(2)).unwrap().contains("to spare"));
+    }
+
+    #[test]
+    fn the_key_that_also_paces_the_balancer_is_passed_on_only_if_both_checkers_have_its_value() {
+        let passed = |more: &str| {
+            let schedule =
+                Scenario::parse("test", format!("{SMALL}{more}")).unwrap().schedule(Seed(0));
+            let behavior = Profile::MILVUS_2_3.behavior();
+            assert_eq!(refusal(&schedule, &behavior, Bytes::gib(8)), None);
+            setup(&schedule, &behavior).settings
+        };
+        let by_default = passed("");
+        assert_eq!(by_default.get(CHANNEL_INTERVAL), None);
+        assert_eq!(by_default["queryCoord.autoBalance"], "true");
+        assert_eq!(
+            passed(&format!("[milvus]\n'{BALANCE_INTERVAL}' = 1000"))[CHANNEL_INTERVAL],
+            "1000"
+        );
     }
 
     #[test]

@@ -41,8 +41,6 @@ const FIXED: &[(&str, &str)] = &[
     ("log.file.rootPath", ""),
     ("trace.exporter", "stdout"),
     ("trace.sampleFraction", "0"),
-    // Otherwise QueryCoord turns `autoBalance` on by itself after ten seconds.
-    ("queryCoord.checkAutoBalanceConfigInterval", "31536000"),
     ("queryNode.segcore.interimIndex.enableIndex", "false"),
     // Only the schedule seals and compacts segments. A compaction rewrites each one on its own.
     ("dataCoord.segment.maxSize", "2048"),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use itertools::Itertools;
-use shardstorm_scenarios::{Case};
+use shardstorm_scenarios::Case;
 use shardstorm_summary::night::{Group, Night, Shrunk};
 use shardstorm_summary::{FindingSummary, Kind, Status, Summary, SweepOutput, SweepResult};
 
