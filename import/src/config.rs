@@ -24,7 +24,6 @@ pub(crate) const OTHER_BALANCER: &str = "other";
 /// These change a real cluster's size or timing, and the model ignores them. They are listed even
 /// from a file that has every key.
 pub(crate) const UNMODELLED_KEYS: &[&str] = &[
-    "queryCoord.loadTimeoutSeconds",
     "queryCoord.clusterLevelLoadResourceGroups",
     "queryNode.loadMemoryUsageFactor",
     MMAP_VECTORS,

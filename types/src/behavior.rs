@@ -276,6 +276,32 @@ switches! {
         EachReady => Version,
         /// None, until every replica is ready on every shard.
         AllReady => Version,
+        /// The same, but while there is no current target, each new next goes to all of them.
+        AllReadyIfCurrent => Version,
+    }
+    /// Which key limits the time that a sync may hold up the observer.
+    sync_timeout: SyncTimeout {
+        /// brokerTimeout.
+        Broker => Version,
+        /// segmentTaskTimeout.
+        SegmentTask => Version,
+    }
+    /// When a restarted coordinator, having made its first next target current, pulls another.
+    restart_pull: RestartPull {
+        AtOnce => Version,
+        /// After UpdateNextTargetInterval.
+        NextPass => Version,
+    }
+    /// Which targets must have a segment for the balancer to move it, even off a draining node.
+    movable: Movable {
+        EitherTarget => Version,
+        BothTargets => Version,
+    }
+    /// When a node that has registered may join replicas.
+    node_join: NodeJoin {
+        AtOnce => Version,
+        /// Once every registered node answers a health check.
+        AllAnswer => Version,
     }
     /// What a delegator does with a read while it lacks segments, or has never been synced.
     partial_reads: PartialReads {

@@ -242,6 +242,8 @@ pub enum CoordEvent {
     ObserverParked { collection: CollectionId },
     /// `last_pass_at` is when the last pass that was left out would have been.
     ObserverResumed { collection: CollectionId, last_pass_at: Timestamp },
+    /// The first load has made no progress for loadTimeoutSeconds. Its release follows.
+    LoadGivenUp { collection: CollectionId },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -36,13 +36,20 @@ pub const HISTORIES: &[History] = histories! {
     "not_found": "2.3.5" "ignored", "2.4.18" "scheduler-refreshes" => "task/scheduler.go remove";
     "promotion": "2.3.5" "collection" => "observers/target_observer.go check";
     "next_target": "2.3.5" "whole" => "meta/target_manager.go UpdateCollectionNextTarget";
-    "sync_gate": "2.3.5" "all-ready", "2.6.8" "each-ready"
-        => "observers/target_observer.go shouldUpdateCurrentTarget";
+    "sync_gate": "2.3.5" "all-ready", "2.6.0" "all-ready-if-current", "2.6.8" "each-ready"
+        => "observers/target_observer.go shouldUpdateCurrentTarget and check";
+    "sync_timeout": "2.3.5" "segment-task", "2.4.18" "broker"
+        => "observers/target_observer.go syncToDelegator";
+    "restart_pull": "2.3.5" "next-pass", "2.4.18" "at-once" => "observers/target_observer.go init";
+    "movable": "2.3.5" "both-targets", "2.4.18" "either-target"
+        => "meta/target_manager.go CanSegmentBeMoved";
     "queryCoord.updateTargetNeedSegmentDataReady": "2.3.5" "false", "2.6.9" "true" => DEFAULTS;
     "no-refresh-while-loading": "2.4.18" "present", "2.5.27" "absent"
         => "observers/target_observer.go schedule";
 
     // The coordinator's process.
+    "node_join": "2.3.5" "all-answer", "2.5.27" "at-once", "2.6.0" "all-answer", "2.6.1" "at-once"
+        => "server.go watchNodes; pull request 43829";
     "save_current": "2.3.5" "never", "2.4.18" "on-stop" => "server.go Stop";
     "coord_takeover": "2.3.5" "at-once", "2.6.8" "after-lease"
         => "internal/util/sessionutil/session_util.go registerService";

@@ -203,6 +203,7 @@ settings! {
     next_target_survive_time: "queryCoord.NextTargetSurviveTime", Seconds, 300.0, 0.1..=MONTH_S;
     update_next_target_interval: "queryCoord.UpdateNextTargetInterval", Seconds, 10.0, 0.05..=MONTH_S;
     need_segment_data_ready: "queryCoord.updateTargetNeedSegmentDataReady", Flag, 1.0, 0.0..=1.0;
+    load_timeout: "queryCoord.loadTimeoutSeconds", Seconds, 600.0, 1.0..=MONTH_S;
     check_segment_interval: "queryCoord.checkSegmentInterval", Milliseconds, 1000.0, 10.0..=MONTH_MS;
     check_channel_interval: "queryCoord.checkChannelInterval", Milliseconds, 1000.0, 10.0..=MONTH_MS;
     check_index_interval: "queryCoord.checkIndexInterval", Milliseconds, 10000.0, 10.0..=MONTH_MS;
@@ -270,7 +271,6 @@ pub const UNMODELLED_KEYS: &[&str] = &[
     "queryCoord.checkInterval",
     "queryCoord.heatbeatWarningLag",
     "queryCoord.heartbeatAvailableInterval",
-    "queryCoord.loadTimeoutSeconds",
     "queryNode.loadMemoryUsageFactor",
     "queryNode.mmap.vectorField",
     "queryNode.segcore.interimIndex.memExpansionRate",
