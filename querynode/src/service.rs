@@ -58,6 +58,13 @@ impl pb::query_node_server::QueryNode for Service {
         answer(node.map(|node| node.change(|state| report::answer(state, &node.config, &request))))
     }
 
+    async fn get_component_states(
+        &self,
+        request: Request<pb::GetComponentStatesRequest>,
+    ) -> Answer<pb::Ack> {
+        ack(self.node(request.get_ref().target_id).map(drop))
+    }
+
     async fn watch_dm_channels(
         &self,
         request: Request<pb::WatchDmChannelsRequest>,

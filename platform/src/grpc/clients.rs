@@ -148,6 +148,7 @@ client! {
     NodeClient => pb::query_node_client::QueryNodeClient<Channel>;
     get_data_distribution(GetDataDistributionRequest) -> GetDataDistributionResponse,
         reads |_| PollTopic::Distribution;
+    get_component_states(GetComponentStatesRequest) -> Ack;
     watch_dm_channels(WatchDmChannelsRequest) -> Ack;
     unsub_dm_channel(UnsubDmChannelRequest) -> Ack;
     load_segments(LoadSegmentsRequest) -> Ack;
