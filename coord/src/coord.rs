@@ -32,6 +32,8 @@ pub(crate) struct Coord {
     pub(crate) triggers: Triggers,
     /// Wakes the replica observer ahead of its timer.
     pub(crate) replicas_due: Notify,
+    /// Tells of a node that waits for a health check.
+    pub(crate) node_waiting: Notify,
     pub(crate) task_admitted: Notify,
     collection_due: Notify,
     pub(crate) unsaved_targets: UnsavedTargets,
@@ -98,6 +100,7 @@ impl Coord {
             dispatching: tokio::sync::Mutex::default(),
             triggers: Triggers::default(),
             replicas_due: Notify::new(),
+            node_waiting: Notify::new(),
             task_admitted: Notify::new(),
             collection_due: Notify::new(),
             unsaved_targets: UnsavedTargets::default(),

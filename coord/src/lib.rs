@@ -20,6 +20,13 @@
 //!
 //! - One task does all the observer's work for a collection. During the first load it makes an
 //!   extra pass each `distPullInterval`, once dist has all segments.
+//! - A first load ends with the first promotion. From 2.6.8 one replica is enough for that, while
+//!   Milvus waits for all, and gives the load up for one that is stuck. That replica is a finding
+//!   here too.
+//! - A load is not given up for having outlived three coordinators (`collectionRecoverTimes`).
+//! - Under `sync_gate=all-ready`, a shard that is moving needs both its delegators to be ready.
+//!   Milvus needs only as many as there are replicas.
+//! - A node that waits for a health check has its distribution pulled, which is empty.
 //! - `mark-stale` follows the first revision of pull request 51565, in which a good pull clears the
 //!   mark. A mark that arrives during the syncs also stops that pass's promotion.
 //! - A request to load a collection is refused until dist has stopped showing it, and the driver
@@ -46,7 +53,7 @@
 //! - `balanceCheckCollectionMaxCount` defaults to 100.
 //! - The bugs from Milvus's history follow the descriptions in their threads, and not the diffs.
 //!
-//! Absent: partitions, manifests, refresh requests, `loadTimeoutSeconds` and JSON statistics.
+//! Absent: partitions, manifests, refresh requests and JSON statistics.
 //!
 //! Added: the first load request can carry an imported placement as a hint, which the balancer is
 //! free to undo. If its shards share a node, they get no nodes of their own.
@@ -62,6 +69,7 @@ mod hardened;
 mod loads;
 mod log;
 mod membership;
+mod node_join;
 mod observer;
 mod policy;
 mod scheduler;

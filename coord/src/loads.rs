@@ -1,24 +1,29 @@
 //! Which collections are loaded, with which replicas. This is persisted before it takes effect.
 //!
-//! Models `querycoordv2/job/job_load.go`, `job_release.go` and
-//! `querycoordv2/observers/replica_observer.go`.
+//! Models `querycoordv2/job/job_load.go`, `job_release.go`,
+//! `querycoordv2/observers/replica_observer.go` and `collection_observer.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use shardstorm_platform::{Ticker, first_of, within};
+use shardstorm_platform::{Ticker, first_of, wait_until, within};
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
 use shardstorm_types::settings::Balancer;
 use shardstorm_types::{
-    CollectionId, ErrorCode, MilvusSettings, NodeId, ReplicaId, Result, SegmentId,
+    CollectionId, ErrorCode, MilvusSettings, Movable, NodeId, ReplicaId, Result, SegmentId,
 };
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
+use tokio::time::sleep;
 
 use crate::cluster::{Cluster, DelegatorHosts, LoadStatus, Replica, Subscriber, share_nodes};
 use crate::coord::{Coord, State};
-use crate::observer::TargetObserver;
+use crate::observer::{LoadClock, TargetObserver};
 use crate::store::{LOADS, Load, OtherParts};
+
+/// How often a first load is looked at. From 2.4, Milvus looks five times as often.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The new load state of each changed collection. `None` releases it.
 type Changed = Vec<(CollectionId, Option<Load>)>;
@@ -27,6 +32,9 @@ pub(crate) struct LoadManager {
     coord: Arc<Coord>,
     /// Held while a change is written.
     stored: Mutex<Stored>,
+    /// Of the first loads that are under way. A restart sets them back to zero.
+    clocks: parking_lot::Mutex<BTreeMap<CollectionId, LoadClock>>,
+    load_began: Notify,
 }
 
 /// As last persisted.
@@ -40,7 +48,12 @@ struct Stored {
 
 impl LoadManager {
     pub(crate) fn new(coord: Arc<Coord>) -> Self {
-        Self { coord, stored: Mutex::default() }
+        Self {
+            coord,
+            stored: Mutex::default(),
+            clocks: Default::default(),
+            load_began: Notify::new(),
+        }
     }
 
     pub(crate) async fn restore(
@@ -119,6 +132,32 @@ impl LoadManager {
         self.commit(&mut *self.stored.lock().await, vec![(id, None)]).await;
     }
 
+    pub(crate) async fn give_up_stalled_loads(self: Arc<Self>) {
+        loop {
+            wait_until(&self.load_began, || (!self.clocks.lock().is_empty()).then_some(())).await;
+            sleep(LOOK_INTERVAL).await;
+            let mut stored = self.stored.lock().await;
+            let mut released = Changed::new();
+            for collection in self.take_stalled() {
+                self.coord.emit(CoordEvent::LoadGivenUp { collection });
+                released.push((collection, None));
+            }
+            self.commit(&mut stored, released).await;
+        }
+    }
+
+    fn take_stalled(&self) -> Vec<CollectionId> {
+        let (cluster, now) = (&self.coord.state.lock().cluster, self.coord.platform.now());
+        let mut clocks = self.clocks.lock();
+        clocks.retain(|id, _| cluster.collections[id].status == LoadStatus::Loading);
+        clocks.iter_mut().for_each(|(&id, clock)| clock.look(cluster, id, now));
+        let timeout = self.coord.settings.load_timeout;
+        clocks
+            .extract_if(.., |_, clock| clock.has_run_out(timeout, now))
+            .map(|(id, _)| id)
+            .collect()
+    }
+
     pub(crate) async fn keep_replicas_even(self: Arc<Self>) {
         let coord = &self.coord;
         let mut ticker =
@@ -170,6 +209,7 @@ impl LoadManager {
         let (coord, cluster) = (&self.coord, &mut state.cluster);
         let Some(load) = load else {
             cluster.remove_collection(id);
+            self.clocks.lock().remove(&id);
             if let Some(observer) = state.observers.remove(&id) {
                 observer.abort();
             }
@@ -180,7 +220,11 @@ impl LoadManager {
         let collection = cluster.collections.entry(id).or_default();
         if load.status == LoadStatus::Loaded {
             collection.status = LoadStatus::Loaded;
+        } else {
+            self.clocks.lock().entry(id).or_insert(LoadClock::starting(coord.platform.now()));
+            self.load_began.notify_waiters();
         }
+        collection.moves_need_both_targets = coord.policy.targets.movable == Movable::BothTargets;
         let built = match coord.policy.defects.one_replica_only {
             true => &load.replicas[..1],
             false => &load.replicas,

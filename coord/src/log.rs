@@ -40,6 +40,9 @@ fn log_membership(platform: &Platform, event: &CoordEvent) {
                 log!(DEBUG, platform, collection, replica = replica.id.0, %nodes, "assigned nodes to the replica");
             }
         }
+        E::LoadGivenUp { collection } => {
+            log!(DEBUG, platform, collection = collection.0, "gave the load up")
+        }
         E::DistPulled { node, report: Some(report), .. } => {
             let (segments, delegators) = (report.segments.len(), report.delegators.len());
             log!(DEBUG, platform, node = %name(node), segments, delegators, "distribution changed");

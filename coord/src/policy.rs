@@ -8,6 +8,7 @@ use shardstorm_types::{
     PartialReads, Placement, Promotion, Refresh, Release, SaveCurrent, StaleLoads, StuckReplica,
     SyncGate, TaskTimeouts,
 };
+use shardstorm_types::{Movable, NodeJoin, RestartPull, SyncTimeout};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Policy {
@@ -26,6 +27,7 @@ pub(crate) struct Policy {
 pub(crate) struct ServerPolicy {
     /// Whether it registers without waiting for its predecessor's lease to end.
     pub(crate) takes_over: bool,
+    pub(crate) node_join: NodeJoin,
     pub(crate) save_current: SaveCurrent,
 }
 
@@ -40,7 +42,11 @@ pub(crate) struct TargetPolicy {
     pub(crate) refreshes_while_loading: bool,
     pub(crate) not_found: NotFound,
     pub(crate) next_target: NextTarget,
-    pub(crate) sync_gate: SyncGate,
+    pub(crate) restart_pull: RestartPull,
+    pub(crate) movable: Movable,
+    pub(crate) sync_timeout: SyncTimeout,
+    /// Whether no delegator is synced until all are ready.
+    pub(crate) waits_for_all: bool,
     /// Whether a new next goes to every delegator, ready or not, while there is no current target.
     pub(crate) syncs_all_without_current: bool,
     pub(crate) promotion: Promotion,
@@ -132,6 +138,7 @@ impl From<Behavior> for Policy {
         Self {
             server: ServerPolicy {
                 takes_over: behavior.coord_takeover == CoordTakeover::AtOnce,
+                node_join: behavior.node_join,
                 save_current: behavior.save_current,
             },
             targets: targets(behavior),
@@ -184,9 +191,12 @@ fn targets(behavior: Behavior) -> TargetPolicy {
         refreshes_while_loading: !behavior.bugs.has(Bug::NoRefreshWhileLoading),
         not_found: behavior.not_found,
         next_target: behavior.next_target,
-        sync_gate: if has_gate_defect { SyncGate::AllReady } else { behavior.sync_gate },
+        restart_pull: behavior.restart_pull,
+        movable: behavior.movable,
+        sync_timeout: behavior.sync_timeout,
+        waits_for_all: has_gate_defect || behavior.sync_gate != SyncGate::EachReady,
         // The defect puts in only the gate, and leaves this as the release has it.
-        syncs_all_without_current: behavior.sync_gate == SyncGate::EachReady,
+        syncs_all_without_current: behavior.sync_gate != SyncGate::AllReady,
         promotion: behavior.promotion,
         saves_promotions: behavior.save_current == SaveCurrent::OnPromotion,
     }
@@ -243,13 +253,10 @@ mod tests {
     #[test]
     fn the_gate_of_2_3_and_the_defect_share_only_the_wait_for_all() {
         let rules = |Policy { targets, .. }| {
-            (targets.sync_gate, targets.expires_after_sync, targets.syncs_all_without_current)
+            (targets.waits_for_all, targets.expires_after_sync, targets.syncs_all_without_current)
         };
-        assert_eq!(rules(with(Profile::MILVUS_2_6, &[])), (SyncGate::EachReady, true, true));
-        assert_eq!(rules(with(Profile::MILVUS_2_3, &[])), (SyncGate::AllReady, true, false));
-        assert_eq!(
-            rules(with(Profile::MILVUS_2_6, &[Bug::AllReadyGate])),
-            (SyncGate::AllReady, false, true)
-        );
+        assert_eq!(rules(with(Profile::MILVUS_2_6, &[])), (false, true, true));
+        assert_eq!(rules(with(Profile::MILVUS_2_3, &[])), (true, true, false));
+        assert_eq!(rules(with(Profile::MILVUS_2_6, &[Bug::AllReadyGate])), (true, false, true));
     }
 }

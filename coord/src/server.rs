@@ -16,7 +16,7 @@ use crate::dist_handler::DistHandler;
 use crate::loads::LoadManager;
 use crate::service::Service;
 use crate::store::{self, CURRENT_TARGETS, LOADS, OtherParts};
-use crate::{checkers, membership};
+use crate::{checkers, membership, node_join};
 
 /// Runs a coordinator until it has stopped.
 pub async fn run(
@@ -93,6 +93,8 @@ async fn start(coord: &Arc<Coord>, loads: &Arc<LoadManager>) {
         }
     });
     platform.spawn(loads.clone().keep_replicas_even());
+    platform.spawn(loads.clone().give_up_stalled_loads());
+    platform.spawn(node_join::run(coord.clone()));
     checkers::start(coord);
     coord.ready.open();
     coord.emit(CoordEvent::Ready {});

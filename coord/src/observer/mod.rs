@@ -5,6 +5,9 @@
 //!
 //! Models `querycoordv2/observers/target_observer.go`.
 
+#[cfg(test)]
+mod conformance;
+mod load_clock;
 mod readiness;
 mod refresh;
 
@@ -15,10 +18,12 @@ use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action;
 use shardstorm_types::event::{CoordEvent, RefreshReason};
 use shardstorm_types::{
-    ChannelId, CollectionId, NodeId, Promotion, Random, Result, SyncGate, Timestamp, Version,
+    ChannelId, CollectionId, NodeId, Promotion, Random, RestartPull, Result, SyncTimeout,
+    Timestamp, Version,
 };
 use tokio::time::sleep;
 
+pub(crate) use self::load_clock::LoadClock;
 use self::readiness::Readiness;
 use crate::cluster::{Cluster, Collection, LoadStatus, Target};
 use crate::coord::Coord;
@@ -84,12 +89,19 @@ impl TargetObserver {
     }
 
     /// Runs until the collection is released, which aborts it.
-    pub(crate) async fn run(self) {
+    pub(crate) async fn run(mut self) {
         let platform = self.coord.platform.clone();
         let label = format!("observer of {}", self.id);
-        let ticker =
-            Ticker::new(&platform, &label, self.coord.settings.update_next_target_interval);
+        let interval = self.coord.settings.update_next_target_interval;
+        let mut ticker = Ticker::new(&platform, &label, interval);
+        let is_restart = self.inspect(|_, collection| collection.status == LoadStatus::Loaded);
         self.refresh(RefreshReason::Missing).await;
+        if is_restart && self.policy.restart_pull == RestartPull::NextPass {
+            self.sync_and_promote().await;
+            self.change(|collection| collection.awaits_next = collection.next.is_none());
+            sleep(interval).await;
+            ticker = Ticker::new(&platform, &label, interval);
+        }
         ticker.repeat(&platform, self).await;
     }
 
@@ -129,7 +141,7 @@ impl TargetObserver {
         let version = readiness.next.version;
         self.coord.emit(CoordEvent::ReadinessChecked { collection: self.id, version });
         let is_unanimous = readiness.is_unanimous(&self.coord.state.lock().cluster, self.id);
-        if self.policy.sync_gate == SyncGate::AllReady && !is_unanimous {
+        if self.policy.waits_for_all && !is_unanimous {
             return None;
         }
         self.order.shuffle(&mut readiness.ready);
@@ -184,8 +196,10 @@ impl TargetObserver {
         let request =
             pb::SyncDistributionRequest { target_id: node.0, channel: channel.to_wire(), action };
         let client = self.coord.client(node)?;
-        within(self.coord.settings.broker_timeout, client.sync_distribution(request))
-            .await
-            .map(drop)
+        let timeout = match self.policy.sync_timeout {
+            SyncTimeout::Broker => self.coord.settings.broker_timeout,
+            SyncTimeout::SegmentTask => self.coord.settings.segment_task_timeout,
+        };
+        within(timeout, client.sync_distribution(request)).await.map(drop)
     }
 }

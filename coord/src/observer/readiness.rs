@@ -158,13 +158,6 @@ mod tests {
     }
 
     #[test]
-    fn a_next_with_no_channels_is_not_promoted() {
-        let mut fixture = Fixture::new(&[&[1]]);
-        fixture.collection().next = Some(Arc::new(Target::new(Version(1), &[])));
-        assert_eq!(look(&fixture), None);
-    }
-
-    #[test]
     fn only_the_delegator_with_the_segment_is_synced_and_that_is_enough() {
         let mut fixture = Fixture::new(&[&[1], &[2]]);
         fixture.next(2, &[7]).copy(1, 7).delegator(1, 1, &[(7, 1)]);

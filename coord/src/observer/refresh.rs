@@ -107,6 +107,10 @@ impl TargetObserver {
         let version = self.coord.new_version();
         next.set_version(version);
         let next = self.change(|c| Some(c.next.insert(Arc::new(next)).clone()))?;
+        if self.change(|collection| std::mem::take(&mut collection.awaits_next)) {
+            // The target may be the same as current, which would not wake the balancer.
+            self.coord.update(|state| state.cluster.changes.note_content(self.id));
+        }
         let segments = next.segments().collect();
         self.coord.emit(CoordEvent::NextInstalled {
             collection: self.id,
