@@ -48,6 +48,9 @@ pub(crate) struct Collection {
     pub(crate) replicas: Vec<Replica>,
     pub(crate) current: Option<Arc<Target>>,
     pub(crate) next: Option<Arc<Target>>,
+    /// Whether start-up has promoted next, and leaves the pull of another to the first pass.
+    pub(crate) awaits_next: bool,
+    pub(crate) moves_need_both_targets: bool,
     pub(crate) tracker: NextTracker,
     /// The inputs of the swaps that this pass of the observer promoted, each with its size.
     pub(crate) retired: BTreeMap<SegmentId, Bytes>,
@@ -68,6 +71,8 @@ pub(crate) struct Node {
     pub(crate) role: pb::Role,
     pub(crate) address: String,
     pub(crate) is_stopping: bool,
+    /// It joins no replica until a health check has passed.
+    pub(crate) is_waiting: bool,
     /// After the node refuses a load, the balancer sends it nothing until this time.
     pub(crate) exhausted_until: Timestamp,
     /// Empty, with no CPUs, until the first pull succeeds.
@@ -112,6 +117,15 @@ impl Collection {
 
     pub(crate) fn wants(&self, segment: SegmentId) -> bool {
         self.size(segment).is_some()
+    }
+
+    /// Whether the balancer may move a segment that some target has. Current also stands for next
+    /// in the moment between a pass's promotion and its pull.
+    pub(crate) fn may_move(&self, segment: SegmentId) -> bool {
+        !self.moves_need_both_targets
+            || (!self.awaits_next
+                && self.current.is_some()
+                && self.targets().all(|target| target.sizes.contains_key(&segment)))
     }
 
     pub(crate) fn has_stand_ins(&self) -> bool {
@@ -189,7 +203,7 @@ impl Cluster {
     /// The nodes with this role that may be given work.
     pub(crate) fn available(&self, role: pb::Role) -> BTreeSet<NodeId> {
         let usable = self.nodes.iter().filter(|(_, node)| node.role == role && !node.is_stopping);
-        usable.map(|(&id, _)| id).collect()
+        usable.filter(|(_, node)| !node.is_waiting).map(|(&id, _)| id).collect()
     }
 
     pub(crate) fn copy(&self, node: NodeId, segment: SegmentId) -> Option<&SegmentCopy> {

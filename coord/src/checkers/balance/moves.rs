@@ -87,10 +87,12 @@ fn move_channels(goal: Goal, subject: &Subject<'_>, slack: &mut Slack) -> Vec<Ta
 fn movable(Subject { replica, round, .. }: &Subject<'_>) -> impl Iterator<Item = Candidate> {
     let (mut sizes, weight) =
         (replica.collection.sizes_in_order(), 1.0 + round.settings.global_row_count_factor);
-    replica.holdings().filter_map(move |Holding { segment, node, channel, .. }| {
-        let score = sizes(segment)?.rows as f64 * weight;
-        Some(Candidate { from: node, channel, segment: Some(segment), score })
-    })
+    replica.holdings().filter(|each| replica.collection.may_move(each.segment)).filter_map(
+        move |Holding { segment, node, channel, .. }| {
+            let score = sizes(segment)?.rows as f64 * weight;
+            Some(Candidate { from: node, channel, segment: Some(segment), score })
+        },
+    )
 }
 
 /// A drain may use any of the replica's nodes, even one that belongs to another shard.
