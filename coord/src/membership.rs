@@ -14,6 +14,7 @@ use crate::cluster::Node;
 use crate::coord::{Coord, Link, State};
 use crate::dist_handler::DistHandler;
 use crate::executor::Executor;
+use crate::node_join;
 use crate::store::retry_forever;
 
 /// For the defect `late-node-loss`.
@@ -61,7 +62,13 @@ fn apply_sessions(coord: &Arc<Coord>, state: &mut State, sessions: Vec<pb::Sessi
                 state.links.insert(id, link(coord, id, Address(session.address.clone())));
             }
             coord.emit(CoordEvent::NodeJoined { node: id });
-            Node { role: session.role(), address: session.address.clone(), ..Node::default() }
+            let is_waiting = node_join::must_wait(coord);
+            Node {
+                role: session.role(),
+                address: session.address.clone(),
+                is_waiting,
+                ..Node::default()
+            }
         });
         node.is_stopping = session.stopping;
     }
