@@ -57,7 +57,8 @@ impl Figures {
                 writes.accepted += Bytes((total - before) * ROW_BYTES);
             }
             Event::Meta(MetaEvent::WritesLimited { denied, .. }) => writes.denied += denied,
-            Event::Rig(RigEvent::LoadChangeAsked { collection, replicas: 0 }) => {
+            Event::Rig(RigEvent::LoadChangeAsked { collection, replicas: 0 })
+            | Event::Coord(CoordEvent::LoadGivenUp { collection }) => {
                 metrics.outage_ms.censored += u64::from(self.outages.remove(&collection).is_some());
             }
             Event::Coord(CoordEvent::TaskAdmitted { ref task, .. }) if phase == Phase::Duration => {

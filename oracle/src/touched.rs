@@ -38,9 +38,10 @@ impl Touched {
                 RigEvent::LoadChangeAsked { collection, .. }
                 | RigEvent::LoadChangeAccepted { collection },
             )
-            | Event::Coord(CoordEvent::ReplicasChanged { collection, .. }) => {
-                _ = self.collections.insert(*collection)
-            }
+            | Event::Coord(
+                CoordEvent::ReplicasChanged { collection, .. }
+                | CoordEvent::LoadGivenUp { collection },
+            ) => _ = self.collections.insert(*collection),
             Event::Coord(CoordEvent::Ready {}) => self.collections.extend(model.collections.keys()),
             Event::Coord(_)
             | Event::Rig(RigEvent::ReadEnded { .. } | RigEvent::LeadersCached { .. })

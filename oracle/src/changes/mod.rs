@@ -11,7 +11,7 @@ mod change;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use change::{Change, Pending};
-use shardstorm_types::event::{DataChange, MetaEvent, Phase, RigEvent};
+use shardstorm_types::event::{CoordEvent, DataChange, MetaEvent, Phase, RigEvent};
 use shardstorm_types::{
     CollectionId, Event, Record, SegmentId, StepId, StepKind, Timestamp, WorkloadKind, whole_millis,
 };
@@ -88,7 +88,8 @@ impl Changes {
                     model.collections.get(&collection).is_some_and(|c| c.asked > Some(c.wanted));
                 asks_more.then_some(What::Load(collection))
             }
-            Event::Rig(RigEvent::LoadChangeAsked { collection, replicas: 0 }) => {
+            Event::Rig(RigEvent::LoadChangeAsked { collection, replicas: 0 })
+            | Event::Coord(CoordEvent::LoadGivenUp { collection }) => {
                 self.cut_short(collection, model);
                 None
             }

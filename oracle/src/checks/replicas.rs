@@ -35,6 +35,8 @@ impl ReplicaCheck {
             let mut seen = BTreeSet::new();
             let detail = match nodes.find(|&&node| !seen.insert(node)) {
                 Some(&node) => format!("{} is in two replicas of {id}", model.name(node)),
+                // A crash can keep the release from being written.
+                None if collection.is_given_up => continue,
                 None if kept == wanted || Some(kept) == collection.asked => continue,
                 None => format!(
                     "the coordinator keeps {kept} of the replicas of {id}, and has accepted {wanted}"

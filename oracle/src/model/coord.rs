@@ -168,6 +168,11 @@ impl ClusterModel {
                     collection.set_current(Version::NONE);
                 }
             }
+            E::LoadGivenUp { collection } => {
+                let collection = self.collection_mut(collection);
+                collection.wanted = 0;
+                collection.is_given_up = true;
+            }
             E::NextInstalled { collection, version, reason, ref segments } => {
                 self.install_next(collection, version, reason, segments.clone())
             }

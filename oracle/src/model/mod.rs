@@ -57,6 +57,8 @@ pub(crate) struct Collection {
     pub(crate) wanted: u32,
     /// The number in a request to load, resize or release it that is still to be accepted.
     pub(crate) asked: Option<u32>,
+    /// Whether the coordinator has given up the load that it last accepted.
+    pub(crate) is_given_up: bool,
     /// How the coordinator says that it has grouped the nodes. That is checked against `wanted`.
     pub(crate) replicas: Vec<ReplicaFacts>,
     /// Whether a target has become current since it was loaded.
@@ -160,6 +162,7 @@ impl ClusterModel {
             Event::Rig(RigEvent::LoadChangeAccepted { collection }) => {
                 let collection = self.collection_mut(*collection);
                 collection.wanted = collection.asked.take().unwrap_or(collection.wanted);
+                collection.is_given_up = false;
             }
             Event::Rig(RigEvent::LeadersCached { collection, leaders }) => {
                 self.collection_mut(*collection).cached_leaders.clone_from(leaders);

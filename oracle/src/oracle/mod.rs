@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shardstorm_types::event::{Phase, RigEvent};
+use shardstorm_types::event::{CoordEvent, Phase, RigEvent};
 use shardstorm_types::{
     CollectionId, Event, Host, MilvusSettings, NodeId, Probe, Record, SegmentId, ShardFilter,
     Timestamp,
@@ -61,6 +61,9 @@ impl Oracle {
     /// Returns the probes that the event fired.
     pub fn observe(&mut self, record: &Record) -> Vec<Probe> {
         self.advance_to(record.at);
+        if let Event::Coord(CoordEvent::LoadGivenUp { collection }) = record.event {
+            self.judge_given_up(collection);
+        }
         self.checks.observe(record, &self.model, &mut self.findings);
         self.changes.observe(record, &self.model, self.phase);
         self.memory.observe(record, &self.model);
@@ -128,6 +131,11 @@ impl Oracle {
     pub fn serves(&self, id: CollectionId) -> bool {
         self.model.unreadable_shard(id).is_none()
             && self.model.channels(id).all(|channel| self.model.is_reachable_by_clients(channel))
+    }
+
+    /// Whether the coordinator has given up the load that it last accepted.
+    pub fn is_given_up(&self, id: CollectionId) -> bool {
+        self.model.collections.get(&id).is_some_and(|collection| collection.is_given_up)
     }
 
     /// How much of their data the replicas have loaded and routed.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use shardstorm_types::event::Phase;
-use shardstorm_types::{Cause, Signature, Span, Subject};
+use shardstorm_types::{Cause, CollectionId, Signature, Span, Subject};
 
 use super::Oracle;
 use crate::changes::{Change, Pending};
@@ -22,7 +22,8 @@ impl Oracle {
             symptoms.extend(flaws(&self.model).map(|flaw| self.symptom(flaw, Duration::MAX)));
         }
         // A warm-up is only judged when it has stalled, which it can do before anything is loaded.
-        if symptoms.is_empty() && self.phase == Phase::WarmUp {
+        let is_explained = self.model.collections.values().any(|each| each.is_given_up);
+        if symptoms.is_empty() && self.phase == Phase::WarmUp && !is_explained {
             let flaw = (Subject::default(), "the cluster does not serve".to_owned());
             symptoms.push(self.symptom(flaw, Duration::MAX));
         }
@@ -48,6 +49,15 @@ impl Oracle {
         let is_late = !symptoms.is_empty();
         self.report_stalls(symptoms, &format!("the limit of {} passed", Span(limit)));
         is_late
+    }
+
+    /// Finds the cause before the release frees the memory and ends the tasks that show it.
+    pub(super) fn judge_given_up(&mut self, id: CollectionId) {
+        let mut symptoms = self.symptoms_of(|_| true);
+        symptoms.retain(|symptom| symptom.subject.collection == Some(id));
+        let unfinished = (Subject::collection(id), format!("the load of {id} has not finished"));
+        symptoms.push(self.symptom(unfinished, Duration::MAX));
+        self.report_stalls(symptoms, &format!("the coordinator gave up the load of {id}"));
     }
 
     /// Of the oldest changes, for as long as they are late.

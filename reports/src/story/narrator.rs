@@ -249,6 +249,10 @@ impl<'a> Narrator<'a> {
             {
                 (Direct, "the coordinator starts with no current target".to_owned())
             }
+            E::LoadGivenUp { collection } if self.is_collection(collection) => {
+                let why = "which has made no progress for loadTimeoutSeconds";
+                (Direct, format!("the coordinator gives up the load of {collection}, {why}"))
+            }
             E::SegmentNotFoundSeen { collection, segment } if self.is_collection(collection) => {
                 let relevance = if self.is_segment(segment) { Direct } else { plain };
                 (relevance, format!("a load of {segment} gets ErrSegmentNotFound"))
