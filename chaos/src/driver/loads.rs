@@ -106,7 +106,9 @@ impl Loads {
 
     /// Returns whether anything changed. The coordinator may be down, or short of nodes.
     pub(super) async fn change(&self, id: CollectionId, change: LoadChange) -> bool {
-        let (before, last) = (self.replicas(id), self.last_replicas.lock()[&id]);
+        let before =
+            self.replicas(id).filter(|_| !self.context.ask(|oracle| oracle.is_given_up(id)));
+        let last = self.last_replicas.lock()[&id];
         let wanted = match change {
             LoadChange::First(_) => Some(last),
             LoadChange::Load(replicas) => Some(replicas.unwrap_or(last)),

@@ -12,15 +12,15 @@ use shardstorm_platform::{Armed, Failpoint};
 use shardstorm_scenarios::Schedule;
 use shardstorm_scenarios::schedule::WarmUp;
 use shardstorm_types::{
-    BalanceRest, Behavior, CollectionId, Host, LoadBatch, MilvusSettings, Profile, ShardFilter,
-    StepId, TaskTimeouts,
+    BalanceRest, Behavior, CollectionId, Host, LoadBatch, MilvusSettings, Profile, RestartPull,
+    ShardFilter, StepId, TaskTimeouts,
 };
 
 use super::context::Context;
 use super::operator::Operator;
 
-/// How long a warm-up may go without progress. Milvus gives up on a load after the same time.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// How long a warm-up may go without progress. By default the coordinator gives a load up sooner.
+const PATIENCE: Duration = Duration::from_secs(630);
 /// The limit for a quick warm-up whose loads are refused. It is short, as each is retried every
 /// second or two.
 const PATIENCE_WITH_REFUSALS: Duration = Duration::from_secs(20);
@@ -90,6 +90,7 @@ fn loader_settings(schedule: &Schedule, own: &MilvusSettings) -> MilvusSettings 
         task_parallelism_factor: (LOADS_IN_FLIGHT / f64::from(cpus)).max(1.0),
         auto_balance: false,
         next_target_survive_time: NEVER,
+        load_timeout: NEVER,
         // Each pass over what is loaded already is wasted, and a larger cluster loads for longer.
         update_next_target_interval: (own.update_next_target_interval.min(Duration::from_secs(1)))
             .max(Duration::from_millis(10) * schedule.collections.len() as u32)
@@ -160,7 +161,12 @@ pub(super) async fn run(context: &Context, operator: &Arc<Operator>) -> bool {
         wait_until_balanced(context).await;
     }
     context.engine.heal(StepId::WARM_UP);
-    hand_over(context, operator, None).await
+    let serves = hand_over(context, operator, None).await;
+    // The cluster is to begin as one that has run for a while, and so with a next target.
+    if serves && operator.fleet.behavior.restart_pull == RestartPull::NextPass {
+        tokio::time::sleep(context.settings.update_next_target_interval).await;
+    }
+    serves
 }
 
 fn set_stage(context: &Context, operator: &Operator, stage: Option<Stage>) {
