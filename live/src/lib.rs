@@ -26,10 +26,10 @@
 //!
 //! # What 2.3.5 does that the profile `milvus-2.3` does not
 //!
-//! - A sync has no deadline, so a frozen delegator holds up the observer for some 80 s.
-//! - A restarted coordinator has no next target for 10 s, and moves nothing off a draining node
-//!   until then.
-//! - A new node joins no replica while another node does not answer.
+//! - It gives up a sync to a frozen delegator after some 80 s, since each dial then fails. Here a
+//!   frozen process can be dialled, so the sync lasts until its deadline of 120 s.
+//! - A round of a checker that an event sets off also restarts its timer. Here the timer runs on.
+//!   Either way the next round comes within one period, which is what the oracle allows.
 //! - With two replicas, a read sometimes fails although one is healthy. The cause is not known.
 //!
 //! # Simulated cases that were replayed here

@@ -48,6 +48,7 @@ const KEYS: &[&str] = &[
     "queryCoord.distPullInterval",
     "queryCoord.globalRowCountFactor",
     "queryCoord.leaderViewUpdateInterval",
+    "queryCoord.loadTimeoutSeconds",
     "queryCoord.overloadedMemoryThresholdPercentage",
     "queryCoord.reverseUnBalanceTolerationFactor",
     "queryCoord.scoreUnbalanceTolerationFactor",

@@ -22,6 +22,14 @@ pub(super) enum Line {
         collection: u64,
         version: u64,
     },
+    #[serde(
+        rename = "load collection timeout, cancel it",
+        alias = "collection timeout due to all partition removed"
+    )]
+    LoadGivenUp {
+        #[serde(rename = "collectionID", alias = "collection")]
+        collection: u64,
+    },
     #[serde(rename = "task added")]
     TaskAdded { task: String },
     #[serde(rename = "execute the action of task")]

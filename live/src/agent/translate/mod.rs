@@ -257,6 +257,12 @@ impl Translator {
                     return Err(Failure(why.to_owned()));
                 }
             }
+            Line::LoadGivenUp { collection } => {
+                if let Some(collection) = catalogue.collection(collection) {
+                    targets.forget_next(collection);
+                    events.push(Host::Coord, CoordEvent::LoadGivenUp { collection });
+                }
+            }
             Line::TaskAdded { task } => {
                 let growing =
                     |segment| nodes.values().find_map(|node| node.channel_of_growing(segment));
