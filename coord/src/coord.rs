@@ -34,6 +34,8 @@ pub(crate) struct Coord {
     pub(crate) replicas_due: Notify,
     /// A streaming node has come, begun to stop or gone.
     pub(crate) streaming_changed: Notify,
+    /// Tells of a node that waits for a health check.
+    pub(crate) node_waiting: Notify,
     pub(crate) task_admitted: Notify,
     collection_due: Notify,
     pub(crate) unsaved_targets: UnsavedTargets,
@@ -104,6 +106,7 @@ impl Coord {
             triggers: Triggers::default(),
             replicas_due: Notify::new(),
             streaming_changed: Notify::new(),
+            node_waiting: Notify::new(),
             task_admitted: Notify::new(),
             collection_due: Notify::new(),
             unsaved_targets: UnsavedTargets::default(),

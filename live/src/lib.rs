@@ -26,12 +26,12 @@
 //!
 //! # What 2.3.5 does that the profile `milvus-2.3` does not
 //!
-//! - A sync has no deadline, so a frozen delegator holds up the observer for some 80 s.
-//! - A restarted coordinator has no next target for 10 s, and moves nothing off a draining node
-//!   until then.
-//! - A new node joins no replica while another node does not answer.
 //! - With two replicas, its proxy can miss a healthy leader in two more ways than `client=bare`
 //!   does. It may still hold the node to be unreachable, or may not have made its connection yet.
+//! - It gives up a sync to a frozen delegator after some 80 s, since each dial then fails. Here a
+//!   frozen process can be dialled, so the sync lasts until its deadline of 120 s.
+//! - A round of a checker that an event sets off also restarts its timer. Here the timer runs on.
+//!   Either way the next round comes within one period, which is what the oracle allows.
 //!
 //! # Simulated cases that were replayed here
 //!

@@ -77,7 +77,8 @@ impl Figures {
                 writes.accepted += Bytes((total - before) * ROW_BYTES);
             }
             Event::Meta(MetaEvent::WritesLimited { denied, .. }) => writes.denied += denied,
-            Event::Rig(RigEvent::LoadChangeAsked { collection, replicas: 0 }) => {
+            Event::Rig(RigEvent::LoadChangeAsked { collection, replicas: 0 })
+            | Event::Coord(CoordEvent::LoadGivenUp { collection }) => {
                 self.count_reads(collection, 0);
                 let is_open = self.outages.remove(&collection).is_some();
                 self.counted.metrics.outage_ms.censored += u64::from(is_open);

@@ -12,8 +12,8 @@ use shardstorm_proto::pb::sync_distribution_request::Action;
 use shardstorm_types::event::{DelegatorLoad, NodeEvent, RouteLoss};
 use shardstorm_types::settings::GRACEFUL_TIME;
 use shardstorm_types::{
-    Bytes, ChannelId, ErrorCode, NodeId, ROW_BYTES, Result, RowDigest, SegmentId,
-    StalledReads, Timestamp, Version, ViewSync,
+    Bytes, ChannelId, ErrorCode, NodeId, ROW_BYTES, Result, RowDigest, SegmentId, StalledReads,
+    Timestamp, Version, ViewSync,
 };
 
 use crate::node::{Node, Worker};

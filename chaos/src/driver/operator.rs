@@ -155,13 +155,7 @@ impl Operator {
                     }
                     Compaction::Rewrite { shard, fraction } => (wrap(id, shard), 0, 0, fraction),
                 };
-                let pick = match pick {
-                    Pick::Oldest => pb::Pick::Oldest,
-                    Pick::Newest => pb::Pick::Newest,
-                    Pick::Random => pb::Pick::Random,
-                    Pick::Smallest => pb::Pick::Smallest,
-                };
-                let pick = pick.into();
+                let pick = pick_on_wire(pick).into();
                 let seed = step.seed.0;
                 let build_time_ms = whole_millis(build_time);
                 let compact =
@@ -197,5 +191,14 @@ impl Operator {
             }
         };
         self.context.note_effect(step, took_effect);
+    }
+}
+
+fn pick_on_wire(pick: Pick) -> pb::Pick {
+    match pick {
+        Pick::Oldest => pb::Pick::Oldest,
+        Pick::Newest => pb::Pick::Newest,
+        Pick::Random => pb::Pick::Random,
+        Pick::Smallest => pb::Pick::Smallest,
     }
 }

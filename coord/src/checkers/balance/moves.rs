@@ -174,7 +174,8 @@ fn even_channels(subject: &Subject<'_>, slack: &mut Slack) -> Vec<TaskFacts> {
 /// The replica's copies that some target wants.
 fn movable(Subject { replica, round, .. }: &Subject<'_>) -> impl Iterator<Item = Candidate> {
     let mut sizes = replica.collection.sizes_in_order();
-    replica.holdings().filter_map(move |Holding { segment, node, channel, .. }| {
+    let holdings = replica.holdings().filter(|each| replica.collection.may_move(each.segment));
+    holdings.filter_map(move |Holding { segment, node, channel, .. }| {
         let score = scores::of_rows(sizes(segment)?.rows, round.settings);
         Some(Candidate { from: node, channel, segment: Some(segment), score })
     })
