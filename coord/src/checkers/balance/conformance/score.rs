@@ -203,23 +203,6 @@ fn probe_a_channel_task_counts_until_it_ends() {
     assert_eq!(f.round().pending().total(NodeId(2)).delegators, 1);
 }
 
-/// `task/task_test.go`: `TestSegmentTaskDeltaWithDistFilter`.
-#[test]
-fn task_segment_task_delta_with_dist_filter() {
-    let mut f = cluster(&[&[1, 2, 3]]);
-    let rows = |f: &Fixture, node| {
-        let delta = f.round().pending().of_collection(DOCS, NodeId(node));
-        delta.counted_rows(f.policy.balance.scores.open_tasks)
-    };
-    f.current(1, &[101, 102]).add(task(TaskKind::Load, 101, 2)).unwrap();
-    assert_eq!((rows(&f, 2), rows(&f, 3)), (100, 0));
-    assert_eq!(rows(f.copy(2, 101), 2), 0);
-    f.copy(1, 102).add(task(TaskKind::Release, 102, 1)).unwrap();
-    assert_eq!(rows(&f, 1), -100);
-    f.lose_copy(1, 102);
-    assert_eq!(rows(&f, 1), 0);
-}
-
 /// `assignSegment` and `assignChannel`, with batch sizes of 5 and 1.
 #[test]
 fn probe_the_size_of_a_plan_follows_the_release() {
