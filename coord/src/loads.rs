@@ -100,7 +100,8 @@ impl LoadManager {
         Ok(())
     }
 
-    /// How many shards may get nodes of their own. A lone shard has all the nodes anyway.
+    /// How many shards may get nodes of their own. A lone shard counts: it has all the nodes
+    /// anyway, but is then balanced as a shard.
     async fn exclusive_shards(&self, id: CollectionId) -> Result<usize> {
         let Coord { settings, meta, .. } = &*self.coord;
         if settings.balancer != Balancer::ChannelLevel {
@@ -109,9 +110,9 @@ impl LoadManager {
         let describe =
             meta.describe_collection(pb::DescribeCollectionRequest { collection_id: id.0 });
         match within(settings.broker_timeout, describe).await {
-            Ok(reply) if reply.shards > 1 => Ok(reply.shards as usize),
-            Err(error) if error.code != ErrorCode::CollectionNotFound => Err(error),
-            _ => Ok(0),
+            Ok(reply) => Ok(reply.shards as usize),
+            Err(error) if error.code == ErrorCode::CollectionNotFound => Ok(0),
+            Err(error) => Err(error),
         }
     }
 
