@@ -79,16 +79,26 @@ pub fn calibrate(
     listener: &impl ProgressListener,
 ) -> Result<Calibration, CalibrationError> {
     let real = sample(runner, &schedules(EngineKind::Milvus, real_runs), listener)?;
-    let overhead = fit_overhead(runner, real.of(Figure::ColdLoad).median())?;
-    let simulated = simulate(runner, &SCENARIOS, overhead)?;
+    let (overhead, rows) = compare(runner, EngineKind::DEFAULT, &real)?;
     Ok(Calibration {
         format: FORMAT,
-        rows: Figure::iter().map(|figure| row(figure, &real, &simulated)).collect(),
+        rows,
         milvus_version: real.milvus_version.unwrap_or_default(),
         real_runs,
         simulated_runs: SIMULATED_RUNS,
         load_overhead_ms: whole_millis(overhead),
     })
+}
+
+/// Returns the fitted load overhead too.
+fn compare(
+    runner: &Runner,
+    engine: EngineKind,
+    real: &Samples,
+) -> Result<(Duration, Vec<Row>), CalibrationError> {
+    let overhead = fit_overhead(runner, engine, real.of(Figure::ColdLoad).median())?;
+    let simulated = simulate(runner, engine, &SCENARIOS, overhead)?;
+    Ok((overhead, Figure::iter().map(|figure| row(figure, real, &simulated)).collect()))
 }
 
 fn row(name: Figure, real: &Samples, simulated: &Samples) -> Row {
@@ -101,11 +111,16 @@ fn row(name: Figure, real: &Samples, simulated: &Samples) -> Row {
 }
 
 /// The least overhead with which a simulated cold load takes as long as the real one.
-fn fit_overhead(runner: &Runner, cold_load_s: f64) -> Result<Duration, CalibrationError> {
+fn fit_overhead(
+    runner: &Runner,
+    engine: EngineKind,
+    cold_load_s: f64,
+) -> Result<Duration, CalibrationError> {
     let (mut low, mut high) = (Duration::ZERO, LONGEST_OVERHEAD);
     while high - low > OVERHEAD_PRECISION {
         let middle = (low + high) / 2;
-        match simulate(runner, &SCENARIOS[..1], middle)?.of(Figure::ColdLoad).median() < cold_load_s
+        match simulate(runner, engine, &SCENARIOS[..1], middle)?.of(Figure::ColdLoad).median()
+            < cold_load_s
         {
             true => low = middle,
             false => high = middle,
@@ -116,10 +131,11 @@ fn fit_overhead(runner: &Runner, cold_load_s: f64) -> Result<Duration, Calibrati
 
 fn simulate(
     runner: &Runner,
+    engine: EngineKind,
     names: &[&str],
     overhead: Duration,
 ) -> Result<Samples, CalibrationError> {
-    let mut own = schedules(EngineKind::DEFAULT, SIMULATED_RUNS);
+    let mut own = schedules(engine, SIMULATED_RUNS);
     own.retain(|(name, _)| names.contains(name));
     own.iter_mut().for_each(|(_, schedule)| schedule.cluster.machine.load_overhead = overhead);
     sample(runner, &own, &())
@@ -169,6 +185,22 @@ mod tests {
         assert!((1.5..=2.2).contains(&peak), "{peak}");
         // A dead node counts until its lease ends, which is 10 to 15 s later.
         assert!(samples.of(Figure::WorkerKilled).min() > 10.0);
+    }
+
+    /// Holds a changed model against an earlier `calibrate`, with no need of Milvus. `REAL_MEDIANS`
+    /// has that table's nine real medians, in its order, with spaces between them.
+    #[test]
+    #[ignore = "needs REAL_MEDIANS"]
+    fn the_model_agrees_with_given_medians() {
+        let given = std::env::var("REAL_MEDIANS").unwrap();
+        let medians = given.split_whitespace().map(|median| median.parse().unwrap());
+        let real = Samples { figures: Figure::iter().zip(medians).collect(), ..Samples::default() };
+        let (overhead, rows) = compare(&Runner::new(None), EngineKind::Direct, &real).unwrap();
+        println!("load overhead: {overhead:?}");
+        for Row { name, real, simulated, simulated_range, .. } in &rows {
+            println!("{name:?}: real {real:.1}, simulated {simulated:.1} {simulated_range:.1?}");
+        }
+        assert!(rows.iter().all(|row| row.agrees));
     }
 
     #[test]
