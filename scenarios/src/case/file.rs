@@ -5,11 +5,11 @@ use std::{fs, io};
 
 use shardstorm_types::{Behavior, EngineKind};
 
-use super::{Case, Setup, read};
+use super::{Case, read};
 use crate::behaviors::profile_help;
 use crate::error::{Problem, quoted};
 use crate::source::Source;
-use crate::{Dropped, Error, FileKind, Override, engine, library, overrides};
+use crate::{Dropped, Error, FileKind, Override, Setup, engine, library, overrides};
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 

@@ -4,7 +4,6 @@ mod editing;
 mod file;
 mod header;
 mod read;
-mod setup;
 mod text;
 
 use std::fmt;
@@ -12,10 +11,9 @@ use std::fmt;
 use shardstorm_types::{Probe, Signature};
 use strum::{Display, EnumString, VariantNames};
 
-use crate::Schedule;
+use crate::{Schedule, Setup};
 pub use editing::has_comments;
 pub use file::CaseFile;
-pub use setup::Setup;
 pub use text::step_in_brief;
 
 /// It displays as the text of its file.

@@ -8,18 +8,18 @@ use std::fmt::{self, Formatter};
 use shardstorm_types::{Behavior, Bugs, MilvusVersion, ShardFilter, Switch};
 use strum::IntoEnumIterator;
 
+use super::Case;
 use super::header::Header;
-use super::setup::VERSION_KEY;
-use super::{Case, Setup};
 use crate::drawn::Draw;
 use crate::file_kind::CASE_HEADING;
 use crate::keys::{Form, Keys, Pairs};
 use crate::read::milvus;
 use crate::schedule::{Action, Lasts, Schedule, Step};
+use crate::setup::VERSION_KEY;
 use crate::syntax::{list, text, time, word};
 use crate::tables::cluster::ClusterPlan;
 use crate::tables::run::PhasesPlan;
-use crate::{limits, steps};
+use crate::{Setup, limits, steps};
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

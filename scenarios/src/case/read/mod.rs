@@ -11,8 +11,7 @@ use std::collections::BTreeSet;
 use shardstorm_types::{MilvusVersion, Profile};
 
 use super::header::Header;
-use super::setup::VERSION_KEY;
-use super::{Case, Claim, Setup};
+use super::{Case, Claim};
 use crate::behaviors::profile_help;
 use crate::document::Node;
 use crate::drawn::Draws;
@@ -24,9 +23,10 @@ use crate::keys::forms::text;
 use crate::keys::{Fields, Format, KeyList, Keys};
 use crate::read::{behavior, check_format, milvus};
 use crate::schedule::{Collection, Schedule};
+use crate::setup::VERSION_KEY;
 use crate::tables::cluster::ClusterPlan;
 use crate::tables::run::PhasesPlan;
-use crate::{FileKind, limits};
+use crate::{FileKind, Setup, limits};
 
 const KEYS: &[&str] = &[
     "format",

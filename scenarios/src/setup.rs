@@ -1,11 +1,11 @@
-//! The behaviour that a case runs under.
+//! The behaviour that a scenario or case runs under.
 
 use std::fmt;
 
 use shardstorm_types::{Behavior, Bugs, MilvusVersion, Profile, Switch};
 
 /// The key under which a case names the release, if the name of its profile does not.
-pub(super) const VERSION_KEY: &str = "milvus_version";
+pub(crate) const VERSION_KEY: &str = "milvus_version";
 
 /// Beyond this many, the changes that are neither a patch nor a bug are only counted.
 const NAMED_CHANGES: usize = 4;
@@ -54,7 +54,7 @@ impl Setup {
 
     /// This behaviour, changed in whatever its own profile and the named one differ in. `None` if
     /// that is another profile of some scenario's.
-    pub(super) fn under(&self, profile: &str) -> Option<Behavior> {
+    pub(crate) fn under(&self, profile: &str) -> Option<Behavior> {
         if profile == self.profile {
             return Some(self.behavior);
         }
