@@ -49,8 +49,12 @@ impl Patches {
             },
             Self::Hardened => {
                 let master = MilvusVersion::Master.behavior();
-                let timeouts = ["queryCoord.segmentTaskTimeout", "queryCoord.channelTaskTimeout"];
-                let keys = timeouts
+                let later_defaults = [
+                    "queryCoord.segmentTaskTimeout",
+                    "queryCoord.channelTaskTimeout",
+                    "queryCoord.updateTargetNeedSegmentDataReady",
+                ];
+                let keys = later_defaults
                     .into_iter()
                     .fold(base.milvus, |keys, name| keys.with(name, master.milvus.get(name)));
                 Behavior {

@@ -93,11 +93,13 @@ pub(super) fn find_cure(
 /// any single one that would only hide them both.
 fn candidates(runner: &Runner, case: &Case) -> Result<Vec<Setup>, Interrupted> {
     let (fixes, mut all) = (Fix::all(case), Vec::new());
-    if let Some(own) = fixes.first().filter(|fix| fix.is_meant_for(case.claim)) {
+    // A release has bugs of its own, so the first such fix may have nothing to do with the case.
+    for own in fixes.iter().filter(|fix| fix.is_meant_for(case.claim)) {
         let own = own.applied_to(&case.setup);
         if !shows(case.claim.main(), &runner.run(case.schedule.clone(), &own)?) {
             let singles = fixes.iter().filter(|fix| !matches!(fix, Fix::Profile(_)));
             all.extend(singles.map(|fix| fix.applied_to(&own)));
+            break;
         }
     }
     all.extend(fixes.iter().map(|fix| fix.applied_to(&case.setup)));

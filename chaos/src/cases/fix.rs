@@ -58,7 +58,7 @@ impl Fix {
         }
     }
 
-    /// Whether it takes out a defect that was put in, or is what a report proposes for this finding.
+    /// Whether it takes out a bug, or is what a report proposes for this finding.
     pub fn is_meant_for(self, claim: Claim) -> bool {
         match (self, self.origin()) {
             (Self::Without(_), _) => true,
