@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use shardstorm_chaos::{Outcome, Recording, run};
 use shardstorm_scenarios::{Override, Scenario};
 use shardstorm_types::event::{CoordEvent, NodeEvent, TaskEnd, TaskKind};
-use shardstorm_types::{Bytes, EngineKind, ErrorCode, Event, Host, Probe, Profile, Seed};
+use shardstorm_types::{Bytes, EngineKind, ErrorCode, Event, Host, Probe, Seed};
 
 fn outcome_of(scenario: &Scenario, set: &[&str]) -> Outcome {
     let set: Vec<Override> = set.iter().map(|text| text.parse().unwrap()).collect();
     let scenario = scenario.with(&set).unwrap().on(EngineKind::Direct).unwrap();
-    let behavior = scenario.behavior(&Profile::MILVUS_2_6.to_string()).unwrap();
+    let behavior = scenario.behavior(scenario.default_profile()).unwrap();
     run(&scenario.schedule(Seed(0)), behavior, Recording::On)
 }
 
@@ -159,7 +159,7 @@ fn deletes_stay_on_the_delegator_until_an_l0_compaction() {
 #[test]
 fn a_full_delegator_refuses_its_l0_segments_until_balance_makes_room() {
     let outcome = outcome(
-        "[cluster]; nodes = 1; memory = '8GiB'
+        "behavior.profile = 'milvus-2.5'; [cluster]; nodes = 1; memory = '8GiB'
          [[collection]]; shards = 1; segments = 24; segment_size = '256MiB'
          [run]; duration = '5m'
          [[fault]]; kind = 'memory-pressure'; bytes = '800MiB'; for = 'forever'

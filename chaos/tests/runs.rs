@@ -192,8 +192,8 @@ fn a_node_past_its_limit_dies_and_returns_after_ten_seconds_with_a_new_id() {
     let fault = "[[fault]]; kind = 'memory-pressure'; bytes = '16GiB'; at = '10s'; for = '1s'";
     let outcome = outcome("proposed", &[], fault);
     assert_eq!(signatures(&outcome), ["oom-kill/injected"]);
-    // Ids 1 to 5 went to the three nodes, the warm-up's coordinator and the run's.
-    let returned = matching!(outcome, Event::Node(NodeEvent::Registered { node: NodeId(6) }));
+    // Ids 1 to 6 went to the four nodes, the warm-up's coordinator and the run's.
+    let returned = matching!(outcome, Event::Node(NodeEvent::Registered { node: NodeId(7) }));
     assert_eq!(returned[0].at.since(outcome.verdict.findings[0].at).as_secs(), 10);
 }
 
@@ -327,7 +327,10 @@ fn a_large_cluster_begins_balanced_and_a_small_one_is_balanced_from_the_start() 
     let first_move = |segments: u32| {
         let segments = format!("collection.docs.segments={segments}");
         let sizes = "collection.docs.segment_size={ one_of = ['1MiB', '1MiB', '1MiB', '30MiB'] }";
-        let outcome = clean(&[&segments, sizes, "cluster.nodes=8", "run.duration=10s"], "");
+        // With this many nodes for each shard, the default balancer of 2.6.20 evens nothing.
+        let balancer = "milvus.queryCoord.balancer=ScoreBasedBalancer";
+        let set = [&segments, sizes, balancer, "cluster.nodes=8", "run.duration=10s"];
+        let outcome = clean(&set, "");
         let restarted = from_last(&outcome, |event| matches!(event, CoordEvent::Ready {}));
         let is_move = |record: &&Record| matches!(&record.event, Event::Coord(CoordEvent::TaskAdmitted { task, .. }) if task.kind == TaskKind::MoveSegment);
         let first = restarted.iter().find(is_move);

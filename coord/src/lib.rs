@@ -48,6 +48,8 @@
 //!   others, which also evens 2, 2 and 0, where Milvus rests.
 //! - A checker's round skips the collections that have not changed.
 //! - A segment's rows are its bytes divided by 1,024.
+//! - From 2.4.18 to 2.6.9 a truncated score lets a lone segment of one row move for ever (Milvus's
+//!   issue 44840). Here it rests. Each such move is as safe as any other, and costs one row's load.
 //! - Go's map order is a shuffle for syncs, missing segments and watches, collections to balance
 //!   and ties in placement, and the order of ids
 //!   elsewhere.

@@ -277,7 +277,7 @@ mod tests {
             ("[[workload]]; kind = 'upsert'", "`upsert`"),
             ("[[workload]]; kind = 'compact'; inputs = 2", "`compact` of part"),
             ("[[workload]]; kind = 'import'; size = '2GiB'", "not between"),
-            ("[cluster]; streaming_nodes = 1", "`cluster.streaming_nodes`"),
+            ("[cluster]; storage_speed = '1GB/s'", "`cluster.storage_speed`"),
             ("[milvus]; 'queryCoord.dispatchInterval' = 100", "`queryCoord.dispatchInterval`"),
             ("[milvus]; 'common.session.ttl' = 2.5", "not a whole number"),
             ("[milvus]; 'queryCoord.checkChannelInterval' = 500", "set both alike"),

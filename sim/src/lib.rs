@@ -9,8 +9,6 @@
 //! - Packets between two hosts stay in order, a partition holds them, and loss is delay.
 //!   Acknowledgements pass every fault.
 //! - The dial timeout doubles after each one, so that a slow link can connect.
-//! - Each of the read client's attempts tries every replica, and the coordinator never tells it to
-//!   drop its cache.
 //! - `turmoil` draws latency from an exponential curve between the bounds, where the others draw it
 //!   uniformly. It panics if one host fails some 64,000 dials, which takes hours of a peer being
 //!   down.

@@ -151,7 +151,7 @@ fn no_child_outlives_a_killed_rig_even_if_it_is_frozen() {
     rig.kill().unwrap();
     rig.wait().unwrap();
     let children = children.expect("a child is frozen");
-    assert_eq!(children.len(), 4);
+    assert_eq!(children.len(), 5);
     let is_dead = |pid: &String| status(pid).is_none_or(|(state, _)| state == 'Z');
     assert!(eventually(|| children.iter().all(is_dead).then_some(())).is_some());
 }

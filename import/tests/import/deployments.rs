@@ -7,7 +7,9 @@ use super::*;
 /// The QueryNodes, the memory of the first in GiB, and the streaming nodes.
 fn layers(texts: &[&str]) -> (u32, u64, u32) {
     let files = ["z.yaml", "y.yaml", "x.yaml"].into_iter().zip(texts.iter().copied());
-    let cluster = schedule(&files.collect::<Vec<_>>()).cluster;
+    let scenario = scenario(&files.collect::<Vec<_>>());
+    let behavior = scenario.behavior(scenario.default_profile()).unwrap();
+    let cluster = scenario.schedule(Seed(0)).under(&behavior).cluster;
     (cluster.nodes, cluster.machine_of(Host::QueryNode(1)).memory.0 >> 30, cluster.streaming_nodes)
 }
 

@@ -32,11 +32,11 @@ fn a_dump_with_a_masked_secret_is_still_the_running_clusters() {
 
 #[test]
 fn a_setting_is_listed_if_it_matters_and_is_on() {
-    let settings = "queryCoord: {checkHealthInterval: 90, heartbeatAvailableInterval: 5, port: 1}
-queryNode: {lazyload: {enabled: false}}";
+    let settings = "queryCoord: {heartbeatAvailableInterval: 5, port: 1}
+queryNode: {loadMemoryUsageFactor: 3, lazyload: {enabled: false}}";
     let text = text(&[("user.yaml", settings)]);
     assert!(
-        text.contains("checkHealthInterval = 90") && text.contains("heartbeatAvailableInterval")
+        text.contains("loadMemoryUsageFactor = 3") && text.contains("heartbeatAvailableInterval")
     );
     assert!(!text.contains("lazyload") && !text.contains("queryCoord.port"), "{text}");
 }

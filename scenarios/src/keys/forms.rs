@@ -39,7 +39,12 @@ pub(crate) trait Form: Copy {
     }
 
     fn or<D: Into<Self::Value>>(self, default: D) -> WithDefault<Self, D> {
-        WithDefault { form: self, default }
+        WithDefault { form: self, default, is_placeholder: false }
+    }
+
+    /// For a default that follows from other tables, and is put in once those have been read.
+    fn or_for_now<D: Into<Self::Value>>(self, placeholder: D) -> WithDefault<Self, D> {
+        WithDefault { form: self, default: placeholder, is_placeholder: true }
     }
 }
 

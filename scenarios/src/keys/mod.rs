@@ -89,6 +89,7 @@ impl<F: Form> Key for Optional<F> {
 pub(crate) struct WithDefault<F, D> {
     form: F,
     default: D,
+    is_placeholder: bool,
 }
 
 impl<F: Form, D: Clone + Into<F::Value>> Key for WithDefault<F, D> {
@@ -96,9 +97,12 @@ impl<F: Form, D: Clone + Into<F::Value>> Key for WithDefault<F, D> {
 
     fn describe(&self, name: &'static str, list: &mut KeyList) {
         list.add(name, || {
-            let written = self.form.write(&self.default.clone().into());
             let mut schema = self.form.schema();
-            schema["default"] = json!(written.parse::<toml::Value>().expect("forms write TOML"));
+            if !self.is_placeholder {
+                let written = self.form.write(&self.default.clone().into());
+                schema["default"] =
+                    json!(written.parse::<toml::Value>().expect("forms write TOML"));
+            }
             schema
         });
     }

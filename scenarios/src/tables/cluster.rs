@@ -18,7 +18,7 @@ table! {
         /// The number of QueryNodes.
         nodes: u32 = drawn(count(1, limits::NODES)).or(4),
         /// They host all the delegators. If not given, there is one for each replica. A release before 2.6 has none.
-        streaming_nodes: u32 = drawn(count(0, limits::NODES)).or(0),
+        streaming_nodes: u32 = drawn(count(0, limits::NODES)).or_for_now(0),
         /// Describes each node whose kind has no pool.
         machine: Machine = inline::<MachinePlan>(),
         /// Groups of like nodes. If a kind of node has any, they hold all its nodes, in order.

@@ -131,7 +131,10 @@ fn overrides_set_a_count_and_reach_every_table() {
 
 #[test]
 fn a_star_works_in_an_expectation_and_on_a_case() {
-    let scenario = tenants("count = 2; [[expect]]; set = { 'collection.*.replicas' = 3 }");
+    let scenario = tenants(
+        "count = 2; [cluster]; streaming_nodes = 3; \
+        [[expect]]; set = { 'collection.*.replicas' = 3 }",
+    );
     let file = open(&case_of(&scenario, 0).to_string());
     let varied = file.varied(None, &set(&["collection.*.replicas=3"])).unwrap().schedule;
     assert!(varied.collections.iter().all(|each| each.replicas == 3));

@@ -52,9 +52,8 @@ fn a_case_of_88b215a_gets_the_values_that_it_ran_with_but_two() {
     let changes = case.setup.behavior.options_from(&Profile::MILVUS_2_6.behavior());
     assert_eq!(
         changes.join(" "),
-        "task_timeouts=off balance_gate=off balance_rest=after-moves balance_offer=each-round \
-         balance_tolerance=void load_batch=unlimited abandoned_loads=finished client=two-rounds \
-         milvus.queryCoord.segmentTaskTimeout=120000 milvus.queryCoord.channelTaskTimeout=60000 \
+        "balance_gate=off balance_rest=after-moves balance_offer=each-round \
+         abandoned_loads=finished client=two-rounds bugs=[] \
          milvus.queryCoord.taskExecutionCap=256 milvus.queryCoord.queryNodeTaskParallelismFactor=1 \
          milvus.queryCoord.balanceCheckCollectionMaxCount=1000000 \
          milvus.queryCoord.balancer=ScoreBasedBalancer milvus.queryCoord.checkNodeInReplicaInterval=1 \
@@ -64,7 +63,7 @@ fn a_case_of_88b215a_gets_the_values_that_it_ran_with_but_two() {
     assert_eq!(cure.behavior.options_from(&case.setup.behavior), ["release=any-difference"]);
     assert_eq!(
         cure.to_string(),
-        "milvus-2.6 with release=any-difference, task_timeouts=off, 15 other changes"
+        "milvus-2.6 with release=any-difference, bugs=[], 11 other changes"
     );
 }
 
@@ -82,7 +81,12 @@ fn a_rollout_of_88b215a_has_no_surge() {
 fn a_case_of_78caeb3_loses_nothing() {
     let file = open(OF_78CAEB3);
     assert_eq!(file.dropped(), []);
-    assert_eq!(file.case().setup, Profile::MILVUS_2_6.into());
+    // It keeps what `milvus-2.6` was then, which no release is.
+    assert_eq!(
+        file.case().setup.behavior.options_from(&Profile::MILVUS_2_6.behavior()).join(" "),
+        "task_timeouts=enforced balance_tolerance=of-share load_batch=limited bugs=[] \
+         milvus.queryCoord.segmentTaskTimeout=300000 milvus.queryCoord.channelTaskTimeout=120000"
+    );
     let reserved = OF_78CAEB3.replace("\"resident\"", "\"reserved\"");
     assert_eq!(open(&reserved).dropped(), [Dropped::ReservedOomKill]);
 }

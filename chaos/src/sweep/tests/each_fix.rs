@@ -34,12 +34,13 @@ fn each_fix_runs_alone_and_is_left_out_and_the_last_profile_still_decides() {
 
 #[test]
 fn bugs_and_settings_count_as_fixes_and_no_behaviour_runs_twice() {
-    let own = "[profiles.mine]; bugs = ['no-failover']; milvus.'common.session.ttl' = 99";
+    let own = "[profiles.mine]; bugs = ['release-wait-timeout', 'no-failover']; \
+        milvus.'common.session.ttl' = 99";
     let sweep = |profiles| sweep_of(Kind::Compare, own, profiles, scope(0, 1)).with_each_fix();
     let summary = summary_of(&sweep(&["mine", "milvus-2.6"]).unwrap());
     let [setting, bug] = summary.fixes.as_slice() else { panic!("{:?}", summary.fixes) };
     assert!(setting.fix.starts_with("milvus.common.session.ttl="));
-    assert_eq!((bug.fix.as_str(), bug.alone), ("bugs=[]", setting.without));
+    assert_eq!((bug.fix.as_str(), bug.alone), ("bugs=[release-wait-timeout]", setting.without));
     assert_eq!(summary.results.len(), 4);
     assert!(sweep(&["mine", "mine"]).is_none() && sweep(&["mine"]).is_none());
 }
