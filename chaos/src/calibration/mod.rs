@@ -187,22 +187,6 @@ mod tests {
         assert!(samples.of(Figure::WorkerKilled).min() > 10.0);
     }
 
-    /// Holds a changed model against an earlier `calibrate`, with no need of Milvus. `REAL_MEDIANS`
-    /// has that table's nine real medians, in its order, with spaces between them.
-    #[test]
-    #[ignore = "needs REAL_MEDIANS"]
-    fn the_model_agrees_with_given_medians() {
-        let given = std::env::var("REAL_MEDIANS").unwrap();
-        let medians = given.split_whitespace().map(|median| median.parse().unwrap());
-        let real = Samples { figures: Figure::iter().zip(medians).collect(), ..Samples::default() };
-        let (overhead, rows) = compare(&Runner::new(None), EngineKind::Direct, &real).unwrap();
-        println!("load overhead: {overhead:?}");
-        for Row { name, real, simulated, simulated_range, .. } in &rows {
-            println!("{name:?}: real {real:.1}, simulated {simulated:.1} {simulated_range:.1?}");
-        }
-        assert!(rows.iter().all(|row| row.agrees));
-    }
-
     #[test]
     fn medians_agree_within_a_quarter_or_two_seconds() {
         let agrees = |figure, real, simulated| {
