@@ -9,6 +9,7 @@
 
 mod changes;
 mod checks;
+mod clients;
 mod diagnosis;
 mod exact;
 mod figures;
@@ -21,5 +22,5 @@ mod repair_clock;
 mod timers;
 mod touched;
 
-pub use measurements::{Metric, Metrics, Reads, ShardTime, Tasks, Verdict, Writes};
+pub use measurements::{CutDrains, Metric, Metrics, Reads, ShardTime, Tasks, Verdict, Writes};
 pub use oracle::{NodeMemory, Oracle, ShardVersion, Versions};

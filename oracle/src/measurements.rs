@@ -1,6 +1,7 @@
 //! What the oracle hands over at the end of a run.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use shardstorm_types::{Bytes, Finding, Probe};
@@ -16,6 +17,25 @@ pub struct Verdict {
     pub writes: Writes,
     pub tasks: Tasks,
     pub shard_time: ShardTime,
+    pub cut_drains: CutDrains,
+    /// The longest that a first load kept its clients waiting. `None` if one never ended.
+    pub first_load: Option<Duration>,
+    /// Whether the scenario states its goals.
+    pub has_goals: bool,
+}
+
+impl Verdict {
+    pub fn fails(&self) -> bool {
+        self.findings.iter().any(|finding| finding.signature.fails(self.has_goals))
+    }
+}
+
+/// The drains of nodes that were killed, or gave up, before their data had moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CutDrains {
+    pub count: u64,
+    /// The most time that one of them was given.
+    pub longest_ms: u64,
 }
 
 /// The tasks that the scheduler admitted during `duration`.
@@ -45,7 +65,7 @@ pub struct Writes {
     pub denied: Bytes,
 }
 
-/// Reads of all of a collection's shards, from scenario time 0.
+/// Reads of all of a collection's shards, from scenario time 0. One that never ends has failed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reads {
     pub ok: u64,
@@ -66,7 +86,7 @@ pub struct Metrics {
     pub peak_node_bytes: Metric,
     /// One sample for each run: the same peak, without reservations.
     pub peak_resident_bytes: Metric,
-    /// One sample for each unbroken stretch in which a collection's reads fail.
+    /// One sample for each unbroken stretch in which a collection's reads fail or hang.
     pub outage_ms: Metric,
     /// One sample for each graceful stop of a node. One that is cut short is censored.
     pub drain_ms: Metric,

@@ -5,6 +5,10 @@ use std::time::Duration;
 use shardstorm_types::MilvusSettings;
 use shardstorm_types::settings::GRACEFUL_TIME;
 
+/// The proxy retries for longer than a dead node's lease, so most reads during an outage succeed in the
+/// end. To its caller, a read that takes longer than this has met an outage all the same.
+const READ_PATIENCE: Duration = Duration::from_secs(6);
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Timers {
     /// From a node's change until the coordinator has heard of it.
@@ -19,6 +23,8 @@ pub(crate) struct Timers {
     pub(crate) regrouping: Duration,
     /// How old the newest row that a read lacks may be.
     pub(crate) staleness: Duration,
+    /// A read that takes longer hangs. It allows for dials and a retry on a slow network.
+    pub(crate) read_patience: Duration,
     /// A round trip that takes this long can make a dial fail.
     pub(crate) dial: Duration,
     /// A failed pull can take this long to give up.
@@ -44,6 +50,7 @@ impl Timers {
             detection: settings.session_ttl + settings.grpc_max_backoff + round,
             regrouping: settings.check_replica_interval,
             staleness: GRACEFUL_TIME + latency * 8,
+            read_patience: READ_PATIENCE + latency * 16,
             dial: settings.grpc_dial_timeout,
             pull_timeout: settings.dist_request_timeout,
             keep_alive: settings.grpc_keep_alive_timeout,

@@ -82,7 +82,7 @@ fn full_path(path: &str) -> String {
 }
 
 const SECTIONS: &[&str] =
-    &["cluster", "collection", "milvus", "run", "workload", "fault", "behavior", "profiles"];
+    &["cluster", "collection", "milvus", "run", "goals", "workload", "fault", "behavior", "profiles"];
 
 /// Puts the entry's value at the path that its key spells. Reading the document checks it.
 pub(crate) fn apply(document: &mut Node, entry: &Entry) -> Result<()> {
@@ -97,7 +97,7 @@ pub(crate) fn apply(document: &mut Node, entry: &Entry) -> Result<()> {
             .help(format!("write `{section}.{shape}`"))
     };
     let (tables, key) = match section {
-        "cluster" | "run" | "behavior" | "milvus" if rest.is_empty() => {
+        "cluster" | "run" | "goals" | "behavior" | "milvus" if rest.is_empty() => {
             return Err(incomplete("KEY"));
         }
         "cluster" if rest.starts_with("pool.") => {
@@ -111,7 +111,7 @@ pub(crate) fn apply(document: &mut Node, entry: &Entry) -> Result<()> {
                 .problem(format!("each pool of QueryNodes has its own `{rest}`, so this would change none of them"))
                 .help(format!("set `cluster.pool.NAME.{rest}`")));
         }
-        "cluster" | "run" | "behavior" => (vec![child(document, section, origin)?], rest),
+        "cluster" | "run" | "goals" | "behavior" => (vec![child(document, section, origin)?], rest),
         "milvus" => (vec![settings_without(document, rest, origin)?], rest),
         "profiles" => match rest.split_once(".milvus.") {
             Some((name, key)) => {

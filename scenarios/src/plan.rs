@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use shardstorm_types::{Probe, StepKind};
+use shardstorm_types::{Goals, Probe, StepKind};
 
 use crate::drawn::{Drawn, Sample, Setting};
 use crate::steps::ActionPlan;
@@ -19,6 +19,7 @@ pub(crate) struct Plan {
     pub(crate) collections: Vec<CollectionPlan>,
     pub(crate) milvus: BTreeMap<&'static str, Drawn<Setting>>,
     pub(crate) phases: PhasesPlan,
+    pub(crate) goals: Option<Goals>,
     /// The workloads and then the faults, each in the order of the file.
     pub(crate) steps: Vec<StepPlan>,
 }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use shardstorm_types::settings::Key;
-use shardstorm_types::{Behavior, CollectionId, EngineKind, MilvusSettings, Seed, Streaming};
+use shardstorm_types::{Behavior, CollectionId, EngineKind, Goals, MilvusSettings, Seed, Streaming};
 use strum::{Display, EnumString, VariantNames};
 
 pub use crate::steps::faults::{Fault, NotFoundMode};
@@ -33,6 +33,8 @@ pub struct Schedule {
     /// The Milvus keys that were given, by [`Key::name`], each in its own unit.
     pub milvus: BTreeMap<&'static str, f64>,
     pub phases: Phases,
+    /// With none stated, the default ones apply, and a broken rule fails a run too.
+    pub goals: Option<Goals>,
     /// In order of `at`.
     pub steps: Vec<Step>,
 }

@@ -27,6 +27,9 @@ pub(crate) fn rig_event(at: Timestamp, host: Host, event: &RigEvent) {
         }
         E::Panicked { message } => debug!(%at, %host, panic = message, "process panicked"),
         E::Spun {} => debug!(%at, %host, "process is spinning"),
+        E::ReadAbandoned { collection, .. } => {
+            debug!(%at, %host, collection = collection.0, "read never ended")
+        }
         E::ReadEnded { collection, shards, .. } => {
             let collection = collection.0;
             match shards.iter().find_map(|read| Some((read.channel.shard, read.result.err()?))) {

@@ -80,6 +80,8 @@ pub enum RigEvent {
     FaultAimed { step: StepId, aim: Aim },
     /// The client now caches these leaders, for each shard in turn.
     LeadersCached { collection: CollectionId, leaders: Vec<Vec<NodeId>> },
+    /// The run ended before the read did.
+    ReadAbandoned { collection: CollectionId, begun_at: Timestamp },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -52,6 +52,8 @@ names! {
         NeedlessExit,
         /// A node's graceful stop ran out of time before its data had moved.
         DrainTimeout,
+        /// Clients suffered more than the scenario's goals allow.
+        MissedGoal,
     }
 }
 
@@ -90,6 +92,18 @@ names! {
         TooSlow,
         /// None of the other causes. Each one seen is a gap in the oracle.
         Unknown,
+        /// Loads are cut by their timeout again and again, and each time begin anew.
+        LoadsTimeOut,
+    }
+}
+
+names! {
+    /// Whether anyone suffered a finding.
+    Class {
+        /// A client or a node did.
+        Harm,
+        /// A rule was broken, and that alone harmed nobody.
+        Rule,
     }
 }
 
@@ -130,6 +144,16 @@ names! {
         Slow,
         /// Nothing was in the way, and the data did not move.
         Stuck,
+        /// A read waited for a dead node although another replica could have answered.
+        Stalled,
+        /// Reads failed or hung for longer than the goal, or to the end of the run.
+        Outage,
+        /// Too large a share of the reads failed.
+        FailedReads,
+        /// Too large a share of the writes was denied while no fault was in force.
+        DeniedWrites,
+        /// A collection's first load never ended, or nothing was loaded at all.
+        NeverServed,
     }
 }
 
@@ -201,7 +225,8 @@ impl Check {
                 &[M::ViewAhead, M::NoCurrent, M::StaleReport, M::RoutedCopy, M::PinnedRead]
             }
             Self::BadPromotion => &[M::KnownUnloadable, M::UncheckedVersion, M::NotResident],
-            Self::NeedlessOutage => &[M::Unserviceable, M::ReadFailed],
+            Self::NeedlessOutage => &[M::Unserviceable, M::ReadFailed, M::Stalled],
+            Self::MissedGoal => &[M::Outage, M::FailedReads, M::DeniedWrites, M::NeverServed],
             Self::OomKill => &[M::Injected, M::Outgrown],
             Self::DrainTimeout => &[M::NoRoom, M::Slow, M::Injected, M::Stuck],
             Self::Panic => &[M::Spin, M::Rig],
@@ -251,6 +276,39 @@ impl Signature {
         self.check == found.check
             && self.cause.is_none_or(|cause| found.cause == Some(cause))
             && self.mechanism.is_none_or(|mechanism| found.mechanism == Some(mechanism))
+    }
+
+    pub fn class(self) -> Class {
+        match self.check {
+            // Needless moves hold up no change.
+            Check::NotConverged if self.cause == Some(Cause::Flapping) => Class::Rule,
+            Check::ReleasedInUse
+            | Check::WrongRead
+            | Check::StaleRead
+            | Check::NeedlessOutage
+            | Check::OomKill
+            | Check::Panic
+            | Check::NotConverged
+            | Check::NeedlessExit
+            | Check::DrainTimeout
+            | Check::MissedGoal => Class::Harm,
+            Check::ProgressingTargetReplaced
+            | Check::RefreshOutsideObserver
+            | Check::BadPromotion
+            | Check::ConflictingTasks
+            | Check::FalseDropSuccess
+            | Check::MisroutedDrop
+            | Check::ReportStale
+            | Check::MemoryLeak
+            | Check::WrongReplicas
+            | Check::SlowRecovery
+            | Check::LateDetection => Class::Rule,
+        }
+    }
+
+    /// Whether it fails a run. A scenario that states its goals is judged by harm alone.
+    pub fn fails(self, has_goals: bool) -> bool {
+        !has_goals || self.class() == Class::Harm
     }
 
     /// Whether this says that the cluster is too small or slow, and not that it is wrong.

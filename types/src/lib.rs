@@ -9,6 +9,7 @@ mod error;
 pub mod event;
 mod failpoint;
 mod finding;
+mod goals;
 mod host;
 mod ids;
 mod kinds;
@@ -27,7 +28,8 @@ pub use bugs::{Bug, Bugs};
 pub use error::{Error, ErrorCode, Reply, Result};
 pub use event::{Event, Record};
 pub use failpoint::{CollectionRange, Lose, RpcMethod, ShardFilter};
-pub use finding::{Cause, Check, Finding, Mechanism, Probe, Signature, Subject};
+pub use finding::{Cause, Check, Class, Finding, Mechanism, Probe, Signature, Subject};
+pub use goals::Goals;
 pub use host::{Address, Call, Host};
 pub use ids::{
     ChannelId, CollectionId, FieldId, IndexId, LogId, NodeId, ReadId, ReplicaId, SegmentId, StepId,

@@ -117,5 +117,5 @@ fn signatures(outcome: &Outcome) -> BTreeSet<Signature> {
 }
 
 fn is_clean(outcome: &Outcome) -> bool {
-    outcome.verdict.findings.is_empty()
+    !outcome.verdict.fails()
 }

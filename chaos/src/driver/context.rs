@@ -11,6 +11,7 @@ use shardstorm_sim::Engine;
 use shardstorm_types::event::RigEvent;
 use shardstorm_types::{MilvusSettings, Seed, StepId, Timestamp};
 
+use super::in_flight::ReadsInFlight;
 use super::journal::Journal;
 
 /// How often the driver asks the oracle about something that it waits for.
@@ -24,6 +25,7 @@ pub(super) struct Context {
     pub(super) schedule: Arc<Schedule>,
     pub(super) settings: Arc<MilvusSettings>,
     pub(super) journal: Arc<Journal>,
+    pub(super) reads: ReadsInFlight,
     /// Opens when `duration` ends.
     pub(super) faults_over: Latch,
     /// Opens when `settle` ends.

@@ -7,7 +7,7 @@ use shardstorm_oracle::Oracle;
 use shardstorm_platform::wait_until;
 use shardstorm_sim::Engine;
 use shardstorm_types::event::RigEvent;
-use shardstorm_types::{Event, Host, Probe, Record, StepId, Timestamp};
+use shardstorm_types::{Event, Goals, Host, Probe, Record, StepId, Timestamp};
 use tokio::sync::Notify;
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -110,12 +110,13 @@ impl Journal {
         &self,
         time_zero: Timestamp,
         now: Timestamp,
+        goals: Option<Goals>,
         engine: &dyn Engine,
     ) -> Outcome {
         let mut state = self.state.lock().take().expect("a run finishes once");
         state.oracle.advance_to(now);
         Outcome {
-            verdict: state.oracle.finish(),
+            verdict: state.oracle.finish(goals),
             digest: state.digest.digest(),
             simulated: now.since(Timestamp::default()),
             rpcs: engine.rpcs(),

@@ -4,6 +4,7 @@ mod catalogue;
 mod context;
 mod faults;
 mod fleet;
+mod in_flight;
 mod journal;
 mod loads;
 mod operator;
@@ -102,15 +103,18 @@ fn prepare(
             schedule,
             settings,
             journal,
+            reads: Default::default(),
             faults_over: Latch::default(),
             workload_over: Latch::default(),
         });
         let time_zero = Phases::new(&context, behavior).run().await;
+        context.reads.abandon(&context.platform);
         let milvus_version = match &context.milvus {
             Some(milvus) => Some(milvus.version().await),
             None => None,
         };
-        let outcome = context.journal.finish(time_zero, context.platform.now(), &*context.engine);
+        let (now, goals) = (context.platform.now(), context.schedule.goals);
+        let outcome = context.journal.finish(time_zero, now, goals, &*context.engine);
         Outcome { milvus_version, ..outcome }
     };
     (config, drive)

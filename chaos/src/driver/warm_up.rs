@@ -21,8 +21,8 @@ use super::operator::Operator;
 
 /// How long a warm-up may go without progress. By default the coordinator gives a load up sooner.
 const PATIENCE: Duration = Duration::from_secs(630);
-/// The limit for a quick warm-up whose loads are refused. It is short, as each is retried every
-/// second or two.
+/// The limit for a quick warm-up whose data fits on no node. It is short, as each load is retried
+/// every second or two.
 const PATIENCE_WITH_REFUSALS: Duration = Duration::from_secs(20);
 const LIMIT: Duration = Duration::from_secs(30 * 86_400);
 /// The loads in flight on all nodes together. More would only cost memory.
@@ -109,6 +109,7 @@ fn loader_settings(schedule: &Schedule, own: &MilvusSettings) -> MilvusSettings 
         dist_request_timeout: own.dist_request_timeout.max(usual.dist_request_timeout),
         broker_timeout: own.broker_timeout.max(usual.broker_timeout),
         session_ttl: own.session_ttl,
+        exhaustion_penalty: own.exhaustion_penalty,
         collection_channel_factor: own.collection_channel_factor,
         balancer: own.balancer,
         channel_exclusive_factor: own.channel_exclusive_factor,
@@ -212,7 +213,8 @@ async fn wait_until_serving(context: &Context, operator: &Operator) -> bool {
             && all_serve()
             && (context.warm_up() == WarmUp::Paced
                 || context.ask(|oracle| oracle.is_coord_ready()));
-        serves || now.since(progressed_at) > patience(context)
+        let waited = now.since(progressed_at);
+        serves || waited > patience(context) || is_hopeless(context, waited)
     };
     context.wait_for(LIMIT, is_over).await;
     serves
@@ -226,14 +228,18 @@ fn progress(context: &Context, operator: &Operator) -> (u64, bool) {
     })
 }
 
+/// A load that only went to the wrong node finds another in time, as it would in a cold start.
+fn is_hopeless(context: &Context, waited: Duration) -> bool {
+    let is_refusing = |at| context.platform.now().since(at) < PATIENCE_WITH_REFUSALS;
+    context.warm_up() == WarmUp::Quick
+        // A diagnosis needs a few tries, and a slow network stretches each.
+        && waited > PATIENCE_WITH_REFUSALS + context.schedule.cluster.latency.1 * 100
+        && context.ask(|oracle| oracle.refused_at().is_some_and(is_refusing) && oracle.lacks_room())
+}
+
 fn patience(context: &Context) -> Duration {
     let settings = &context.settings;
-    let is_refusing = |at| context.platform.now().since(at) < PATIENCE_WITH_REFUSALS;
     match context.warm_up() {
-        WarmUp::Quick if context.ask(|oracle| oracle.refused_at()).is_some_and(is_refusing) => {
-            // A diagnosis needs a few tries, and a slow network stretches each.
-            PATIENCE_WITH_REFUSALS + context.schedule.cluster.latency.1 * 100
-        }
         WarmUp::Quick => PATIENCE,
         WarmUp::Paced => {
             let loops = [

@@ -33,10 +33,15 @@ pub(crate) struct Changes {
     /// The faults and operations that are under way.
     disturbances: BTreeMap<StepId, Disturbance>,
     recovery: Recovery,
+    /// When a fault that took effect last ended.
+    healed_at: Option<Timestamp>,
+    /// When the last change converged that such a fault may have caused or held up.
+    repaired_at: Timestamp,
 }
 
 #[derive(Clone, Copy)]
 struct Disturbance {
+    is_fault: bool,
     is_forever: bool,
     took_effect: bool,
 }
@@ -125,13 +130,33 @@ impl Changes {
             let change = self.open.get_mut(&key).expect("the index lists open changes");
             change.is_cut_short = true;
             if change.collection().is_some() {
-                self.close(key, model.now);
+                self.close(key, model);
             }
         }
     }
 
-    fn close(&mut self, key: u64, now: Timestamp) {
+    /// Whether a fault has been in force, or its damage under repair, at any time since then.
+    pub(crate) fn has_met_fault(&self, since: Timestamp, model: &ClusterModel) -> bool {
+        let timers = &model.timers;
+        let was_repairing = |healed_at| {
+            since <= (healed_at + timers.recovery()).max(self.repaired_at + timers.reaction)
+                || self.oldest().is_some_and(|change| self.follows_fault(change, model))
+        };
+        self.disturbances.values().any(|each| each.is_fault && each.took_effect)
+            || self.healed_at.is_some_and(was_repairing)
+    }
+
+    /// A node that a fault has cut off can lose its lease after the fault has ended.
+    fn follows_fault(&self, change: &Change, model: &ClusterModel) -> bool {
+        self.healed_at.is_some_and(|at| change.opened_at <= at + model.timers.detection)
+    }
+
+    fn close(&mut self, key: u64, model: &ClusterModel) {
         let Some(change) = self.open.remove(&key) else { return };
+        let now = model.now;
+        if self.follows_fault(&change, model) {
+            self.repaired_at = now;
+        }
         self.by_collection.remove(&(change.collection(), key));
         match change.phase {
             Phase::WarmUp => {}
@@ -177,8 +202,9 @@ impl Changes {
                     StepKind::Fault(_)
                         | StepKind::Workload(WorkloadKind::Scale | WorkloadKind::RollingRestart)
                 ) {
-                    self.disturbances
-                        .insert(step, Disturbance { is_forever: forever, took_effect: false });
+                    let is_fault = matches!(kind, StepKind::Fault(_));
+                    let begun = Disturbance { is_fault, is_forever: forever, took_effect: false };
+                    self.disturbances.insert(step, begun);
                 }
                 false
             }
@@ -188,7 +214,11 @@ impl Changes {
                 })
             }
             RigEvent::StepEnded { step } => {
-                self.disturbances.remove(&step).is_some_and(|d| d.took_effect)
+                let ended = self.disturbances.remove(&step).filter(|each| each.took_effect);
+                if ended.is_some_and(|each| each.is_fault) {
+                    self.healed_at = Some(now);
+                }
+                ended.is_some()
             }
             _ => false,
         };
@@ -220,7 +250,7 @@ impl Changes {
         if self.open_in(None).next().is_some() && self.is_all_readable(model) {
             converged.extend(self.open_in(None).map(|(key, _)| key));
         }
-        converged.into_iter().for_each(|key| self.close(key, model.now));
+        converged.into_iter().for_each(|key| self.close(key, model));
         if let Recovery::Since(healed_at) = self.recovery
             && self.oldest().is_none_or(|oldest| oldest.opened_at > healed_at)
             && model

@@ -6,7 +6,7 @@
 //! - `released-in-use` protects a replica's serving delegator, which is its newest serviceable one.
 //! - `progressing-target-replaced` fires if the number of next's segments in dist reached a new
 //!   high less than `NextTargetSurviveTime`, minus one pass of the observer, before the timer
-//!   replaced it.
+//!   replaced it. A first load that gets the same segments again has lost nothing.
 //! - `report-stale` allows three successful pulls that began after the copy's last change.
 //! - `stale-read` allows the staleness time. That counts from the delegator's start, or from the
 //!   end of a fault between it and the stream, if either is later.

@@ -35,12 +35,16 @@ impl TargetChecks {
                 self.notes(collection).progress_before_expiry =
                     rose_at.map(|at| record.at.since(at));
             }
-            CoordEvent::NextInstalled { collection, reason: RefreshReason::Expired, .. } => {
+            CoordEvent::NextInstalled { collection, reason: RefreshReason::Expired, ref segments, .. } => {
+                // A first load goes on undisturbed if it is given the same segments again.
+                let is_same_load = model.collections.get(&collection).is_some_and(|own| {
+                    !own.has_served && own.next.as_ref().is_some_and(|next| next.segments == *segments)
+                });
                 let window = settings
                     .next_target_survive_time
                     .saturating_sub(settings.update_next_target_interval);
                 if let Some(ago) =
-                    self.notes(collection).progress_before_expiry.filter(|&ago| ago < window)
+                    self.notes(collection).progress_before_expiry.filter(|&ago| ago < window && !is_same_load)
                 {
                     let detail = format!(
                         "the timer replaced the next target of {collection} {} after more of it had loaded",

@@ -9,17 +9,11 @@ use shardstorm_types::event::{
     TaskKind,
 };
 use shardstorm_types::{
-    Bytes, Cause, ChannelId, CollectionId, ErrorCode, Event, Host, MilvusSettings, NodeId, Record,
-    SegmentId, Signature, Timestamp,
+    Bytes, ChannelId, CollectionId, ErrorCode, Event, Host, MilvusSettings, NodeId, Record,
+    SegmentId, Timestamp,
 };
 
-use super::describe_moves;
-use crate::checks::Findings;
 use crate::model::ClusterModel;
-
-/// So many moves of the same data are a finding, even if they stop later. While the data changes, a
-/// sound balancer moves its smallest segment a dozen times.
-const ENDLESS_MOVES: u32 = 30;
 
 pub(crate) struct History {
     /// How long a healthy cluster can go between two tries at the same thing.
@@ -31,8 +25,6 @@ pub(crate) struct History {
     pub(super) failures: Streaks<TaskKey, (TaskFacts, ErrorCode)>,
     /// Moves that succeeded, since the nodes or the replicas last changed.
     pub(super) moves: Streaks<TaskKey, TaskFacts>,
-    /// The same, with longer pauses allowed: moves that follow flushes come no more often than those.
-    spaced_moves: Streaks<TaskKey, TaskFacts>,
     /// When a task of each collection last succeeded, other than a move that was made before.
     pub(crate) advanced_at: BTreeMap<CollectionId, Timestamp>,
     pub(super) targets: BTreeMap<CollectionId, TargetHistory>,
@@ -111,7 +103,6 @@ impl History {
             starved_drops: Streaks::new(patience),
             failures: Streaks::new(patience + longest_task),
             moves: Streaks::new(patience),
-            spaced_moves: Streaks::new(patience * 5),
             advanced_at: BTreeMap::new(),
             targets: BTreeMap::new(),
             oom_kills: BTreeMap::new(),
@@ -123,10 +114,10 @@ impl History {
     }
 
     /// `model` is the state just before the event.
-    pub(crate) fn observe(&mut self, record: &Record, model: &ClusterModel, out: &mut Findings) {
+    pub(crate) fn observe(&mut self, record: &Record, model: &ClusterModel) {
         let now = record.at;
         match record.event {
-            Event::Coord(ref event) => self.observe_coord(event, model, out),
+            Event::Coord(ref event) => self.observe_coord(event, model),
             Event::Node(NodeEvent::LoadRefused {
                 channel,
                 segment,
@@ -203,25 +194,18 @@ impl History {
             self.starved_drops.forget_ended(now);
             self.failures.forget_ended(now);
             self.moves.forget_ended(now);
-            self.spaced_moves.forget_ended(now);
         }
     }
 
-    /// Moves that go on under writes and stop with them are never seen at the end of a phase.
-    fn note_success(&mut self, task: &TaskFacts, model: &ClusterModel, out: &mut Findings) {
+    fn note_success(&mut self, task: &TaskFacts, model: &ClusterModel) {
         self.failures.streaks.remove(&task.key);
         let is_move = matches!(task.kind, TaskKind::MoveSegment | TaskKind::MoveChannel);
         if !is_move || self.moves.extend(task.key, task.clone(), model.now) == 1 {
             self.advanced_at.insert(task.channel.collection, model.now);
         }
-        if is_move && self.spaced_moves.extend(task.key, task.clone(), model.now) == ENDLESS_MOVES {
-            let (subject, detail) = describe_moves(task, ENDLESS_MOVES, model);
-            let signature = Signature::not_converged(Cause::Flapping);
-            out.add_with_waits(signature, subject, detail, Vec::new());
-        }
     }
 
-    fn observe_coord(&mut self, event: &CoordEvent, model: &ClusterModel, out: &mut Findings) {
+    fn observe_coord(&mut self, event: &CoordEvent, model: &ClusterModel) {
         let now = model.now;
         let facts = |id| model.coord.task(id);
         match *event {
@@ -235,9 +219,7 @@ impl History {
             }
             // The same data may rightly move once more for each node that comes or goes.
             CoordEvent::ReplicasChanged { collection, .. } => {
-                for moves in [&mut self.moves, &mut self.spaced_moves] {
-                    moves.streaks.retain(|_, (.., task)| task.channel.collection != collection);
-                }
+                self.moves.streaks.retain(|_, (.., task)| task.channel.collection != collection);
             }
             CoordEvent::TaskEnded { id, end } => match (facts(id), end) {
                 (
@@ -247,7 +229,7 @@ impl History {
                 ) => {
                     self.failures.extend(task.key, (task.clone(), error), now);
                 }
-                (Some(task), TaskEnd::Succeeded) => self.note_success(task, model, out),
+                (Some(task), TaskEnd::Succeeded) => self.note_success(task, model),
                 _ => {}
             },
             CoordEvent::RefreshFailed { collection, .. } => {

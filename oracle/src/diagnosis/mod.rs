@@ -17,15 +17,15 @@
 //!    A task is also stuck if it got no slot although its nodes were idle.
 //! 9. `failing-task`: the last two tasks for one key failed, and not for lack of memory.
 //! 10. `promotion-blocked`: each shard has had next's segments in some replica for two passes.
-//! 11. `too-slow`: loads that are fetching data have twice been cut by their timeout.
+//! 11. `loads-time-out`: loads that are fetching data have twice been cut by their timeout.
 //! 12. `target-churn`: next has been replaced twice since the last promotion.
 //! 13. `lagging-replica`: promotions go on, and one replica has had no sync for longer than
 //!     patience.
 //! 14. `release-starved`: an unread copy stays, because current changes faster than the delegators'
 //!     reports can follow.
 //! 15. `flapping`: only moves keep the cluster from rest, and the same data has moved four times.
-//!     In mid-run it takes 30 moves.
-//! 16. `too-slow` again: the collection waits for loads that are fetching data, or within the
+//!     Moves that follow a running workload are none.
+//! 16. `too-slow`: the collection waits for loads that are fetching data, or within the
 //!     reaction time it advanced, a fault ended, or a node came or went.
 //!
 //! With none of these, one old task or one failure is enough for `stuck-task` or `failing-task`.
@@ -43,7 +43,6 @@ use shardstorm_types::event::{TaskFacts, TaskKind};
 use shardstorm_types::{Cause, CollectionId, ErrorCode, Host, Span, Subject, Timestamp};
 
 use self::history::TargetHistory;
-use self::pace::describe_moves;
 use crate::changes::Pending;
 use crate::checks::subject_of;
 use crate::model::{ClusterModel, Collection, OpenTask};

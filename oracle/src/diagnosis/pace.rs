@@ -1,24 +1,11 @@
 //! The causes that come down to how fast things happen.
 
-use shardstorm_types::event::{TaskFacts, TaskKind};
+use shardstorm_types::event::TaskKind;
 use shardstorm_types::{Cause, ErrorCode, Span, Subject};
 
 use super::{Diagnosis, REPEATS, Stall, because};
 use crate::changes::Pending;
 use crate::checks::subject_of;
-use crate::model::ClusterModel;
-
-pub(super) fn describe_moves(
-    task: &TaskFacts,
-    count: u32,
-    model: &ClusterModel,
-) -> (Subject, String) {
-    let text = format!(
-        "the task to {} has moved the same data again, which makes {count} moves with no change of nodes",
-        model.describe(task)
-    );
-    (subject_of(None, task), text)
-}
 
 impl Stall<'_> {
     /// The segment checker can release only between a pull and the next promotion.
@@ -63,8 +50,11 @@ impl Stall<'_> {
         }
         let mut moves = self.history.moves.running(REPEATS + 1, self.model.now);
         let (_, count, task) = moves.find(|(_, _, task)| self.is_own(task))?;
-        let (subject, wait) = describe_moves(task, count, self.model);
-        because(Cause::Flapping, Some(subject), wait)
+        let wait = format!(
+            "the task to {} has moved the same data again, which makes {count} moves with no change of nodes",
+            self.model.describe(task)
+        );
+        because(Cause::Flapping, Some(subject_of(None, task)), wait)
     }
 
     /// Loads that fetch data, but too slowly for their timeout, and so start again from nothing.
@@ -80,7 +70,7 @@ impl Stall<'_> {
             "loads are cut again and again at the task timeout of {} ({count} of them), and each time fetch their data anew",
             Span(self.model.settings.segment_task_timeout)
         );
-        because(Cause::TooSlow, None, wait)
+        because(Cause::LoadsTimeOut, None, wait)
     }
 
     /// Whether loads can be what this stall waits for. A copy that no target has needs none to go.

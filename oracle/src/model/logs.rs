@@ -29,14 +29,6 @@ impl ClusterModel {
         matches!(self.stalls.get(&channel), Some(Stall::Lasting))
     }
 
-    /// Whether the shard's stream has stood still at any time since then.
-    pub(crate) fn has_stalled_since(&self, channel: ChannelId, since: Timestamp) -> bool {
-        self.stalls.get(&channel).is_some_and(|&stall| match stall {
-            Stall::Lasting => true,
-            Stall::EndedAt(at) => at >= since,
-        })
-    }
-
     /// Whether a correct cluster could leave the shard's log without a working owner now: a fault
     /// keeps it so, no streaming node could take it, or one's lease has yet to end.
     pub(crate) fn may_lack_log_owner(&self, channel: ChannelId) -> bool {

@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use shardstorm_types::event::{CoordEvent, Phase, RigEvent};
 use shardstorm_types::{
-    CollectionId, Event, Host, MilvusSettings, NodeId, Probe, Record, SegmentId, ShardFilter,
+    CollectionId, Event, Goals, Host, MilvusSettings, NodeId, Probe, Record, SegmentId, ShardFilter,
     Timestamp,
 };
 
 pub use self::snapshot::{NodeMemory, ShardVersion, Versions};
 use crate::changes::Changes;
 use crate::checks::{Checks, Findings};
+use crate::clients::Clients;
 use crate::diagnosis::History;
 use crate::exact::flaws;
 use crate::figures::Figures;
@@ -34,6 +35,7 @@ pub struct Oracle {
     findings: Findings,
     probes: BTreeSet<Probe>,
     figures: Figures,
+    clients: Clients,
     /// What the events of the present instant concern.
     touched: Touched,
     /// Whether the cluster has been found to hold the wrong things, and has not changed since.
@@ -53,6 +55,7 @@ impl Oracle {
             findings: Findings::default(),
             probes: BTreeSet::new(),
             figures: Figures::default(),
+            clients: Clients::default(),
             touched: Touched::default(),
             is_known_inexact: false,
         }
@@ -67,7 +70,8 @@ impl Oracle {
         self.checks.observe(record, &self.model, &mut self.findings);
         self.changes.observe(record, &self.model, self.phase);
         self.memory.observe(record, &self.model);
-        self.history.observe(record, &self.model, &mut self.findings);
+        self.history.observe(record, &self.model);
+        self.clients.observe(record, &self.model, &self.changes, self.phase);
         self.figures.observe(record, &self.model, self.phase);
         self.touched.observe(record, &self.model);
         self.model.apply(record);
@@ -220,7 +224,8 @@ impl Oracle {
         found
     }
 
-    pub fn finish(mut self) -> Verdict {
+    /// With no `goals`, the default ones apply.
+    pub fn finish(mut self, goals: Option<Goals>) -> Verdict {
         self.end_instant();
         self.memory.sample_up_to(self.model.now);
         let once = |value| {
@@ -230,7 +235,12 @@ impl Oracle {
         };
         let (convergence_ms, recovery_ms) = self.changes.finish();
         let counted = self.figures.finish(&self.model);
+        let clients = self.clients.finish(&self.model);
+        let mut findings = self.findings.found;
+        findings.extend(clients.missed_goals(goals, &findings, self.model.now));
+        findings.sort_by_key(|finding| finding.at);
         let metrics = Metrics {
+            outage_ms: clients.outage_ms(),
             convergence_ms,
             recovery_ms,
             retained_bytes: self.memory.retained_bytes,
@@ -241,7 +251,11 @@ impl Oracle {
         };
         let shard_time = self.checks.take_shard_time(self.model.now);
         Verdict {
-            findings: self.findings.found,
+            findings,
+            reads: clients.reads,
+            writes: clients.writes,
+            first_load: (!clients.is_unserved()).then_some(clients.first_load),
+            has_goals: goals.is_some(),
             probes: self.probes,
             metrics,
             shard_time,

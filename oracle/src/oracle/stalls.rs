@@ -51,6 +51,19 @@ impl Oracle {
         is_late
     }
 
+    /// Whether some collection waits for data that fits on none of its nodes.
+    pub fn lacks_room(&self) -> bool {
+        let (model, history) = (&self.model, &self.history);
+        let mut seen = BTreeSet::new();
+        self.symptoms_of(|_| true).iter().any(|symptom| {
+            let id = symptom.subject.collection.unwrap_or_default();
+            model.collections.get(&id).filter(|_| seen.insert(id)).is_some_and(|collection| {
+                let stall = Stall { model, history, id, collection, symptom };
+                stall.diagnose().cause == Cause::InsufficientCapacity
+            })
+        })
+    }
+
     /// Finds the cause before the release frees the memory and ends the tasks that show it.
     pub(super) fn judge_given_up(&mut self, id: CollectionId) {
         let mut symptoms = self.symptoms_of(|_| true);

@@ -27,6 +27,7 @@ pub(crate) struct Script {
     now: Timestamp,
     memory: [Memory; 2],
     last_task: TaskId,
+    goals: Option<Goals>,
 }
 
 pub(crate) fn task(kind: TaskKind, segment: SegmentId, node: u64) -> TaskFacts {
@@ -61,7 +62,7 @@ pub(crate) fn verdict(story: impl FnOnce(&mut Script) -> &mut Script) -> Verdict
     let mut script = Script::serving();
     story(&mut script);
     script.oracle.advance_to(script.now);
-    script.oracle.finish()
+    script.oracle.finish(script.goals)
 }
 
 pub(crate) fn metrics(story: impl FnOnce(&mut Script) -> &mut Script) -> Metrics {
@@ -80,7 +81,7 @@ impl Script {
     fn serving() -> Self {
         let memory = [Memory { capacity: Bytes(CAPACITY), ..Memory::default() }; 2];
         let oracle = Oracle::new(Arc::default(), Duration::from_millis(5));
-        let mut script = Self { oracle, now: Timestamp(0), memory, last_task: TaskId(0) };
+        let mut script = Self { oracle, now: Timestamp(0), memory, last_task: TaskId(0), goals: None };
         script
             .emit(Host::Meta, RigEvent::ProcessStarted {})
             .emit(Host::Coord, RigEvent::ProcessStarted {});

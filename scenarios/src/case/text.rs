@@ -18,6 +18,7 @@ use crate::schedule::{Action, Lasts, Schedule, Step};
 use crate::setup::VERSION_KEY;
 use crate::syntax::{list, text, time, word};
 use crate::tables::cluster::ClusterPlan;
+use crate::tables::goals::GoalKeys;
 use crate::tables::run::PhasesPlan;
 use crate::{Setup, limits, steps};
 
@@ -54,6 +55,9 @@ impl fmt::Display for Case {
             write_setting(f, name, value)?;
         }
         write!(f, "\n[run]\n{}", PhasesPlan::exactly(&schedule.phases).pairs())?;
+        if let Some(goals) = schedule.goals {
+            write!(f, "\n[goals]\n{}", GoalKeys::from(goals).pairs())?;
+        }
         writeln!(f, "\n[schedule]\nsteps = [")?;
         for step in &schedule.steps {
             let mut line = step_pairs(step, schedule);

@@ -55,6 +55,7 @@ pub(crate) fn expand(plan: &Plan, seed: Seed, engine: EngineKind) -> Expansion {
         collections: layout.members.into_iter().map(|member| member.drawn).collect(),
         milvus: milvus.collect(),
         phases: layout.phases,
+        goals: plan.goals,
         steps,
     };
     fit::replicas_and_nodes(&mut schedule);

@@ -22,6 +22,7 @@ use crate::keys::forms::{count, label, text};
 use crate::keys::{Fields, Form, Format};
 use crate::plan::Plan;
 use crate::tables::cluster::ClusterPlan;
+use crate::tables::goals::GoalKeys;
 use crate::tables::run::PhasesPlan;
 use crate::{limits, provenance};
 
@@ -57,6 +58,7 @@ pub(crate) fn plan(document: &Node) -> Result<Plan> {
         collections: collections::collections(document)?,
         milvus: milvus::settings(document)?,
         phases: PhasesPlan::from_document(document, Format::Scenario)?,
+        goals: GoalKeys::from_document(document, Format::Scenario)?,
         steps: Vec::new(),
     };
     let is_counted = provenance::is_written(document, "cluster.streaming_nodes")

@@ -16,6 +16,7 @@ use crate::keys::{Form, KeyList, Keys};
 use crate::provenance::ListedInputs;
 use crate::tables::cluster::ClusterPlan;
 use crate::tables::collection;
+use crate::tables::goals::GoalKeys;
 use crate::tables::run::PhasesPlan;
 use crate::{limits, steps};
 
@@ -39,6 +40,7 @@ pub(crate) fn describe(list: &mut KeyList) {
         json!({ "type": "object", "additionalProperties": profile })
     });
     list.add("run", || KeyList::schema(PhasesPlan::describe));
+    list.add("goals", || KeyList::schema(GoalKeys::describe));
     list.add("workload", || steps_schema(StepKind::Workload));
     list.add("fault", || steps_schema(StepKind::Fault));
     list.add("expect", || list_schema(KeyList::schema(expect::describe)));

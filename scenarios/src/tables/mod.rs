@@ -1,10 +1,11 @@
-//! The definitions of `[cluster]`, `[[collection]]` and `[run]`.
+//! The definitions of `[cluster]`, `[[collection]]`, `[goals]` and `[run]`.
 //!
 //! To add a key, add a line to its table here; `keys` explains the notation. That gives the field
 //! of the schedule, the key in scenarios, cases and `--set`, and its JSON Schema.
 
 pub(crate) mod cluster;
 pub(crate) mod collection;
+pub(crate) mod goals;
 pub(crate) mod run;
 pub(crate) mod segments;
 mod vectors;

@@ -5,7 +5,7 @@
 //!
 //! # Differences from Milvus
 //!
-//! - It sets no deadline, so that a read which is only slow never counts as failed.
+//! - It sets no deadline. A slow read is an outage, but has failed only if it never ends.
 //! - It sends no health probes. A node whose call has been unanswered for as long as three probes
 //!   take is asked only if there is no other. Milvus then fails the attempt, while here it waits.
 //! - The coordinator does not call it. It fetches the leaders after a read that found them lacking.
@@ -30,7 +30,7 @@ use shardstorm_platform::{Platform, Ticker};
 use shardstorm_proto::pb;
 use shardstorm_sim::Program;
 use shardstorm_types::event::{RigEvent, RowsRead, ShardRead};
-use shardstorm_types::{Behavior, ChannelId, CollectionId, ErrorCode, Host, NodeId};
+use shardstorm_types::{Behavior, ChannelId, CollectionId, ErrorCode, Host, NodeId, Timestamp};
 use tokio::sync::Semaphore;
 
 use self::attempts::{Attempts, Experience, Source, Step};
@@ -103,25 +103,35 @@ impl Reader {
             if let Ok(slot) = slots.clone().try_acquire_owned() {
                 let reader = self.clone();
                 self.platform.spawn(async move {
-                    match &reader.context.milvus {
-                        Some(milvus) => reader.read_through_proxy(milvus).await,
-                        None => reader.read(turn, replicas as usize).await,
-                    }
+                    reader.read(turn, replicas as usize).await;
                     drop(slot);
                 });
             }
         }
     }
 
-    /// Milvus's own proxy keeps the cache, and does not say whether it has retried.
-    async fn read_through_proxy(&self, milvus: &Cluster) {
-        let (collection, begun_at) = (self.collection, self.platform.now());
-        let shards = milvus.read(collection).await;
-        self.platform.emit(RigEvent::ReadEnded { collection, begun_at, shards, was_retried: true });
-    }
-
     async fn read(&self, turn: usize, replicas: usize) {
         let (collection, begun_at) = (self.collection, self.platform.now());
+        let read = async {
+            match &self.context.milvus {
+                Some(milvus) => self.read_through_proxy(milvus, begun_at).await,
+                None => self.read_shards(turn, begun_at).await,
+            }
+        };
+        self.platform.emit(self.context.reads.during(collection, begun_at, read).await);
+        if self.context.milvus.is_none() {
+            self.cache.catch_up(replicas).await;
+        }
+    }
+
+    /// Milvus's own proxy keeps the cache, and does not say whether it has retried.
+    async fn read_through_proxy(&self, milvus: &Cluster, begun_at: Timestamp) -> RigEvent {
+        let (collection, shards) = (self.collection, milvus.read(self.collection).await);
+        RigEvent::ReadEnded { collection, begun_at, shards, was_retried: true }
+    }
+
+    async fn read_shards(&self, turn: usize, begun_at: Timestamp) -> RigEvent {
+        let collection = self.collection;
         let read = Read { turn, was_retried: AtomicBool::new(false) };
         let first = self.cached_leaders(&read).await;
         let (read, first) = (&read, &first);
@@ -136,8 +146,7 @@ impl Reader {
         let count = self.context.schedule.collection(collection).shards;
         let shards = join_all((1..=count).map(read_shard)).await;
         let was_retried = read.was_retried.load(Ordering::Relaxed);
-        self.platform.emit(RigEvent::ReadEnded { collection, begun_at, shards, was_retried });
-        self.cache.catch_up(replicas).await;
+        RigEvent::ReadEnded { collection, begun_at, shards, was_retried }
     }
 
     async fn cached_leaders(&self, read: &Read) -> Result<Arc<Leaders>, ErrorCode> {

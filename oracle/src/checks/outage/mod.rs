@@ -18,7 +18,7 @@ use shardstorm_types::{
 };
 
 use self::health::{Condition, ReplicaHealth};
-use self::paths::{Paths, Reach};
+use self::paths::{Paths, Reach, is_past};
 use super::Findings;
 use crate::ShardTime;
 use crate::model::{ClusterModel, Delegator};
@@ -36,6 +36,8 @@ pub(super) struct OutageCheck {
     due: BTreeSet<CollectionId>,
     /// The failed reads of this instant, each with its start.
     failed: Vec<(ChannelId, Timestamp, ErrorCode)>,
+    /// Those that hung and then succeeded, although no fault could have made a call hang.
+    stalled: Vec<(CollectionId, Timestamp)>,
     shards: u64,
     checked_shards: u64,
     counted_to: Timestamp,
@@ -62,7 +64,17 @@ impl OutageCheck {
             }
         }
         match record.event {
-            Event::Rig(R::ReadEnded { begun_at, ref shards, .. }) => {
+            Event::Rig(R::ReadEnded { collection, begun_at, ref shards, was_retried }) => {
+                let timers = &model.timers;
+                let disturbed_at = model.faults.on_anything(record.at);
+                if was_retried
+                    && record.at.since(begun_at) > timers.read_patience
+                    && shards.iter().all(|shard| shard.result.is_ok())
+                    && is_past(disturbed_at, timers.recovery(), begun_at)
+                {
+                    self.stalled.push((collection, begun_at));
+                    self.due.insert(collection);
+                }
                 for &ShardRead { channel, result } in shards {
                     match result {
                         Ok(read) => {
@@ -142,6 +154,19 @@ impl OutageCheck {
                 );
                 let subject = Subject::channel(channel);
                 out.add_by(Check::NeedlessOutage, Mechanism::ReadFailed, subject, detail);
+            }
+        }
+        for (id, begun_at) in self.stalled.drain(..) {
+            // The client does not say which shard held it up, so each must have had a way round.
+            let had_way_round = |served: &Served| {
+                served.shards.values().all(|own| replica_to_blame(own, begun_at, model).is_some())
+            };
+            if self.collections.get(&id).is_some_and(had_way_round) {
+                let detail = format!(
+                    "a read of {id} hung for {}, although each shard had a replica that no fault had touched",
+                    Span(model.now.since(begun_at))
+                );
+                out.add_by(Check::NeedlessOutage, Mechanism::Stalled, Subject::collection(id), detail);
             }
         }
     }

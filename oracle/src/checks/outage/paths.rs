@@ -108,6 +108,6 @@ impl<'a> Paths<'a> {
 }
 
 /// Whether a disturbance, if there ever was one, has been over for longer than `wait`.
-fn is_past(disturbed_at: Timestamp, wait: Duration, now: Timestamp) -> bool {
+pub(super) fn is_past(disturbed_at: Timestamp, wait: Duration, now: Timestamp) -> bool {
     disturbed_at == Timestamp::default() || now.since(disturbed_at) > wait
 }

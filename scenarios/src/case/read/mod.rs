@@ -25,6 +25,7 @@ use crate::read::{behavior, check_format, milvus};
 use crate::schedule::{Collection, Schedule};
 use crate::setup::VERSION_KEY;
 use crate::tables::cluster::ClusterPlan;
+use crate::tables::goals::GoalKeys;
 use crate::tables::run::PhasesPlan;
 use crate::{FileKind, Setup, limits};
 
@@ -37,6 +38,7 @@ const KEYS: &[&str] = &[
     "collection",
     "milvus",
     "run",
+    "goals",
     "schedule",
 ];
 
@@ -148,6 +150,7 @@ fn schedule(document: &Node, header: &Header) -> Result<Schedule> {
         cluster,
         milvus,
         phases,
+        goals: GoalKeys::from_document(document, Format::Case)?,
         steps: Vec::new(),
     };
     let steps = at_most(tables(table(document, "schedule")?, "steps")?, limits::STEPS, "steps")?;
