@@ -23,4 +23,5 @@ mod timers;
 mod touched;
 
 pub use measurements::{CutDrains, Metric, Metrics, Reads, ShardTime, Tasks, Verdict, Writes};
+pub use model::LoadPace;
 pub use oracle::{NodeMemory, Oracle, ShardVersion, Versions};

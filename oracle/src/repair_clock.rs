@@ -39,26 +39,24 @@ impl<'a> Obstacles<'a> {
         self.model.collections.get(&id).is_some_and(|c| c.owed() > self.most_replicas)
     }
 
-    /// When something last happened after which the work may have to start again. `None` stands for
-    /// the work on any collection.
-    fn set_back_at(&self, id: Option<CollectionId>) -> Timestamp {
+    /// When something last happened after which the work on these collections may have to start again.
+    pub(crate) fn set_back_at(&self, ids: &[CollectionId]) -> Timestamp {
         let model = self.model;
-        let (lacks_nodes, refused_at) = match id {
-            Some(id) => (self.lacks_nodes(id), model.collections.get(&id).map(|c| c.refused_at)),
-            None => (false, model.collections.values().map(|c| c.refused_at).max()),
-        };
-        let latest = model.faults.on_work(id, model.now).max(model.nodes_changed_at);
-        if lacks_nodes { model.now } else { latest.max(refused_at.unwrap_or_default()) }
+        if ids.iter().any(|&id| self.lacks_nodes(id)) {
+            return model.now;
+        }
+        let refused_at = ids.iter().filter_map(|id| Some(model.collections.get(id)?.refused_at));
+        refused_at.fold(model.hindered_at(ids).max(model.nodes_changed_at(ids)), Timestamp::max)
     }
 
     /// When the work last waited for a load.
-    pub(crate) fn loaded_at(&self, id: Option<CollectionId>) -> Timestamp {
-        match id.filter(|id| !self.queued.contains(id)) {
-            None => self.loaded_at,
-            Some(id) if self.loading.contains(&id) => self.model.now,
-            Some(id) => {
-                self.model.collections.get(&id).map(|c| c.load_ended_at).unwrap_or_default()
-            }
+    fn loaded_at(&self, id: CollectionId) -> Timestamp {
+        if self.queued.contains(&id) {
+            self.loaded_at
+        } else if self.loading.contains(&id) {
+            self.model.now
+        } else {
+            self.model.collections.get(&id).map(|c| c.load_ended_at).unwrap_or_default()
         }
     }
 }
@@ -78,13 +76,14 @@ impl RepairClock {
     /// Counts up to the present, and returns how much has been used.
     pub(crate) fn count(
         &mut self,
-        id: Option<CollectionId>,
+        ids: &[CollectionId],
         obstacles: &Obstacles<'_>,
     ) -> Duration {
         let (now, round) = (obstacles.model.now, obstacles.model.timers.round);
         // It takes a round to hand out the next load.
-        let free_from = self.counted_to.max(obstacles.loaded_at(id) + round);
-        self.used = (self.used + now.since(free_from)).min(now.since(obstacles.set_back_at(id)));
+        let loaded_at = ids.iter().map(|&id| obstacles.loaded_at(id) + round);
+        let free_from = loaded_at.fold(self.counted_to, Timestamp::max);
+        self.used = (self.used + now.since(free_from)).min(now.since(obstacles.set_back_at(ids)));
         self.counted_to = now;
         self.used
     }

@@ -20,11 +20,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shardstorm_live::{Cluster, Failure, Installation, OBSERVER_LATENCY, can_check};
-use shardstorm_oracle::Oracle;
+use shardstorm_oracle::{LoadPace, Oracle};
 use shardstorm_platform::{Latch, Parking};
 use shardstorm_scenarios::Schedule;
 use shardstorm_sim::{Engine, EngineConfig};
-use shardstorm_types::{Behavior, Record};
+use shardstorm_types::{Behavior, Bytes, Record};
 
 use self::context::Context;
 use self::journal::Journal;
@@ -71,6 +71,20 @@ pub(crate) fn run_on_milvus(
     })
 }
 
+fn slowest_pace(schedule: &Schedule) -> LoadPace {
+    let cluster = &schedule.cluster;
+    let machines = cluster.pools.iter().map(|pool| pool.machine).chain([cluster.machine]);
+    let speeds = machines.clone().map(|own| own.load_speed).chain(cluster.storage_speed);
+    // A load also fetches what it leaves on disk.
+    let resident = schedule.collections.iter().map(|own| own.resident_fraction).fold(1.0, f64::min);
+    let overheads =
+        machines.map(|own| own.load_overhead.mul_f64(1.0 + own.load_contention.unwrap_or(0.0)));
+    LoadPace {
+        speed: Bytes((speeds.min().unwrap_or_default().0 as f64 * resident) as u64),
+        overhead: overheads.max().unwrap_or_default(),
+    }
+}
+
 /// Returns what an engine is given, and the driver to run in it. The oracle allows for `latency`.
 fn prepare(
     schedule: Arc<Schedule>,
@@ -80,7 +94,8 @@ fn prepare(
     watch: impl Fn(&Record) + Send + Sync + 'static,
 ) -> (EngineConfig, impl AsyncFnOnce(Arc<dyn Engine>, RealMilvus) -> Outcome + 'static) {
     let settings = Arc::new(schedule.settings(&behavior));
-    let oracle = Oracle::new(settings.clone(), latency);
+    let pace = schedule.engine.is_deterministic().then(|| slowest_pace(&schedule));
+    let oracle = Oracle::new(settings.clone(), latency).with_load_pace(pace);
     let journal = Arc::new(Journal::new(oracle, schedule.steps.len(), recording));
     let sink = journal.clone();
     let config = EngineConfig {

@@ -1,6 +1,7 @@
 //! One change to the cluster, and what it waits for until it has converged.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use shardstorm_types::event::{DataChange, Phase};
 use shardstorm_types::{
@@ -11,6 +12,8 @@ use crate::model::ClusterModel;
 
 pub(crate) struct Change {
     pub(crate) opened_at: Timestamp,
+    /// How long the cluster had been without loads by then.
+    pub(crate) idle_before: Duration,
     pub(crate) phase: Phase,
     pub(super) what: What,
     /// What it was last seen to wait for.

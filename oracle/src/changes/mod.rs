@@ -106,6 +106,7 @@ impl Changes {
         if let Some(what) = what {
             let change = Change {
                 opened_at: record.at,
+                idle_before: model.time_without_loads(),
                 phase,
                 what,
                 waiting: None,

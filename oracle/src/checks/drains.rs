@@ -1,9 +1,9 @@
 //! `drain-timeout`, and the `needless-exit` of a node that does not wait for its drain.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_types::event::NodeEvent;
-use shardstorm_types::{Check, Event, Mechanism, NodeId, Record, Span, Subject};
+use shardstorm_types::{Check, CollectionId, Event, Mechanism, NodeId, Record, Span, Subject};
 
 use super::Findings;
 use crate::model::ClusterModel;
@@ -11,7 +11,19 @@ use crate::repair_clock::{Obstacles, RepairClock};
 
 #[derive(Default)]
 pub(super) struct DrainCheck {
-    draining: BTreeMap<NodeId, RepairClock>,
+    draining: BTreeMap<NodeId, Drain>,
+}
+
+struct Drain {
+    clock: RepairClock,
+    /// The node's own, and those that have had a task meanwhile, which the balancer may wait for.
+    collections: BTreeSet<CollectionId>,
+}
+
+impl Drain {
+    fn collections(&self) -> Vec<CollectionId> {
+        self.collections.iter().copied().collect()
+    }
 }
 
 impl DrainCheck {
@@ -19,16 +31,17 @@ impl DrainCheck {
         if let (Event::Node(NodeEvent::Draining {}), Some(node)) =
             (&record.event, model.node_on(record.host))
         {
-            self.draining.insert(node, RepairClock::starting(record.at));
+            let collections = model.nodes[&node].channels().map(|own| own.collection).collect();
+            self.draining.insert(node, Drain { clock: RepairClock::starting(record.at), collections });
         }
-        if let Some((node, clock)) =
+        if let Some((node, drain)) =
             model.node_lost_in(record).and_then(|id| self.draining.remove_entry(&id))
             && let Event::Node(NodeEvent::Closed {}) = record.event
         {
             let facts = &model.nodes[&node];
             let took = record.at.since(facts.draining_since.unwrap_or_default());
             if took >= model.settings.graceful_stop_timeout && facts.channels().next().is_some() {
-                report(node, clock, model, out);
+                report(node, drain, model, out);
             } else if facts.holds_data() {
                 let detail =
                     format!("{} left after {}, before its data had moved", facts.host, Span(took));
@@ -40,25 +53,27 @@ impl DrainCheck {
     pub(super) fn tick(&mut self, model: &ClusterModel) {
         if !self.draining.is_empty() {
             let obstacles = Obstacles::of(model);
-            for clock in self.draining.values_mut() {
-                clock.count(None, &obstacles);
+            let busy = model.coord.tasks.values().map(|task| task.facts.channel.collection);
+            for drain in self.draining.values_mut() {
+                drain.collections.extend(busy.clone());
+                drain.clock.count(&drain.collections(), &obstacles);
             }
         }
     }
 }
 
-fn report(id: NodeId, mut clock: RepairClock, model: &ClusterModel, out: &mut Findings) {
+fn report(id: NodeId, mut drain: Drain, model: &ClusterModel, out: &mut Findings) {
     let (node, obstacles) = (&model.nodes[&id], Obstacles::of(model));
-    let since = node.draining_since.unwrap_or(model.now);
+    let (since, ids) = (node.draining_since.unwrap_or(model.now), drain.collections());
     let is_crowded_out = |id| {
         obstacles.lacks_nodes(id)
             || model.collections.get(&id).is_some_and(|c| c.refused_at > since)
     };
     let (mechanism, why) = if node.channels().any(|channel| is_crowded_out(channel.collection)) {
         (Mechanism::NoRoom, "no other node could take its data")
-    } else if clock.count(None, &obstacles) > model.timers.reaction {
+    } else if drain.clock.count(&ids, &obstacles) > model.timers.reaction {
         (Mechanism::Stuck, "nothing kept its data from moving")
-    } else if model.faults.on_work(None, model.now) > since {
+    } else if model.hindered_at(&ids) > since {
         (Mechanism::Injected, "a fault was in the way")
     } else {
         (Mechanism::Slow, "its loads and Milvus's timers need longer")

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use shardstorm_types::event::{CoordEvent, RefreshReason};
 use shardstorm_types::{
-    Check, CollectionId, Event, Mechanism, Record, SegmentId, Span, Subject, Version,
+    Check, CollectionId, Event, Mechanism, Record, SegmentId, Span, Subject, Timestamp, Version,
 };
 
 use super::Findings;
@@ -16,6 +16,13 @@ pub(super) struct TargetChecks(BTreeMap<CollectionId, Notes>);
 
 #[derive(Default)]
 struct Notes {
+    /// Whether only the timer can account for the last refresh, whatever reason it gave.
+    is_by_timer: bool,
+    /// When the last refresh began, and the last that brought a target.
+    began_at: Timestamp,
+    pulled_at: Timestamp,
+    /// When a load last got ErrSegmentNotFound.
+    error_at: Option<Timestamp>,
     /// How long before the timer's last refresh began next had made progress. A pull can take
     /// long, and progress during it is not held against the decision.
     progress_before_expiry: Option<Duration>,
@@ -30,12 +37,26 @@ impl TargetChecks {
         let Event::Coord(event) = &record.event else { return };
         let settings = &model.settings;
         match *event {
-            CoordEvent::RefreshBegan { collection, reason: RefreshReason::Expired } => {
-                let rose_at = model.next(collection).and_then(Next::rose_at);
-                self.notes(collection).progress_before_expiry =
-                    rose_at.map(|at| record.at.since(at));
+            CoordEvent::RefreshBegan { collection, reason } => {
+                let (next, notes) = (model.next(collection), self.notes(collection));
+                notes.is_by_timer = match reason {
+                    RefreshReason::Expired => true,
+                    RefreshReason::Missing => next.is_some(),
+                    RefreshReason::Stale => notes.error_at.is_none_or(|at| at < notes.pulled_at),
+                    _ => false,
+                };
+                notes.began_at = record.at;
+                notes.progress_before_expiry =
+                    next.and_then(Next::rose_at).map(|at| record.at.since(at));
             }
-            CoordEvent::NextInstalled { collection, reason: RefreshReason::Expired, ref segments, .. } => {
+            CoordEvent::NextInstalled {
+                collection,
+                reason: RefreshReason::Expired | RefreshReason::Missing | RefreshReason::Stale,
+                ref segments,
+                ..
+            } => {
+                let notes = self.notes(collection);
+                notes.pulled_at = notes.began_at;
                 // A first load goes on undisturbed if it is given the same segments again.
                 let is_same_load = model.collections.get(&collection).is_some_and(|own| {
                     !own.has_served && own.next.as_ref().is_some_and(|next| next.segments == *segments)
@@ -44,7 +65,7 @@ impl TargetChecks {
                     .next_target_survive_time
                     .saturating_sub(settings.update_next_target_interval);
                 if let Some(ago) =
-                    self.notes(collection).progress_before_expiry.filter(|&ago| ago < window && !is_same_load)
+                    notes.progress_before_expiry.filter(|&ago| notes.is_by_timer && ago < window && !is_same_load)
                 {
                     let detail = format!(
                         "the timer replaced the next target of {collection} {} after more of it had loaded",
@@ -61,6 +82,7 @@ impl TargetChecks {
                 out.add(Check::RefreshOutsideObserver, Subject::collection(collection), detail);
             }
             CoordEvent::SegmentNotFoundSeen { collection, segment } => {
+                self.notes(collection).error_at = Some(record.at);
                 if let Some(next) = model.next(collection).filter(|next| next.contains(segment)) {
                     self.notes(collection).not_found = Some((next.version, segment));
                 }

@@ -1,6 +1,6 @@
 //! `conflicting-tasks`, `false-drop-success` and `misrouted-drop`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_types::event::{CoordEvent, NodeEvent, RigEvent, TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{Check, Event, Host, Record, Subject, TaskId};
@@ -11,6 +11,19 @@ use crate::model::ClusterModel;
 #[derive(Default)]
 pub(super) struct TaskChecks {
     open: BTreeSet<(TaskKey, TaskId)>,
+    keys: BTreeMap<TaskId, TaskKey>,
+}
+
+/// From what the task acts on, since a coordinator that makes wrong keys would report those.
+fn conflict_key(task: &TaskFacts, model: &ClusterModel) -> TaskKey {
+    let replica = model.replica_of(task.channel.collection, task.node).map(|replica| replica.id);
+    match (task.kind, task.key.segment()) {
+        (TaskKind::Watch | TaskKind::Unsubscribe | TaskKind::MoveChannel, _) | (_, None) => {
+            TaskKey::Channel(replica, task.channel)
+        }
+        (TaskKind::ReleaseGrowing, Some(segment)) => TaskKey::Growing(replica, segment),
+        (_, Some(segment)) => TaskKey::Sealed(replica, segment),
+    }
 }
 
 pub(crate) fn subject_of(id: Option<TaskId>, task: &TaskFacts) -> Subject {
@@ -30,10 +43,11 @@ impl TaskChecks {
         let facts = |id| model.coord.task(id);
         match record.event {
             Event::Rig(RigEvent::ProcessEnded { .. }) if record.host == Host::Coord => {
-                self.open.clear()
+                *self = Self::default()
             }
             Event::Coord(CoordEvent::TaskAdmitted { id, ref task }) => {
-                if let Some(other) = self.with_key(task.key).find_map(facts) {
+                let key = conflict_key(task, model);
+                if let Some(other) = self.with_key(key).find_map(facts) {
                     let detail = format!(
                         "a task to {} was admitted while one to {} was open",
                         model.describe(task),
@@ -41,10 +55,11 @@ impl TaskChecks {
                     );
                     out.add(Check::ConflictingTasks, subject_of(Some(id), task), detail);
                 }
-                self.open.insert((task.key, id));
+                self.open.insert((key, id));
+                self.keys.insert(id, key);
             }
             Event::Coord(CoordEvent::TaskEnded { id, .. }) => {
-                _ = facts(id).map(|task| self.open.remove(&(task.key, id)))
+                _ = self.keys.remove(&id).map(|key| self.open.remove(&(key, id)))
             }
             Event::Coord(CoordEvent::ActionAnswered { id, error: None }) => {
                 if let Some(task) = facts(id).filter(|task| task.kind == TaskKind::DropIndex) {

@@ -26,7 +26,8 @@
 //! 15. `flapping`: only moves keep the cluster from rest, and the same data has moved four times.
 //!     Moves that follow a running workload are none.
 //! 16. `too-slow`: the collection waits for loads that are fetching data, or within the
-//!     reaction time it advanced, a fault ended, or a node came or went.
+//!     reaction time it advanced, or a fault ended or a node came or went that it depends on. Its
+//!     loads and Milvus's timers must account for all the time since the last setback.
 //!
 //! With none of these, one old task or one failure is enough for `stuck-task` or `failing-task`.
 //! Otherwise the cause is `unknown`, which is a gap in the oracle.
@@ -71,6 +72,8 @@ pub(crate) struct Symptom {
     pub(crate) pending: Option<Pending>,
     /// When it last got a step further.
     pub(crate) advanced_at: Timestamp,
+    /// For how much of that change's age no load has been in flight.
+    pub(crate) idle: Duration,
 }
 
 /// One collection that has not converged.
@@ -215,7 +218,7 @@ impl Stall<'_> {
         waits_for_sync
             || model.nodes.iter().any(|(&id, node)| {
                 let has_just_loaded = model.now.since(node.load_ended_at) <= model.timers.round;
-                let mut advancing = node.loads.iter().filter(|(_, load)| load.is_advancing);
+                let mut advancing = node.loads.iter().filter(|(_, load)| model.is_advancing(load));
                 (id == task.node && has_just_loaded)
                     || advancing.any(|(&segment, load)| {
                         (needs_slot && (id == task.node || Some(id) == task.source))
@@ -250,7 +253,7 @@ impl Stall<'_> {
         let model = self.model;
         for (&id, node) in &model.nodes {
             let hung = node.loads.iter().find(|(_, load)| {
-                !load.is_advancing
+                !model.is_advancing(load)
                     && load.channel.collection == self.id
                     && model.now.since(load.since) > patience
             });

@@ -6,6 +6,7 @@ use shardstorm_types::{Cause, ErrorCode, Span, Subject};
 use super::{Diagnosis, REPEATS, Stall, because};
 use crate::changes::Pending;
 use crate::checks::subject_of;
+use crate::repair_clock::Obstacles;
 
 impl Stall<'_> {
     /// The segment checker can release only between a pull and the next promotion.
@@ -81,14 +82,28 @@ impl Stall<'_> {
             || self.collection.next.as_ref().is_some_and(|next| next.contains(segment))
     }
 
+    /// Whether the change has had more time, with no load in flight and no setback, than all of
+    /// Milvus's timers can take. A quicker cluster would then be no help.
+    fn has_had_its_time(&self) -> bool {
+        let Self { model, collection, .. } = *self;
+        let set_back_at = Obstacles::of(model).set_back_at(&[self.id]).max(collection.built_at);
+        let timers = model.timers.reaction * REPEATS
+            + model.timers.regrouping
+            + model.settings.next_target_survive_time;
+        self.symptom.idle.min(model.now.since(set_back_at)) > timers
+    }
+
     pub(super) fn too_slow(&self) -> Option<Diagnosis> {
+        if self.has_had_its_time() {
+            return None;
+        }
         let (model, collection) = (self.model, self.collection);
         let reaction =
             model.timers.reaction.max(self.model.settings.slowest_checker_interval() * REPEATS);
         let is_recent = |at| model.now.since(at) <= reaction;
         let loads = model.nodes.values().flat_map(|node| node.loads.values());
         let fetching =
-            loads.filter(|load| load.is_advancing && load.channel.collection == self.id).count();
+            loads.filter(|load| model.is_advancing(load) && load.channel.collection == self.id).count();
         let is_queued = || {
             let mut own = model.coord.tasks.values().filter(|task| self.is_own(&task.facts));
             own.any(|task| self.waits_for_transfer(&task.facts, task.sent_at.is_none()))
@@ -98,8 +113,8 @@ impl Stall<'_> {
         let load_ended_at = if may_wait { collection.load_ended_at } else { advanced_at };
         let steps = [
             (advanced_at, "it last got a step further"),
-            (model.faults.on_work(Some(self.id), model.now).min(model.now), "a fault ended"),
-            (model.nodes_changed_at, "a node came or went"),
+            (model.hindered_at(&[self.id]).min(model.now), "a fault ended"),
+            (model.nodes_changed_at(&[self.id]), "a node came or went"),
             (collection.built_at.min(model.now), "an index was being built"),
             (load_ended_at, "its last load ended"),
         ];

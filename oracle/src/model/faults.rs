@@ -23,6 +23,8 @@ pub(crate) struct Faults {
     /// When the host's process was last frozen, or for the coordinator and the metadata service, down.
     /// `None` while that lasts.
     halted: BTreeMap<Host, Option<Timestamp>>,
+    /// When the last of `aimed` ended, which outlasts forgetting it.
+    ended_at: Timestamp,
 }
 
 impl Faults {
@@ -38,6 +40,7 @@ impl Faults {
             }
             RigEvent::StepEnded { step } => {
                 if let Some((aim, end)) = self.aimed.get_mut(&step) {
+                    self.ended_at = now;
                     // The last delayed packet still holds up those behind it.
                     *end = Some(match *aim {
                         Aim::Link { harm: LinkHarm::Delays(delay), .. } => now + delay,
@@ -95,19 +98,34 @@ impl Faults {
         self.last(now, fails, |host| !host.is_node() && takes_part(host, call))
     }
 
-    /// When something last stood in the way of the coordinator's work on a collection, or on any.
-    pub(crate) fn on_work(&self, id: Option<CollectionId>, now: Timestamp) -> Timestamp {
+    /// When something last stood in the way of work that needs these hosts. `ids` are the
+    /// collections that it is on, or `None` for any.
+    pub(super) fn on_work(
+        &self,
+        ids: Option<&[CollectionId]>,
+        needs: impl Fn(Host) -> bool,
+        now: Timestamp,
+    ) -> Timestamp {
+        let needs_any = |hosts: &[Host]| hosts.iter().any(|&host| needs(host));
         let reaches = |aim: &Aim| match aim {
-            Aim::Link { near, far, .. } => near != &[Host::Proxy] && far != &[Host::Proxy],
-            Aim::Calls { method, .. } => {
+            Aim::Link { near, far, .. } => needs_any(near) && needs_any(far),
+            Aim::Calls { hosts, method } => {
                 !matches!(method, Some(RpcMethod::Query | RpcMethod::GetShardLeaders))
+                    && needs_any(hosts)
             }
-            Aim::Work { shards } => {
-                shards.collections.zip(id).is_none_or(|(range, id)| range.contains(id))
-            }
+            Aim::Work { shards } => (shards.collections.zip(ids))
+                .is_none_or(|(range, ids)| ids.iter().any(|&id| range.contains(id))),
             Aim::Logs { .. } => false,
         };
-        self.last(now, reaches, |host| host != Host::Proxy)
+        self.last(now, reaches, &needs)
+    }
+
+    pub(crate) fn on_any_work(&self, now: Timestamp) -> Timestamp {
+        self.on_work(None, |host| host != Host::Proxy, now)
+    }
+
+    pub(super) fn was_any_since(&self, since: Timestamp) -> bool {
+        self.ended_at >= since || self.on_anything(since) >= since
     }
 
     /// When a fault last kept the shard's log from having an owner.

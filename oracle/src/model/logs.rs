@@ -37,7 +37,7 @@ impl ClusterModel {
             || self.nodes.values().filter(|node| matches!(node.host, Host::StreamingNode(_)));
         let cut_off_at = streaming()
             .map(|node| faults.on_call((node.host, Host::Meta, RpcMethod::KeepAlive), *now));
-        let disturbed_at = cut_off_at.fold(self.nodes_changed_at, Timestamp::max);
+        let disturbed_at = cut_off_at.fold(self.nodes_changed_at(&[]), Timestamp::max);
         now.since(faults.on_log(channel, *now)) <= timers.report
             || streaming().all(|node| node.draining_since.is_some())
             || now.since(disturbed_at) <= timers.detection

@@ -2,8 +2,10 @@
 
 mod coord;
 mod faults;
+mod loading;
 mod locations;
 mod logs;
+mod needs;
 mod node;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +14,8 @@ use std::time::Duration;
 
 pub(crate) use coord::{CoordModel, Next, OpenTask};
 pub(crate) use faults::{Call, Faults, LOOK_BACK};
+pub use loading::LoadPace;
+use loading::Loading;
 use locations::Locations;
 use logs::Stall;
 pub(crate) use node::{Delegator, Node, SegmentCopy};
@@ -41,8 +45,11 @@ pub(crate) struct ClusterModel {
     /// Counts the changes to the catalogue's segments.
     pub(crate) catalogue_revision: u64,
     pub(crate) locations: Locations,
-    /// When a node last joined, began to drain or left.
-    pub(crate) nodes_changed_at: Timestamp,
+    pub(crate) loading: Loading,
+    /// When any node last ended a load.
+    load_ended_at: Timestamp,
+    /// When each host's node last joined, began to drain or left.
+    changed_at: BTreeMap<Host, Timestamp>,
     stalls: BTreeMap<ChannelId, Stall>,
     hosts: BTreeMap<Host, NodeId>,
     /// Where every node ran, also those that are gone.
@@ -76,6 +83,10 @@ pub(crate) struct Collection {
     promoted_alone: BTreeMap<ChannelId, Version>,
     pub(crate) next: Option<Next>,
     observer: Observer,
+    /// Those that have held some of it since it was loaded, or have had a task for it.
+    hosts: BTreeSet<Host>,
+    /// When a node last went from one of its replicas to another.
+    regrouped_at: Timestamp,
 }
 
 /// Whether the target observer leaves out its passes, each of which would have promoted.
@@ -148,6 +159,7 @@ impl ClusterModel {
     }
 
     pub(crate) fn apply(&mut self, record: &Record) {
+        self.note_needs(record);
         if let Event::Rig(event) = &record.event {
             self.faults.apply(record.host, event, self.now, &self.timers);
         }
@@ -179,7 +191,7 @@ impl ClusterModel {
             Event::Meta(event) => self.apply_meta(event),
             Event::Coord(event) => self.apply_coord(event),
             Event::Node(NodeEvent::Registered { node }) => {
-                self.nodes_changed_at = self.now;
+                self.changed_at.insert(record.host, self.now);
                 self.hosts.insert(record.host, *node);
                 self.past_hosts.insert(*node, record.host);
                 self.nodes.insert(*node, Node::new(record.host));
@@ -189,7 +201,10 @@ impl ClusterModel {
         if let Some((id, node)) =
             self.node_lost_in(record).and_then(|id| self.nodes.remove_entry(&id))
         {
-            self.nodes_changed_at = self.now;
+            self.changed_at.insert(node.host, self.now);
+            if !node.loads.is_empty() {
+                self.load_ended_at = self.now;
+            }
             self.hosts.remove(&node.host);
             self.locations.remove_node(id);
             for node in self.nodes.values() {
@@ -210,7 +225,8 @@ impl ClusterModel {
     fn note_times(&mut self, node: NodeId, event: &NodeEvent) {
         let now = self.now;
         match *event {
-            NodeEvent::Draining {} => self.nodes_changed_at = now,
+            NodeEvent::Draining {} => _ = self.changed_at.insert(self.nodes[&node].host, now),
+            NodeEvent::Reserved { .. } => self.note_load(),
             NodeEvent::SegmentLoaded { segment, .. } => {
                 if let Some(known) = self.segments.get_mut(&segment) {
                     known.was_loaded = true;
@@ -223,6 +239,7 @@ impl ClusterModel {
                 }
             }
             NodeEvent::Unreserved { segment } => {
+                self.load_ended_at = now;
                 if let Some(load) = self.nodes[&node].loads.get(&segment)
                     && let Some(collection) = self.collections.get_mut(&load.channel.collection)
                 {

@@ -33,8 +33,7 @@ pub(crate) struct Load {
     pub(crate) channel: ChannelId,
     pub(crate) reserved: Bytes,
     pub(crate) since: Timestamp,
-    /// A load that is fetching data advances, however slowly.
-    pub(crate) is_advancing: bool,
+    pub(super) is_fetching: bool,
 }
 
 #[derive(Default)]
@@ -190,12 +189,12 @@ impl Node {
         match *event {
             E::MemoryChanged { memory } => self.memory = memory,
             E::Reserved { channel, segment, bytes } => {
-                let load = Load { channel, reserved: bytes, since: now, is_advancing: false };
+                let load = Load { channel, reserved: bytes, since: now, is_fetching: false };
                 self.loads.insert(segment, load);
             }
             E::TransferBegan { segment } => {
                 if let Some(load) = self.loads.get_mut(&segment) {
-                    load.is_advancing = true;
+                    load.is_fetching = true;
                 }
             }
             E::Unreserved { segment } => {

@@ -21,7 +21,7 @@ use crate::diagnosis::History;
 use crate::exact::flaws;
 use crate::figures::Figures;
 use crate::memory::MemoryGauge;
-use crate::model::{ClusterModel, Node};
+use crate::model::{ClusterModel, LoadPace, Node};
 use crate::touched::Touched;
 use crate::{Metric, Metrics, Verdict, probes};
 
@@ -59,6 +59,12 @@ impl Oracle {
             touched: Touched::default(),
             is_known_inexact: false,
         }
+    }
+
+    /// Without this, a load that has begun to fetch its data is taken to advance for ever.
+    pub fn with_load_pace(mut self, pace: Option<LoadPace>) -> Self {
+        self.model.loading.pace = pace;
+        self
     }
 
     /// Returns the probes that the event fired.
@@ -163,7 +169,7 @@ impl Oracle {
     pub fn is_fetching(&self) -> bool {
         let model = &self.model;
         model.nodes.iter().any(|(&id, node)| {
-            node.loads.iter().filter(|(_, load)| load.is_advancing).any(|(&segment, load)| {
+            node.loads.iter().filter(|(_, load)| model.is_advancing(load)).any(|(&segment, load)| {
                 let replica = model.replica_of(load.channel.collection, id);
                 replica.is_some_and(|replica| !model.replica_holds(replica, segment))
             })

@@ -85,6 +85,7 @@ impl Oracle {
             age: model.now.since(change.opened_at),
             pending: Some(pending),
             advanced_at: change.advanced_at,
+            idle: model.time_without_loads().saturating_sub(change.idle_before),
         };
         waits.map(symptom).collect()
     }
@@ -93,7 +94,7 @@ impl Oracle {
     fn symptom(&self, (subject, text): (Subject, String), age: Duration) -> Symptom {
         let advanced_at = subject.collection.and_then(|id| self.history.advanced_at.get(&id));
         let advanced_at = advanced_at.copied().unwrap_or_default();
-        Symptom { subject, text, age, pending: None, advanced_at }
+        Symptom { subject, text, age, pending: None, advanced_at, idle: Duration::ZERO }
     }
 
     /// Diagnoses each collection by its first symptom. `moment` is a clause, such as `settle ended`.

@@ -122,7 +122,7 @@ impl ReplicaHealth {
             }
             return None;
         };
-        let used = clock.count(Some(channel.collection), obstacles);
+        let used = clock.count(&[channel.collection], obstacles);
         self.has_lacked_nodes |= replica.lacks_nodes();
         let regrouping =
             if self.has_lacked_nodes { model.timers.regrouping } else { Duration::ZERO };

@@ -100,6 +100,12 @@ impl OutageCheck {
                     health.handed_over_at = Some(record.at);
                 }
             }
+            // A worker's answer to a load can arrive after its death, which is then this shard's loss too.
+            Event::Node(NodeEvent::RouteSet { channel, worker, .. }) if model.has_just_died(worker) => {
+                let own = model.node_on(record.host);
+                let replica = own.and_then(|node| model.replica_of(channel.collection, node));
+                self.begin_repairs(channel, |id| replica.is_some_and(|r| r.id == id), record.at);
+            }
             Event::Meta(MetaEvent::LogChanged { channel, .. }) => {
                 self.due.insert(channel.collection);
             }

@@ -34,7 +34,7 @@ impl<'a> Paths<'a> {
         let storing = faults.on_call((Host::Coord, Host::Meta, RpcMethod::PutRecord), now);
         let can_ask_coord = match model.coord.is_ready {
             true => is_past(asking.max(storing), timers.report, now),
-            false => is_past(faults.on_work(None, now).max(asking), timers.recovery(), now),
+            false => is_past(faults.on_any_work(now).max(asking), timers.recovery(), now),
         };
         let is_calm = is_past(faults.on_anything(now), timers.pull_timeout + timers.report, now);
         Self { model, is_calm, can_ask_coord }
