@@ -1,5 +1,9 @@
 # One night in four parts, for Kubernetes 1.29 or later.
 # Set the image and FIRST_SEED, and give the cluster a ReadWriteMany claim called shardstorm-results.
+# Each night's job gets a new name, so start it with `create`, and not with `apply`:
+#
+#   kubectl create -f deploy/kubernetes-job.yaml
+#
 # Once the job is complete, from anywhere that has that volume:
 #
 #   shardstorm merge /results/FIRST_SEED/part-* --out /results/FIRST_SEED/night

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use shardstorm_reports::json;
+use shardstorm_reports::terminal::Printout;
 use shardstorm_scenarios::printable;
 
 pub(crate) struct StdoutError(pub(crate) io::Error);
@@ -21,6 +22,11 @@ pub(crate) fn print(text: &str) -> Result<(), StdoutError> {
 /// A user's text in one of them can neither steer the terminal nor begin another.
 pub(crate) fn print_lines(lines: impl IntoIterator<Item = String>) -> Result<(), StdoutError> {
     print(&lines.into_iter().map(|line| printable(&line) + "\n").collect::<String>())
+}
+
+/// A result's last lines, which come after the names of the files that were written.
+pub(crate) fn print_next(as_json: bool, printout: &Printout) -> Result<(), StdoutError> {
+    if as_json { Ok(()) } else { print_styled(&printout.next) }
 }
 
 /// Prints a result as JSON, or else its `text`.

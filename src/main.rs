@@ -5,6 +5,7 @@ mod console;
 mod description;
 mod exit;
 mod help;
+mod history;
 mod logging;
 mod numbers;
 mod options;

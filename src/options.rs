@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use shardstorm_chaos::sweep::Scope;
 use shardstorm_chaos::{Runner, ThreadPool};
+use shardstorm_reports::terminal::Detail;
 use shardstorm_reports::{Guard, OutputFolder};
 use shardstorm_scenarios::{CaseFile, Dropped, Override, Scenario, printable, quoted, suggestion};
 use shardstorm_summary::night::FailOn;
@@ -48,7 +49,7 @@ pub(crate) struct RunOptions {
     #[command(flatten)]
     pub(crate) jobs: Jobs,
     /// What runs the cluster: turmoil-net, direct, turmoil, processes or milvus [default: a case's own;
-    /// direct for plan and nightly; else turmoil-net]
+    /// direct for plan, nightly and compare --fix; else turmoil-net]
     #[arg(long, value_name = "NAME", value_parser = engine)]
     pub(crate) engine: Option<EngineKind>,
 }
@@ -107,6 +108,24 @@ pub(crate) struct Output {
     /// Print only the summary's JSON on standard output
     #[arg(long)]
     pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) verbosity: Verbosity,
+    /// Set by `compare --format markdown`.
+    #[arg(skip)]
+    pub(crate) is_markdown: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Verbosity {
+    /// Print everything that the short text leaves out
+    #[arg(long)]
+    verbose: bool,
+}
+
+impl Verbosity {
+    pub(crate) fn detail(self) -> Detail {
+        if self.verbose { Detail::Verbose } else { Detail::Brief }
+    }
 }
 
 impl Output {
@@ -125,7 +144,7 @@ impl Output {
 
 #[derive(Args)]
 pub(crate) struct SweepOptions {
-    /// How many seeds to run [default: 100; 1 on real Milvus; in a night, as many as the budget allows]
+    /// How many seeds to run [default: 100; 40 with --fix; 1 on real Milvus; in a night, as many as the budget allows]
     #[arg(long, value_name = "N", value_parser = positive)]
     runs: Option<NonZeroU64>,
     /// The seed to count from [default: 0; in a night, from the date]
@@ -136,7 +155,10 @@ pub(crate) struct SweepOptions {
     seed: Option<u64>,
     /// Change a value of the scenario, such as cluster.nodes=8; may be repeated
     #[arg(long, value_name = "PATH=VALUE")]
-    pub(crate) set: Vec<Override>,
+    set: Vec<Override>,
+    /// Add the faults of this swarm, scaled to the scenario's nodes
+    #[arg(long, value_name = "chaos", value_parser = ["chaos"], hide_possible_values = true)]
+    faults: Option<String>,
     /// This machine's share of the seeds, for `merge` to join
     #[arg(long, value_name = "I/N", default_value = "1/1")]
     pub(crate) part: Part,
@@ -153,6 +175,10 @@ pub(crate) struct SweepOptions {
 }
 
 impl SweepOptions {
+    pub(crate) fn overrides(&self) -> Vec<Override> {
+        self.set.iter().cloned().chain(self.faults.as_ref().map(|_| Override::swarm())).collect()
+    }
+
     pub(crate) fn first_seed(&self) -> Option<Seed> {
         self.seed.or(self.first_seed).map(Seed)
     }

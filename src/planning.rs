@@ -6,25 +6,17 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use shardstorm_chaos::{Progress, ProgressListener, Runner};
 use shardstorm_planner::{PlanError, PlanListener, PlanRequest, Trials, plan};
+use shardstorm_reports::terminal::Detail;
 use shardstorm_reports::{Guard, OutputFolder, Stored, terminal};
 use shardstorm_summary::plan::{PlanOutput, PlanSummary};
 
-use crate::console::{self, StdoutError};
+use crate::console::{self};
 use crate::exit::{Exit, Failure};
 use crate::options::Output;
 use crate::progress::Bar;
 use crate::signals::unless_interrupted;
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
-
-/// Prints a part of the text. Beside JSON it is a note, so that the wait is not a silent one.
-pub(crate) fn tell(text: &str, output: &Output) -> Result<(), StdoutError> {
-    if output.json {
-        console::note_styled(text);
-        return Ok(());
-    }
-    console::print_styled(text)
-}
 
 /// The folder, and the runs that `--resume` found in it.
 fn open(
@@ -49,7 +41,7 @@ fn open(
     }
 }
 
-/// Goes on from the `estimate`, which has been printed.
+/// Goes on from the `estimate`.
 pub(crate) fn run(
     request: &PlanRequest,
     estimate: PlanOutput,
@@ -82,7 +74,7 @@ pub(crate) fn run(
     deliver(&mut folder, &planned?, output)
 }
 
-/// Saves, prints the conclusion, and gives the exit code that the verdict calls for.
+/// Saves, prints, and gives the exit code that the verdict calls for.
 pub(crate) fn deliver(
     folder: &mut OutputFolder,
     planned: &PlanOutput,
@@ -90,8 +82,10 @@ pub(crate) fn deliver(
 ) -> Result<Exit, Failure> {
     let saved = folder.save_plan(planned);
     let summary = &planned.summary;
-    console::print_result(output.json, summary.tagged(), &terminal::plan_conclusion(summary))?;
+    let printout = terminal::plan(summary, folder.path(), output.verbosity.detail());
+    console::print_result(output.json, summary.tagged(), &printout.text)?;
     console::wrote(&saved?);
+    console::print_next(output.json, &printout)?;
     Ok(unless_interrupted(summary.verdict.into()))
 }
 
@@ -125,8 +119,9 @@ impl ProgressListener for Listener<'_> {
 
 impl PlanListener for Listener<'_> {
     fn checked(&self, summary: &PlanSummary) {
-        let line = summary.checks.last().map(|check| terminal::plan_check(summary, check));
-        // If standard output is broken, printing the conclusion says so.
-        let _ = self.bar.beside(|| tell(&line.unwrap_or_default(), self.output));
+        let is_verbose = self.output.verbosity.detail() == Detail::Verbose;
+        if let Some(check) = summary.checks.last().filter(|_| is_verbose) {
+            self.bar.beside(|| console::note_styled(&terminal::plan_check(summary, check)));
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use shardstorm_chaos::sweep::{RigFailure, Sweep};
 use shardstorm_chaos::{Progress, ProgressListener, Runner};
+use shardstorm_reports::terminal::Printout;
 use shardstorm_reports::{
     FileError, Guard, OutputFolder, Stored, read_summary, summary_path, terminal,
 };
@@ -94,23 +95,28 @@ impl SweepFolder {
             folder.save(&output)?;
             return Err(failure.into());
         }
-        Self { folder, of_baseline, stored: None }.deliver(&output, options.output.json, runner)
+        Self { folder, of_baseline, stored: None }.deliver(&output, &options.output, runner)
     }
 
     /// Saves, prints and renders, and gives the exit code that the verdict calls for.
     pub(crate) fn deliver(
         mut self,
         output: &SweepOutput,
-        as_json: bool,
+        shown: &Output,
         runner: &Runner,
     ) -> Result<Exit, Failure> {
         // The result is printed even if the disk is full, and saved even if printing fails.
         let saved = self.save(output);
-        let text = terminal::summary(&output.summary, saved.is_ok().then(|| self.folder.path()));
-        let printed = console::print_result(as_json, output.summary.tagged(), &text);
+        let (summary, folder) = (&output.summary, saved.is_ok().then(|| self.folder.path()));
+        let mut printout = terminal::summary(summary, folder, shown.verbosity.detail());
+        if shown.is_markdown {
+            printout = Printout { text: terminal::markdown(summary), next: String::new() };
+        }
+        let printed = console::print_result(shown.json, summary.tagged(), &printout.text);
         saved?;
         console::wrote(&self.folder.render(output, &reruns::stories(output, runner))?);
         printed?;
+        console::print_next(shown.json, &printout)?;
         Ok(exit_of(&output.summary))
     }
 

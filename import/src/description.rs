@@ -52,6 +52,18 @@ impl Data {
     }
 }
 
+/// Faults that a user wrote can last any time, so no limit is assumed beside those.
+pub(crate) fn goals(has_faults: bool) -> String {
+    let mark = if has_faults { "# " } else { "" };
+    format!(
+        r#"# What clients may suffer. Planned work may fail no read and deny no write.
+[goals]
+# While a fault is in force or being repaired.
+{mark}longest_outage = "1m" # assumed
+"#
+    )
+}
+
 /// The text of a valid scenario.
 pub fn init(
     data: &Data,
@@ -109,6 +121,7 @@ load_speed = "300MB/s" # assumed
 [milvus]
 # "queryCoord.queryNodeTaskParallelismFactor" = 20
 
+{goals}
 [run]
 duration = "5m"
 
@@ -128,6 +141,7 @@ assumed = [{profile_input}"cluster.base_memory", "cluster.load_speed", {pool_inp
         memory = size(memory),
         profile = Profile::of(version),
         collection = data.table(),
+        goals = goals(false),
     );
     Scenario::parse("the new scenario", &scenario)?;
     Ok(scenario)

@@ -36,6 +36,8 @@ use shardstorm_types::{Bytes, MilvusVersion};
 use self::facts::Facts;
 pub use description::{Data, Fleet, init};
 
+/// The base that gives only defaults. Its workloads test the rig, and are not taken over.
+pub const DEFAULT_BASE: &str = "steady";
 const FILE_SIZE_LIMIT: Bytes = Bytes::gib(1);
 
 /// The cause of a refusal, with its place in the file.

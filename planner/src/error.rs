@@ -8,6 +8,8 @@ use shardstorm_types::{EngineKind, Seed};
 pub enum PlanError {
     #[error("{0} never took effect, so a plan would leave out what it costs; fix it or remove it")]
     IdleWorkload(String),
+    #[error("no collection is ever loaded, so any size would pass; remove `loaded = false`, or add a `load` workload")]
+    NothingLoaded,
     #[error("the scenario has no pool `{0}`")]
     NoSuchPool(String),
     #[error("--growth takes the data past the limit of {} segments, or of 1 PiB", limits::SEGMENTS)]

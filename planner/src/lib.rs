@@ -25,7 +25,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use shardstorm_chaos::{Runner, Stopwatch};
 use shardstorm_summary::plan::{Event, EventCheck, PlanOutput, PlanSummary, Vary};
 use shardstorm_summary::{Elapsed, Origin, SweepVerdict};
-use shardstorm_types::{EngineKind, whole_millis};
+use shardstorm_types::{Class, EngineKind, whole_millis};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::axis::{Dimension, SearchAxis};
@@ -45,12 +45,14 @@ fn arithmetic(request: &PlanRequest) -> Arithmetic {
 pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
     let (today, events) = (request.schedule(request.first_seed), request.possible_events());
     let estimate = arithmetic(request).estimate(events.iter().copied());
+    let size = sizing::size_of(&today, request.pool.as_deref());
+    let is_short = estimate.is_short(size.nodes);
     // A trial is known by these, and by its profile's place, its event, its size and its seed.
     let PlanRequest { scenario, setups, growth, within, pool, .. } = request;
     let asked = (scenario.text(), scenario.overrides(), setups, growth, within, pool, today.engine);
     let summary = PlanSummary {
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        verdict: SweepVerdict::Pass,
+        verdict: if is_short { SweepVerdict::Fail } else { SweepVerdict::Pass },
         partial: false,
         question: format!("{:016x}", xxh3_64(format!("{asked:?} {}", origin.build).as_bytes())),
         origin,
@@ -60,7 +62,8 @@ pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
         assumed_growth: *growth,
         pool: pool.clone(),
         within_ms: whole_millis(*within),
-        today: sizing::size_of(&today, pool.as_deref()),
+        today: size,
+        today_pools: sizing::pools_of(&today, pool.as_deref()),
         streaming: streaming::unmeasured(
             &today.clone().under(&request.setups[0].behavior),
             estimate.replicas,
@@ -93,6 +96,8 @@ pub fn plan(
     listener: &dyn PlanListener,
 ) -> Result<PlanOutput, PlanError> {
     let stopwatch = Stopwatch::starting_at(Elapsed::default());
+    // The runs decide, and not the arithmetic.
+    output.summary.verdict = SweepVerdict::Pass;
     let arithmetic = arithmetic(request);
     let cache = TrialCache { request, runner, listener, arithmetic, trials, plans_done: 0.into() };
     match check_today(&cache, &mut output.summary).and_then(|()| find_answers(&cache, &mut output))
@@ -115,16 +120,19 @@ fn check_today(cache: &TrialCache, summary: &mut PlanSummary) -> Result<(), Plan
     let seeds = request.seeds(0, request.check_runs.get());
     for series in cache.all_series() {
         let today = series.sample(Sizing::default(), &seeds)?;
-        let passes = today.passed == today.runs;
-        if !passes && request.vary.is_none() {
+        let passes = today.passed == today.runs && today.harm().is_none();
+        let is_note = request.notes.contains(&series.event);
+        if !passes && !is_note && request.vary.is_none() {
             summary.verdict = SweepVerdict::Fail;
         }
         let profile = series.setup().profile.clone();
-        summary.checks.push(EventCheck { profile, event: series.event, passes, today });
+        summary.checks.push(EventCheck { profile, event: series.event, passes, is_note, today });
         summary.not_run.retain(|&event| event != series.event);
         cache.listener.checked(summary);
     }
-    if let Some(streaming) = &mut summary.streaming {
+    // A cluster that never served has shown nothing of what its streaming nodes need.
+    let has_served = summary.checks.first().is_some_and(|check| !check.today.has_never_served());
+    if let Some(streaming) = summary.streaming.as_mut().filter(|_| has_served) {
         streaming::measure(streaming, &cache.series(0, Event::Scenario))?;
     }
     summary.tuning = request.tunes.then(|| tuning::tune(cache)).transpose()?;
@@ -143,6 +151,10 @@ fn find_answers(cache: &TrialCache, output: &mut PlanOutput) -> Result<(), PlanE
         Some(Vary::Data) => search_each(cache, output, along(Dimension::Thinning))?,
     }
     let summary = &mut output.summary;
+    let mut others = summary.plans.iter().flat_map(|plan| &plan.other_findings);
+    if others.any(|found| found.class() == Class::Harm) {
+        summary.verdict = SweepVerdict::Fail;
+    }
     summary.recommended = summary.most_demanding();
     let Some(answer) = summary.recommended.map(|index| summary.plans[index].clone()) else {
         if request.vary == Some(Vary::Shape) {

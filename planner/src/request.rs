@@ -7,7 +7,7 @@ use std::time::Duration;
 use shardstorm_chaos::{Runner, StepFate};
 use shardstorm_scenarios::{Expansion, Scenario, Schedule, Setup, Shape};
 use shardstorm_summary::plan::{Event, Vary};
-use shardstorm_types::{IndexOrder, Seed, StepKind};
+use shardstorm_types::{IndexOrder, Seed, StepKind, WorkloadKind};
 use strum::VariantArray;
 
 use crate::{PlanError, sizing};
@@ -22,6 +22,8 @@ pub struct PlanRequest {
     pub scenario: Scenario,
     pub setups: Vec<Setup>,
     pub events: Vec<Event>,
+    /// Those of `events` that nobody asked for, and that are too rare to fail a plan.
+    pub notes: Vec<Event>,
     /// With none, there is no search.
     pub vary: Option<Vary>,
     pub shapes: Vec<Shape>,
@@ -67,13 +69,17 @@ impl PlanRequest {
             .collect()
     }
 
-    /// Refuses an unknown pool, and too much growth. It makes no run.
+    /// Refuses an unknown pool, a cluster that holds nothing, and too much growth. It makes no run.
     pub fn check_shape(&self) -> Result<(), PlanError> {
         let schedule = self.scenario.schedule(self.first_seed);
         if let Some(name) = &self.pool
             && schedule.cluster.pools.iter().all(|pool| pool.name != *name)
         {
             return Err(PlanError::NoSuchPool(name.clone()));
+        }
+        let is_load = |id| self.scenario.table(id).kind == StepKind::Workload(WorkloadKind::Load);
+        if !schedule.collections.iter().any(|own| own.loaded) && !self.scenario.tables().any(is_load) {
+            return Err(PlanError::NothingLoaded);
         }
         match 1.0 + self.growth.unwrap_or(0.0) > sizing::most_growth(&schedule) {
             true => Err(PlanError::TooMuchGrowth),

@@ -8,7 +8,7 @@ use shardstorm_types::{Seed, Signature};
 
 use crate::axis::{Dimension, PRECISION, SearchAxis, larger_than};
 use crate::request::{NEARBY_SEEDS, SEARCH_SEEDS};
-use crate::sizing::Sizing;
+use crate::sizing::{Sizing, pools_of};
 use crate::trials::{TrialResult, TrialSeries};
 use crate::witness::witness;
 use crate::{PlanError, breakdown};
@@ -135,6 +135,7 @@ pub(crate) fn answer(
         event: series.event,
         nodes: (is_given(Dimension::Nodes) && is_given(Dimension::Thinning)).then_some(size.nodes),
         memory_bytes: is_given(Dimension::Memory).then_some(size.memory),
+        pools: pools_of(&series.cache.arithmetic.sized(sizing), request.pool.as_deref()),
         growth: sizing.growth(),
         shape: None,
         price: None,

@@ -1,5 +1,6 @@
 //! Changes a schedule's size and goal, and adds an event to it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -175,6 +176,16 @@ pub(crate) fn size_of(schedule: &Schedule, pool: Option<&str>) -> Size {
     Size { nodes: cluster.nodes, memory: least.unwrap_or(cluster.machine.memory) }
 }
 
+/// The QueryNodes of each size, if they differ and the plan is for them all.
+pub(crate) fn pools_of(schedule: &Schedule, pool: Option<&str>) -> Vec<Size> {
+    let (cluster, mut counts) = (&schedule.cluster, BTreeMap::<Bytes, u32>::new());
+    for number in 1..=cluster.nodes {
+        *counts.entry(cluster.machine_of(Host::QueryNode(number)).memory).or_default() += 1;
+    }
+    let is_uneven = counts.len() > 1 && pool.is_none();
+    counts.into_iter().filter(|_| is_uneven).map(|(memory, nodes)| Size { nodes, memory }).collect()
+}
+
 /// The fewest and the most nodes, and the least memory, that the schedule can be given.
 pub(crate) fn bounds(schedule: &Schedule, pool: Option<&str>) -> (u32, u32, Bytes) {
     let (cluster, own) = (&schedule.cluster, size_of(schedule, pool).nodes);
@@ -197,8 +208,9 @@ pub(crate) fn bounds(schedule: &Schedule, pool: Option<&str>) -> (u32, u32, Byte
     (replicas.saturating_sub(of_kind - own).max(1), most, base + Bytes::mib(1))
 }
 
-/// The phases must be long enough that only the goal ends them.
+/// The phases must be long enough that only the goal ends them. A plan is judged by harm alone.
 pub(crate) fn set_goal(schedule: &mut Schedule, within: Duration) {
+    schedule.goals.get_or_insert_default();
     let (phases, enough) = (&mut schedule.phases, within + Duration::from_secs(1));
     phases.within = Some(within);
     (phases.settle, phases.quiet) = (phases.settle.max(enough), phases.quiet.max(enough));

@@ -30,6 +30,7 @@ fn made_up(schedule: &Schedule, failing_seed: u64) -> Outcome {
 fn plan_with(runner: &Runner) -> PlanOutput {
     let scenario = Scenario::parse("made-up.toml", "format = 1\n[[collection]]\n").unwrap();
     let request = PlanRequest {
+        notes: Vec::new(),
         scenario: scenario.on(EngineKind::Direct).unwrap(),
         setups: vec![Profile::PROPOSED.into()],
         events: vec![Event::Scenario],

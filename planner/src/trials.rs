@@ -1,6 +1,6 @@
 //! Runs a seed at a size, once, and says whether it met the goal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,7 +11,7 @@ use shardstorm_oracle::Metric;
 use shardstorm_scenarios::schedule::{Action, Step, Workload};
 use shardstorm_scenarios::{Schedule, Setup};
 use shardstorm_summary::plan::{Event, PlanSummary, Sample, Size};
-use shardstorm_types::{Bytes, Check, Seed, Signature};
+use shardstorm_types::{Bytes, Check, Class, Mechanism, Seed, Signature, whole_millis};
 
 use crate::estimate::Arithmetic;
 use crate::sizing::{self, Sizing};
@@ -52,6 +52,8 @@ pub(crate) struct Trial {
     pub(crate) outage_s: u64,
     /// `None` if reads were still failing at the end.
     longest_outage_ms: Option<u64>,
+    first_load_ms: Option<u64>,
+    cut_drain_ms: Option<u64>,
     /// Whether it ended before every step had had its time.
     is_cut_short: bool,
 }
@@ -75,6 +77,8 @@ impl Trial {
             peak_resident: Bytes(verdict.metrics.peak_resident_bytes.finite.max()),
             outage_s: (total_s / collections).ceil() as u64,
             longest_outage_ms: (outages.censored == 0).then(|| outages.finite.max()),
+            first_load_ms: verdict.first_load.map(whole_millis),
+            cut_drain_ms: (verdict.cut_drains.count > 0).then_some(verdict.cut_drains.longest_ms),
             is_cut_short,
         }
     }
@@ -204,14 +208,16 @@ impl TrialSeries<'_> {
     }
 
     /// A finding that the seed also has with unlimited capacity is a defect and no miss, unless it
-    /// is a sizing result.
+    /// is a sizing result. A missed goal is a miss, unless a defect has caused it.
     pub(crate) fn result(&self, sizing: Sizing, seed: Seed) -> Result<TrialResult, PlanError> {
         let unlimited = Sizing { is_unlimited: true, memory: None, speed: 0, ..sizing };
         let (trial, mut result) = (self.trial(sizing, seed)?, TrialResult::Pass);
         if let Some(&found) = trial.findings.iter().find(|found| found.is_sizing_result()) {
             return Ok(TrialResult::Miss(found));
         }
-        for &found in &trial.findings {
+        let harm = trial.findings.iter().copied().filter(|found| found.class() == Class::Harm);
+        let (goals, defects): (Vec<_>, Vec<_>) = harm.partition(|own| own.check == Check::MissedGoal);
+        for &found in &defects {
             if !matches!(found.check, Check::NotConverged | Check::OomKill) {
                 continue;
             }
@@ -222,7 +228,10 @@ impl TrialSeries<'_> {
                 result = TrialResult::Inconclusive(found);
             }
         }
-        Ok(result)
+        let is_own = |goal: &Signature| {
+            defects.is_empty() || goal.mechanism == Some(Mechanism::DeniedWrites)
+        };
+        Ok(goals.into_iter().find(is_own).map_or(result, TrialResult::Miss))
     }
 
     pub(crate) fn results(
@@ -255,6 +264,7 @@ impl TrialSeries<'_> {
         let defects = results.iter().filter_map(|result| result.defect());
         let longest =
             |longest: u64, trial: &Arc<Trial>| Some(longest.max(trial.longest_outage_ms?));
+        let findings: BTreeSet<_> = trials.iter().flat_map(|own| own.findings.clone()).collect();
         Ok(Sample {
             size: self.size(sizing),
             runs: seeds.len() as u64,
@@ -265,6 +275,9 @@ impl TrialSeries<'_> {
             outage_s: trials.iter().map(|trial| trial.outage_s).max().unwrap_or(0),
             longest_outage_ms: trials.iter().try_fold(0, longest),
             finding: results.iter().filter_map(|result| result.miss()).chain(defects).next(),
+            findings: findings.into_iter().collect(),
+            first_load_ms: trials.iter().try_fold(0, |most: u64, own| Some(most.max(own.first_load_ms?))),
+            cut_drain_ms: trials.iter().filter_map(|trial| trial.cut_drain_ms).max(),
         })
     }
 }

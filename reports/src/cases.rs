@@ -4,16 +4,18 @@ use std::path::Path;
 
 use shardstorm_chaos::cases::{Replay, ReplayOutcome};
 use shardstorm_scenarios::{Case, CaseStatus};
-use shardstorm_summary::Regression;
+use shardstorm_summary::{CaseResult, Regression};
 
+use crate::command::{Next, on_case};
 use crate::document::{Block, Headline, Tone, blocks, lines, text, tight};
 use crate::evidence;
 use crate::explain::Trust;
-use crate::sweep::{self, Stories, phrases};
+use crate::sweep::phrases;
+use crate::terminal::Detail;
 use crate::wording::{plural, verdict_word, warning};
 
-/// `case` is the one that ran, and `folder` is where the run's own cases were saved.
-pub(crate) fn replay(case: &Case, replay: &Replay, folder: Option<&Path>) -> Block {
+/// `case` is the one that ran, and `run` tells of the run.
+pub(crate) fn replay(case: &Case, replay: &Replay, run: Block) -> Block {
     let claim = case.claim.main();
     let comparison = replay.comparison;
     let why = match comparison.varied {
@@ -71,12 +73,35 @@ pub(crate) fn replay(case: &Case, replay: &Replay, folder: Option<&Path>) -> Blo
         comparison.outcome != ReplayOutcome::Stale || !replay.outcome.verdict.findings.is_empty();
     blocks![
         Headline { word, tone, sentence: sentence.into(), more },
-        is_telling.then(|| sweep::document(&replay.output.summary, folder, &Stories::new())),
+        is_telling.then_some(run),
     ]
 }
 
-pub(crate) fn regression(regression: &Regression) -> Block {
-    let cases = regression.cases.iter().flat_map(|case| {
+pub(crate) fn after_replay(name: &str, replay: &Replay) -> Next {
+    let (why, command) = match replay.comparison.outcome {
+        ReplayOutcome::Stale => ("to mend the case", "regress --refresh"),
+        ReplayOutcome::NoLongerFailing => ("to check the case with its cure", "regress"),
+        _ => ("to see why", "explain"),
+    };
+    Next { why, command: on_case(command, Path::new(name)) }
+}
+
+pub(crate) fn after_regression(regression: &Regression) -> Next {
+    let (why, command) = match regression.cases.iter().find(|case| !case.result.is_sound()) {
+        None => ("to look for new failures", "shardstorm nightly --budget 10m".to_owned()),
+        Some(case) if case.result == CaseResult::Stale => {
+            ("to mend the case", on_case("regress --refresh", Path::new(&case.case)))
+        }
+        Some(case) => ("to see the run", on_case("replay", Path::new(&case.case))),
+    };
+    Next { why, command }
+}
+
+pub(crate) fn regression(regression: &Regression, detail: Detail) -> Block {
+    const FEW: usize = 8;
+    let lists_all = detail == Detail::Verbose || regression.cases.len() <= FEW;
+    let shown = regression.cases.iter().filter(|case| lists_all || case.result != CaseResult::Ok);
+    let cases = shown.flat_map(|case| {
         let tone = if case.result.is_sound() { Tone::Good } else { Tone::Bad };
         let result = tone.of(format!("{:<9}", case.result));
         let warnings = case.warnings.iter().map(|own| text!("  {}", warning(own)));
@@ -86,5 +111,5 @@ pub(crate) fn regression(regression: &Regression) -> Block {
     let sound = regression.cases.iter().filter(|case| case.result.is_sound()).count();
     let sentence = text!("{} of {} hold.", sound, plural(regression.cases.len() as u64, "case"));
     let verdict = Headline { word, tone, sentence, more: Vec::new() };
-    blocks![lines(cases), tight(blocks![lines(evidence::of_cases(&regression.cases)), verdict])]
+    blocks![tight(blocks![verdict, lines(evidence::of_cases(&regression.cases))]), lines(cases)]
 }

@@ -16,6 +16,10 @@ pub fn catalogue() -> Result<String, Error> {
     let describe =
         |name: &str| Ok((name.to_owned(), Scenario::built_in(name)?.description().to_owned()));
     let scenarios = built_in_names().map(describe).collect::<Result<Vec<_>, Error>>()?;
+    let (of_bugs, scenarios): (Vec<_>, Vec<_>) =
+        scenarios.into_iter().partition(|(name, _)| name.parse::<Bug>().is_ok());
+    let (small, scenarios): (Vec<_>, Vec<_>) =
+        scenarios.into_iter().partition(|(name, _)| name.starts_with("small-"));
     let cases = CaseFile::built_in()?.into_iter().map(|file| {
         let case = file.case();
         (file.name().to_owned(), format!("{} under {}", case.status, case.setup))
@@ -29,6 +33,8 @@ pub fn catalogue() -> Result<String, Error> {
     });
     let sections = [
         section("Scenarios", scenarios),
+        section("Scenarios that each put one bug in", of_bugs),
+        section("Scenarios that fit real Milvus", small),
         section("Cases", cases),
         section("Profiles", profiles()),
         section("Switches", switches),

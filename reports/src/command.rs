@@ -6,17 +6,30 @@ use shardstorm_scenarios::printable;
 use shardstorm_summary::{Summary, SweepResult};
 use shardstorm_types::{EngineKind, Seed};
 
+/// What a reader is likeliest to want next.
+pub(crate) struct Next {
+    /// As in `to see why`.
+    pub(crate) why: &'static str,
+    pub(crate) command: String,
+}
+
+pub(crate) fn option(name: &str, value: &str) -> String {
+    format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, word(value))
+}
+
+/// A command on a result's scenario, with its overrides.
+pub(crate) fn on_scenario(command: &str, summary: &Summary, result: &SweepResult) -> String {
+    let source = operand(summary.sources.get(&result.scenario).unwrap_or(&result.scenario));
+    let sets = result.overrides.iter().map(|change| option("set", change)).collect::<String>();
+    format!("shardstorm {command} {source}{sets}")
+}
+
 /// Runs one seed of a result again.
 pub(crate) fn rerun(summary: &Summary, result: &SweepResult, seed: Seed) -> String {
-    let source = operand(summary.sources.get(&result.scenario).unwrap_or(&result.scenario));
-    let option = |name: &str, value: &str| {
-        format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, word(value))
-    };
-    let sets = result.overrides.iter().map(|change| option("set", change)).collect::<String>();
     let engine = Some(result.engine_of(seed)).filter(|&engine| engine != EngineKind::DEFAULT);
     let engine = engine.map(|engine| option("engine", &engine.to_string())).unwrap_or_default();
     let profile = option("profile", &result.profile);
-    format!("shardstorm run {source}{profile}{sets}{engine} --seed {seed}")
+    format!("{}{profile}{engine} --seed {seed}", on_scenario("run", summary, result))
 }
 
 pub(crate) fn on_case(command: &str, case: &Path) -> String {
@@ -60,9 +73,9 @@ mod tests {
             "shardstorm",
             "run",
             "./-a b;.toml",
-            "--profile=-mine",
             "--set",
             change,
+            "--profile=-mine",
             "--seed",
             "7",
         ];

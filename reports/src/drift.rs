@@ -1,5 +1,7 @@
 //! Percentiles before and now, for a night against its baseline and for a trend.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 use shardstorm_summary::{Compared, Movement};
 
@@ -15,7 +17,7 @@ pub(crate) fn table<'a>(all: impl Iterator<Item = (String, &'a Compared)>) -> Ta
         let moved = own.iter().any(|(_, each)| each.movement == Movement::Moved);
         (moved, (own[0].1.factor() * 100.0) as u64)
     };
-    let rows = figures.sorted_by_key(|own| std::cmp::Reverse(rank(own))).map(|own| {
+    let rows = figures.sorted_by_key(|own| Reverse(rank(own))).map(|own| {
         let (title, first) = &own[0];
         let mut row = row![title, first.figure.title(), verdict(own)];
         row.extend(own.iter().map(|(_, each)| {
@@ -26,6 +28,20 @@ pub(crate) fn table<'a>(all: impl Iterator<Item = (String, &'a Compared)>) -> Ta
     });
     let heading = row!["Before \u{2192} now", "figure", "verdict", "p50", "p90", "p99", "runs"];
     Table::new(heading, 3, rows).shaped(Shape::Long)
+}
+
+/// Only the figures that moved, the worse first, each by its highest percentile that did.
+pub(crate) fn moved<'a>(all: impl Iterator<Item = (String, &'a Compared)>) -> Table {
+    const MOST: usize = 4;
+    let moved = all.filter(|(_, each)| each.movement == Movement::Moved);
+    let moved = moved.sorted_by_key(|(_, each)| (!each.is_worse(), Reverse(each.percentile)));
+    let rows = moved.unique_by(|(title, each)| (title.clone(), each.figure.title())).take(MOST);
+    let rows = rows.map(|(title, each)| {
+        let [before, now] = [each.before, each.now].map(|value| each.figure.show(value));
+        let way = if each.is_worse() { "worse" } else { "better" };
+        row![text!("{} {}", each.figure.title(), each.percentile), title, before, now, way]
+    });
+    Table::new(row!["Moved", "in", "before", "now", ""], 2, rows)
 }
 
 fn verdict(own: &[(String, &Compared)]) -> String {

@@ -20,8 +20,11 @@ pub(crate) fn of_summary(summary: &Summary) -> String {
                 let own = night.alarms.iter().filter(|alarm| alarm.result == Some(index));
                 own.map(|alarm| alarm.text.clone()).collect::<Vec<_>>()
             }
+            None if summary.judgement.is_some() => failures_of_fix(summary, index),
             None => {
-                let counted = |f: &&FindingSummary| decides || f.signature == Signature::RIG_PANIC;
+                let counted = |f: &&FindingSummary| {
+                    (decides && result.is_failed_by(f)) || f.signature == Signature::RIG_PANIC
+                };
                 result.findings.iter().filter(counted).map(|f| brief(summary, f, result)).collect()
             }
         };
@@ -42,6 +45,16 @@ pub(crate) fn of_summary(summary: &Summary) -> String {
     }
     let cases = summary.night.iter().map(|night| suite_of(&night.cases));
     finish([runs].into_iter().chain(cases), summary.partial)
+}
+
+/// Only a result with the fix can fail, and those have the odd places.
+fn failures_of_fix(summary: &Summary, index: usize) -> Vec<String> {
+    let Some((before, after)) = summary.sides().nth(index / 2).filter(|_| index % 2 == 1) else {
+        return Vec::new();
+    };
+    let is_idle = index == 1 && summary.judgement.as_ref().is_some_and(|own| own.cures.is_empty());
+    let broken = after.broken_since(before).into_iter().map(|own| brief(summary, own, after));
+    broken.chain(is_idle.then(|| "the fix cures nothing".to_owned())).collect()
 }
 
 pub(crate) fn of_regression(regression: &Regression) -> String {

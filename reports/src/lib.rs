@@ -21,6 +21,7 @@ mod fixture;
 mod hlog;
 mod junit;
 mod node_names;
+mod plain;
 mod plan;
 mod spreadsheet;
 mod story;

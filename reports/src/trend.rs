@@ -1,11 +1,13 @@
 //! The document of a trend, and its CSV file.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use shardstorm_summary::trend::{Rate, Series, SignatureTrend, Trend, TrendSummary};
 use shardstorm_summary::{MetricName, Movement, Percentile, SweepVerdict};
 use strum::IntoEnumIterator;
 
+use crate::command::{Next, on_case};
 use crate::document::{
     Block, Fold, Headline, Shape, Style, Table, Text, Tone, blocks, detail, folded, gist,
     paragraph, row, section, text,
@@ -16,7 +18,7 @@ use crate::{chart, drift};
 
 /// How many of the last nights have a column in the table of signatures.
 const RECENT: usize = 7;
-/// With more series than this, only the main figures and those that moved get a chart.
+/// With more series than this, only the figures that moved get a chart.
 const FEW_SERIES: usize = 12;
 
 /// A stored trend has no `series`, which only the charts need.
@@ -34,6 +36,18 @@ pub(crate) fn document(trend: &TrendSummary, series: &[Series]) -> Block {
         section("Percentiles", blocks![drift::table(figures), detail(blocks![legend, charts])]),
         detail(section("The nights", blocks![nights(trend), paragraph(Style::Faint.of(origin))])),
     ]
+}
+
+pub(crate) fn brief(trend: &TrendSummary) -> Block {
+    let moved = trend.figures.iter();
+    let moved = moved.map(|own| (format!("{} under {}", own.scenario, own.setup), &own.compared));
+    let news: Vec<_> = trend.signatures.iter().filter(|own| own.rising || !own.expected).collect();
+    blocks![headline(trend), drift::moved(moved), rates(trend, &news).shaped(Shape::Long)]
+}
+
+pub(crate) fn next(trend: &TrendSummary) -> Next {
+    let last = trend.nights.last().map_or("", |night| &night.folder);
+    Next { why: "to read the last night", command: on_case("report", Path::new(last)) }
 }
 
 pub(crate) fn page(trend: &Trend) -> String {
@@ -92,7 +106,7 @@ fn findings(trend: &TrendSummary) -> Block {
     let none = "No night had a finding that its scenarios do not expect.";
     let full = blocks![
         if news.is_empty() { paragraph(none) } else { drawn(&news) },
-        folded(plural(routine.len() as u64, "expected finding"), drawn(&routine)),
+        folded(plural(routine.len() as u64, "expected finding"), rates(trend, &routine)),
     ];
     blocks![gist(rates(trend, &all).shaped(Shape::Long)), detail(full)]
 }
@@ -128,8 +142,8 @@ fn percentiles(trend: &TrendSummary, series: &Series, count: usize) -> Block {
     let sampled = MetricName::iter()
         .filter(|name| series.points.values().any(|point| point.figures.contains_key(name)));
     let any_moved = sampled.clone().any(has_moved);
-    let is_main = |name| matches!(name, MetricName::ConvergenceMs | MetricName::PeakRetainedBytes);
-    let shown = sampled.filter(|&name| has_moved(name) || is_main(name) || count <= FEW_SERIES);
+    let is_main = |name| matches!(name, MetricName::OutageMs | MetricName::ConvergenceMs | MetricName::PeakRetainedBytes);
+    let shown = sampled.filter(|&name| has_moved(name) || (is_main(name) && count <= FEW_SERIES));
     let charts = shown.map(|name| {
         let caption = text!("{}{}", name.title(), mark(has_moved(name)));
         (chart::figure_by_night(&trend.nights, series, name), caption)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use shardstorm_types::{Behavior, Bytes, Probe, Signature};
+use shardstorm_types::{Behavior, Bytes, Check, Class, Probe, Signature};
 
 use crate::Override;
 use crate::behaviors::Behaviors;
@@ -63,6 +63,13 @@ impl Expectation {
     /// Whether a finding of this kind may occur at all.
     pub fn allows(&self, found: Signature) -> bool {
         self.find.iter().chain(&self.allow).chain(&self.rare).any(|pattern| pattern.covers(found))
+    }
+
+    /// The same in a result. Where a scenario states no goals, the harm that it counts on may miss
+    /// the default ones too.
+    pub fn admits(&self, found: Signature, has_goals: bool) -> bool {
+        let expects_harm = self.find.iter().chain(&self.allow).any(|own| own.class() == Class::Harm);
+        self.allows(found) || (found.check == Check::MissedGoal && !has_goals && expects_harm)
     }
 
     /// Each pattern of `rare`, with the largest share of runs that may have it.

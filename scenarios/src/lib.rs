@@ -14,6 +14,7 @@
 
 mod behaviors;
 mod case;
+mod change;
 mod document;
 mod drawn;
 mod edit;
@@ -40,10 +41,12 @@ mod setup;
 mod shape;
 mod source;
 mod steps;
+mod swarm;
 pub mod syntax;
 mod tables;
 
 pub use case::{Case, CaseFile, CaseStatus, Claim, has_comments, step_in_brief};
+pub use change::Change;
 pub use error::{Error, controls_terminal, printable, quoted, suggestion};
 pub use expand::Expansion;
 pub use expect::{Expect, Expectation};

@@ -9,7 +9,7 @@ use strum::VariantNames;
 
 use crate::document::{Entry, Node, Value};
 use crate::error::{Origin, Result, quoted};
-use crate::format1;
+use crate::{format1, swarm};
 use crate::keys::Form;
 use crate::keys::forms::flag;
 use crate::tables::collection::split_member_name;
@@ -43,8 +43,17 @@ impl fmt::Display for Override {
 }
 
 impl Override {
-    pub(crate) fn path(&self) -> &str {
+    /// What `--faults chaos` stands for.
+    pub fn swarm() -> Self {
+        Self { path: swarm::PATH.to_owned(), value: "chaos".to_owned() }
+    }
+
+    pub fn path(&self) -> &str {
         &self.path
+    }
+
+    pub(crate) fn value(&self) -> &str {
+        &self.value
     }
 
     /// Whether this replaces the value at `path`.

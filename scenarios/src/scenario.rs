@@ -16,7 +16,7 @@ use crate::provenance::ListedInputs;
 use crate::source::Source;
 use crate::{
     Error, Expansion, Expect, FileKind, Input, Override, Schedule, Setup, engine, expand, library,
-    overrides, provenance, read,
+    overrides, provenance, read, swarm,
 };
 
 #[derive(Clone, Debug)]
@@ -113,8 +113,12 @@ impl Scenario {
 
     fn reread(&self, changes: &[Override]) -> Result<Self, Problem> {
         let mut document = self.file.document.clone();
-        for change in changes {
+        for change in changes.iter().filter(|change| change.path() != swarm::PATH) {
             overrides::apply(&mut document, &change.to_entry()?)?;
+        }
+        // The swarm comes last, since it is scaled to the cluster that the others make.
+        if let Some(asked) = changes.iter().rfind(|change| change.path() == swarm::PATH) {
+            swarm::add(&mut document, asked)?;
         }
         let (plan, behaviors) = (Arc::new(read::plan(&document)?), read::behaviors(&document)?);
         Ok(Self { plan, behaviors, added_streaming_nodes: 0, ..self.clone() })
@@ -190,6 +194,11 @@ impl Scenario {
         &self.overrides
     }
 
+    /// Whether `--faults chaos` has added its faults.
+    pub fn has_swarm(&self) -> bool {
+        self.overrides.contains(&Override::swarm())
+    }
+
     pub fn default_profile(&self) -> &str {
         &self.behaviors.default
     }
@@ -234,9 +243,9 @@ impl Scenario {
         entries.map(|entries| written(entries.unwrap_or_default())).collect()
     }
 
-    /// The file's `[milvus]` table, with dotted keys and without the overrides.
-    pub fn written_settings(&self) -> WrittenTable {
-        let entries = self.file.document.get("milvus").and_then(|table| table.flattened().ok());
+    /// The file's `[section]`, with dotted keys and without the overrides.
+    pub fn written_table(&self, section: &str) -> WrittenTable {
+        let entries = self.file.document.get(section).and_then(|table| table.flattened().ok());
         written(&entries.unwrap_or_default())
     }
 
@@ -300,10 +309,11 @@ impl Scenario {
         let index = id.0 - earlier.partition_point(|step| read::section_of(step.kind) != section);
         let node =
             self.file.document.get(section).and_then(|tables| tables.list().ok()?.get(index));
-        let Some(Node { origin: Origin::File(span), .. }) = node else {
-            unreachable!("overrides add no tables, so each one is in the file");
-        };
-        StepTable { kind, number: index + 1, line: self.file.source.line_of(span.start) }
+        let line = node.and_then(|node| match &node.origin {
+            Origin::File(span) => Some(self.file.source.line_of(span.start)),
+            Origin::Option(_) => None,
+        });
+        StepTable { kind, number: index + 1, line }
     }
 }
 
@@ -320,12 +330,14 @@ pub struct StepTable {
     pub kind: StepKind,
     /// Among the workloads or among the faults, from 1.
     pub number: usize,
-    pub line: usize,
+    /// `None` for one that `--faults` has added.
+    pub line: Option<usize>,
 }
 
 impl fmt::Display for StepTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, number, line } = *self;
-        write!(f, "[[{}]] {number} ({kind}, line {line})", read::section_of(kind))
+        let place = line.map_or("from --faults".to_owned(), |line| format!("line {line}"));
+        write!(f, "[[{}]] {number} ({kind}, {place})", read::section_of(kind))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use shardstorm_types::{Behavior, Bugs, MilvusVersion, Profile, Switch};
+use shardstorm_types::{Behavior, Bug, Bugs, MilvusVersion, Profile, Switch};
 
 /// The key under which a case names the release, if the name of its profile does not.
 pub(crate) const VERSION_KEY: &str = "milvus_version";
@@ -45,6 +45,12 @@ impl Setup {
     /// What a user must know to trust its results.
     pub fn warnings(&self) -> impl Iterator<Item = String> + use<> {
         self.version.notice().into_iter().chain(self.behavior.unmet_need().map(str::to_owned))
+    }
+
+    /// The bugs that it has and its release does not.
+    pub fn planted_bugs(&self) -> impl Iterator<Item = Bug> + use<> {
+        let released = self.version.behavior().bugs;
+        self.behavior.bugs.iter().filter(move |&bug| !released.has(bug))
     }
 
     /// Whether its name alone would be taken for another release.

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use shardstorm_import::{Options, import};
+use shardstorm_import::{DEFAULT_BASE, Options, import};
 use shardstorm_reports::{Content, Guard, NamedFile};
 use shardstorm_scenarios::Scenario;
 
@@ -21,7 +21,7 @@ pub(crate) struct Import {
     #[arg(value_name = "FILE_OR_DIR", required = true)]
     paths: Vec<PathBuf>,
     /// The scenario that gives what the files lack
-    #[arg(long, value_name = "SCENARIO", default_value = "steady")]
+    #[arg(long, value_name = "SCENARIO", default_value = DEFAULT_BASE)]
     base: PathBuf,
     /// Where the scenario goes
     #[arg(short, long, value_name = "FILE")]

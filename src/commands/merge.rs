@@ -51,7 +51,7 @@ impl Merge {
         }
         let runner = self.jobs.start_runner()?;
         let folder = SweepFolder::open(&self.output, false, guard, baseline)?;
-        match folder.deliver(&output, self.output.json, &runner)? {
+        match folder.deliver(&output, &self.output, &runner)? {
             exit if gaps.is_empty() || exit == Exit::Interrupted => Ok(exit),
             _ => Err(partial("the result is partial")),
         }

@@ -6,12 +6,13 @@ use std::time::{Duration, SystemTime};
 use clap::Args;
 use shardstorm_chaos::night::{self, Engines};
 use shardstorm_reports::Guard;
-use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, everyday_names};
-use shardstorm_summary::Part;
+use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, Setup, everyday_names};
+use shardstorm_summary::{Part, Summary};
 use shardstorm_summary::night::{FailOn, NightRules};
-use shardstorm_types::Seed;
+use shardstorm_types::{Profile, Seed};
 
 use crate::exit::{Exit, Failure};
+use crate::history::History;
 use crate::options::{NightOptions, SweepOptions, note_changes_to, require_repeatable, time};
 use crate::real_milvus;
 use crate::sweeping::SweepFolder;
@@ -24,7 +25,7 @@ const SEEDS_A_DAY: NonZeroU64 = NonZeroU64::new(1_000_000).unwrap();
 /// Check the saved cases, then each scenario against its expectations; exit 1 if anything is new
 #[derive(Args)]
 #[command(
-    after_help = "Example:\n  shardstorm nightly --budget 30m --known known.toml --out tonight"
+    after_help = "Example:\n  shardstorm nightly ours.toml --faults chaos --budget 2h --history nights"
 )]
 pub(crate) struct Nightly {
     /// Built-in names, or paths of scenario files [default: all built-in but `large`]
@@ -42,6 +43,9 @@ pub(crate) struct Nightly {
     /// Check only the expectations of this profile
     #[arg(long, value_name = "P")]
     profile: Option<String>,
+    /// A folder of nights: compare with the last one there, store this one, and keep the trend
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["out", "baseline", "part"])]
+    history: Option<PathBuf>,
     #[command(flatten)]
     night: NightOptions,
     #[command(flatten)]
@@ -49,7 +53,31 @@ pub(crate) struct Nightly {
 }
 
 impl Nightly {
-    pub(crate) fn execute(self) -> Result<Exit, Failure> {
+    pub(crate) fn execute(mut self) -> Result<Exit, Failure> {
+        #[expect(clippy::disallowed_methods, reason = "no run sees this clock")]
+        let date = Date::of(SystemTime::now());
+        let Some(path) = self.history.take() else { return self.run(date, None) };
+        let history = History(&path);
+        self.night.baseline = history.last_night()?;
+        self.options.output.out = Some(history.tonight(&date, self.options.resume)?);
+        let exit = self.run(date, Some(&history))?;
+        // The night has its verdict, whatever becomes of the trend.
+        if let Err(failure) = history.keep_trend() {
+            failure.report();
+        }
+        Ok(exit)
+    }
+
+    /// A day's seeds are for its first night, so a later one goes on from those that it used.
+    fn first_seed(date: &Date, last: Option<&Summary>) -> Seed {
+        let same_day = last.filter(|last| last.date() == Some(date)).into_iter();
+        let used = same_day.flat_map(|last| &last.results).filter_map(|own| own.seeds.last());
+        let todays = date.number() * SEEDS_A_DAY.get();
+        let used = used.map(|seeds| seeds.last.0).filter(|last| (todays..todays + SEEDS_A_DAY.get()).contains(last));
+        Seed(used.max().map_or(todays, |last| last + 1))
+    }
+
+    fn run(&self, date: Date, history: Option<&History<'_>>) -> Result<Exit, Failure> {
         let options = &self.options;
         let night = &self.night;
         if options.part != Part::WHOLE && options.first_seed().is_none() {
@@ -58,6 +86,7 @@ impl Nightly {
         }
         if night.fail_on.contains(&FailOn::Drift)
             && night.baseline.is_none()
+            && history.is_none()
             && options.part == Part::WHOLE
         {
             console::note("warning: there is no --baseline, so no drift can fail this night");
@@ -71,9 +100,7 @@ impl Nightly {
         cases.iter().try_for_each(|file| real_milvus::refuse(file.case().schedule.engine))?;
         let baseline = sweeping::baseline(night.baseline.as_deref())?;
         let budget = self.budget.or(options.runs().is_none().then_some(DEFAULT_BUDGET));
-        #[expect(clippy::disallowed_methods, reason = "no run sees this clock")]
-        let date = Date::of(SystemTime::now());
-        let todays = Seed(date.number() * SEEDS_A_DAY.get());
+        let todays = Self::first_seed(&date, baseline.as_ref().filter(|_| history.is_some()));
         let rules = NightRules {
             budget_s: budget.map(|budget| budget.as_secs_f64()),
             date,
@@ -85,7 +112,7 @@ impl Nightly {
             let scope = options.scope_or(first, SEEDS_A_DAY)?;
             let profile = self.profile.as_deref();
             let engines = options.run.engine.map_or(Engines::Mixed, Engines::Only);
-            night::Nightly::new(&scenarios, profile, &options.set, engines, scope, rules.clone())
+            night::Nightly::new(&scenarios, profile, &options.overrides(), engines, scope, rules.clone())
                 .map_err(Failure::from)
         };
         // Bad input is refused before the folder is touched.
@@ -122,11 +149,22 @@ impl Nightly {
                 return Err(Failure::bad_input(message));
             }
             // A refusal is left to the night, which puts the overrides on each expectation.
-            if let Ok(changed) = scenario.with(&self.options.set) {
+            if let Ok(changed) = scenario.with(&self.options.overrides()) {
                 note_changes_to(&changed);
             }
             scenarios.push(scenario);
         }
+        if self.scenarios.is_empty() {
+            scenarios.sort_by_cached_key(rank);
+        }
         Ok(scenarios)
     }
+}
+
+/// Released Milvus comes first, and last the scenarios that plant a bug to test the rig.
+fn rank(scenario: &Scenario) -> (bool, bool) {
+    let setups = scenario.expects().iter().filter_map(|own| scenario.setup(&own.profile).ok());
+    let setups: Vec<_> = setups.collect();
+    let is_released = |own: &Setup| own.behavior == Profile::default().behavior();
+    (setups.iter().any(|own| own.planted_bugs().next().is_some()), !setups.iter().any(is_released))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use shardstorm_planner::{PlanError, PlanRequest, estimate};
-use shardstorm_reports::{Guard, terminal};
+use shardstorm_reports::Guard;
 use shardstorm_scenarios::{Override, Setup, suggestion};
 use shardstorm_summary::plan::{Event, Vary};
 use shardstorm_types::{EngineKind, Seed};
@@ -16,6 +16,7 @@ use crate::numbers::{any_count, count, growth};
 use crate::options::{Output, RunOptions, require_repeatable, time};
 use crate::{console, planning, sweeping};
 
+const DEFAULT_GOAL: Duration = Duration::from_mins(10);
 const LONGEST_GOAL: Duration = Duration::from_secs(7 * 86_400);
 const MOST_RUNS: u64 = 100_000;
 const FRESH_RUNS: u64 = 30;
@@ -50,9 +51,9 @@ pub(crate) struct Plan {
     /// Go on with the interrupted plan in --out, or else in the newest default folder
     #[arg(long)]
     resume: bool,
-    /// How long any change may take to converge
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = time)]
-    within: Duration,
+    /// How long any change may take to converge [default: the scenario's `within`, else 10m]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    within: Option<Duration>,
     /// Also plan for each of these: node-loss, rolling-restart, compact-10, compact-all,
     /// replace-index, cold-start, or all [default: all, unless --vary or --tune is given]
     #[arg(long, value_name = "EVENT,...", value_delimiter = ',', value_parser = stress)]
@@ -101,7 +102,7 @@ fn stress(name: &str) -> Result<Stress, String> {
 impl From<PlanError> for Failure {
     fn from(error: PlanError) -> Self {
         let exit = match error {
-            PlanError::IdleWorkload(_) | PlanError::NoSuchPool(_) | PlanError::TooMuchGrowth => {
+            PlanError::IdleWorkload(_) | PlanError::NothingLoaded | PlanError::NoSuchPool(_) | PlanError::TooMuchGrowth => {
                 Exit::BadInput
             }
             PlanError::Rig { .. } => Exit::RigFailed,
@@ -118,7 +119,6 @@ impl Plan {
         // From here on, a signal ends in a partial plan.
         let runner = self.run.jobs.start_runner()?;
         let estimate = estimate(&request, sweeping::origin());
-        planning::tell(&terminal::plan_estimate(&estimate.summary), &self.output)?;
         let guard = Guard::reading(request.scenario.file()).and(&self.shapes);
         let output = &self.output;
         match self.estimate {
@@ -128,7 +128,7 @@ impl Plan {
     }
 
     fn request(&self) -> Result<PlanRequest, Failure> {
-        if !(Duration::from_secs(1)..=LONGEST_GOAL).contains(&self.within) {
+        if self.within.is_some_and(|own| !(Duration::from_secs(1)..=LONGEST_GOAL).contains(&own)) {
             return Err(Failure::bad_input("--within must be from 1s to the limit of 7 days"));
         }
         require_repeatable(self.run.engine)?;
@@ -153,20 +153,22 @@ impl Plan {
                 return Err(Failure::bad_input("--vary shape and --shapes FILE go together"));
             }
         };
-        let is_large =
-            scenario.schedule(Seed(self.first_seed)).collections.len() > MANY_COLLECTIONS;
+        let first = scenario.schedule(Seed(self.first_seed));
+        let is_large = first.collections.len() > MANY_COLLECTIONS;
+        let within = self.within.or(first.phases.within).unwrap_or(DEFAULT_GOAL);
         let fresh_runs = if is_large { FRESH_RUNS / 2 } else { FRESH_RUNS };
         let count = |runs| NonZeroU64::new(runs).expect("the option's range begins at 1");
         let mut request = PlanRequest {
             scenario,
             setups,
             events: Vec::new(),
+            notes: Vec::new(),
             vary: self.vary.filter(|_| !self.estimate),
             shapes,
             growth: self.growth,
             tunes: self.tune,
             is_large,
-            within: Duration::from_millis(self.within.as_millis() as u64),
+            within: Duration::from_millis(within.as_millis() as u64),
             pool: self.pool.clone(),
             first_seed: Seed(self.first_seed),
             runs: count(self.runs.unwrap_or(fresh_runs)),
@@ -176,6 +178,8 @@ impl Plan {
         let possible = request.possible_events();
         if self.stress.is_empty() && self.vary.is_none() && !self.tune {
             events.extend(&possible);
+            // Milvus paces its compactions, so this is an upper bound.
+            request.notes.push(Event::CompactAll);
         }
         for stress in &self.stress {
             match stress {

@@ -62,12 +62,10 @@ impl Regress {
         drop(bar);
         let regression = Regression::of(reports, is_interrupted());
         let saved = folder.save_regression(&regression);
-        console::print_result(
-            self.output.json,
-            regression.tagged(),
-            &terminal::regression(&regression),
-        )?;
+        let printout = terminal::regression(&regression, self.output.verbosity.detail());
+        console::print_result(self.output.json, regression.tagged(), &printout.text)?;
         console::wrote(&saved?);
+        console::print_next(self.output.json, &printout)?;
         Ok(match regression.verdict.into() {
             _ if regression.partial => Exit::Interrupted,
             _ if regression.cases.iter().any(|case| case.result == CaseResult::Broken) => {

@@ -12,11 +12,11 @@ use shardstorm_summary::Tagged;
 use shardstorm_types::EngineKind;
 
 use crate::exit::{Exit, Failure};
-use crate::options::{RunOptions, note_upgrade};
+use crate::options::{RunOptions, Verbosity, note_upgrade};
 use crate::real_milvus::MilvusOption;
 use crate::{console, reruns, sweeping};
 
-/// Run a saved case again; exit 1 if the run has a finding
+/// Run a saved case again; exit 1 if the run fails
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  shardstorm replay released-in-use-view-ahead --profile proposed"
@@ -39,6 +39,8 @@ pub(crate) struct Replay {
     /// Print only the summary's JSON on standard output
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    verbosity: Verbosity,
     #[command(flatten)]
     run: RunOptions,
     #[command(flatten)]
@@ -99,8 +101,9 @@ impl Replay {
         }
         let summary = &replay.output.summary;
         let printed = Printed { summary: summary.tagged(), replay: replay.comparison };
-        let text = terminal::replay(&case, &replay, self.out.as_deref());
-        console::print_result(self.json, printed, &text)?;
+        let detail = self.verbosity.detail();
+        let printout = terminal::replay((&case, file.name()), &replay, self.out.as_deref(), detail);
+        console::print_result(self.json, printed, &printout.text)?;
         if let Some((format, file)) = trace {
             let interrupt = runner.interrupt();
             let written = file.write(|out| {
@@ -119,6 +122,7 @@ impl Replay {
             let stories = reruns::stories(&replay.output, &runner);
             console::wrote(&folder.render(&replay.output, &stories)?);
         }
+        console::print_next(self.json, &printout)?;
         Ok(match sweeping::exit_of(summary) {
             Exit::Success if replay.recurs_in_stale_case() => Exit::Finding,
             exit => exit,

@@ -4,7 +4,7 @@ use clap::Args;
 use shardstorm_reports::{OutputFolder, Stored, read_folder, terminal};
 
 use crate::exit::{Exit, Failure};
-use crate::options::Jobs;
+use crate::options::{Jobs, Verbosity};
 use crate::signals::unless_interrupted;
 use crate::{console, reruns};
 
@@ -19,6 +19,8 @@ pub(crate) struct Report {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    verbosity: Verbosity,
+    #[command(flatten)]
     jobs: Jobs,
 }
 
@@ -26,21 +28,23 @@ impl Report {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         // The result is printed first, since the folder may be one that cannot be written to.
         let stored = read_folder(&self.folder)?;
-        let (tagged, text) = match &stored {
+        let (folder, detail) = (&self.folder, self.verbosity.detail());
+        let (tagged, printout) = match &stored {
             Stored::Sweep(output) => {
-                (output.summary.tagged(), terminal::summary(&output.summary, Some(&self.folder)))
+                (output.summary.tagged(), terminal::summary(&output.summary, Some(folder), detail))
             }
             Stored::Regression(regression) => {
-                (regression.tagged(), terminal::regression(regression))
+                (regression.tagged(), terminal::regression(regression, detail))
             }
-            Stored::Plan(output) => (output.summary.tagged(), terminal::plan(&output.summary)),
-            Stored::Trend(trend) => (trend.tagged(), terminal::trend(trend)),
+            Stored::Plan(output) => (output.summary.tagged(), terminal::plan(&output.summary, folder, detail)),
+            Stored::Trend(trend) => (trend.tagged(), terminal::trend(trend, detail)),
         };
-        console::print_result(self.json, tagged, &text)?;
+        console::print_result(self.json, tagged, &printout.text)?;
         if matches!(stored, Stored::Trend(_)) {
             console::note(
                 "The page of a trend is made from its nights, so only `trend` writes it.",
             );
+            console::print_next(self.json, &printout)?;
             return Ok(Exit::Success);
         }
         let runner = self.jobs.start_runner()?;
@@ -48,6 +52,7 @@ impl Report {
         let main_file = OutputFolder::render_again(&self.folder, stories)?;
         let replaced = || Failure::bad_input("the result was replaced just now");
         console::wrote(&main_file.ok_or_else(replaced)?);
+        console::print_next(self.json, &printout)?;
         Ok(unless_interrupted(Exit::Success))
     }
 }

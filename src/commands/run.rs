@@ -12,7 +12,7 @@ use crate::options::{SweepOptions, probe};
 use crate::real_milvus::{MOST_RUNS, MilvusOption};
 use crate::sweeping::run_sweep;
 
-/// Run a scenario's seeds under one profile; exit 1 if a run has a finding
+/// Run a scenario's seeds under one profile; exit 1 if a run fails
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  shardstorm run steady --profile proposed --runs 20 --set cluster.nodes=8"
@@ -35,7 +35,7 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         let options = &self.options;
-        let scenario = options.run.scenario(&self.scenario, &options.set)?;
+        let scenario = options.run.scenario(&self.scenario, &options.overrides())?;
         if scenario.engine() == EngineKind::Milvus {
             return self.on_milvus(&scenario);
         }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use shardstorm_reports::{Guard, read_summary, summary_path, terminal};
-use shardstorm_summary::trend;
+use shardstorm_summary::{Origin, trend};
 
 use crate::exit::{Exit, Failure};
 use crate::options::Output;
@@ -16,7 +16,7 @@ pub(crate) struct Trend {
     /// The nights' output folders, in any order. Only their summary.json is read
     #[arg(value_name = "DIR", required = true)]
     nights: Vec<String>,
-    /// Exit 1 if a percentile has moved, or a finding has become more common
+    /// Exit 1 if a percentile has got worse, or a finding has become more common
     #[arg(long, value_name = "WHAT")]
     fail_on: Option<FailOn>,
     #[command(flatten)]
@@ -31,23 +31,14 @@ enum FailOn {
 impl Trend {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         self.check_folders()?;
-        let trend = trend::Trend::of(&self.nights, sweeping::origin(), |folder| {
-            let path = Path::new(folder);
-            let summary = sweeping::of_sweep(read_summary(path)?, path)?;
-            let Some(date) = summary.date().cloned() else {
-                let message = format!(
-                    "`{folder}` holds the result of `{}`, which is not a night",
-                    summary.request.kind
-                );
-                return Err(Failure::bad_input(message));
-            };
-            Ok((date, summary))
-        })?;
+        let trend = trend_of(&self.nights, sweeping::origin())?;
         let guard = Guard::reading(self.nights.iter().map(|night| summary_path(Path::new(night))));
         let mut folder = self.output.claim(guard)?;
         let summary = &trend.summary;
-        console::print_result(self.output.json, summary.tagged(), &terminal::trend(summary))?;
+        let printout = terminal::trend(summary, self.output.verbosity.detail());
+        console::print_result(self.output.json, summary.tagged(), &printout.text)?;
         console::wrote(&folder.save_trend(&trend)?);
+        console::print_next(self.output.json, &printout)?;
         Ok(if self.fail_on.is_some() && summary.has_drifted() {
             Exit::Finding
         } else {
@@ -66,4 +57,19 @@ impl Trend {
         }
         Ok(())
     }
+}
+
+pub(crate) fn trend_of(nights: &[String], origin: Origin) -> Result<trend::Trend, Failure> {
+trend::Trend::of(nights, origin, |folder| {
+            let path = Path::new(folder);
+            let summary = sweeping::of_sweep(read_summary(path)?, path)?;
+            let Some(date) = summary.date().cloned() else {
+                let message = format!(
+                    "`{folder}` holds the result of `{}`, which is not a night",
+                    summary.request.kind
+                );
+                return Err(Failure::bad_input(message));
+            };
+            Ok((date, summary))
+})
 }

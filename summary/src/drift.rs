@@ -42,6 +42,11 @@ pub struct Compared {
 }
 
 impl Compared {
+    /// Every figure is a time or a size, of which less is better.
+    pub fn is_worse(&self) -> bool {
+        self.movement == Movement::Moved && self.now.unwrap_or(NEVER) > self.before.unwrap_or(NEVER)
+    }
+
     /// The higher value over the lower. It is 1 for a difference too small to matter.
     pub fn factor(&self) -> f64 {
         let [before, now] = [self.before, self.now].map(|value| value.unwrap_or(NEVER));

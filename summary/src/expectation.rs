@@ -64,7 +64,7 @@ pub fn judge(result: &SweepResult, expectation: &Expectation) -> Vec<Unmet> {
         }
     }
     let unexpected =
-        result.findings.iter().filter(|finding| !expectation.allows(finding.signature));
+        result.findings.iter().filter(|own| !expectation.admits(own.signature, result.has_goals));
     misses.extend(unexpected.map(|finding| Unmet::Unexpected {
         signature: finding.signature,
         found: finding.runs,

@@ -66,7 +66,7 @@ fn seen_before(groups: &[Group], baseline: &Baseline) -> Vec<Earlier> {
         })
     };
     let seen = groups.iter().filter(|group| group.status != Status::Expected).filter(was_there);
-    seen.map(|group| Earlier { signature: group.signature, first_seen: None, results: Vec::new() })
+    seen.map(|group| Earlier { signature: group.signature, first_seen: None, results: Vec::new(), last_seen: Default::default() })
         .collect()
 }
 

@@ -3,10 +3,9 @@
 //! Much of what varies between runs is their schedule. Taking the difference seed by seed leaves
 //! that out, so far fewer runs show a change than comparing two histograms would need.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
 use shardstorm_oracle::Verdict;
+use shardstorm_types::Bytes;
 use strum::{EnumIter, IntoEnumIterator};
 
 use crate::statistics::interval_of_mean;
@@ -15,7 +14,7 @@ use crate::statistics::interval_of_mean;
 #[derive(Clone, Copy, Debug, EnumIter, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Measure {
-    /// 1 if it has a finding.
+    /// 1 if it fails.
     Failed,
     /// 1 if some change never converged.
     Censored,
@@ -34,7 +33,7 @@ impl Measure {
     fn of(self, run: &Verdict) -> Option<u64> {
         let metrics = &run.metrics;
         match self {
-            Self::Failed => Some((!run.findings.is_empty()).into()),
+            Self::Failed => Some(run.fails().into()),
             Self::Censored => Some((metrics.convergence_ms.censored > 0).into()),
             Self::SlowestConvergenceMs => metrics.convergence_ms.percentile(100),
             Self::PeakRetainedBytes => metrics.peak_retained_bytes.percentile(100),
@@ -47,10 +46,13 @@ impl Measure {
     }
 }
 
-/// One measure under `results[result]` less the same under `results[0]`.
+/// One measure under `results[result]` less the same under `results[first]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Paired {
     pub result: usize,
+    /// It is 0 unless the comparison is of a fix, which has a pair of results for each scenario.
+    #[serde(default)]
+    pub first: usize,
     pub measure: Measure,
     /// The seeds on which both profiles have the measure.
     pub pairs: u64,
@@ -62,7 +64,7 @@ pub struct Paired {
     sum: i128,
     #[serde(with = "decimal")]
     squares: i128,
-    /// The measure under `results[0]`, summed over the pairs. `None` if it is not known.
+    /// The measure under `results[first]`, summed over the pairs. `None` if it is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     first_sum: Option<u64>,
 }
@@ -70,9 +72,10 @@ pub struct Paired {
 impl Paired {
     /// With no run in them. Scripts read them by position, so the first five measures of every
     /// result come before the other measures of any.
-    pub(crate) fn all(results: Range<usize>) -> Vec<Self> {
-        let empty = |result, measure| Self {
+    pub(crate) fn all(pairs: impl Iterator<Item = (usize, usize)>) -> Vec<Self> {
+        let empty = |(first, result), measure| Self {
             result,
+            first,
             measure,
             pairs: 0,
             mean: None,
@@ -81,13 +84,13 @@ impl Paired {
             squares: 0,
             first_sum: Some(0),
         };
-        let all = results.flat_map(|result| Measure::iter().map(move |m| empty(result, m)));
+        let all = pairs.flat_map(|pair| Measure::iter().map(move |m| empty(pair, m)));
         let mut all: Vec<_> = all.collect();
         all.sort_by_key(|paired| paired.measure > Measure::PeakNodeBytes);
         all
     }
 
-    /// The measure's mean over the pairs, under `results[0]` and under `results[result]`.
+    /// The measure's mean over the pairs, under `results[first]` and under `results[result]`.
     pub fn means(&self) -> Option<(f64, f64)> {
         let first = self.first_sum? as f64 / self.pairs as f64;
         Some((first, first + self.mean?))
@@ -96,6 +99,18 @@ impl Paired {
     /// Whether the interval leaves out zero.
     pub fn is_beyond_chance(&self) -> bool {
         self.interval.is_some_and(|(low, high)| low > 0.0 || high < 0.0)
+    }
+
+    /// The means, if the second is clearly the higher, and by enough to matter.
+    pub fn cost(&self) -> Option<(f64, f64)> {
+        let least = match self.measure {
+            Measure::Failed => return None,
+            Measure::Censored => 0.0,
+            Measure::PeakRetainedBytes | Measure::PeakNodeBytes => Bytes::mib(1).0 as f64,
+            _ => 1000.0,
+        };
+        let is_notable = |&(before, after): &(f64, f64)| after - before > least.max(before * 0.1);
+        self.means().filter(|means| self.is_beyond_chance() && is_notable(means))
     }
 
     pub fn add(&mut self, first: &Verdict, other: &Verdict) {

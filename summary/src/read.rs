@@ -16,12 +16,17 @@ struct Kind {
 }
 
 pub fn read(text: &str) -> Result<Stored, ReadError> {
-    let stored = match parse_json::<Format>(text)?.format {
+    let mut stored = match parse_json::<Format>(text)?.format {
         FORMAT => read_current(text)?,
         1 => format1::upgrade(parse_json(text)?)?,
         0 => return Err(ReadError::Inconsistent("there is no format 0")),
         newer => return Err(ReadError::Newer(newer)),
     };
+    if let Stored::Sweep(summary) = &mut stored {
+        for finding in summary.results.iter_mut().flat_map(|result| &mut result.findings) {
+            finding.class = finding.signature.class();
+        }
+    }
     let inconsistency = match &stored {
         Stored::Sweep(summary) => summary.inconsistency(),
         Stored::Plan(plan) => plan.inconsistency(),

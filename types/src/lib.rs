@@ -5,6 +5,7 @@
 mod audit;
 mod behavior;
 mod bugs;
+mod documented;
 mod error;
 pub mod event;
 mod failpoint;

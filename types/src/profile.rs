@@ -26,7 +26,7 @@ pub enum Patches {
 }
 
 impl Patches {
-    fn on(self, base: Behavior) -> Behavior {
+    pub fn on(self, base: Behavior) -> Behavior {
         match self {
             Self::Proposed => Behavior {
                 release: Release::AnyDifference,

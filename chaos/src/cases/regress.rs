@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use shardstorm_scenarios::{Case, CaseFile, CaseStatus, Dropped, Schedule, Setup};
 use shardstorm_summary::{CaseReport, CaseResult};
-use shardstorm_types::{EngineKind, Signature};
+use shardstorm_types::{Check, EngineKind, Signature};
 
 use super::{describe_run, is_clean, retimed, shows, signatures, unreached};
 use crate::{Interrupted, Outcome, Runner, StepFate};
@@ -101,6 +101,9 @@ pub(super) fn check(runner: &Runner, name: &str, case: &Case) -> Result<CaseRepo
         (CaseStatus::Open, cure) => {
             if shows(*claim, &own) {
                 parts.push(format!("still shows {claim} under {setup}"));
+            } else if let Some(stall) = renamed_stall(case, &own) {
+                parts.push(format!("still stalls under {setup}"));
+                warnings.push(format!("it was saved for {claim}, and its cause is now {stall}"));
             } else {
                 result = CaseResult::Stale;
                 let instead = describe_run(&signatures(&own));
@@ -140,6 +143,13 @@ pub(super) fn check(runner: &Runner, name: &str, case: &Case) -> Result<CaseRepo
         detail: parts.join("; "),
         warnings,
     })
+}
+
+/// A stall's cause is a diagnosis, which may get better. The check and the cure identify the case.
+fn renamed_stall(case: &Case, own: &Outcome) -> Option<Signature> {
+    let is_stall = |found: &Signature| found.check == Check::NotConverged;
+    case.claim.finding().filter(|saved| is_stall(saved) && case.passes_with.is_some())?;
+    signatures(own).into_iter().find(is_stall).filter(|_| case.claim.probe().is_none())
 }
 
 /// Warns of the steps that had no effect, since a pass says nothing about those.

@@ -158,7 +158,8 @@ fn request_of(case: &Case) -> Request {
         parts: Part::WHOLE.into(),
         recheck: 0.0,
         until: None,
-        subjects: vec![ResultSpec { fingerprint: xxh3_64(case.to_string().as_bytes()), expects }],
+        subjects: vec![ResultSpec { fingerprint: xxh3_64(case.to_string().as_bytes()), expects, ..ResultSpec::default() }],
+        fix: Vec::new(),
         rules: None,
     }
 }

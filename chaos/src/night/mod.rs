@@ -51,10 +51,11 @@ impl Nightly {
         scope: Scope,
         rules: NightRules,
     ) -> Result<Self, Error> {
-        let mut variants = Vec::new();
+        // What a scenario expects holds for its own faults only.
+        let (mut variants, is_swarm) = (Vec::new(), changes.contains(&Override::swarm()));
         for scenario in scenarios {
             let mut wanted: Vec<_> = (scenario.expects().iter())
-                .filter(|expect| profile.is_none_or(|name| name == expect.profile))
+                .filter(|expect| !is_swarm && profile.is_none_or(|name| name == expect.profile))
                 .map(|e| (scenario.for_expect(e), e.profile.as_str(), e.expectation.clone()))
                 .collect();
             if wanted.is_empty() {
@@ -67,7 +68,7 @@ impl Nightly {
                 variants.push(Variant { expects: vec![expectation], ..variant });
             }
         }
-        let sweep = Sweep { kind: Kind::Nightly, variants, scope, fixes: Vec::new() };
+        let sweep = Sweep { kind: Kind::Nightly, variants, scope, fixes: Vec::new(), fix: Vec::new() };
         Ok(Self { sweep, engines, rules })
     }
 

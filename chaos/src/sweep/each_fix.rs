@@ -35,10 +35,10 @@ fn differences(first: Behavior, last: Behavior) -> Vec<Difference> {
 }
 
 impl Variant {
-    /// The same profile on the same schedules, with a behaviour that is one option away.
-    fn changed_to(&self, behavior: Behavior) -> Self {
-        let change = behavior.options_from(&self.setup.behavior).pop();
-        Self { change, ..Self::new(&self.scenario, Setup { behavior, ..self.setup.clone() }) }
+    /// The same profile on the same schedules, with another behaviour.
+    pub(super) fn changed_to(&self, behavior: Behavior) -> Self {
+        let changes = behavior.options_from(&self.setup.behavior);
+        Self { changes, ..Self::new(&self.scenario, Setup { behavior, ..self.setup.clone() }) }
     }
 }
 

@@ -5,6 +5,7 @@
 //! split among machines, or on how often the work was interrupted.
 
 mod each_fix;
+mod fix;
 mod queue;
 mod recheck;
 mod search;
@@ -15,7 +16,7 @@ use std::collections::BTreeMap;
 
 use shardstorm_scenarios::{Case, Error, Expectation, Scenario, Schedule, Setup};
 use shardstorm_summary::{
-    EachFix, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary, SweepOutput, SweepResult,
+    Documented, EachFix, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary, SweepOutput, SweepResult,
     Until,
 };
 use shardstorm_types::{EngineKind, Probe, Seed};
@@ -51,6 +52,8 @@ pub struct Sweep {
     pub(crate) variants: Vec<Variant>,
     pub(crate) scope: Scope,
     pub(crate) fixes: Vec<EachFix>,
+    /// The changes of `--fix`. With any, the variants are pairs of before and after.
+    pub(crate) fix: Vec<String>,
 }
 
 /// One scenario under one behaviour, and what is expected of its runs.
@@ -59,15 +62,15 @@ pub(crate) struct Variant {
     pub(crate) scenario: Scenario,
     pub(crate) setup: Setup,
     pub(crate) expects: Vec<Expectation>,
-    /// The option by which `setup` differs from its profile, beyond the scenario's overrides.
-    pub(crate) change: Option<String>,
+    /// The options by which `setup` differs from its profile, beyond the scenario's overrides.
+    pub(crate) changes: Vec<String>,
 }
 
 impl Variant {
     /// With the `[[expect]]` tables that are for exactly this behaviour.
     pub(crate) fn new(scenario: &Scenario, setup: Setup) -> Self {
         let expects = scenario.expects_for(setup.behavior).map(|expect| expect.expectation.clone());
-        Self { scenario: scenario.clone(), setup, expects: expects.collect(), change: None }
+        Self { scenario: scenario.clone(), setup, expects: expects.collect(), changes: Vec::new() }
     }
 
     /// `engine` must be the scenario's own, or one that makes every fault.
@@ -90,7 +93,7 @@ impl Sweep {
         for profile in if profiles.is_empty() { &default } else { profiles } {
             variants.push(Variant::new(scenario, scenario.setup(profile)?));
         }
-        Ok(Self { kind, variants, scope, fixes: Vec::new() })
+        Ok(Self { kind, variants, scope, fixes: Vec::new(), fix: Vec::new() })
     }
 
     /// An output with no run in it.
@@ -99,7 +102,12 @@ impl Sweep {
         let subjects = self.variants.iter().map(|Variant { scenario, expects, .. }| {
             let name = xxh3_64(scenario.name().as_bytes());
             let fingerprint = xxh3_64_with_seed(scenario.text().as_bytes(), name);
-            ResultSpec { fingerprint, expects: expects.clone() }
+            let documented = match self.kind {
+                _ if scenario.has_swarm() => Documented::Always,
+                Kind::Nightly if scenario.is_built_in() => Documented::IfRare,
+                _ => Documented::Never,
+            };
+            ResultSpec { fingerprint, expects: expects.clone(), documented }
         });
         let request = Request {
             kind: self.kind,
@@ -108,13 +116,14 @@ impl Sweep {
             recheck,
             until,
             subjects: subjects.collect(),
+            fix: self.fix.clone(),
             rules: None,
         };
         let results = self.variants.iter().map(|variant| {
             let unchecked = unchecked_on(variant.scenario.engine());
             let mut result = SweepResult::empty(&variant.scenario, &variant.setup, unchecked);
             result.until = until.map(|probe| Until { probe, reached: None });
-            result.overrides.extend(variant.change.clone());
+            result.overrides.extend(variant.changes.clone());
             result
         });
         let scenarios = self.variants.iter().map(|variant| &variant.scenario);

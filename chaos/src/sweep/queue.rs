@@ -17,7 +17,8 @@ pub(super) struct SeedQueue {
     seeds_each: u64,
 }
 
-/// Variants that run together on each seed: all those of a comparison, or one of a night's.
+/// Variants that run together on each seed: all those of a comparison, a fix's two sides, or one of
+/// a night's.
 struct WorkGroup {
     variants: Range<usize>,
     unclaimed: Option<RangeInclusive<u64>>,
@@ -49,7 +50,11 @@ impl SeedQueue {
     /// The seeds of `sweep` that `summary` lacks.
     pub(super) fn new(sweep: &Sweep, summary: &Summary) -> Self {
         let share = sweep.scope.seeds.share_of(sweep.scope.part);
-        let size = if sweep.kind == Kind::Nightly { 1 } else { sweep.variants.len() };
+        let size = match sweep.kind {
+            Kind::Nightly => 1,
+            _ if !sweep.fix.is_empty() => 2,
+            _ => sweep.variants.len(),
+        };
         let groups = (0..sweep.variants.len()).step_by(size).map(|first| WorkGroup {
             variants: first..first + size,
             unclaimed: share.map(|seeds| seeds.first.0..=seeds.last.0),
@@ -132,8 +137,9 @@ impl WorkGroup {
         for (result, outcome) in summary.results[self.variants.clone()].iter_mut().zip(outcomes) {
             result.add(schedule, tables, outcome.as_run(), *rechecked);
         }
-        for paired in &mut summary.differences {
-            paired.add(&outcomes[0].verdict, &outcomes[paired.result].verdict);
+        let verdict = |result: usize| &outcomes[result - self.variants.start].verdict;
+        for paired in summary.differences.iter_mut().filter(|own| self.variants.contains(&own.result)) {
+            paired.add(verdict(paired.first), verdict(paired.result));
         }
     }
 

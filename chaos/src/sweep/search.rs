@@ -82,8 +82,14 @@ impl<L: ProgressListener> Search<'_, L> {
         // The seed alone decides, so that a split sweep rechecks what a whole one would.
         let rechecked = job.seed.stream("recheck").chance(self.sweep.scope.recheck)
             && job.engine.is_deterministic();
-        let outcomes =
-            variants.iter().map(|each| run_variant(self.runner, each, &schedule, rechecked));
+        let outcomes = variants.iter().map(|each| {
+            // A fix to a setting is an override, and leaves the steps as they are.
+            let own = match each.scenario.overrides() == variants[0].scenario.overrides() {
+                true => schedule.clone(),
+                false => Arc::new(each.schedule(job.seed, job.engine)),
+            };
+            run_variant(self.runner, each, &own, rechecked)
+        });
         Ok(Finished { outcomes: outcomes.collect::<Result<_, _>>()?, schedule, tables, rechecked })
     }
 

@@ -15,8 +15,8 @@ use shardstorm_types::settings::Key;
 use crate::chaos_mesh::ALL_NODES;
 use crate::config::{OTHER_BALANCER, UNMODELLED_KEYS};
 use crate::facts::Facts;
-use crate::layout::{Sizes, layout};
-use crate::{Options, Refusal, churn};
+use crate::layout::{Collection, Sizes, layout};
+use crate::{DEFAULT_BASE, Options, Refusal, churn, description};
 
 struct Composer<'a> {
     facts: &'a Facts,
@@ -74,12 +74,14 @@ pub(crate) fn compose(
     let (nodes, has_streaming_nodes) = composer.cluster(&layout, release);
     let has_base_collections = layout.collections.is_empty() && options.data.is_none();
     composer.settings();
+    composer.goals();
     composer.run();
     match churn::workloads(&facts, &layout.collections, &sizes, options)? {
         Some(tables) => {
             composer.out += &tables;
             composer.measured.insert("workload".to_owned());
         }
+        None if base.path() == DEFAULT_BASE => composer.steady_writes(&layout.collections),
         None => composer.steps_of_base("workload", has_base_collections),
     }
     composer.faults(has_base_collections, has_streaming_nodes.then_some(nodes));
@@ -150,7 +152,7 @@ impl Composer<'_> {
         } else {
             self.measured.insert("milvus".to_owned());
         }
-        for (key, value) in self.base.written_settings() {
+        for (key, value) in self.base.written_table("milvus") {
             let name = Key::find(&key)
                 .map(|key| key.name)
                 .filter(|name| !self.facts.settings.contains_key(name));
@@ -158,6 +160,28 @@ impl Composer<'_> {
         }
         self.line("\n# Keys that are not here have the defaults of that release.\n[milvus]");
         lines.iter().for_each(|line| self.line(line));
+    }
+
+    fn goals(&mut self) {
+        if !self.base.is_written("goals") {
+            let has_faults = !self.facts.faults.is_empty() || self.base.is_written("fault");
+            return self.out += &format!("\n{}", description::goals(has_faults));
+        }
+        self.line("\n[goals]");
+        for (key, value) in self.base.written_table("goals") {
+            self.line(&format!("{key} = {value}"));
+        }
+    }
+
+    /// As in `init`: writes to the largest collection, and the compactions that Milvus would make.
+    fn steady_writes(&mut self, collections: &[Collection]) {
+        self.assumed.insert("workload".to_owned());
+        self.line("\n# Assumed.\n[[workload]]\nkind = \"insert\"\nrate = \"2MB/s\"");
+        if let Some(largest) = collections.iter().max_by_key(|own| own.segments.len()) {
+            self.line(&format!("collection = {}", text(&largest.name)));
+        }
+        self.line("\n# Milvus merges small segments by its own policy.");
+        self.line("[[workload]]\nkind = \"auto-compact\"");
     }
 
     fn run(&mut self) {

@@ -22,10 +22,10 @@ impl ClientRecord {
             finding.signature.class() == Class::Harm && !finding.signature.is_sizing_result()
         };
         let goals = stated.unwrap_or_default();
-        let mut missed = Vec::new();
-        if stated.is_some() || !found.iter().any(is_defect) {
+        let (mut missed, has_defect) = (Vec::new(), found.iter().any(is_defect));
+        if stated.is_some() || !has_defect {
             missed.extend(self.never_served(now));
-            missed.extend(self.worst_outage(goals));
+            missed.extend(self.worst_outage(goals, has_defect));
         }
         missed.extend(self.too_many_failed_reads(goals));
         missed.extend(self.too_many_denied_writes(goals));
@@ -41,8 +41,10 @@ impl ClientRecord {
         Some(miss(Mechanism::NeverServed, now, subject, format!("{detail}, so reads never began")))
     }
 
-    fn worst_outage(&self, goals: Goals) -> Option<Finding> {
+    /// Beside a defect, an outage that never ends counts only by its length.
+    fn worst_outage(&self, goals: Goals, has_defect: bool) -> Option<Finding> {
         let missed = self.outages.iter().filter_map(|&(id, outage)| {
+            let outage = Outage { is_endless: outage.is_endless && !has_defect, ..outage };
             Some((id, outage, describe_excess(id, outage, goals)?))
         });
         let (id, outage, detail) =

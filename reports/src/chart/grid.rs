@@ -51,15 +51,21 @@ pub(crate) fn scenario_anchor(place: usize) -> String {
     format!("scenario-{place}")
 }
 
-/// The worst come first. A cell has a sign and a number of runs for each expectation.
-pub(crate) fn grid(summary: &Summary, own: &Night) -> Block {
+/// The worst come first. A cell has a sign and a number of runs for each expectation. A result that
+/// `is_left_out` shows only if its scenario has an alarm.
+pub(crate) fn grid(summary: &Summary, own: &Night, is_left_out: &[bool]) -> Block {
     const SHOWN: usize = 14;
     let short = summary.short_results();
-    let profiles: Vec<_> = summary.results.iter().map(|result| &result.profile).unique().collect();
     let cells = (0..summary.results.len()).map(|index| Cell::of(summary, own, &short, index));
     let cells: Vec<_> = summary.results.iter().zip(cells).collect();
     let mut rows: Vec<_> =
         cells.chunk_by(|one, other| one.0.scenario == other.0.scenario).enumerate().collect();
+    let left_out: Vec<_> = cells.iter().zip(is_left_out).filter(|own| *own.1).map(|(own, _)| &own.0.scenario).collect();
+    rows.retain(|(_, row)| {
+        !left_out.contains(&&row[0].0.scenario) || row.iter().any(|(_, cell)| *cell == Cell::Alarm)
+    });
+    let shown = rows.iter().flat_map(|(_, row)| *row);
+    let profiles: Vec<_> = shown.map(|(result, _)| &result.profile).unique().collect();
     rows.sort_by_key(|(_, row)| row.iter().map(|(_, cell)| *cell.min(&Cell::Reproduced)).min());
     // A long grid is cut into two halves that stand side by side.
     let half = if rows.len() > SHOWN { rows.len().div_ceil(2) } else { rows.len() };

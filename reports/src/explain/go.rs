@@ -4,10 +4,10 @@ use serde::Serialize;
 use shardstorm_types::{Bug, Cause, Check, Mechanism, Signature, Switch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(super) struct GoFunction {
-    pub(super) function: &'static str,
+pub(crate) struct GoFunction {
+    pub(crate) function: &'static str,
     /// From the root of Milvus's repository.
-    pub(super) file: &'static str,
+    pub(crate) file: &'static str,
     pub(super) role: &'static str,
 }
 
@@ -66,7 +66,7 @@ pub(super) fn of_finding(signature: Signature) -> &'static [GoFunction] {
         (.., Some(Cause::BadPlacement)) => &[PLACE, RESERVE],
         (.., Some(Cause::CapacityDeadlock)) => &[DIFF, PROMOTE, RESERVE],
         (.., Some(Cause::IndexStarvation)) => &[INDEXES, ADMIT],
-        (.., Some(Cause::StuckTask)) => &[ADVANCE, SLOTS],
+        (.., Some(Cause::StuckTask | Cause::LoadsTimeOut)) => &[ADVANCE, SLOTS],
         (.., Some(Cause::PromotionBlocked | Cause::LaggingReplica)) => &[PROMOTE],
         (.., Some(Cause::ReleaseStarved)) => &[IN_USE, PROMOTE],
         (.., Some(Cause::Flapping)) => &[BALANCE],
@@ -75,7 +75,7 @@ pub(super) fn of_finding(signature: Signature) -> &'static [GoFunction] {
 }
 
 /// The function that a change of the switch would change.
-pub(super) fn of_switch(switch: Switch) -> Option<GoFunction> {
+pub(crate) fn of_switch(switch: Switch) -> Option<GoFunction> {
     Some(match switch {
         Switch::Release => IN_USE,
         Switch::Refresh => EXPIRY,
@@ -98,7 +98,7 @@ pub(super) fn of_switch(switch: Switch) -> Option<GoFunction> {
 }
 
 /// The function that does today what the defect's code did.
-pub(super) fn of_bug(bug: Bug) -> Option<GoFunction> {
+pub(crate) fn of_bug(bug: Bug) -> Option<GoFunction> {
     Some(match bug {
         Bug::AllReadyGate => PROMOTE,
         Bug::NoRefreshWhileLoading => EXPIRY,

@@ -5,7 +5,7 @@ mod case_story;
 mod cures;
 mod document;
 mod facts;
-mod go;
+pub(crate) mod go;
 
 pub use self::case_story::{CaseStory, RecordedRuns};
 pub(crate) use self::cures::Trust;

@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 use shardstorm_summary::plan::{Answer, Event, EventCheck, PlanSummary, Size, Streaming, Vary};
-use shardstorm_types::Bytes;
+use shardstorm_types::{Bytes, Class, Signature};
 
-use super::units::{memory, price, size};
-use crate::document::{Text, Tone, text};
-use crate::evidence;
-use crate::wording::{plural, time};
+use super::checks;
+use super::units::{memory, price, size, sizes};
+use crate::document::{Headline, Text, Tone, name, text};
+use crate::{evidence, plain};
+use crate::wording::{plural, time, verdict_word};
 
 /// Past this share of runs that could miss unnoticed, an answer is not to be trusted.
 const TRUSTED_BOUND: f64 = 0.25;
@@ -44,11 +45,11 @@ pub(super) fn data(summary: &PlanSummary) -> Option<String> {
         memory(estimate.data_bytes),
         disk.unwrap_or_default(),
         plural(estimate.replicas.into(), "replica"),
-        size(summary.today),
+        sizes(summary.today, &summary.today_pools),
     ))
 }
 
-pub(super) fn recommendation(summary: &PlanSummary) -> (String, Tone) {
+fn recommendation(summary: &PlanSummary) -> (String, Tone) {
     let Some(vary) = summary.vary else { return of_checks(summary) };
     let scenario = subject(summary);
     let within = time(summary.within_ms);
@@ -68,7 +69,7 @@ pub(super) fn recommendation(summary: &PlanSummary) -> (String, Tone) {
     };
     let goal = format!("converge within {within}{} under {}", through(plan.event), plan.profile);
     let pool = summary.pool.as_ref().map(|name| format!(" in the pool {name}")).unwrap_or_default();
-    let today = size(summary.today);
+    let today = sizes(summary.today, &summary.today_pools);
     let sentence = match (plan.growth, plan.shape.as_ref().zip(plan.price)) {
         (Some(growth @ 0.0..), _) => {
             format!(
@@ -84,7 +85,7 @@ pub(super) fn recommendation(summary: &PlanSummary) -> (String, Tone) {
             plural(needed.nodes.into(), "node"),
             price(amount)
         ),
-        _ => format!("{scenario} needs {}{pool} to {goal}; today it has {today}.", size(needed)),
+        _ => format!("{scenario} needs {}{pool} to {goal}; today it has {today}.", sizes(needed, &plan.pools)),
     };
     let is_enough_today = summary.plans.iter().all(|plan| plan.today.passed == plan.today.runs);
     (sentence, if is_enough_today { Tone::Good } else { Tone::Doubtful })
@@ -92,18 +93,22 @@ pub(super) fn recommendation(summary: &PlanSummary) -> (String, Tone) {
 
 fn of_checks(summary: &PlanSummary) -> (String, Tone) {
     let scenario = subject(summary);
-    let today = size(summary.today);
+    let today = sizes(summary.today, &summary.today_pools);
     let names = |wanted: fn(&EventCheck) -> bool| {
         let checks = summary.checks.iter().filter(|own| wanted(own));
         checks.map(|own| own.event).sorted().dedup().join(", ")
     };
-    let failed = names(|own| own.today.passed + own.today.inconclusive < own.today.runs);
-    match (names(|own| !own.passes), names(|own| own.passes)) {
+    let failed = names(|own| !own.passes && !own.is_note && !checks::is_inconclusive(&own.today));
+    let is_short = summary.estimate.as_ref().is_some_and(|own| own.is_short(summary.today.nodes));
+    match (names(|own| !own.passes && !own.is_note), names(|own| own.passes)) {
         _ if !failed.is_empty() => {
             (format!("On today's {today}, {scenario} fails: {failed}."), Tone::Bad)
         }
         (unknown, _) if !unknown.is_empty() => {
             (format!("On today's {today}, {scenario} is inconclusive: {unknown}."), Tone::Doubtful)
+        }
+        (_, passed) if passed.is_empty() && is_short => {
+            (format!("By arithmetic, {scenario} does not fit on today's {today}."), Tone::Bad)
         }
         (_, passed) if passed.is_empty() => {
             (format!("This is arithmetic only; {scenario} was not run."), Tone::Doubtful)
@@ -212,14 +217,46 @@ pub(super) fn caveats(summary: &PlanSummary) -> Vec<Text> {
     if !summary.checks.is_empty() || !summary.plans.is_empty() {
         lines.push(evidence::of_plan(summary).into());
     }
-    for plan in summary.plans.iter().filter(|plan| !plan.other_findings.is_empty()) {
-        let found = Text::join(&plan.other_findings, ", ");
-        let line = text!("Not counted, for {} under {}: {}.", plan.event, &plan.profile, found);
-        if !lines.contains(&line) {
-            lines.push(line);
-        }
-    }
     lines
+}
+
+/// What the runs found beside that which the verdict and the checks name.
+pub(super) fn other_findings(summary: &PlanSummary) -> Vec<Text> {
+    let searched = summary.plans.iter().flat_map(|plan| &plan.other_findings);
+    let checked = summary.checks.iter().flat_map(|check| {
+        check.today.findings.iter().filter(|&&found| Some(found) != check.today.harm())
+    });
+    let line = |title, all: Vec<&Signature>| {
+        let all = all.into_iter().sorted().dedup();
+        let all: Vec<_> = all.map(|&found| text!("{} ({})", plain::finding(found), name(found))).collect();
+        (!all.is_empty()).then(|| text!("{}: {}.", title, Text::join(all, "; ")))
+    };
+    let (harm, rules): (Vec<_>, Vec<_>) = searched.partition(|found| found.class() == Class::Harm);
+    let (beside, more_rules): (Vec<_>, Vec<_>) = checked.partition(|own| own.class() == Class::Harm);
+    let lines = [
+        line("Even at that size, a defect does harm", harm),
+        line("At today's size the runs also have", beside),
+        line("Broken rules, which fail no plan", [rules, more_rules].concat()),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+/// The verdict's word, the recommendation, and the longest outage at today's size.
+pub(super) fn headline(summary: &PlanSummary) -> Headline {
+    let (sentence, tone) = recommendation(summary);
+    let (word, of_verdict) = match verdict_word(summary.verdict, summary.partial) {
+        (_, Tone::Good) if summary.checks.is_empty() => ("ESTIMATE", Tone::Doubtful),
+        verdict => verdict,
+    };
+    let mut counted = summary.checks.iter().filter(|check| !check.is_note);
+    let longest = counted.try_fold(0, |most: u64, own| Some(most.max(own.today.longest_outage_ms?)));
+    let outage = (!summary.checks.is_empty()).then(|| format!(" Longest outage today: {}.", plain::outage(longest)));
+    Headline {
+        word,
+        tone: if of_verdict == Tone::Good { tone } else { of_verdict },
+        sentence: text!("{}{}", sentence, outage.unwrap_or_default()),
+        more: Vec::new(),
+    }
 }
 
 /// `None` for a plan of the first release, which says nothing of them.
@@ -233,7 +270,7 @@ pub(super) fn streaming(summary: &PlanSummary) -> Option<Text> {
         ));
     };
     let loss = match nodes > least_nodes {
-        true => "so one can be lost".to_owned(),
+        true => format!("so {} can be lost", nodes - least_nodes),
         false => {
             "so losing one stops a replica until it is back. Add one to get through that".to_owned()
         }

@@ -4,7 +4,8 @@ use shardstorm_summary::plan::{Event, EventCheck, Need, PlanSummary, Sample};
 use shardstorm_types::{Bytes, Cause, Check, Mechanism, Signature};
 
 use super::units::memory;
-use crate::document::{Block, Card, Style, Text, Tone, paragraph, text};
+use crate::document::{Block, Card, Style, Text, Tone, name, paragraph, text, tight};
+use crate::plain;
 use crate::wording::{plural, time};
 
 /// A card for every event, those that were not run too.
@@ -22,6 +23,13 @@ pub(super) fn cards(summary: &PlanSummary) -> Block {
         .iter()
         .map(|event| card(Tone::Doubtful, "NOT RUN", event.to_string(), Text::default()));
     Block::Cards(run.chain(not_run).collect())
+}
+
+/// With several profiles, only the first gets a line for an event that passes.
+pub(super) fn lines(summary: &PlanSummary) -> Block {
+    let first = summary.checks.first().map(|check| &check.profile);
+    let shown = summary.checks.iter().filter(|own| Some(&own.profile) == first || !own.passes);
+    tight(shown.map(|check| line(summary, check)).collect::<Block>())
 }
 
 pub(crate) fn line(summary: &PlanSummary, check: &EventCheck) -> Block {
@@ -42,13 +50,14 @@ fn outcome(summary: &PlanSummary, check: &EventCheck) -> (&'static str, Tone, Te
     let estimate = summary.estimate.as_ref();
     let has_other_replica = estimate.is_some_and(|own| own.replicas > 1);
     let reads = reads(check.event, today, has_other_replica);
-    match today.finding {
+    let (word, tone) = if check.is_note { ("NOTE", Tone::Doubtful) } else { ("FAIL", Tone::Bad) };
+    match today.harm() {
         None => {
             let slowest =
                 today.slowest_ms.map(|ms| format!(" Changes settle within {}.", time(ms)));
             ("PASS", Tone::Good, text!("{}.{}", reads, slowest.unwrap_or_default()))
         }
-        Some(defect) if today.passed + today.inconclusive == today.runs => (
+        Some(defect) if is_inconclusive(today) => (
             "INCONCLUSIVE",
             Tone::Doubtful,
             text!(
@@ -56,34 +65,54 @@ fn outcome(summary: &PlanSummary, check: &EventCheck) -> (&'static str, Tone, Te
                 defect
             ),
         ),
+        Some(found) if today.finding.is_none() => {
+            let cause = "That is a defect, which no capacity cures";
+            (word, tone, text!("{}, and {} ({}). {}.", reads, plain::finding(found), name(found), cause))
+        }
+        Some(found) if found.check == Check::MissedGoal => (word, tone, missed_goal(reads, today, found)),
         Some(found) => {
             let need = estimate.and_then(|own| own.of(check.event));
             let fails_over = has_other_replica && today.longest_outage_ms == Some(0);
             let trouble = trouble(check.event, found, fails_over, summary.within_ms);
-            let joint = if today.longest_outage_ms.is_some() { ", but" } else { ":" };
+            let joint = if today.longest_outage_ms == Some(0) { ", but" } else { ":" };
             let some = (today.passed > 0)
                 .then(|| format!(" in {} of {} runs", today.runs - today.passed, today.runs));
             let trouble = format!("{reads}{joint} {trouble}{}", some.unwrap_or_default());
-            ("FAIL", Tone::Bad, text!("{}. {}", trouble, remedy(summary, need, found)))
+            (word, tone, text!("{}. {}", trouble, remedy(summary, need, found)))
         }
     }
 }
 
+pub(super) fn is_inconclusive(today: &Sample) -> bool {
+    today.inconclusive > 0 && today.passed + today.inconclusive == today.runs
+}
+
+fn missed_goal(reads: String, today: &Sample, found: Signature) -> Text {
+    let what = match found.mechanism {
+        Some(Mechanism::Outage) => ", which misses the goal".to_owned(),
+        Some(Mechanism::NeverServed) => String::new(),
+        _ => format!(", but {}", plain::finding(found)),
+    };
+    let drains = today.cut_drain_ms.map(|given| {
+        format!(" A stopping node had only {} to move its data.", time(given))
+    });
+    text!("{}{} ({}).{}", reads, what, name(found), drains.unwrap_or_default())
+}
+
 fn reads(event: Event, today: &Sample, has_other_replica: bool) -> String {
     let fails_over = event == Event::NodeLoss && has_other_replica;
+    let first_load = today.first_load_ms.filter(|_| event == Event::ColdStart);
     match today.longest_outage_ms {
+        _ if today.has_never_served() => "Reads never begin".to_owned(),
         None => "Reads fail, and do not come back".to_owned(),
         Some(0) if fails_over => "Reads survive on the other replica".to_owned(),
-        Some(0) => "No read fails".to_owned(),
-        Some(longest) if event == Event::ColdStart => {
-            format!("Reads begin within {}", time(longest))
-        }
+        Some(0) => first_load.map_or("No read fails".to_owned(), |ms| format!("Reads begin within {}", time(ms))),
         Some(longest) => format!("Some reads fail, for up to {}", time(longest)),
     }
 }
 
 fn is_for_lack_of_time(found: Signature) -> bool {
-    matches!(found.cause, Some(Cause::TooSlow | Cause::TargetChurn))
+    matches!(found.cause, Some(Cause::TooSlow | Cause::TargetChurn | Cause::LoadsTimeOut))
         || found.mechanism == Some(Mechanism::Slow)
 }
 

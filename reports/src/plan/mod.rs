@@ -6,41 +6,75 @@ mod tables;
 pub(crate) mod tuning;
 mod units;
 
-use shardstorm_summary::plan::PlanSummary;
+use std::path::Path;
+
+use shardstorm_summary::plan::{EventCheck, PlanSummary, Streaming};
+use shardstorm_types::Check;
 
 pub(crate) use self::checks::line as check_line;
 pub(crate) use self::tables::csv;
 use crate::chart;
-use crate::command::command_line;
+use crate::command::{Next, command_line, on_case};
 use crate::document::{
     Block, Style, blocks, detail, gist, lines, list, listing, paragraph, section, text, tight,
 };
 use crate::wording::DISCLAIMER;
 
-/// Short text has the parts in the order in which they become known. A page begins with the verdict.
-pub(crate) fn document(summary: &PlanSummary) -> Block {
-    let checks: Block = summary.checks.iter().map(|check| check_line(summary, check)).collect();
-    blocks![gist(arithmetic(summary)), gist(tight(checks)), conclusion(summary)]
+pub(crate) fn brief(summary: &PlanSummary) -> Block {
+    let answers = match summary.checks.is_empty() {
+        true => blocks![lines(advice::data(summary)), tables::estimate(summary)],
+        false => blocks![checks::lines(summary), tables::plans(summary)],
+    };
+    let is_short = |own: &Streaming| own.needed_bytes > Some(own.memory_bytes);
+    let streaming = advice::streaming(summary).filter(|_| summary.streaming.as_ref().is_some_and(is_short));
+    let notes = advice::other_findings(summary).into_iter().chain(advice::caveats(summary));
+    blocks![
+        advice::headline(summary),
+        answers,
+        summary.tuning.as_ref().map(tuning::settings),
+        streaming.map(|answer| Block::RunIn("Streaming nodes".into(), answer)),
+        list(notes),
+    ]
+}
+
+pub(crate) fn next(summary: &PlanSummary, folder: &Path) -> Next {
+    let given = &summary.origin.command;
+    let again = |left_out: &str, added: &[&str]| {
+        let words = given.iter().map(String::as_str).filter(|word| *word != left_out);
+        command_line(&words.chain(added.iter().copied()).map(str::to_owned).collect::<Vec<_>>())
+    };
+    let is_too_small = |check: &EventCheck| {
+        !check.is_note && check.today.finding.is_some_and(|found| found.check != Check::MissedGoal)
+    };
+    let failed = summary.checks.iter().filter(|own| is_too_small(own) && !checks::is_inconclusive(&own.today));
+    let failed: Vec<_> = failed.map(|check| check.event.to_string()).collect();
+    let witness = summary.recommended.map(|index| &summary.plans[index]).or(summary.plans.last());
+    let (why, command) = match witness.and_then(|plan| plan.witness.as_ref()) {
+        _ if summary.partial => ("to go on", again("--resume", &["--resume"])),
+        _ if summary.checks.is_empty() => ("to check that with runs", again("--estimate", &[])),
+        Some(case) => ("to see why less will not do", on_case("explain", &folder.join(case))),
+        None if summary.vary.is_none() && !failed.is_empty() => {
+            ("to find a size that passes", again("--resume", &["--vary", "nodes", "--stress", &failed.join(",")]))
+        }
+        None => ("for all the figures", on_case("report --verbose", folder)),
+    };
+    Next { why, command }
 }
 
 pub(crate) fn page(summary: &PlanSummary) -> String {
     document(summary).page("shardstorm plan")
 }
 
-pub(crate) fn arithmetic(summary: &PlanSummary) -> Block {
-    blocks![lines(advice::data(summary)), tables::estimate(summary)]
-}
-
-pub(crate) fn conclusion(summary: &PlanSummary) -> Block {
-    let (verdict, tone) = advice::recommendation(summary);
-    let cost =
-        blocks![tables::fleets(summary), tables::plans(summary), detail(tables::estimate(summary))];
+pub(crate) fn document(summary: &PlanSummary) -> Block {
+    let checks: Block = summary.checks.iter().map(|check| check_line(summary, check)).collect();
+    let cost = blocks![tables::fleets(summary), tables::plans(summary), tables::estimate(summary)];
     blocks![
         tight(blocks![
-            Block::Title(tone.of(verdict)),
-            detail(lines(advice::data(summary))),
-            list(advice::caveats(summary)),
+            advice::headline(summary),
+            lines(advice::data(summary)),
+            list(advice::other_findings(summary).into_iter().chain(advice::caveats(summary))),
         ]),
+        gist(tight(checks)),
         detail(section("Today's size", checks::cards(summary))),
         advice::streaming(summary).map(|answer| Block::RunIn("Streaming nodes".into(), answer)),
         section("Settings", summary.tuning.as_ref().map(tuning::settings)),

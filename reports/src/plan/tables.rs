@@ -6,7 +6,7 @@ use shardstorm_scenarios::Basis;
 use shardstorm_summary::plan::{Answer, Breakdown, PlanSummary, Sample, Sensitivity, Size, Vary};
 use shardstorm_types::Bytes;
 
-use super::units::{growth, memory, price, size};
+use super::units::{growth, memory, price, size, sizes, total};
 use super::{advice, checks};
 use crate::document::{Shape, Table, Text, row, text};
 use crate::evidence;
@@ -26,8 +26,8 @@ fn p99(sample: &Sample) -> String {
 }
 
 /// In memory over all nodes.
-fn change(from: Size, to: Size) -> String {
-    format!("{:+.0}%", (to.total().0 as f64 / from.total().0 as f64 - 1.0) * 100.0)
+fn change(from: Bytes, to: Bytes) -> String {
+    format!("{:+.0}%", (to.0 as f64 / from.0 as f64 - 1.0) * 100.0)
 }
 
 pub(super) fn estimate(summary: &PlanSummary) -> Table {
@@ -53,17 +53,21 @@ pub(super) fn plans(summary: &PlanSummary) -> Table {
             (other.profile.as_str(), other.event, &other.shape) == (first, plan.event, &plan.shape)
                 && (summary.vary != Some(Vary::Both) || other.nodes == plan.nodes)
         };
-        let size = plan.size().filter(|_| plan.growth.is_none());
+        let total_of = |plan: &Answer| Some(total(plan.size()?, &plan.pools));
+        let size = total_of(plan).filter(|_| plan.growth.is_none());
         let peer = summary.plans.iter().find(is_peer).filter(|_| plan.profile != first);
-        let against = peer.and_then(Answer::size).zip(size).map(|(peer, own)| change(peer, own));
+        let against = peer.and_then(total_of).zip(size).map(|(peer, own)| change(peer, own));
         row![
             plan.event,
             &plan.profile,
             plan.shape.as_deref().unwrap_or_default(),
             plan.nodes.map_or("none".into(), Text::from),
-            plan.memory_bytes.map_or("none".to_owned(), memory),
-            plan.size().map_or("-".to_owned(), |size| memory(size.total())),
-            size.map(|size| change(summary.today, size)).unwrap_or_default(),
+            match plan.pools.is_empty() {
+                true => plan.memory_bytes.map_or("none".to_owned(), memory),
+                false => plan.pools.iter().map(|pool| memory(pool.memory)).collect::<Vec<_>>().join(" or "),
+            },
+            total_of(plan).map_or("-".to_owned(), memory),
+            size.map(|size| change(total(summary.today, &summary.today_pools), size)).unwrap_or_default(),
             against.unwrap_or_default(),
             plan.price.map(price).unwrap_or_default(),
             plan.growth.or(plan.headroom).map(growth).unwrap_or_default(),
@@ -151,7 +155,7 @@ pub(super) fn map(sensitivity: &Sensitivity) -> Table {
 pub(super) fn input_changes(sensitivity: &Sensitivity) -> Table {
     let given = sensitivity.input_changes.first().and_then(|row| row.size);
     let rows = sensitivity.input_changes.iter().map(|row| {
-        let change = given.zip(row.size).map(|(given, own)| change(given, own));
+        let change = given.zip(row.size).map(|(given, own)| change(given.total(), own.total()));
         let needs = row.size.map_or("no size passes".to_owned(), size);
         row![&row.change, needs, change.unwrap_or_default()]
     });
@@ -162,11 +166,10 @@ pub(super) fn input_changes(sensitivity: &Sensitivity) -> Table {
 pub(super) fn formula(summary: &PlanSummary) -> Table {
     let formula = summary.formula;
     let official = Size { nodes: formula.nodes as u32, memory: formula.memory_bytes };
-    let ours = summary.recommended.and_then(|index| summary.plans[index].size());
-    let sizes = [("this plan", ours), ("Milvus's sizing formula", Some(official))];
-    let rows = sizes
-        .into_iter()
-        .filter_map(|(name, own)| Some(row![name, size(own?), memory(own?.total())]));
+    let ours = summary.recommended.map(|index| &summary.plans[index]);
+    let ours = ours.and_then(|plan| Some(("this plan", plan.size()?, &plan.pools[..])));
+    let all = ours.into_iter().chain([("Milvus's sizing formula", official, &[][..])]);
+    let rows = all.map(|(name, own, pools)| row![name, sizes(own, pools), memory(total(own, pools))]);
     let asked = memory(formula.total_bytes);
     Table::new(row!["Beside the formula", "cluster", "in all"], 2, rows)
         .with_note(text!("The formula asks for {} before it rounds up to whole nodes.", asked))

@@ -3,7 +3,7 @@
 use shardstorm_summary::plan::Size;
 use shardstorm_types::Bytes;
 
-use crate::wording::plural;
+use crate::wording::{joined, plural};
 
 /// Rounded up, since a size that was rounded down would be too small.
 pub(super) fn memory(bytes: Bytes) -> String {
@@ -15,6 +15,16 @@ pub(super) fn memory(bytes: Bytes) -> String {
 
 pub(super) fn size(size: Size) -> String {
     format!("{} of {}", plural(size.nodes.into(), "node"), memory(size.memory))
+}
+
+/// `pools` has the nodes of each size, if they differ.
+pub(super) fn sizes(all: Size, pools: &[Size]) -> String {
+    if pools.is_empty() { size(all) } else { joined(pools.iter().copied().map(size)) }
+}
+
+/// Over all the nodes.
+pub(super) fn total(all: Size, pools: &[Size]) -> Bytes {
+    if pools.is_empty() { all.total() } else { pools.iter().map(|pool| pool.total()).sum() }
 }
 
 /// Rounded down, since it says how much more will fit.

@@ -10,13 +10,11 @@ use shardstorm_types::{Bytes, Signature};
 
 use super::phrases::by_result;
 use crate::document::{
-    Block, Card, Shape, Style, Table, Text, Tone, blocks, detail, paragraph, row, section, text,
+    Block, Card, Style, Table, Text, Tone, blocks, detail, folded, lines, name, paragraph, row, section, text,
 };
 use crate::explain::Trust;
+use crate::plain;
 use crate::wording::{joined, plural, time};
-
-/// A difference under this share is not worth a line of the verdict.
-const NOTABLE_COST: f64 = 0.1;
 
 /// The findings on each side, each fix, and what the cure costs.
 pub(super) fn opening(summary: &Summary) -> Option<Block> {
@@ -29,7 +27,7 @@ pub(super) fn opening(summary: &Summary) -> Option<Block> {
     Some(blocks![
         findings(summary),
         section("Each fix", each_fix(summary, first, last)),
-        detail(section("What it costs, seed by seed", costs)),
+        detail(folded("What it costs, seed by seed", costs)),
     ])
 }
 
@@ -72,10 +70,8 @@ pub(super) fn cost(summary: &Summary) -> Option<String> {
 
 fn costs(summary: &Summary, result: usize) -> String {
     let own = summary.differences.iter().filter(|paired| paired.result == result);
-    let clear = own.filter(|paired| paired.measure != Measure::Failed && paired.is_beyond_chance());
-    let mut worse = clear.filter_map(|paired| {
-        let (before, after) =
-            paired.means().filter(|(before, after)| *after > before * (1.0 + NOTABLE_COST))?;
+    let mut worse = own.filter_map(|paired| {
+        let (before, after) = paired.cost()?;
         let [before, after] = [before, after].map(|value| amount(paired.measure, value));
         Some(format!("{} from {before} to {after}", title(paired.measure)))
     });
@@ -83,22 +79,24 @@ fn costs(summary: &Summary, result: usize) -> String {
 }
 
 /// A row for each finding, and a column for each profile.
-fn findings(summary: &Summary) -> Table {
+pub(super) fn findings(summary: &Summary) -> Table {
     let results = summary.named_results();
     let signatures: BTreeSet<_> =
         results.iter().flat_map(|result| &result.findings).map(|f| f.signature).collect();
-    let rows = signatures.into_iter().map(|signature| {
-        by_result(Text::link("#findings", signature), &results, |result| {
+    let rows = signatures.into_iter().sorted_by_key(|found| found.class()).map(|signature| {
+        let mut row = by_result(name(signature), &results, |result| {
             match result.finding(signature) {
                 Some(own) => {
                     Tone::Bad.of(Style::Strong.of(text!("{} of {}", own.runs, result.runs)))
                 }
                 None => text!("0 of {}", result.runs),
             }
-        })
+        });
+        row.insert(0, Text::link("#findings", plain::capitalized(plain::finding(signature))));
+        row
     });
-    let heading = by_result("Runs with a finding", &results, |result| result.profile.clone());
-    Table::new(heading, 1, rows).shaped(Shape::Counts)
+    let heading = by_result("", &results, |result| result.profile.clone());
+    Table::new([row!["Runs with a finding"], heading].concat(), 2, rows)
 }
 
 /// The paired differences.
@@ -135,20 +133,20 @@ fn place(measure: Measure) -> u8 {
     }
 }
 
-fn title(measure: Measure) -> &'static str {
+pub(super) fn title(measure: Measure) -> &'static str {
     match measure {
         Measure::Failed => "runs with a finding",
         Measure::Censored => "runs that never converged",
-        Measure::MedianConvergenceMs => "median convergence",
-        Measure::SlowestConvergenceMs => "slowest convergence",
-        Measure::RecoveryMs => "recovery",
+        Measure::MedianConvergenceMs => "median time to settle",
+        Measure::SlowestConvergenceMs => "longest time to settle",
+        Measure::RecoveryMs => "time to recover",
         Measure::LongestOutageMs => "longest outage",
-        Measure::PeakRetainedBytes => "peak retained",
-        Measure::PeakNodeBytes => "peak node",
+        Measure::PeakRetainedBytes => "memory held for old segments",
+        Measure::PeakNodeBytes => "peak memory on a node",
     }
 }
 
-fn amount(measure: Measure, value: f64) -> String {
+pub(super) fn amount(measure: Measure, value: f64) -> String {
     match measure {
         Measure::Failed | Measure::Censored => format!("{:.0}%", value * 100.0),
         Measure::PeakRetainedBytes | Measure::PeakNodeBytes => {
@@ -170,6 +168,14 @@ fn each_fix(summary: &Summary, first: &SweepResult, last: &SweepResult) -> Block
         ],
     });
     Block::Cards(cards.collect())
+}
+
+pub(super) fn each_fix_in_brief(summary: &Summary) -> Block {
+    let last = &summary.results[summary.results.len() - 1];
+    lines(summary.fixes.iter().flat_map(|fix| {
+        let alone = text!("{} alone: {}", Style::Strong.of(&fix.fix), effect_alone(summary, fix));
+        [alone, text!("  Without it: {}", loss(summary, fix, last))]
+    }))
 }
 
 fn counted(findings: &[(Signature, u64)]) -> String {

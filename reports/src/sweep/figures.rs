@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use itertools::Itertools;
-use shardstorm_summary::{Distribution, MetricName, Percentile, Summary, SweepResult, TaskCounts};
+use shardstorm_summary::{Distribution, Measure, MetricName, Percentile, Summary, SweepResult, TaskCounts};
 use strum::IntoEnumIterator;
 
 use super::phrases::{by_result, seed_of};
 use crate::chart;
 use crate::document::{
-    self, Block, Fold, Shape, Style, Table, Text, blocks, detail, gist, row, text,
+    self, Block, Fold, Shape, Style, Table, Text, blocks, detail, folded, gist, row, text,
 };
 use crate::wording::{percentage, plural, time};
 
@@ -18,22 +18,72 @@ use crate::wording::{percentage, plural, time};
 pub(super) fn section(summary: &Summary, differences: Block) -> Block {
     let results = summary.named_results();
     let coverage = coverage(&results, |result| result.profile.clone());
-    let figures = blocks![gist(overview(&results)), detail(each_figure(&results))];
-    document::section("Figures", blocks![figures, differences, coverage])
+    let rest = blocks![each_figure(&results), coverage.clone()];
+    let page = blocks![charts(summary, &results), folded("Every figure, and what the runs went through", rest)];
+    document::section("Figures", blocks![gist(blocks![overview(&results), differences, coverage]), detail(page)])
 }
 
-/// A night has too many for the short outputs.
+/// A night or a fix has too many for the short outputs.
 pub(super) fn by_scenario(summary: &Summary) -> Block {
     let results = summary.named_results();
-    let scenarios = results.chunk_by(|one, other| one.scenario == other.scenario).enumerate();
-    let folds = scenarios.map(|(index, own)| {
+    let scenarios = results.chunk_by(|one, other| one.scenario == other.scenario);
+    let charts: Block = scenarios.clone().map(|own| charts(summary, own)).collect();
+    let folds = scenarios.enumerate().map(|(index, own)| {
         let runs = own.iter().map(|result| result.runs).fold(0, u64::saturating_add);
         let runs = Style::Faint.of(plural(runs, "run"));
         let title = text!("{} {}", Style::Strong.of(&own[0].scenario), runs);
         let body = blocks![each_figure(own), coverage(own, SweepResult::setup)];
         Block::Folded(Fold::new(title, body).anchored(chart::scenario_anchor(index)))
     });
-    detail(document::section("Figures", folds.collect::<Block>()))
+    detail(document::section("Figures", blocks![charts, folded("Every figure", folds.collect::<Block>())]))
+}
+
+/// Whether the figure differs beyond chance in a scenario: from the first side, or since the baseline.
+/// Where nothing is compared, the main figures of a lone scenario are drawn.
+fn is_drawn(summary: &Summary, scenario: &str, name: MetricName) -> bool {
+    let is_own = |result: usize| summary.results[result].scenario == scenario;
+    if let Some(baseline) = summary.night.as_ref().and_then(|night| night.baseline.as_ref()) {
+        return baseline.drift.iter().any(|drift| drift.figure == name && is_own(drift.result));
+    }
+    if summary.differences.is_empty() {
+        let is_main = matches!(name, MetricName::ConvergenceMs | MetricName::RetainedBytes);
+        return is_main && summary.sources.len() == 1;
+    }
+    summary.differences.iter().any(|paired| {
+        let figure = match paired.measure {
+            Measure::PeakRetainedBytes => MetricName::RetainedBytes,
+            Measure::PeakNodeBytes => MetricName::PeakNodeBytes,
+            Measure::RecoveryMs => MetricName::RecoveryMs,
+            Measure::LongestOutageMs => MetricName::OutageMs,
+            Measure::Failed => return false,
+            _ => MetricName::ConvergenceMs,
+        };
+        // A fix has many scenarios, so only its costs are drawn.
+        let has_moved = match summary.judgement {
+            Some(_) => paired.cost().is_some(),
+            None => paired.is_beyond_chance(),
+        };
+        figure == name && is_own(paired.result) && has_moved
+    })
+}
+
+/// `results` are those of one scenario.
+fn charts(summary: &Summary, results: &[&SweepResult]) -> Block {
+    let scenario = &results[0].scenario;
+    let drawn = MetricName::iter().filter(|&name| is_drawn(summary, scenario, name));
+    let charts = drawn.filter_map(|name| {
+        let metrics: Vec<_> = sampled(name, results).into_iter().map(|(_, metric)| metric).collect();
+        let (heading, samples) = about(name);
+        (!metrics.is_empty()).then(|| {
+            chart::pair([
+                (chart::histogram(name, &metrics), text!("{}, in {}: share of {}", heading, scenario, samples)),
+                (chart::percentile_curve(name, &metrics), text!("Percentiles")),
+            ])
+        })
+    });
+    let charts: Vec<_> = charts.collect();
+    let keys = results.iter().enumerate().map(|(index, own)| (chart::colour(index), own.setup()));
+    blocks![(!charts.is_empty()).then(|| chart::legend(keys)), Block::Many(charts)]
 }
 
 /// Each result with this figure, or nothing if none of them has a sample of it.
@@ -78,17 +128,7 @@ fn overview(results: &[&SweepResult]) -> Table {
 
 fn each_figure(results: &[&SweepResult]) -> Block {
     let figures = MetricName::iter().map(|name| {
-        let rows = sampled(name, results);
-        let (heading, samples) = about(name);
-        let metrics: Vec<_> = rows.iter().map(|&(_, metric)| metric).collect();
-        let is_drawn = matches!(name, MetricName::ConvergenceMs | MetricName::RetainedBytes);
-        let charts = (is_drawn && !rows.is_empty()).then(|| {
-            chart::pair([
-                (chart::histogram(name, &metrics), text!("Share of {}", samples)),
-                (chart::percentile_curve(name, &metrics), text!("Percentiles")),
-            ])
-        });
-        document::section(heading, blocks![charts, percentiles(name, &rows)])
+        document::section(about(name).0, percentiles(name, &sampled(name, results)))
     });
     figures.collect()
 }
@@ -108,10 +148,9 @@ fn about(name: MetricName) -> (&'static str, &'static str) {
     }
 }
 
-/// It is the charts' legend too.
 fn percentiles(name: MetricName, results: &[(&SweepResult, &Distribution)]) -> Table {
-    let rows = results.iter().enumerate().map(|(index, &(result, metric))| {
-        let mut row = vec![chart::key(chart::colour(index), result.setup())];
+    let rows = results.iter().map(|&(result, metric)| {
+        let mut row = row![result.setup()];
         row.extend(Percentile::ALL.map(|percentile| {
             let seed = metric.seed_reaching(percentile).filter(|_| percentile > Percentile::P50);
             let seed = seed.map(|seed| text!(" {}", Style::Faint.of(seed_of(result, seed))));

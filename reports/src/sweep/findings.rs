@@ -1,6 +1,5 @@
 //! Each finding: its rate, its story, and how to replay it.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -9,16 +8,18 @@ use shardstorm_scenarios::Case;
 use shardstorm_summary::night::{Group, Night, Shrunk};
 use shardstorm_summary::{FindingSummary, Kind, Status, Summary, SweepOutput, SweepResult};
 
+use super::brief::by_weight;
 use super::{comparison, night, phrases};
 use crate::command::{on_case, rerun};
 use crate::document::{
-    self, Block, Fold, Style, Text, Tone, blocks, chain, detail, gist, list, listing, name,
+    self, Block, Fold, Style, Text, Tone, blocks, chain, detail, folded, gist, list, listing, name,
     paragraph, text,
 };
+use crate::plain;
 use crate::explain::{CaseStory, Trust};
 
-/// How many new findings are open when the page is.
-const MOST_OPEN: usize = 5;
+/// How many findings get a story and a timeline, and so how many new ones are open when the page is.
+const MOST_OPEN: usize = 3;
 
 /// By the path of each [`Rerun`]. A case that is not here gets no story.
 pub type Stories = BTreeMap<String, CaseStory>;
@@ -35,14 +36,17 @@ pub struct Rerun<'a> {
 pub fn reruns(output: &SweepOutput) -> Vec<Rerun<'_>> {
     let summary = &output.summary;
     let saved: Vec<(&str, Option<&SweepResult>)> = match &summary.night {
-        Some(night) => night.groups.iter().map(|group| (group.case.as_str(), None)).collect(),
+        Some(night) => {
+            let news = night.groups.iter().filter(|group| group.status == Status::New);
+            news.take(MOST_OPEN).map(|group| (group.case.as_str(), None)).collect()
+        }
         None => {
-            let cases = summary.named_results().into_iter().flat_map(|result| {
-                let last = judge_of(summary, result);
-                let cases = result.saved_cases();
-                cases.map(move |saved| (saved.path, saved.claim.finding().and(last)))
+            let findings = by_interest(summary).into_iter().unique_by(|(_, found)| found.signature.to_string());
+            let findings = findings.take(MOST_OPEN).filter_map(|(result, found)| {
+                Some((found.case.as_deref()?, judge_of(summary, result)))
             });
-            cases.collect()
+            let probes = summary.results.iter().filter_map(|own| own.reached()?.case.as_deref());
+            findings.chain(probes.map(|path| (path, None))).collect()
         }
     };
     let of_findings = saved.into_iter().filter_map(|(path, last)| {
@@ -66,8 +70,27 @@ pub fn reruns(output: &SweepOutput) -> Vec<Rerun<'_>> {
     of_clean_run.chain(of_findings).collect()
 }
 
-/// The last profile of a comparison, which is to cure the findings of the others.
+/// Of a fix, what it breaks and what it is to cure. Otherwise every finding, with those of the last
+/// profile first, since that decides the verdict.
+fn by_interest(summary: &Summary) -> Vec<(&SweepResult, &FindingSummary)> {
+    fn all_of(result: &SweepResult) -> impl Iterator<Item = (&SweepResult, &FindingSummary)> {
+        by_weight(result).map(move |found| (result, found))
+    }
+    let Some(judgement) = &summary.judgement else {
+        return summary.named_results().into_iter().rev().flat_map(all_of).collect();
+    };
+    let broken = summary.sides().flat_map(|(before, after)| {
+        after.broken_since(before).into_iter().map(move |found| (after, found))
+    });
+    let cured = all_of(&summary.results[0]).filter(|(_, own)| judgement.cures.contains(&own.signature));
+    broken.chain(cured.take(1)).collect()
+}
+
+/// The result that is to cure this one's findings: the other side of a fix, or the last profile.
 fn judge_of<'a>(summary: &'a Summary, result: &SweepResult) -> Option<&'a SweepResult> {
+    if summary.judgement.is_some() {
+        return summary.sides().find(|(before, _)| std::ptr::eq(*before, result)).map(|own| own.1);
+    }
     summary.named_results().pop().filter(|&last| !std::ptr::eq(last, result))
 }
 
@@ -92,22 +115,11 @@ struct Findings<'a> {
 
 impl Findings<'_> {
     fn of_sweep(&self) -> Block {
-        let results = self.summary.named_results();
-        let mut entries = Vec::new();
-        for (index, &result) in results.iter().enumerate() {
-            let findings = result
-                .findings
-                .iter()
-                .sorted_by_key(|finding| (finding.status, Reverse(finding.runs)));
-            // The last profile decides the verdict, so its findings are the first to be open.
-            let later: usize = results[index + 1..].iter().map(|each| each.findings.len()).sum();
-            for (rank, finding) in (later..).zip(findings) {
-                let is_open = rank == 0 || finding.status == Status::New && rank < MOST_OPEN;
-                entries.push(Block::Entry(self.of_finding(result, finding).open_if(is_open)));
-            }
-            entries.extend(self.of_probe(result).map(Block::Entry));
-        }
-        Block::Many(entries)
+        let findings = by_interest(self.summary).into_iter().enumerate().map(|(rank, (result, found))| {
+            self.of_finding(result, found).open_if(rank == 0 || found.status == Status::New && rank < MOST_OPEN)
+        });
+        let probes = self.summary.results.iter().filter_map(|result| self.of_probe(result));
+        findings.chain(probes).map(Block::Entry).collect()
     }
 
     fn of_finding(&self, result: &SweepResult, finding: &FindingSummary) -> Fold {
@@ -116,14 +128,18 @@ impl Findings<'_> {
             Some(last) => comparison::trust(result.cure_by(last, finding)),
             None => Trust::of(None),
         };
-        let seed = (self.summary.request.kind != Kind::Replay)
+        let seed = (self.summary.request.kind != Kind::Replay && self.summary.judgement.is_none())
             .then(|| rerun(self.summary, result, finding.first_seed));
         let body = blocks![
             self.sighting(result, finding, case),
             case.map(|case| self.saved_run(case, Shrunk::No, trust)),
             self.commands(case, &["replay"], seed),
         ];
-        Fold::new(self.title(result, finding, &result.profile), body)
+        let under = match self.summary.judgement {
+            Some(_) => format!("{} in {}", result.setup(), result.scenario),
+            None => result.profile.clone(),
+        };
+        Fold::new(self.title(result, finding, &under), body)
     }
 
     /// The run that `--until` stopped at.
@@ -137,19 +153,23 @@ impl Findings<'_> {
     }
 
     fn of_night(&self, own: &Night) -> Block {
-        let entries = own.groups.iter().enumerate().filter_map(|(index, group)| {
-            let is_new = group.status == Status::New;
-            let entry = Block::Entry(self.of_group(group)?.open_if(is_new && index < MOST_OPEN));
-            Some(if is_new { entry } else { detail(entry) })
-        });
+        let entries = |status| {
+            let groups = own.groups.iter().enumerate().filter(|(_, group)| group.status == status);
+            let folds = groups.filter_map(|(index, group)| {
+                Some(self.of_group(group)?.open_if(status == Status::New && index < MOST_OPEN))
+            });
+            folds.map(Block::Entry).collect::<Block>()
+        };
         let mut accepting =
             own.groups.iter().filter_map(|group| self.summary.entry_accepting(group));
         let accepting = accepting.join("\n");
         blocks![
             night::states(self.summary, own),
-            entries.collect::<Block>(),
+            entries(Status::New),
+            detail(folded("Known findings", entries(Status::Known))),
+            detail(folded("Findings that the scenarios expect", entries(Status::Expected))),
             gist((!accepting.is_empty()).then(|| to_accept("these", &accepting))),
-            gist(night::expected(own)),
+            gist(night::expected(self.summary, own)),
             gist(night::every_finding(self.summary, own)),
         ]
     }
@@ -170,13 +190,14 @@ impl Findings<'_> {
     }
 
     fn title(&self, result: &SweepResult, finding: &FindingSummary, under: &str) -> Text {
-        let signature = match finding.status {
-            Status::New => Tone::Bad.of(finding.signature),
-            Status::Known | Status::Expected => finding.signature.into(),
+        let words = plain::capitalized(plain::finding(finding.signature));
+        let words = match finding.status {
+            Status::New if result.is_failed_by(finding) => Tone::Bad.of(words),
+            _ => words.into(),
         };
         let rate = phrases::rate(finding, result);
         let rest = text!("under {}: {}, {}", under, rate, phrases::status(self.summary, finding));
-        text!("{} {}", Style::Strong.of(signature), Style::Faint.of(rest))
+        text!("{}: {} {}", Style::Strong.of(words), finding.signature, Style::Faint.of(rest))
     }
 
     fn sighting(
@@ -215,7 +236,8 @@ impl Findings<'_> {
             Shrunk::Partly => text!("Time ran out before this case was minimal."),
             Shrunk::Fully => text!("This is the shrunk case."),
         };
-        detail(blocks![paragraph(Style::Faint.of(note)), self.story(path, Some(trust))])
+        let note = self.stories.contains_key(path).then(|| paragraph(Style::Faint.of(note)));
+        detail(blocks![note, self.story(path, Some(trust))])
     }
 
     fn story(&self, path: &str, trust: Option<Trust>) -> Block {

@@ -5,7 +5,7 @@ use shardstorm_summary::night::{AlarmKind, Night, State};
 use shardstorm_summary::{ENOUGH_RUNS, Status, Summary, SweepResult, SweepVerdict};
 use strum::IntoEnumIterator;
 
-use super::comparison;
+use super::{clients, comparison, fix, night};
 use super::phrases::never_reached;
 use crate::document::{Headline, Text, Tone, text};
 use crate::wording::{plural, total, verdict_word};
@@ -16,9 +16,10 @@ const EMPTY_PASS: &str =
 pub(super) fn headline(summary: &Summary) -> Headline {
     let (word, tone) = verdict_word(summary.verdict, summary.partial);
     let mut headline = Headline { word, tone, sentence: Text::default(), more: Vec::new() };
-    match &summary.night {
-        Some(own) => of_night(&mut headline, summary, own),
-        None => of_sweep(&mut headline, summary),
+    match (&summary.night, &summary.judgement) {
+        (Some(own), _) => of_night(&mut headline, summary, own),
+        (_, Some(judgement)) => fix::headline(&mut headline, summary, judgement),
+        _ => of_sweep(&mut headline, summary),
     }
     let more = &mut headline.more;
     let parts = &summary.request.parts;
@@ -52,18 +53,25 @@ fn of_sweep(headline: &mut Headline, summary: &Summary) {
         headline.more.extend(luck.map(Text::from));
     }
     headline.more.extend(comparison::cost(summary).map(Text::from));
+    headline.more.extend(clients::cut_drains(last).map(Text::from));
     if !last.overrides.is_empty() {
-        headline.more.push(text!("Set: {}", last.overrides.join(", ")));
+        let is_switch = |change: &String| change.starts_with("behavior.");
+        let hint = match !others.is_empty() && last.overrides.iter().any(is_switch) {
+            true => text!(", on every side. `--fix` changes only the second."),
+            false => Text::default(),
+        };
+        headline.more.push(text!("Set: {}{}", last.overrides.join(", "), hint));
     }
     let doubt = doubt.unwrap_or_default();
     headline.sentence =
-        text!("{} under {} has {}{}.", &last.scenario, &last.profile, outcome(last), doubt);
+        text!("{} under {} has {}{}.{}", &last.scenario, &last.profile, outcome(last), doubt, clients::outage_sentence(&[last]));
 }
 
 fn outcome(result: &SweepResult) -> String {
     let runs = plural(result.runs, "run");
     let is_foreseen = result.findings.iter().all(|finding| finding.status == Status::Expected);
     match result.failed_runs {
+        0 if !result.findings.is_empty() => format!("no harm in {runs}, only broken rules"),
         0 => format!("no finding in {runs}"),
         failed if is_foreseen => format!("only expected findings, in {failed} of {runs}"),
         failed => format!("findings in {failed} of {runs}"),
@@ -79,17 +87,18 @@ fn of_night(headline: &mut Headline, summary: &Summary, night: &Night) {
     let others = [
         (alarms(AlarmKind::SavedCase), "failed saved case"),
         (alarms(AlarmKind::Expectation), "missed expectation"),
-        (alarms(AlarmKind::Drift), "moved percentile"),
+        (alarms(AlarmKind::Drift), "worse figure"),
     ];
     let others = others.into_iter().filter(|&(count, _)| count > 0);
     let others = others.map(|(count, noun)| format!("; {}", plural(count, noun)));
     headline.sentence = text!(
-        "{}{}, in {} of {} and {}.",
+        "{}{}, in {} of {} and {}.{}",
         counts.join(", "),
         others.collect::<String>(),
         plural(total(summary, |result| result.runs), "run"),
         plural(summary.sources.len() as u64, "scenario"),
         plural(night.cases.len() as u64, "saved case"),
+        clients::outage_sentence(&night::of_milvus(summary)),
     );
     let mut doubts = Vec::new();
     let short = summary.short_results().len();
@@ -108,10 +117,11 @@ fn of_night(headline: &mut Headline, summary: &Summary, night: &Night) {
             plural(sizing as u64, "sizing result")
         ));
     }
-    let moved = night.baseline.iter().map(|baseline| baseline.drift.len() as u64).sum();
+    let drift = night.baseline.iter().flat_map(|baseline| &baseline.drift);
+    let moved = drift.filter(|drift| drift.is_worse()).count() as u64;
     if moved > 0 && alarms(AlarmKind::Drift) == 0 {
         doubts.push(format!(
-            "{} moved since the baseline. That fails a night only with --fail-on drift.",
+            "{} got worse since the baseline. That fails a night only with --fail-on drift.",
             plural(moved, "percentile")
         ));
     }
@@ -122,6 +132,6 @@ fn of_night(headline: &mut Headline, summary: &Summary, night: &Night) {
     if night.baseline.is_none() && states.iter().any(|each| each.state == State::FirstSeen) {
         headline
             .more
-            .push("With no --baseline, every finding counts as first seen tonight.".into());
+            .push("With no earlier night, every finding counts as first seen tonight.".into());
     }
 }

@@ -1,8 +1,11 @@
 //! The document of a run, a comparison or a night: the verdict, the findings, and then the numbers.
 
+mod brief;
+mod clients;
 mod comparison;
 mod figures;
 mod findings;
+mod fix;
 mod headline;
 mod night;
 pub(crate) mod phrases;
@@ -14,18 +17,20 @@ use std::path::Path;
 
 use shardstorm_summary::Summary;
 
+pub(crate) use self::brief::{brief, next};
 pub use self::findings::{Rerun, Stories, reruns};
 use self::headline::headline;
 use crate::command::command_line;
-use crate::document::{Block, Length, blocks, detail, gist, lines, listing, paragraph, section};
+use crate::document::{Block, Length, blocks, detail, folded, gist, lines, listing, paragraph, section};
 use crate::evidence;
 
 /// `folder` is the path by which a reader reaches its cases, if they were saved.
 pub(crate) fn document(summary: &Summary, folder: Option<&Path>, stories: &Stories) -> Block {
     let findings = findings::section(summary, folder, stories);
     let warnings = warnings::section(summary);
-    match &summary.night {
-        Some(own) => blocks![
+    let results = summary.named_results();
+    match (&summary.night, &summary.judgement) {
+        (Some(own), _) => blocks![
             night::opening(summary, own, headline(summary)),
             findings,
             warnings,
@@ -34,8 +39,18 @@ pub(crate) fn document(summary: &Summary, folder: Option<&Path>, stories: &Stori
             night::saved_cases(&own.cases),
             provenance(summary),
         ],
-        None => blocks![
+        (_, Some(judgement)) => blocks![
+            brief(summary),
+            findings,
+            figures::by_scenario(summary),
+            gist(fix::in_full(summary, judgement)),
+            detail(folded("Every finding and cost", fix::in_full(summary, judgement))),
+            detail(folded("The comment for GitHub", listing("markdown", comment(summary).markdown(Length::Short).lines()))),
+            provenance(summary),
+        ],
+        _ => blocks![
             headline(summary),
+            detail(clients::table(&results, |own| own.profile.clone())),
             comparison::opening(summary),
             findings,
             warnings,
@@ -43,6 +58,11 @@ pub(crate) fn document(summary: &Summary, folder: Option<&Path>, stories: &Stori
             provenance(summary),
         ],
     }
+}
+
+pub(crate) fn comment(summary: &Summary) -> Block {
+    let command = listing("sh", [command_line(&summary.origin.command)]);
+    blocks![brief(summary), command, paragraph(evidence::limits(summary))]
 }
 
 /// `summary.md`, for a CI job's page, and `report.html`. They lie beside the cases.

@@ -18,21 +18,22 @@ struct WarningGroup {
 }
 
 pub(super) fn section(summary: &Summary) -> Block {
-    let mut brief = Vec::new();
-    let mut full = Vec::new();
-    for WarningGroup { title, lines } in grouped(summary) {
+    let full = grouped(summary).into_iter().map(|WarningGroup { title, lines }| match lines.len() {
+        ..=FEW => list(lines),
+        times => folded(text!("{} times, {}", times, Text::marked(&title)), list(lines)),
+    });
+    document::section("Warnings", blocks![gist(list(in_brief(summary))), detail(full.collect::<Block>())])
+}
+
+pub(super) fn in_brief(summary: &Summary) -> Vec<Text> {
+    let brief = grouped(summary).into_iter().flat_map(|WarningGroup { title, lines }| {
         if lines.len() <= FEW {
-            brief.extend(lines.clone());
-            full.push(list(lines));
-            continue;
+            return lines;
         }
-        let title = Text::marked(&title);
-        let times = text!("{} ({} times; report.html lists them)", title.clone(), lines.len());
-        brief.push(text!("{}. The first: {}", times, lines[0].clone()));
-        full.push(folded(text!("{} times, {}", lines.len(), title), list(lines)));
-    }
-    let brief = list(brief.into_iter().map(warning));
-    document::section("Warnings", blocks![gist(brief), detail(Block::Many(full))])
+        let times = text!("{} ({} times; report.html lists them)", Text::marked(&title), lines.len());
+        vec![text!("{}. The first: {}", times, lines[0].clone())]
+    });
+    brief.map(warning).collect()
 }
 
 fn grouped(summary: &Summary) -> Vec<WarningGroup> {
@@ -57,7 +58,8 @@ fn title_of(notice: &Notice) -> String {
     match notice.topic {
         AlarmKind::Coverage => in_general(&notice.text),
         AlarmKind::Expectation => "an expectation was not met, in too few runs to tell".to_owned(),
-        AlarmKind::Drift => "a percentile moved".to_owned(),
+        AlarmKind::Drift => "a percentile got worse".to_owned(),
+        AlarmKind::Rule => "a run broke a rule, and harmed nobody by that".to_owned(),
         AlarmKind::Sizing | AlarmKind::NewFinding => "a run has a sizing result".to_owned(),
         AlarmKind::Known => "a known finding needs another look".to_owned(),
         AlarmKind::SavedCase => "a saved case passed without testing all that it should".to_owned(),

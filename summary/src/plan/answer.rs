@@ -1,7 +1,7 @@
 //! The parts of a plan that come from runs.
 
 use serde::{Deserialize, Serialize};
-use shardstorm_types::{Bytes, Seed, Signature};
+use shardstorm_types::{Bytes, Check, Class, Mechanism, Seed, Signature};
 
 use super::Event;
 use crate::ConfirmedOn;
@@ -25,8 +25,11 @@ impl Size {
 pub struct EventCheck {
     pub profile: String,
     pub event: Event,
-    /// Whether every run did.
+    /// Whether every run did, and harmed nobody.
     pub passes: bool,
+    /// Whether it is only told, and fails no plan.
+    #[serde(default)]
+    pub is_note: bool,
     pub today: Sample,
 }
 
@@ -38,6 +41,9 @@ pub struct Answer {
     /// What was varied is `None` if no size passes.
     pub nodes: Option<u32>,
     pub memory_bytes: Option<Bytes>,
+    /// The nodes of each size, if they differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<Size>,
     /// How much more data passes, where 0.3 is 30%.
     pub growth: Option<f64>,
     pub shape: Option<String>,
@@ -66,8 +72,8 @@ pub struct Answer {
     /// The witness's size and finding.
     pub limit: Option<(Size, Signature)>,
     pub limit_growth: Option<f64>,
-    /// Findings in the confirming runs that do not count: those that more capacity does not cure,
-    /// and those that kept nothing from converging.
+    /// Findings in the confirming runs that more capacity does not cure. They leave the size as it
+    /// is, and those that are harm fail the plan.
     pub other_findings: Vec<Signature>,
     pub today: Sample,
     pub fullest_node: Option<Breakdown>,
@@ -98,6 +104,24 @@ pub struct Sample {
     pub longest_outage_ms: Option<u64>,
     /// The finding of the first run that missed, or else of the first that was inconclusive.
     pub finding: Option<Signature>,
+    /// Every finding of every run.
+    #[serde(default)]
+    pub findings: Vec<Signature>,
+    /// The longest that a first load took. `None` if one never ended, or if it is not known.
+    pub first_load_ms: Option<u64>,
+    /// The most time that a drain was given, of those that were cut short.
+    pub cut_drain_ms: Option<u64>,
+}
+
+impl Sample {
+    /// The first finding that a client or a node suffered.
+    pub fn harm(&self) -> Option<Signature> {
+        self.finding.or(self.findings.iter().copied().find(|found| found.class() == Class::Harm))
+    }
+
+    pub fn has_never_served(&self) -> bool {
+        self.findings.contains(&Signature::by(Check::MissedGoal, Mechanism::NeverServed))
+    }
 }
 
 /// Where the memory goes on the fullest node. The parts add up to the node's memory.

@@ -33,6 +33,11 @@ pub struct Need {
 }
 
 impl Estimate {
+    /// Whether the scenario's own data needs more than so many nodes.
+    pub fn is_short(&self, nodes: u32) -> bool {
+        self.of(Event::Scenario).is_some_and(|need| need.nodes.is_none_or(|needed| needed > nodes))
+    }
+
     pub fn of(&self, event: Event) -> Option<&Need> {
         self.events.iter().find(|need| need.event == event)
     }

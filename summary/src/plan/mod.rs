@@ -27,7 +27,8 @@ pub struct PlanOutput {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlanSummary {
     pub version: String,
-    /// A search fails if, for some profile and event, no size passes. Without one, any check can fail it.
+    /// A search fails if, for some profile and event, no size passes or a defect does harm. Without
+    /// one, any check can fail it.
     pub verdict: SweepVerdict,
     pub partial: bool,
     #[serde(flatten)]
@@ -44,6 +45,9 @@ pub struct PlanSummary {
     pub pool: Option<String>,
     pub within_ms: u64,
     pub today: Size,
+    /// Today's nodes of each size, if they differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub today_pools: Vec<Size>,
     /// `None` if the plan has only the answers of a search.
     pub estimate: Option<Estimate>,
     pub checks: Vec<EventCheck>,

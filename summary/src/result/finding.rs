@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use shardstorm_scenarios::Schedule;
-use shardstorm_types::{Cause, Check, Finding, Seed, Signature};
+use shardstorm_types::{Cause, Check, Class, Finding, Seed, Signature};
 use strum::Display;
 
 use crate::{Confirmation, ConfirmedOn, MOST_TRIES, Run, hex};
@@ -13,6 +13,9 @@ pub struct FindingSummary {
     pub check: Check,
     pub cause: Option<Cause>,
     pub signature: Signature,
+    /// It follows from the signature, so reading a file sets it again.
+    #[serde(default = "harm")]
+    pub class: Class,
     pub status: Status,
     /// Why it has that status, where that is not obvious.
     pub note: Option<String>,
@@ -40,10 +43,14 @@ pub struct FindingSummary {
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
     New,
-    /// A night's list of known findings accepts it.
+    /// A night's list of known findings accepts it, or it is a documented defect of its release.
     Known,
     /// An `[[expect]]` for exactly this behaviour and these overrides lists it.
     Expected,
+}
+
+fn harm() -> Class {
+    Class::Harm
 }
 
 impl FindingSummary {
@@ -53,6 +60,7 @@ impl FindingSummary {
             check: signature.check,
             cause: signature.cause,
             signature,
+            class: signature.class(),
             status: Status::New,
             note: None,
             runs: 1,

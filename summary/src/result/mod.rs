@@ -2,6 +2,7 @@
 
 mod cases;
 mod finding;
+mod status;
 mod table_use;
 mod totals;
 
@@ -9,7 +10,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shardstorm_oracle::Verdict;
-use shardstorm_scenarios::{Expectation, Override, Scenario, Schedule, Setup, TableId};
+use shardstorm_scenarios::{Override, Scenario, Schedule, Setup, TableId};
 use shardstorm_types::{
     Behavior, Bugs, Check, EngineKind, FaultKind, MilvusVersion, Probe, Profile, Seed, Signature,
     StepKind, Streaming, Switch, whole_millis,
@@ -17,12 +18,13 @@ use shardstorm_types::{
 use strum::IntoEnumIterator;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::per_run::RunValues;
 use crate::statistics::Proportion;
-use crate::{CONFIRMING_ENGINE, Confirmation, Distribution, MetricName, Run, Seeds, StepFate, hex};
+use crate::{CONFIRMING_ENGINE, Confirmation, Distribution, MetricName, Percentile, ResultSpec, Run, Seeds, StepFate, hex};
 pub use cases::SavedRun;
 pub use finding::{FindingSummary, Status};
 pub use table_use::{NEVER_TOOK_EFFECT, TableUse};
-pub use totals::{CheckedTime, ShardTimeSums, TaskCounts, WriteSums};
+pub use totals::{CheckedTime, CutDrainSums, ShardTimeSums, TaskCounts, WriteSums};
 
 /// In a result that mixes engines, one seed in 64 runs on `turmoil-net`. Such a run costs about 8
 /// times as much, so these take about a tenth of the time. A day's first seed is a multiple of 64,
@@ -62,6 +64,9 @@ pub struct SweepResult {
     /// The seeds that ran, in order, with a gap between any two ranges.
     pub seeds: Vec<Seeds>,
     pub runs: u64,
+    /// Whether the scenario states its goals. A broken rule then fails no run.
+    #[serde(default)]
+    pub has_goals: bool,
     pub failed_runs: u64,
     pub rechecked_runs: u64,
     pub simulated_ms: u64,
@@ -89,6 +94,8 @@ pub struct SweepResult {
     pub tasks: Option<TaskCounts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writes: Option<WriteSums>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut_drains: Option<CutDrainSums>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs_without_streaming_nodes: Option<u64>,
     #[serde(flatten)]
@@ -171,6 +178,7 @@ impl SweepResult {
             load_task_ms: Some(Distribution::default()),
             tasks: Some(TaskCounts::default()),
             writes: Some(WriteSums::default()),
+            cut_drains: Some(CutDrainSums::default()),
             runs_without_streaming_nodes: Some(0),
             checked: CheckedTime { shard_time: Some(ShardTimeSums::default()) },
             ..Self::default()
@@ -242,7 +250,8 @@ impl SweepResult {
         let (seed, verdict) = (schedule.seed, run.verdict);
         Seeds::only(seed).join(&mut self.seeds);
         self.runs += 1;
-        self.failed_runs += u64::from(!verdict.findings.is_empty());
+        self.has_goals = verdict.has_goals;
+        self.failed_runs += u64::from(verdict.fails());
         self.simulated_ms += whole_millis(run.simulated);
         self.rpcs += run.rpcs;
         self.milvus_version = self.milvus_version.take().or(run.milvus_version.map(str::to_owned));
@@ -306,6 +315,9 @@ impl SweepResult {
         if let Some(writes) = &mut self.writes {
             writes.merge(&verdict.writes.into());
         }
+        if let Some(drains) = &mut self.cut_drains {
+            drains.merge(&verdict.cut_drains.into());
+        }
         if let Some(sums) = &mut self.checked.shard_time {
             sums.merge(&verdict.shard_time.into());
         }
@@ -330,6 +342,7 @@ impl SweepResult {
         }
         other.seeds.iter().for_each(|range| range.join(&mut self.seeds));
         add(&mut self.runs, other.runs);
+        self.has_goals |= other.has_goals;
         add(&mut self.failed_runs, other.failed_runs);
         add(&mut self.rechecked_runs, other.rechecked_runs);
         if let Some(runs) = &mut self.turmoil_net_runs {
@@ -359,6 +372,7 @@ impl SweepResult {
         add_measured(&mut self.load_task_ms, &other.load_task_ms, Distribution::merge);
         add_measured(&mut self.tasks, &other.tasks, TaskCounts::merge);
         add_measured(&mut self.writes, &other.writes, WriteSums::merge);
+        add_measured(&mut self.cut_drains, &other.cut_drains, CutDrainSums::merge);
         add_measured(
             &mut self.runs_without_streaming_nodes,
             &other.runs_without_streaming_nodes,
@@ -380,19 +394,11 @@ impl SweepResult {
         }
     }
 
-    /// Fills in what depends on all the runs. `expects` are the `[[expect]]` tables that apply to them.
-    pub fn finish(&mut self, expects: &[Expectation]) {
+    /// Fills in what depends on all the runs.
+    pub fn finish(&mut self, spec: &ResultSpec) {
         for index in 0..self.findings.len() {
-            let signature = self.findings[index].signature;
-            let admitting = expects.iter().filter(|expectation| expectation.allows(signature));
-            let excess =
-                admitting.map(|expectation| is_too_common(expectation, signature, self)).min();
-            let finding = &mut self.findings[index];
-            (finding.status, finding.note) = match excess {
-                Some(false) if signature != Signature::RIG_PANIC => (Status::Expected, None),
-                Some(true) => (Status::New, Some("it is expected to be rarer".to_owned())),
-                _ => (Status::New, None),
-            };
+            let status = self.status_of(self.findings[index].signature, spec);
+            (self.findings[index].status, self.findings[index].note) = status;
         }
         self.warnings = self.tables.iter().filter_map(|table| table.warning(self.runs)).collect();
         self.warnings.extend(self.ran_under().warnings());
@@ -434,7 +440,22 @@ impl SweepResult {
             && self.failed_runs <= self.runs
             && self.turmoil_net_runs.is_none_or(|runs| runs <= self.runs)
             && self.checked.shard_time.is_none_or(|sums| sums.checked_ms <= sums.total_ms)
-            && self.findings.iter().all(|finding| (1..=self.failed_runs).contains(&finding.runs))
+            && self.findings.iter().all(|finding| {
+                let most = if self.is_failed_by(finding) { self.failed_runs } else { self.runs };
+                (1..=most).contains(&finding.runs)
+            })
+    }
+
+    pub fn is_failed_by(&self, finding: &FindingSummary) -> bool {
+        finding.signature.fails(self.has_goals)
+    }
+
+    /// The runs in which some reads failed or hung. `None` if that is not known.
+    pub(crate) fn rate_of_outages(&self) -> Option<Proportion> {
+        let outages = self.outage_ms.as_ref()?;
+        let counted = outages.per_run(Percentile::P50).map(RunValues::runs);
+        let hits = counted.or((outages.count() == 0).then_some(0))?;
+        Some(Proportion { hits, runs: self.runs })
     }
 
     /// The run at which a sweep that sought a probe stopped.
@@ -457,10 +478,4 @@ impl SweepResult {
     pub fn finding(&self, signature: Signature) -> Option<&FindingSummary> {
         self.findings.iter().find(|finding| finding.signature == signature)
     }
-}
-
-/// Whether the finding should be rare, and clearly is not.
-fn is_too_common(expectation: &Expectation, found: Signature, result: &SweepResult) -> bool {
-    let mut caps = expectation.caps().filter(|(pattern, _)| pattern.covers(found));
-    caps.any(|(pattern, cap)| result.rate_of(pattern).is_clearly_above(cap))
 }

@@ -1,7 +1,7 @@
-//! The tasks, the writes and the checked shard time of many runs.
+//! The tasks, the writes, the cut drains and the checked shard time of many runs.
 
 use serde::{Deserialize, Serialize};
-use shardstorm_oracle::{ShardTime, Tasks, Writes};
+use shardstorm_oracle::{CutDrains, ShardTime, Tasks, Writes};
 use shardstorm_types::Bytes;
 
 /// The tasks that the scheduler admitted during `duration`.
@@ -54,6 +54,27 @@ impl WriteSums {
         (self.denied_bytes > 0).then(|| {
             format!("a quota, or a log with no owner, turned away {denied} of the {offered} that were written")
         })
+    }
+}
+
+/// The drains of nodes that were killed, or gave up, before their data had moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CutDrainSums {
+    pub count: u64,
+    /// The most time that one of them was given.
+    pub longest_ms: u64,
+}
+
+impl From<CutDrains> for CutDrainSums {
+    fn from(CutDrains { count, longest_ms }: CutDrains) -> Self {
+        Self { count, longest_ms }
+    }
+}
+
+impl CutDrainSums {
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.longest_ms = self.longest_ms.max(other.longest_ms);
     }
 }
 

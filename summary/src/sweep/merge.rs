@@ -90,6 +90,9 @@ fn check_same_work(one: &Summary, other: &Summary) -> Result<(), Mismatch> {
     if one.fixes != other.fixes {
         return Err(Mismatch::Option("--each-fix"));
     }
+    if asked.fix != also_asked.fix {
+        return Err(Mismatch::Option("--fix"));
+    }
     if asked.until != also_asked.until {
         return Err(Mismatch::Option("--until"));
     }

@@ -1,6 +1,7 @@
 //! The result of `run`, `compare`, `nightly` or `replay`.
 
 mod comparison;
+mod judgement;
 mod merge;
 pub mod night;
 mod output;
@@ -15,9 +16,10 @@ use shardstorm_types::Signature;
 use self::night::Night;
 use crate::{CaseResult, Elapsed, Origin, Paired, Part, SweepResult, SweepVerdict, is_case_path};
 pub use comparison::{EachFix, FixEffect};
+pub use judgement::{Cost, Judgement};
 pub use merge::{MergeError, Merged, Mismatch, merge};
 pub use output::{CleanRun, SweepOutput};
-pub use request::{Kind, Parts, Request, ResultSpec};
+pub use request::{Documented, Kind, Parts, Request, ResultSpec};
 pub use unreached::Unreached;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +45,9 @@ pub struct Summary {
     /// Only `compare --each-fix` has any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixes: Vec<EachFix>,
+    /// Only `compare --fix` has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judgement: Option<Judgement>,
     /// Only a replay with no finding has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clean_run: Option<CleanRun>,
@@ -59,13 +64,18 @@ impl Summary {
         results: Vec<SweepResult>,
     ) -> Self {
         let others = if request.kind == Kind::Compare { 1..results.len() } else { 0..0 };
+        let pairs = others.filter_map(|other| match request.fix.is_empty() {
+            true => Some((0, other)),
+            false => (other % 2 == 1).then_some((other - 1, other)),
+        });
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             verdict: SweepVerdict::Pass,
             partial: true,
             origin,
             sources,
-            differences: Paired::all(others),
+            differences: Paired::all(pairs),
+            judgement: None,
             unreached: None,
             fixes: Vec::new(),
             clean_run: None,
@@ -79,16 +89,20 @@ impl Summary {
     /// Computes the derived fields: statuses, warnings, the names of cases and the verdict.
     pub fn conclude(&mut self) {
         for (result, subject) in self.results.iter_mut().zip(&self.request.subjects) {
-            result.finish(&subject.expects);
+            result.finish(subject);
         }
         self.differences.iter_mut().for_each(Paired::finish);
-        if self.request.kind == Kind::Compare {
+        if !self.request.fix.is_empty() {
+            self.unreached = Some(self.avoided_by(1));
+            self.judgement = Some(Judgement::of(self));
+        } else if self.request.kind == Kind::Compare {
             self.unreached = Some(self.unreached_by(self.results.len() - 1));
         }
         night::conclude(self);
-        let has_failed = match &self.night {
-            Some(night) => !night.alarms.is_empty(),
-            None => self.results.last().is_some_and(|last| last.failed_runs > 0),
+        let has_failed = match (&self.night, &self.judgement) {
+            (Some(night), _) => !night.alarms.is_empty(),
+            (_, Some(judgement)) => judgement.cures.is_empty() || !judgement.breaks.is_empty(),
+            _ => self.results.last().is_some_and(|last| last.failed_runs > 0),
         };
         let has_failed = has_failed || self.has_rig_failed();
         self.verdict = if has_failed { SweepVerdict::Fail } else { SweepVerdict::Pass };
@@ -112,7 +126,7 @@ impl Summary {
     /// Checks a summary that was read from a file, and describes the first thing wrong with it.
     pub fn inconsistency(&self) -> Option<&'static str> {
         let (request, count) = (&self.request, self.results.len());
-        let mut indexes = (self.differences.iter().map(|paired| paired.result))
+        let mut indexes = (self.differences.iter().flat_map(|own| [own.first, own.result]))
             .chain(self.fixes.iter().flat_map(|fix| [fix.alone, fix.without]))
             .chain(self.night.iter().flat_map(Night::result_indexes));
         let is_part = |number: &u32| (1..=request.parts.of).contains(number);
@@ -120,6 +134,10 @@ impl Summary {
             Some("its results are not those of its request")
         } else if request.rules.is_some() != self.night.is_some() {
             Some("it has only one of `night` and `request.rules`")
+        } else if request.fix.is_empty() == self.judgement.is_some()
+            || (self.judgement.is_some() && count % 2 == 1)
+        {
+            Some("its `judgement` does not go with its request and its results")
         } else if request.parts.of > Part::MOST || !request.parts.held.iter().all(is_part) {
             Some("it names a part that cannot exist")
         } else if indexes.any(|index| index >= count) {

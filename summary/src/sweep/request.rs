@@ -20,6 +20,9 @@ pub struct Request {
     pub until: Option<Probe>,
     /// One for each result.
     pub subjects: Vec<ResultSpec>,
+    /// The changes of `compare --fix`. With any, each scenario has a result before and one after.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fix: Vec<String>,
     /// Only a night has them.
     pub rules: Option<NightRules>,
 }
@@ -54,13 +57,28 @@ impl From<Part> for Parts {
 }
 
 /// What one result was asked to run, and what is expected of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ResultSpec {
     /// A hash of the scenario's name and text.
     #[serde(with = "hex")]
     pub fingerprint: u64,
     /// The `[[expect]]` tables that apply to these runs.
     pub expects: Vec<Expectation>,
+    #[serde(default)]
+    pub documented: Documented,
+}
+
+/// When a documented defect of the behaviour counts as known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Documented {
+    /// In a user's own scenario, it is what their cluster would suffer.
+    #[default]
+    Never,
+    /// A long night of a built-in scenario meets races that its expectations do not list.
+    IfRare,
+    /// `--faults chaos` is sure to set them off. A night holds their rates against its baseline.
+    Always,
 }
 
 /// What a night is judged by, beyond its scenarios' expectations.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use shardstorm_scenarios::Date;
 
 use crate::night::ResultName;
-use crate::{Compared, Movement, Origin, Summary, SweepVerdict};
+use crate::{Compared, Origin, Summary, SweepVerdict};
 pub use series::{Point, Series};
 pub use signatures::{Rate, SignatureTrend};
 
@@ -109,8 +109,9 @@ impl Trend {
 }
 
 impl TrendSummary {
+    /// Only a change for the worse counts.
     pub fn has_drifted(&self) -> bool {
-        self.figures.iter().any(|figure| figure.compared.movement == Movement::Moved)
+        self.figures.iter().any(|figure| figure.compared.is_worse())
             || self.signatures.iter().any(|signature| signature.rising)
     }
 }

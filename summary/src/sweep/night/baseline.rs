@@ -3,11 +3,12 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use shardstorm_types::Signature;
+use shardstorm_types::{Class, Signature};
 use strum::IntoEnumIterator;
 
 use super::states::{Earlier, remembered};
 use crate::drift::{DriftTest, is_comparable};
+use crate::per_run::NEVER;
 use crate::statistics::{Proportion, SIGNIFICANCE};
 use crate::{Compared, MetricName, Movement, Percentile, Summary, SweepResult};
 
@@ -16,7 +17,11 @@ pub struct Baseline {
     /// Findings that the earlier night did not have.
     pub new: Vec<Change>,
     pub gone: Vec<Change>,
+    /// The percentiles that moved, for better or worse.
     pub drift: Vec<Drift>,
+    /// The harm that more runs have than before, beyond chance.
+    #[serde(default)]
+    pub rises: Vec<Rise>,
     /// The results that the earlier night has no counterpart of.
     pub unmatched: Vec<usize>,
     /// Every percentile that both nights have, moved or not. `None` if they were not kept.
@@ -44,6 +49,30 @@ pub struct Drift {
     /// `None` stands for never.
     pub before: Option<u64>,
     pub now: Option<u64>,
+}
+
+impl Drift {
+    pub fn is_worse(&self) -> bool {
+        self.now.unwrap_or(NEVER) > self.before.unwrap_or(NEVER)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rise {
+    pub result: usize,
+    /// `None` stands for an outage, with or without a finding.
+    pub signature: Option<Signature>,
+    /// Shares of the runs.
+    pub before: f64,
+    pub now: f64,
+}
+
+impl fmt::Display for Rise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = self.signature.map_or("an outage".to_owned(), |own| own.to_string());
+        let [before, now] = [self.before, self.now].map(|share| share * 100.0);
+        write!(f, "the runs with {what} went from {before:.1}% to {now:.1}%")
+    }
 }
 
 impl fmt::Display for Drift {
@@ -95,13 +124,15 @@ impl Baseline {
             let Compared { figure, percentile, before, now, .. } = each.compared;
             Drift { result: each.result, figure, percentile, before, now }
         }));
-        Self { figures: Some(figures), earlier: remembered(earlier, &pairs), ..baseline }
+        let rises = rises(&pairs, &tonight.results);
+        Self { figures: Some(figures), rises, earlier: remembered(earlier, &pairs), ..baseline }
     }
 
     pub(super) fn result_indexes(&self) -> impl Iterator<Item = usize> {
         let changes = self.new.iter().chain(&self.gone).map(|change| change.result);
         changes
             .chain(self.drift.iter().map(|drift| drift.result))
+            .chain(self.rises.iter().map(|rise| rise.result))
             .chain(self.figures.iter().flatten().map(|figure| figure.result))
             .chain(self.earlier.iter().flat_map(|seen| seen.results.clone()))
             .chain(self.unmatched.clone())
@@ -138,6 +169,30 @@ pub(crate) fn counterpart(
     let is_in_place = earlier.len() == tonight.len()
         && (&earlier[index].scenario, &earlier[index].profile) == (&own.scenario, &own.profile);
     earlier.iter().position(|name| name == own).or(is_in_place.then_some(index))
+}
+
+/// All the tests share one chance of a false alarm.
+fn rises(pairs: &[(usize, &SweepResult)], tonight: &[SweepResult]) -> Vec<Rise> {
+    let mut tests = Vec::new();
+    for &(index, before) in pairs {
+        let now = &tonight[index];
+        let harm = now.findings.iter().filter(|found| found.class == Class::Harm);
+        tests.extend(harm.map(|found| {
+            let own = found.signature;
+            (index, Some(own), before.rate_of(own), now.rate_of(own))
+        }));
+        let outages = before.rate_of_outages().zip(now.rate_of_outages());
+        tests.extend(outages.map(|(before, now)| (index, None, before, now)));
+    }
+    let level = SIGNIFICANCE / tests.len() as f64;
+    let risen = tests.into_iter().filter(|(.., before, now)| now.chance_of_lead_over(*before) < level);
+    let rise = |(result, signature, before, now): (_, _, Proportion, Proportion)| Rise {
+        result,
+        signature,
+        before: before.share(),
+        now: now.share(),
+    };
+    risen.map(rise).collect()
 }
 
 fn only_in(one: &SweepResult, other: &SweepResult, result: usize) -> Vec<Change> {

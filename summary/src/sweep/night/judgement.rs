@@ -6,7 +6,7 @@ use super::groups::regroup;
 use super::known::why_idle;
 use super::{AlarmKind, Baseline, FailOn, Night, NightRules, Notice};
 use crate::statistics::Proportion;
-use crate::{FindingSummary, ResultSpec, Status, Summary, SweepOutput, SweepResult, Unmet, judge};
+use crate::{Documented, MetricName, Percentile, FindingSummary, ResultSpec, Status, Summary, SweepOutput, SweepResult, Unmet, judge};
 
 /// Judges a stored night again, after its rules were changed or against a baseline.
 pub fn rejudge(output: &mut SweepOutput, baseline: Option<&Summary>) {
@@ -25,13 +25,14 @@ pub(crate) fn conclude(summary: &mut Summary) {
     night.warnings.clear();
     let is_whole = request.parts.missing().is_empty();
     for (index, (result, subject)) in results.iter_mut().zip(&request.subjects).enumerate() {
-        night.judge_findings(index, result, rules);
+        night.judge_findings(index, result, subject, rules);
         // What one part did not reach, another may have.
         if is_whole {
             night.judge_expectations(index, result, subject);
         }
     }
-    night.judge_cases_and_baseline(rules);
+    night.judge_cases(rules);
+    night.judge_baseline(rules, &request.subjects);
     for known in &rules.known {
         if let Some(why) = why_idle(known, results, &request.subjects) {
             let text = format!("the entry for {} can match nothing: {why}", known.signature);
@@ -50,8 +51,8 @@ impl Night {
         list.push(Notice { topic, result, text });
     }
 
-    fn judge_findings(&mut self, index: usize, result: &mut SweepResult, rules: &NightRules) {
-        let SweepResult { scenario, profile, runs, findings, .. } = result;
+    fn judge_findings(&mut self, index: usize, result: &mut SweepResult, subject: &ResultSpec, rules: &NightRules) {
+        let SweepResult { scenario, profile, runs, findings, has_goals, .. } = result;
         for finding in findings.iter_mut().filter(|finding| finding.status == Status::New) {
             let (signature, tally) =
                 (finding.signature, Proportion { hits: finding.runs, runs: *runs });
@@ -63,8 +64,13 @@ impl Night {
             let note = finding.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
             let text = format!("{signature} in {} of {runs} runs{note}", finding.runs);
             match finding.status {
+                Status::New if !signature.fails(*has_goals) => {
+                    self.notice(false, AlarmKind::Rule, Some(index), text);
+                }
                 Status::New if signature.is_sizing_result() => {
-                    let is_alarm = rules.fail_on.contains(&FailOn::Sizing);
+                    // The swarm takes memory away on purpose.
+                    let is_harm = *has_goals && subject.documented != Documented::Always;
+                    let is_alarm = is_harm || rules.fail_on.contains(&FailOn::Sizing);
                     self.notice(is_alarm, AlarmKind::Sizing, Some(index), text);
                 }
                 Status::New => self.notice(true, AlarmKind::NewFinding, Some(index), text),
@@ -94,7 +100,7 @@ impl Night {
         }
     }
 
-    fn judge_cases_and_baseline(&mut self, rules: &NightRules) {
+    fn judge_cases(&mut self, rules: &NightRules) {
         for case in self.cases.clone() {
             if !case.result.is_sound() {
                 let text = format!("the case {} is {}: {}", case.case, case.result, case.detail);
@@ -109,10 +115,20 @@ impl Night {
             let text = format!("the entry for {} expired on {}", known.signature, known.expires);
             self.notice(false, AlarmKind::Known, None, text);
         }
+    }
+
+    /// Under the swarm, the baseline stands in for the goals.
+    fn judge_baseline(&mut self, rules: &NightRules, subjects: &[ResultSpec]) {
         let Some(baseline) = self.baseline.clone() else { return };
-        for drift in &baseline.drift {
-            let is_alarm = rules.fail_on.contains(&FailOn::Drift);
+        let is_swarm = |result: usize| subjects[result].documented == Documented::Always;
+        for drift in baseline.drift.iter().filter(|drift| drift.is_worse()) {
+            let is_long_outage = drift.figure == MetricName::OutageMs && drift.percentile > Percentile::P50;
+            let is_alarm = rules.fail_on.contains(&FailOn::Drift)
+                || (is_long_outage && is_swarm(drift.result));
             self.notice(is_alarm, AlarmKind::Drift, Some(drift.result), drift.to_string());
+        }
+        for rise in baseline.rises.iter().filter(|rise| is_swarm(rise.result)) {
+            self.notice(true, AlarmKind::Drift, Some(rise.result), rise.to_string());
         }
         for &index in &baseline.unmatched {
             let text = "the baseline has no such runs to compare with".to_owned();

@@ -11,13 +11,13 @@ use strum::Display;
 
 pub use super::request::{FailOn, NightRules};
 use crate::CaseReport;
-pub use baseline::{Baseline, Change, ComparedFigure, Drift};
+pub use baseline::{Baseline, Change, ComparedFigure, Drift, Rise};
 pub(crate) use baseline::{ResultName, counterpart};
 pub(super) use groups::take_shrunk_cases;
 pub use groups::{Group, Shrunk};
 pub(super) use judgement::conclude;
 pub use judgement::rejudge;
-pub use states::{Earlier, FindingState, State};
+pub use states::{Earlier, FindingState, LastSeen, State};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Night {
@@ -62,6 +62,8 @@ pub enum AlarmKind {
     Expectation,
     Drift,
     Sizing,
+    /// A broken rule, in a scenario whose goals say that only harm fails it.
+    Rule,
     Known,
     /// A table never took effect, or the baseline has nothing to compare with.
     Coverage,

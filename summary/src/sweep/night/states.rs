@@ -8,7 +8,7 @@ use shardstorm_types::Signature;
 use strum::{Display, EnumIter};
 
 use super::Group;
-use crate::{ENOUGH_RUNS, Status, Summary, SweepResult};
+use crate::{ENOUGH_RUNS, Proportion, Status, Summary, SweepResult};
 
 /// An expected finding has none of these.
 #[derive(
@@ -45,10 +45,39 @@ pub struct Earlier {
     pub first_seen: Option<Date>,
     /// Tonight's results whose counterparts had it. There are none if the baseline only remembered it.
     pub results: Vec<usize>,
+    #[serde(flatten)]
+    pub last_seen: LastSeen,
+}
+
+/// All are 0 if they were not kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LastSeen {
+    /// The runs that had it on the last night that did, and all that night's runs.
+    pub runs_with: u64,
+    pub runs: u64,
+    /// The runs of the nights since.
+    pub clean_runs: u64,
+}
+
+impl LastSeen {
+    /// With one more night, in which `runs_with` of `runs` had the finding.
+    fn after(self, runs_with: u64, runs: u64) -> Self {
+        match (runs_with, self.runs) {
+            (0, 0) => Self { runs_with: 1, runs, clean_runs: 0 },
+            (0, _) => Self { clean_runs: self.clean_runs.saturating_add(runs), ..self },
+            _ => Self { runs_with, runs, clean_runs: 0 },
+        }
+    }
+
+    fn has_stopped(self) -> bool {
+        let rate = Proportion { hits: self.runs_with, runs: self.runs }.share();
+        Proportion { hits: 0, runs: self.clean_runs }.is_clearly_below(rate)
+    }
 }
 
 /// What tonight inherits from the baseline. A rare finding skips nights, so it is remembered until
-/// one lacks it beyond chance. `pairs` has each of tonight's results, by index, with its counterpart.
+/// the nights since lack it beyond chance. `pairs` has each of tonight's results, by index, with its counterpart.
 pub(super) fn remembered(baseline: &Summary, pairs: &[(usize, &SweepResult)]) -> Vec<Earlier> {
     let states = baseline.finding_states();
     let cured = states.iter().filter(|own| own.state == State::Gone && !own.may_be_chance);
@@ -57,19 +86,23 @@ pub(super) fn remembered(baseline: &Summary, pairs: &[(usize, &SweepResult)]) ->
         baseline.night.iter().flat_map(|night| &night.baseline).flat_map(|own| &own.earlier);
     let mut first_seen: BTreeMap<_, _> = older
         .filter(|seen| !is_cured(seen.signature))
-        .map(|seen| (seen.signature, seen.first_seen.clone()))
+        .map(|seen| (seen.signature, (seen.first_seen.clone(), seen.last_seen)))
         .collect();
     let findings = baseline.results.iter().flat_map(|result| &result.findings);
     for finding in findings.filter(|finding| finding.status != Status::Expected) {
-        first_seen.entry(finding.signature).or_insert_with(|| baseline.date().cloned());
+        first_seen.entry(finding.signature).or_insert_with(|| (baseline.date().cloned(), LastSeen::default()));
     }
-    let all = first_seen.into_iter().map(|(signature, first_seen)| {
+    let runs = baseline.results.iter().map(|result| result.runs).fold(0, u64::saturating_add);
+    let all = first_seen.into_iter().map(|(signature, (first_seen, last_seen))| {
+        let own = baseline.results.iter().filter_map(|result| result.finding(signature));
+        let own = own.filter(|found| found.status != Status::Expected).map(|found| found.runs);
+        let last_seen = last_seen.after(own.fold(0, u64::saturating_add), runs);
         let had = pairs.iter().filter(|(_, before)| {
             before.finding(signature).is_some_and(|found| found.status != Status::Expected)
         });
-        Earlier { signature, first_seen, results: had.map(|&(index, _)| index).collect() }
+        Earlier { signature, first_seen, last_seen, results: had.map(|&(index, _)| index).collect() }
     });
-    all.collect()
+    all.filter(|seen| !seen.last_seen.has_stopped()).collect()
 }
 
 impl Summary {
@@ -94,7 +127,7 @@ impl Summary {
             let first_seen = before.map_or(self.date(), |seen| seen.first_seen.as_ref()).cloned();
             states.push(FindingState { signature, state, runs, first_seen, may_be_chance: false });
         }
-        for Earlier { signature, first_seen, results } in earlier.iter().cloned() {
+        for Earlier { signature, first_seen, results, .. } in earlier.iter().cloned() {
             let gone = night.baseline.iter().flat_map(|baseline| &baseline.gone);
             let gone: Vec<_> =
                 gone.filter(|c| c.signature == signature && results.contains(&c.result)).collect();

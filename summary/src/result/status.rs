@@ -1,0 +1,41 @@
+//! Whether a finding is expected, documented or new.
+
+use shardstorm_scenarios::Expectation;
+use shardstorm_types::Signature;
+
+use super::{Status, SweepResult};
+use crate::{Documented, ResultSpec};
+
+/// The largest share of runs that counts as [`Documented::IfRare`].
+const RARE: f64 = 0.02;
+
+impl SweepResult {
+    /// With the reason, where that is not obvious.
+    pub(super) fn status_of(&self, found: Signature, spec: &ResultSpec) -> (Status, Option<String>) {
+        let admitting = spec.expects.iter().filter(|own| own.admits(found, self.has_goals));
+        match admitting.map(|expectation| self.is_too_common(expectation, found)).min() {
+            Some(false) if found != Signature::RIG_PANIC => (Status::Expected, None),
+            Some(true) => (Status::New, Some("it is expected to be rarer".to_owned())),
+            _ => match self.switches().documents(found).filter(|_| self.accepts(found, spec)) {
+                Some(why) => (Status::Known, Some(format!("documented: {why}"))),
+                None => (Status::New, None),
+            },
+        }
+    }
+
+    /// Whether the finding should be rare, and clearly is not.
+    fn is_too_common(&self, expectation: &Expectation, found: Signature) -> bool {
+        let mut caps = expectation.caps().filter(|(pattern, _)| pattern.covers(found));
+        caps.any(|(pattern, cap)| self.rate_of(pattern).is_clearly_above(cap))
+    }
+
+    /// A cluster that never answered a read has passed nothing, whatever kept it from that.
+    fn accepts(&self, found: Signature, spec: &ResultSpec) -> bool {
+        self.reads.ok > 0
+            && match spec.documented {
+                Documented::Never => false,
+                Documented::IfRare => !self.rate_of(found).is_clearly_above(RARE),
+                Documented::Always => true,
+            }
+    }
+}
