@@ -23,10 +23,15 @@ impl History<'_> {
             Ok(entries) => entries,
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             Err(error) => {
-                return Err(Failure::bad_input(format!("cannot read `{}`: {error}", self.0.display())));
+                return Err(Failure::bad_input(format!(
+                    "cannot read `{}`: {error}",
+                    self.0.display()
+                )));
             }
         };
-        let named = entries.iter().filter_map(|entry| Some((place_of(entry.file_name().to_str()?)?, entry.path())));
+        let named = entries
+            .iter()
+            .filter_map(|entry| Some((place_of(entry.file_name().to_str()?)?, entry.path())));
         let mut named: Vec<_> = named.collect();
         named.sort();
         Ok(named.into_iter().map(|(_, path)| path).collect())
@@ -48,16 +53,21 @@ impl History<'_> {
     /// A new folder, or to resume, the newest one if its night is unfinished.
     pub(crate) fn tonight(&self, date: &Date, resumes: bool) -> Result<PathBuf, Failure> {
         let is_unfinished = |path: &PathBuf| read_summary(path).is_ok_and(|own| own.is_partial());
-        if let Some(unfinished) = self.nights()?.pop().filter(|path| resumes && is_unfinished(path)) {
+        if let Some(unfinished) = self.nights()?.pop().filter(|path| resumes && is_unfinished(path))
+        {
             return Ok(unfinished);
         }
         let names = [date.to_string()].into_iter().chain((2..).map(|nth| format!("{date}-{nth}")));
-        Ok(names.map(|name| self.0.join(name)).find(|path| !path.exists()).expect("the names never end"))
+        Ok(names
+            .map(|name| self.0.join(name))
+            .find(|path| !path.exists())
+            .expect("the names never end"))
     }
 
     pub(crate) fn keep_trend(&self) -> Result<(), Failure> {
         let nights = self.whole_nights()?.take(MOST_NIGHTS).collect::<Result<Vec<_>, _>>()?;
-        let names: Vec<_> = nights.iter().rev().map(|path| path.to_string_lossy().into_owned()).collect();
+        let names: Vec<_> =
+            nights.iter().rev().map(|path| path.to_string_lossy().into_owned()).collect();
         if !names.is_empty() {
             let trend = trend_of(&names, sweeping::origin())?;
             let guard = Guard::reading(nights.iter().map(|night| summary_path(night)));
@@ -71,5 +81,5 @@ impl History<'_> {
 fn place_of(name: &str) -> Option<(Date, u32)> {
     let (date, rest) = name.split_at_checked("2027-01-02".len())?;
     let nth = if rest.is_empty() { 1 } else { rest.strip_prefix('-')?.parse().ok()? };
-    Some((date.parse().ok()?, nth))
+    Some((Date::try_from(date.to_owned()).ok()?, nth))
 }

@@ -74,11 +74,7 @@ impl RepairClock {
     }
 
     /// Counts up to the present, and returns how much has been used.
-    pub(crate) fn count(
-        &mut self,
-        ids: &[CollectionId],
-        obstacles: &Obstacles<'_>,
-    ) -> Duration {
+    pub(crate) fn count(&mut self, ids: &[CollectionId], obstacles: &Obstacles<'_>) -> Duration {
         let (now, round) = (obstacles.model.now, obstacles.model.timers.round);
         // It takes a round to hand out the next load.
         let loaded_at = ids.iter().map(|&id| obstacles.loaded_at(id) + round);

@@ -44,7 +44,11 @@ impl Touched {
             ) => _ = self.collections.insert(*collection),
             Event::Coord(CoordEvent::Ready {}) => self.collections.extend(model.collections.keys()),
             Event::Coord(_)
-            | Event::Rig(RigEvent::ReadEnded { .. } | RigEvent::ReadAbandoned { .. } | RigEvent::LeadersCached { .. })
+            | Event::Rig(
+                RigEvent::ReadEnded { .. }
+                | RigEvent::ReadAbandoned { .. }
+                | RigEvent::LeadersCached { .. },
+            )
             | Event::Meta(MetaEvent::RowsInserted { .. } | MetaEvent::WritesLimited { .. }) => {
                 return;
             }

@@ -8,7 +8,9 @@ use shardstorm_types::{EngineKind, Seed};
 pub enum PlanError {
     #[error("{0} never took effect, so a plan would leave out what it costs; fix it or remove it")]
     IdleWorkload(String),
-    #[error("no collection is ever loaded, so any size would pass; remove `loaded = false`, or add a `load` workload")]
+    #[error(
+        "no collection is ever loaded, so any size would pass; remove `loaded = false`, or add a `load` workload"
+    )]
     NothingLoaded,
     #[error("the scenario has no pool `{0}`")]
     NoSuchPool(String),

@@ -230,14 +230,20 @@ impl Arithmetic {
         let need = |event| {
             let load = self.load(today, event);
             // A node may fill only a share of what it is given.
-            let lack = |share: f64, of: fn(Load) -> f64| Bytes((load.map_or(0.0, of) / share).ceil() as u64);
+            let lack = |share: f64, of: fn(Load) -> f64| {
+                Bytes((load.map_or(0.0, of) / share).ceil() as u64)
+            };
             Need {
                 event,
                 nodes: self.nodes(today, event, 1.0),
                 safe_nodes: self.safe_nodes(today, event),
                 memory_bytes: self.memory(today, event),
-                short_bytes: lack(self.settings.overloaded_memory_threshold, |load| load.data + load.fixed - load.limit),
-                disk_short_bytes: lack(self.settings.max_disk_usage, |load| load.disk - load.disk_limit),
+                short_bytes: lack(self.settings.overloaded_memory_threshold, |load| {
+                    load.data + load.fixed - load.limit
+                }),
+                disk_short_bytes: lack(self.settings.max_disk_usage, |load| {
+                    load.disk - load.disk_limit
+                }),
                 headroom: load.filter(|load| load.data > 0.0).map(|load| load.capacity() - 1.0),
             }
         };

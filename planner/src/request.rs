@@ -78,7 +78,9 @@ impl PlanRequest {
             return Err(PlanError::NoSuchPool(name.clone()));
         }
         let is_load = |id| self.scenario.table(id).kind == StepKind::Workload(WorkloadKind::Load);
-        if !schedule.collections.iter().any(|own| own.loaded) && !self.scenario.tables().any(is_load) {
+        if !schedule.collections.iter().any(|own| own.loaded)
+            && !self.scenario.tables().any(is_load)
+        {
             return Err(PlanError::NothingLoaded);
         }
         match 1.0 + self.growth.unwrap_or(0.0) > sizing::most_growth(&schedule) {

@@ -216,7 +216,8 @@ impl TrialSeries<'_> {
             return Ok(TrialResult::Miss(found));
         }
         let harm = trial.findings.iter().copied().filter(|found| found.class() == Class::Harm);
-        let (goals, defects): (Vec<_>, Vec<_>) = harm.partition(|own| own.check == Check::MissedGoal);
+        let (goals, defects): (Vec<_>, Vec<_>) =
+            harm.partition(|own| own.check == Check::MissedGoal);
         for &found in &defects {
             if !matches!(found.check, Check::NotConverged | Check::OomKill) {
                 continue;
@@ -276,7 +277,9 @@ impl TrialSeries<'_> {
             longest_outage_ms: trials.iter().try_fold(0, longest),
             finding: results.iter().filter_map(|result| result.miss()).chain(defects).next(),
             findings: findings.into_iter().collect(),
-            first_load_ms: trials.iter().try_fold(0, |most: u64, own| Some(most.max(own.first_load_ms?))),
+            first_load_ms: trials
+                .iter()
+                .try_fold(0, |most: u64, own| Some(most.max(own.first_load_ms?))),
             cut_drain_ms: trials.iter().filter_map(|trial| trial.cut_drain_ms).max(),
         })
     }

@@ -71,10 +71,7 @@ pub(crate) fn replay(case: &Case, replay: &Replay, run: Block) -> Block {
     // The PASS of a stale case's clean run would read as a cure.
     let is_telling =
         comparison.outcome != ReplayOutcome::Stale || !replay.outcome.verdict.findings.is_empty();
-    blocks![
-        Headline { word, tone, sentence: sentence.into(), more },
-        is_telling.then_some(run),
-    ]
+    blocks![Headline { word, tone, sentence: sentence.into(), more }, is_telling.then_some(run),]
 }
 
 pub(crate) fn after_replay(name: &str, replay: &Replay) -> Next {

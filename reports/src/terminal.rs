@@ -95,7 +95,12 @@ pub fn calibration(calibration: &Calibration) -> String {
 }
 
 pub fn plan(summary: &PlanSummary, folder: &Path, detail: Detail) -> Printout {
-    Printout::new(detail, plan::brief(summary), plan::document(summary), plan::next(summary, folder))
+    Printout::new(
+        detail,
+        plan::brief(summary),
+        plan::document(summary),
+        plan::next(summary, folder),
+    )
 }
 
 /// What `plan --verbose` notes while it works.

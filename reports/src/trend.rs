@@ -142,7 +142,12 @@ fn percentiles(trend: &TrendSummary, series: &Series, count: usize) -> Block {
     let sampled = MetricName::iter()
         .filter(|name| series.points.values().any(|point| point.figures.contains_key(name)));
     let any_moved = sampled.clone().any(has_moved);
-    let is_main = |name| matches!(name, MetricName::OutageMs | MetricName::ConvergenceMs | MetricName::PeakRetainedBytes);
+    let is_main = |name| {
+        matches!(
+            name,
+            MetricName::OutageMs | MetricName::ConvergenceMs | MetricName::PeakRetainedBytes
+        )
+    };
     let shown = sampled.filter(|&name| has_moved(name) || (is_main(name) && count <= FEW_SERIES));
     let charts = shown.map(|name| {
         let caption = text!("{}{}", name.title(), mark(has_moved(name)));

@@ -50,7 +50,11 @@ impl fmt::Display for Change {
 
 impl Change {
     /// The scenario checks the value, as it would for `--set`.
-    pub fn apply(&self, scenario: Scenario, before: Behavior) -> Result<(Scenario, Behavior), Error> {
+    pub fn apply(
+        &self,
+        scenario: Scenario,
+        before: Behavior,
+    ) -> Result<(Scenario, Behavior), Error> {
         let with = |own: &Override| scenario.with(std::slice::from_ref(own));
         let read = |own| with(own)?.behavior(scenario.default_profile());
         let mut after = before;

@@ -68,7 +68,8 @@ impl Expectation {
     /// The same in a result. Where a scenario states no goals, the harm that it counts on may miss
     /// the default ones too.
     pub fn admits(&self, found: Signature, has_goals: bool) -> bool {
-        let expects_harm = self.find.iter().chain(&self.allow).any(|own| own.class() == Class::Harm);
+        let expects_harm =
+            self.find.iter().chain(&self.allow).any(|own| own.class() == Class::Harm);
         self.allows(found) || (found.check == Check::MissedGoal && !has_goals && expects_harm)
     }
 

@@ -9,10 +9,10 @@ use strum::VariantNames;
 
 use crate::document::{Entry, Node, Value};
 use crate::error::{Origin, Result, quoted};
-use crate::{format1, swarm};
 use crate::keys::Form;
 use crate::keys::forms::flag;
 use crate::tables::collection::split_member_name;
+use crate::{format1, swarm};
 
 /// In a path, it stands for every table of the section.
 const ALL: &str = "*";
@@ -90,8 +90,17 @@ fn full_path(path: &str) -> String {
     if is_switch { format!("behavior.{path}") } else { path.to_owned() }
 }
 
-const SECTIONS: &[&str] =
-    &["cluster", "collection", "milvus", "run", "goals", "workload", "fault", "behavior", "profiles"];
+const SECTIONS: &[&str] = &[
+    "cluster",
+    "collection",
+    "milvus",
+    "run",
+    "goals",
+    "workload",
+    "fault",
+    "behavior",
+    "profiles",
+];
 
 /// Puts the entry's value at the path that its key spells. Reading the document checks it.
 pub(crate) fn apply(document: &mut Node, entry: &Entry) -> Result<()> {

@@ -7,7 +7,9 @@
 use std::collections::BTreeMap;
 
 use shardstorm_types::settings::Key;
-use shardstorm_types::{Behavior, CollectionId, EngineKind, Goals, MilvusSettings, Seed, Streaming};
+use shardstorm_types::{
+    Behavior, CollectionId, EngineKind, Goals, MilvusSettings, Seed, Streaming,
+};
 use strum::{Display, EnumString, VariantNames};
 
 pub use crate::steps::faults::{Fault, NotFoundMode};

@@ -33,8 +33,8 @@ pub(crate) fn add(document: &mut Node, asked: &Override) -> Result<()> {
     }
     let cluster = plan.cluster.draw(Draws::NONE);
     let memory = cluster.machine_of(Host::QueryNode(1)).memory;
-    let is_even = cluster.streaming_nodes == 0
-        || cluster.machine_of(Host::StreamingNode(1)).memory == memory;
+    let is_even =
+        cluster.streaming_nodes == 0 || cluster.machine_of(Host::StreamingNode(1)).memory == memory;
     let mut swarm = Node::parse_file(library::text_of(NAME).expect("it is built in"))?;
     let Some(Node { value: Value::List(mut faults), .. }) = swarm.take("fault") else {
         unreachable!("the swarm has faults");

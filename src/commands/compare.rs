@@ -52,7 +52,11 @@ impl Compare {
         }
         let options = &self.options;
         let scenario = options.run.scenario(&self.scenario, &options.overrides())?;
-        let sweep = if self.fix.is_empty() { self.of_profiles(&scenario)? } else { self.of_fix(&scenario)? };
+        let sweep = if self.fix.is_empty() {
+            self.of_profiles(&scenario)?
+        } else {
+            self.of_fix(&scenario)?
+        };
         real_milvus::refuse(scenario.engine())?;
         run_sweep(&sweep, &scenario, options, options.run.jobs.start_runner()?)
     }
@@ -76,7 +80,9 @@ impl Compare {
         let before = match self.profiles.as_slice() {
             [] => scenario.setup(scenario.default_profile())?,
             [only] => scenario.setup(only)?,
-            _ => return Err(Failure::bad_input("with --fix, --profiles names only the first side")),
+            _ => {
+                return Err(Failure::bad_input("with --fix, --profiles names only the first side"));
+            }
         };
         let scope = self.options.scope_or(Seed(0), RUNS_OF_A_FIX)?;
         Ok(Sweep::of_fix(scenario, &before, &changes, scope)?)

@@ -7,8 +7,8 @@ use clap::Args;
 use shardstorm_chaos::night::{self, Engines};
 use shardstorm_reports::Guard;
 use shardstorm_scenarios::{CaseFile, Date, Known, Scenario, Setup, everyday_names};
-use shardstorm_summary::{Part, Summary};
 use shardstorm_summary::night::{FailOn, NightRules};
+use shardstorm_summary::{Part, Summary};
 use shardstorm_types::{Profile, Seed};
 
 use crate::exit::{Exit, Failure};
@@ -73,7 +73,9 @@ impl Nightly {
         let same_day = last.filter(|last| last.date() == Some(date)).into_iter();
         let used = same_day.flat_map(|last| &last.results).filter_map(|own| own.seeds.last());
         let todays = date.number() * SEEDS_A_DAY.get();
-        let used = used.map(|seeds| seeds.last.0).filter(|last| (todays..todays + SEEDS_A_DAY.get()).contains(last));
+        let used = used
+            .map(|seeds| seeds.last.0)
+            .filter(|last| (todays..todays + SEEDS_A_DAY.get()).contains(last));
         Seed(used.max().map_or(todays, |last| last + 1))
     }
 
@@ -112,8 +114,15 @@ impl Nightly {
             let scope = options.scope_or(first, SEEDS_A_DAY)?;
             let profile = self.profile.as_deref();
             let engines = options.run.engine.map_or(Engines::Mixed, Engines::Only);
-            night::Nightly::new(&scenarios, profile, &options.overrides(), engines, scope, rules.clone())
-                .map_err(Failure::from)
+            night::Nightly::new(
+                &scenarios,
+                profile,
+                &options.overrides(),
+                engines,
+                scope,
+                rules.clone(),
+            )
+            .map_err(Failure::from)
         };
         // Bad input is refused before the folder is touched.
         plan(todays)?;

@@ -102,9 +102,10 @@ fn stress(name: &str) -> Result<Stress, String> {
 impl From<PlanError> for Failure {
     fn from(error: PlanError) -> Self {
         let exit = match error {
-            PlanError::IdleWorkload(_) | PlanError::NothingLoaded | PlanError::NoSuchPool(_) | PlanError::TooMuchGrowth => {
-                Exit::BadInput
-            }
+            PlanError::IdleWorkload(_)
+            | PlanError::NothingLoaded
+            | PlanError::NoSuchPool(_)
+            | PlanError::TooMuchGrowth => Exit::BadInput,
             PlanError::Rig { .. } => Exit::RigFailed,
             PlanError::Interrupted(_) => Exit::Interrupted,
         };

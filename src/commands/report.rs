@@ -36,7 +36,9 @@ impl Report {
             Stored::Regression(regression) => {
                 (regression.tagged(), terminal::regression(regression, detail))
             }
-            Stored::Plan(output) => (output.summary.tagged(), terminal::plan(&output.summary, folder, detail)),
+            Stored::Plan(output) => {
+                (output.summary.tagged(), terminal::plan(&output.summary, folder, detail))
+            }
             Stored::Trend(trend) => (trend.tagged(), terminal::trend(trend, detail)),
         };
         console::print_result(self.json, tagged, &printout.text)?;

@@ -60,16 +60,16 @@ impl Trend {
 }
 
 pub(crate) fn trend_of(nights: &[String], origin: Origin) -> Result<trend::Trend, Failure> {
-trend::Trend::of(nights, origin, |folder| {
-            let path = Path::new(folder);
-            let summary = sweeping::of_sweep(read_summary(path)?, path)?;
-            let Some(date) = summary.date().cloned() else {
-                let message = format!(
-                    "`{folder}` holds the result of `{}`, which is not a night",
-                    summary.request.kind
-                );
-                return Err(Failure::bad_input(message));
-            };
-            Ok((date, summary))
-})
+    trend::Trend::of(nights, origin, |folder| {
+        let path = Path::new(folder);
+        let summary = sweeping::of_sweep(read_summary(path)?, path)?;
+        let Some(date) = summary.date().cloned() else {
+            let message = format!(
+                "`{folder}` holds the result of `{}`, which is not a night",
+                summary.request.kind
+            );
+            return Err(Failure::bad_input(message));
+        };
+        Ok((date, summary))
+    })
 }

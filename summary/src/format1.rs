@@ -66,8 +66,13 @@ fn seen_before(groups: &[Group], baseline: &Baseline) -> Vec<Earlier> {
         })
     };
     let seen = groups.iter().filter(|group| group.status != Status::Expected).filter(was_there);
-    seen.map(|group| Earlier { signature: group.signature, first_seen: None, results: Vec::new(), last_seen: Default::default() })
-        .collect()
+    seen.map(|group| Earlier {
+        signature: group.signature,
+        first_seen: None,
+        results: Vec::new(),
+        last_seen: Default::default(),
+    })
+    .collect()
 }
 
 /// Gives `field` to each object at `path` that lacks it. A `*` stands for every item of a list.

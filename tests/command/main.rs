@@ -19,3 +19,4 @@ mod secrets;
 mod signals;
 mod sweeps;
 mod test_dir;
+mod verdicts;

@@ -27,15 +27,17 @@ impl Behavior {
             Cause::CapacityDeadlock => {
                 (self.next_target == NextTarget::Whole, "Milvus's capacity deadlock")
             }
-            Cause::BadPlacement => {
-                (self.placement != Placement::FreeMemory, "Milvus places loads without regard to room")
-            }
+            Cause::BadPlacement => (
+                self.placement != Placement::FreeMemory,
+                "Milvus places loads without regard to room",
+            ),
             Cause::StuckTask => {
                 (self.task_timeouts == TaskTimeouts::Off, "this release never times a task out")
             }
-            Cause::LoadsTimeOut => {
-                (self.task_timeouts == TaskTimeouts::Enforced, "Milvus cuts loads that still advance")
-            }
+            Cause::LoadsTimeOut => (
+                self.task_timeouts == TaskTimeouts::Enforced,
+                "Milvus cuts loads that still advance",
+            ),
             Cause::PromotionBlocked => (self.sync_gate != SyncGate::EachReady, "Milvus 50686"),
             _ => return None,
         })

@@ -158,7 +158,11 @@ fn request_of(case: &Case) -> Request {
         parts: Part::WHOLE.into(),
         recheck: 0.0,
         until: None,
-        subjects: vec![ResultSpec { fingerprint: xxh3_64(case.to_string().as_bytes()), expects, ..ResultSpec::default() }],
+        subjects: vec![ResultSpec {
+            fingerprint: xxh3_64(case.to_string().as_bytes()),
+            expects,
+            ..ResultSpec::default()
+        }],
         fix: Vec::new(),
         rules: None,
     }

@@ -68,7 +68,8 @@ impl Nightly {
                 variants.push(Variant { expects: vec![expectation], ..variant });
             }
         }
-        let sweep = Sweep { kind: Kind::Nightly, variants, scope, fixes: Vec::new(), fix: Vec::new() };
+        let sweep =
+            Sweep { kind: Kind::Nightly, variants, scope, fixes: Vec::new(), fix: Vec::new() };
         Ok(Self { sweep, engines, rules })
     }
 

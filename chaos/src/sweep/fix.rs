@@ -41,8 +41,9 @@ impl Sweep {
 
 fn sides(scenario: &Scenario, before: &Setup, changes: &[Change]) -> Result<[Variant; 2], Error> {
     let unchanged = (scenario.clone(), before.behavior);
-    let (changed, behavior) =
-        changes.iter().try_fold(unchanged, |(scenario, own), change| change.apply(scenario, own))?;
+    let (changed, behavior) = changes
+        .iter()
+        .try_fold(unchanged, |(scenario, own), change| change.apply(scenario, own))?;
     let after = Variant::new(&changed, before.clone()).changed_to(behavior);
     Ok([Variant::new(scenario, before.clone()), after])
 }
@@ -58,8 +59,11 @@ impl Difference {
         let [old, new] = [before, after].map(|side| side.setup.behavior);
         let switches = new.changes_from(&old).into_iter().map(|(own, _)| format!("behavior.{own}"));
         let added = &after.scenario.overrides()[before.scenario.overrides().len()..];
-        let settings = new.settings_from(&old).map(|(path, _)| path).chain(added.iter().map(path_of));
-        let toggled = |one: Behavior, other: Behavior| one.bugs.iter().filter(move |&bug| !other.bugs.has(bug));
+        let settings =
+            new.settings_from(&old).map(|(path, _)| path).chain(added.iter().map(path_of));
+        let toggled = |one: Behavior, other: Behavior| {
+            one.bugs.iter().filter(move |&bug| !other.bugs.has(bug))
+        };
         Self {
             paths: switches.chain(settings).collect(),
             bugs: toggled(old, new).chain(toggled(new, old)).collect(),

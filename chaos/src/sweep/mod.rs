@@ -16,8 +16,8 @@ use std::collections::BTreeMap;
 
 use shardstorm_scenarios::{Case, Error, Expectation, Scenario, Schedule, Setup};
 use shardstorm_summary::{
-    Documented, EachFix, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary, SweepOutput, SweepResult,
-    Until,
+    Documented, EachFix, Kind, Origin, Part, Request, ResultSpec, Seeds, Summary, SweepOutput,
+    SweepResult, Until,
 };
 use shardstorm_types::{EngineKind, Probe, Seed};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};

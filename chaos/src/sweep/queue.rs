@@ -138,7 +138,9 @@ impl WorkGroup {
             result.add(schedule, tables, outcome.as_run(), *rechecked);
         }
         let verdict = |result: usize| &outcomes[result - self.variants.start].verdict;
-        for paired in summary.differences.iter_mut().filter(|own| self.variants.contains(&own.result)) {
+        for paired in
+            summary.differences.iter_mut().filter(|own| self.variants.contains(&own.result))
+        {
             paired.add(verdict(paired.first), verdict(paired.result));
         }
     }

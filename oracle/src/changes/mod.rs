@@ -139,7 +139,7 @@ impl Changes {
     /// Whether a fault has been in force, or its damage under repair, at any time since then.
     pub(crate) fn has_met_fault(&self, since: Timestamp, model: &ClusterModel) -> bool {
         let timers = &model.timers;
-        let was_repairing = |healed_at| {
+        let was_repairing = |healed_at: Timestamp| {
             since <= (healed_at + timers.recovery()).max(self.repaired_at + timers.reaction)
                 || self.oldest().is_some_and(|change| self.follows_fault(change, model))
         };

@@ -32,7 +32,8 @@ impl DrainCheck {
             (&record.event, model.node_on(record.host))
         {
             let collections = model.nodes[&node].channels().map(|own| own.collection).collect();
-            self.draining.insert(node, Drain { clock: RepairClock::starting(record.at), collections });
+            self.draining
+                .insert(node, Drain { clock: RepairClock::starting(record.at), collections });
         }
         if let Some((node, drain)) =
             model.node_lost_in(record).and_then(|id| self.draining.remove_entry(&id))

@@ -59,13 +59,15 @@ impl TargetChecks {
                 notes.pulled_at = notes.began_at;
                 // A first load goes on undisturbed if it is given the same segments again.
                 let is_same_load = model.collections.get(&collection).is_some_and(|own| {
-                    !own.has_served && own.next.as_ref().is_some_and(|next| next.segments == *segments)
+                    !own.has_served
+                        && own.next.as_ref().is_some_and(|next| next.segments == *segments)
                 });
                 let window = settings
                     .next_target_survive_time
                     .saturating_sub(settings.update_next_target_interval);
-                if let Some(ago) =
-                    notes.progress_before_expiry.filter(|&ago| notes.is_by_timer && ago < window && !is_same_load)
+                if let Some(ago) = notes
+                    .progress_before_expiry
+                    .filter(|&ago| notes.is_by_timer && ago < window && !is_same_load)
                 {
                     let detail = format!(
                         "the timer replaced the next target of {collection} {} after more of it had loaded",

@@ -49,7 +49,12 @@ impl ClientRecord {
         });
         let (id, outage, detail) =
             missed.max_by_key(|(_, outage, _)| (outage.is_endless, outage.lasted))?;
-        Some(miss(Mechanism::Outage, outage.began_at + outage.lasted, Subject::collection(id), detail))
+        Some(miss(
+            Mechanism::Outage,
+            outage.began_at + outage.lasted,
+            Subject::collection(id),
+            detail,
+        ))
     }
 
     fn too_many_failed_reads(&self, goals: Goals) -> Option<Finding> {
@@ -89,7 +94,8 @@ fn describe_excess(id: CollectionId, outage: Outage, goals: Goals) -> Option<Str
             goal(goals.planned_outage)
         ))
     } else {
-        let limit = goals.longest_outage.filter(|&limit| outage.met_fault && outage.lasted > limit)?;
+        let limit =
+            goals.longest_outage.filter(|&limit| outage.met_fault && outage.lasted > limit)?;
         Some(format!(
             "after a fault, reads of {id} failed or hung for {lasted}, and the goal is {}",
             goal(limit)

@@ -102,8 +102,9 @@ impl Stall<'_> {
             model.timers.reaction.max(self.model.settings.slowest_checker_interval() * REPEATS);
         let is_recent = |at| model.now.since(at) <= reaction;
         let loads = model.nodes.values().flat_map(|node| node.loads.values());
-        let fetching =
-            loads.filter(|load| model.is_advancing(load) && load.channel.collection == self.id).count();
+        let fetching = loads
+            .filter(|load| model.is_advancing(load) && load.channel.collection == self.id)
+            .count();
         let is_queued = || {
             let mut own = model.coord.tasks.values().filter(|task| self.is_own(&task.facts));
             own.any(|task| self.waits_for_transfer(&task.facts, task.sent_at.is_none()))

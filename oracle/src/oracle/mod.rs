@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use shardstorm_types::event::{CoordEvent, Phase, RigEvent};
 use shardstorm_types::{
-    CollectionId, Event, Goals, Host, MilvusSettings, NodeId, Probe, Record, SegmentId, ShardFilter,
-    Timestamp,
+    CollectionId, Event, Goals, Host, MilvusSettings, NodeId, Probe, Record, SegmentId,
+    ShardFilter, Timestamp,
 };
 
 pub use self::snapshot::{NodeMemory, ShardVersion, Versions};
@@ -169,10 +169,12 @@ impl Oracle {
     pub fn is_fetching(&self) -> bool {
         let model = &self.model;
         model.nodes.iter().any(|(&id, node)| {
-            node.loads.iter().filter(|(_, load)| model.is_advancing(load)).any(|(&segment, load)| {
-                let replica = model.replica_of(load.channel.collection, id);
-                replica.is_some_and(|replica| !model.replica_holds(replica, segment))
-            })
+            node.loads.iter().filter(|(_, load)| model.is_advancing(load)).any(
+                |(&segment, load)| {
+                    let replica = model.replica_of(load.channel.collection, id);
+                    replica.is_some_and(|replica| !model.replica_holds(replica, segment))
+                },
+            )
         })
     }
 

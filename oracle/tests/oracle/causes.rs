@@ -289,3 +289,27 @@ fn a_finding_says_who_waits_for_what() {
     ];
     assert_eq!(verdict.findings[0].waits, waits);
 }
+
+#[test]
+fn a_fault_elsewhere_does_not_make_a_stall_too_slow() {
+    tells_apart([Cause::Unknown, Cause::TooSlow], |s, is_elsewhere| {
+        let host = if is_elsewhere { Host::QueryNode(3) } else { WORKER };
+        imported(s).wait(100).impair(Host::Coord, host, LinkHarm::Cuts).wait(1).heal()
+    });
+}
+
+#[test]
+fn a_load_advances_only_for_as_long_as_its_bytes_can_take() {
+    tells_apart([Cause::StuckTask, Cause::TooSlow], |s, bad| {
+        imported(s).admit(task(TaskKind::Load, S2, 1)).reserve(1, S2);
+        s.node(1, NodeEvent::TransferBegan { segment: S2 }).wait(if bad { 1100 } else { 1000 })
+    });
+}
+
+#[test]
+fn a_late_load_is_no_proof_that_a_long_wait_was_for_lack_of_speed() {
+    tells_apart([Cause::Unknown, Cause::TooSlow], |s, bad| {
+        imported(s).wait(if bad { 600 } else { 400 }).reserve(1, S2);
+        s.node(1, NodeEvent::TransferBegan { segment: S2 })
+    });
+}

@@ -266,3 +266,19 @@ fn not_converged_at_quiet_unless_the_cluster_is_exact() {
             .judge(Phase::Quiet)
     });
 }
+
+#[test]
+fn conflicting_tasks_whatever_keys_the_coordinator_gives_them() {
+    let wrong = TaskFacts { key: TaskKey::Sealed(None, S1), ..task(TaskKind::LoadIndex, S1, 1) };
+    let found = findings(|s| s.admit(task(TaskKind::DropIndex, S1, 2)).admit(wrong));
+    assert_eq!(found, ["conflicting-tasks"]);
+}
+
+#[test]
+fn a_refresh_that_claims_a_stale_mark_needs_an_error_behind_it() {
+    fires("progressing-target-replaced", |s, bad| {
+        let seen = CoordEvent::SegmentNotFoundSeen { collection: DOCS, segment: S2 };
+        imported(s).report_copies(2, &[S1, S2]).wait(5).when(!bad, |s| s.coord(seen));
+        s.next(NEXT + 2, Stale, &[S1, S2])
+    });
+}

@@ -161,3 +161,50 @@ fn the_excuse_of_a_log_ends_soon_after_it_opens() {
         log(s, LogState::Open(NodeId(9))).wait(if bad { 4 } else { 1 }).read(FAILED)
     });
 }
+
+/// It has registered, and has never held anything.
+const BYSTANDER: Host = Host::QueryNode(3);
+
+fn with_bystander(script: &mut Script) -> &mut Script {
+    script.emit(BYSTANDER, NodeEvent::Registered { node: NodeId(3) }).wait(100)
+}
+
+#[test]
+fn only_a_fault_on_a_node_that_the_repair_needs_stops_its_clock() {
+    fires("slow-recovery", |s, bad| {
+        let host = if bad { BYSTANDER } else { DELEGATOR };
+        with_bystander(s).lose(2).impair(Host::Coord, host, LinkHarm::Cuts).wait(200)
+    });
+}
+
+#[test]
+fn only_a_node_that_the_repair_needs_sets_its_clock_back() {
+    fires("slow-recovery", |s, is_elsewhere| {
+        with_bystander(s).lose(2).wait(50);
+        s.when(!is_elsewhere, |s| s.admit(task(TaskKind::Load, S1, 3)));
+        s.exit(BYSTANDER, Exit::Killed).wait(40)
+    });
+}
+
+#[test]
+fn a_fault_elsewhere_does_not_account_for_a_drain_that_stands_still() {
+    let finding = |host| {
+        findings(|s| {
+            with_bystander(s).impair(Host::Coord, host, LinkHarm::Cuts);
+            s.node(2, NodeEvent::Draining {}).wait(1800).ask(0).node(2, NodeEvent::Closed {})
+        })
+    };
+    assert_eq!(
+        [BYSTANDER, WORKER].map(finding),
+        [["drain-timeout/stuck"], ["drain-timeout/injected"]]
+    );
+}
+
+#[test]
+fn a_route_to_a_worker_that_has_just_died_shares_the_excuse_of_its_loss() {
+    fires("needless-outage/unserviceable", |s, bad| {
+        with_bystander(s).exit(BYSTANDER, Exit::Killed).wait(if bad { 100 } else { 1 });
+        s.node(1, NodeEvent::RouteSet { channel: CH1, segment: S1, worker: NodeId(3) });
+        s.wait(1).serviceable(false)
+    });
+}

@@ -4,6 +4,7 @@
 mod causes;
 mod checks;
 mod excuses;
+mod goals;
 mod metrics;
 mod nodes;
 mod script;

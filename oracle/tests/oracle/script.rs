@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shardstorm_oracle::{Metrics, Oracle, Verdict};
+use shardstorm_oracle::{LoadPace, Metrics, Oracle, Verdict};
 use shardstorm_types::event::*;
 use shardstorm_types::*;
 
@@ -81,7 +81,11 @@ impl Script {
     fn serving() -> Self {
         let memory = [Memory { capacity: Bytes(CAPACITY), ..Memory::default() }; 2];
         let oracle = Oracle::new(Arc::default(), Duration::from_millis(5));
-        let mut script = Self { oracle, now: Timestamp(0), memory, last_task: TaskId(0), goals: None };
+        // A segment takes 100 s.
+        let pace = LoadPace { speed: Bytes(SEGMENT / 100), overhead: Duration::ZERO };
+        let oracle = oracle.with_load_pace(Some(pace));
+        let mut script =
+            Self { oracle, now: Timestamp(0), memory, last_task: TaskId(0), goals: None };
         script
             .emit(Host::Meta, RigEvent::ProcessStarted {})
             .emit(Host::Coord, RigEvent::ProcessStarted {});
@@ -145,6 +149,11 @@ impl Script {
             script.now.0 += 1000;
             script.coord(CoordEvent::ReleasesWithheld { collection: DOCS, copies: 0 })
         })
+    }
+
+    pub(crate) fn aim_at(&mut self, goals: Goals) -> &mut Self {
+        self.goals = Some(goals);
+        self
     }
 
     pub(crate) fn ask(&mut self, replicas: u32) -> &mut Self {

@@ -60,7 +60,12 @@ pub(crate) fn grid(summary: &Summary, own: &Night, is_left_out: &[bool]) -> Bloc
     let cells: Vec<_> = summary.results.iter().zip(cells).collect();
     let mut rows: Vec<_> =
         cells.chunk_by(|one, other| one.0.scenario == other.0.scenario).enumerate().collect();
-    let left_out: Vec<_> = cells.iter().zip(is_left_out).filter(|own| *own.1).map(|(own, _)| &own.0.scenario).collect();
+    let left_out: Vec<_> = cells
+        .iter()
+        .zip(is_left_out)
+        .filter(|own| *own.1)
+        .map(|(own, _)| &own.0.scenario)
+        .collect();
     rows.retain(|(_, row)| {
         !left_out.contains(&&row[0].0.scenario) || row.iter().any(|(_, cell)| *cell == Cell::Alarm)
     });

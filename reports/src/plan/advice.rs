@@ -7,8 +7,8 @@ use shardstorm_types::{Bytes, Class, Signature};
 use super::checks;
 use super::units::{memory, price, size, sizes};
 use crate::document::{Headline, Text, Tone, name, text};
-use crate::{evidence, plain};
 use crate::wording::{plural, time, verdict_word};
+use crate::{evidence, plain};
 
 /// Past this share of runs that could miss unnoticed, an answer is not to be trusted.
 const TRUSTED_BOUND: f64 = 0.25;
@@ -85,7 +85,10 @@ fn recommendation(summary: &PlanSummary) -> (String, Tone) {
             plural(needed.nodes.into(), "node"),
             price(amount)
         ),
-        _ => format!("{scenario} needs {}{pool} to {goal}; today it has {today}.", sizes(needed, &plan.pools)),
+        _ => format!(
+            "{scenario} needs {}{pool} to {goal}; today it has {today}.",
+            sizes(needed, &plan.pools)
+        ),
     };
     let is_enough_today = summary.plans.iter().all(|plan| plan.today.passed == plan.today.runs);
     (sentence, if is_enough_today { Tone::Good } else { Tone::Doubtful })
@@ -228,11 +231,13 @@ pub(super) fn other_findings(summary: &PlanSummary) -> Vec<Text> {
     });
     let line = |title, all: Vec<&Signature>| {
         let all = all.into_iter().sorted().dedup();
-        let all: Vec<_> = all.map(|&found| text!("{} ({})", plain::finding(found), name(found))).collect();
+        let all: Vec<_> =
+            all.map(|&found| text!("{} ({})", plain::finding(found), name(found))).collect();
         (!all.is_empty()).then(|| text!("{}: {}.", title, Text::join(all, "; ")))
     };
     let (harm, rules): (Vec<_>, Vec<_>) = searched.partition(|found| found.class() == Class::Harm);
-    let (beside, more_rules): (Vec<_>, Vec<_>) = checked.partition(|own| own.class() == Class::Harm);
+    let (beside, more_rules): (Vec<_>, Vec<_>) =
+        checked.partition(|own| own.class() == Class::Harm);
     let lines = [
         line("Even at that size, a defect does harm", harm),
         line("At today's size the runs also have", beside),
@@ -249,8 +254,10 @@ pub(super) fn headline(summary: &PlanSummary) -> Headline {
         verdict => verdict,
     };
     let mut counted = summary.checks.iter().filter(|check| !check.is_note);
-    let longest = counted.try_fold(0, |most: u64, own| Some(most.max(own.today.longest_outage_ms?)));
-    let outage = (!summary.checks.is_empty()).then(|| format!(" Longest outage today: {}.", plain::outage(longest)));
+    let longest =
+        counted.try_fold(0, |most: u64, own| Some(most.max(own.today.longest_outage_ms?)));
+    let outage = (!summary.checks.is_empty())
+        .then(|| format!(" Longest outage today: {}.", plain::outage(longest)));
     Headline {
         word,
         tone: if of_verdict == Tone::Good { tone } else { of_verdict },

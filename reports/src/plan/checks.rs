@@ -67,9 +67,15 @@ fn outcome(summary: &PlanSummary, check: &EventCheck) -> (&'static str, Tone, Te
         ),
         Some(found) if today.finding.is_none() => {
             let cause = "That is a defect, which no capacity cures";
-            (word, tone, text!("{}, and {} ({}). {}.", reads, plain::finding(found), name(found), cause))
+            (
+                word,
+                tone,
+                text!("{}, and {} ({}). {}.", reads, plain::finding(found), name(found), cause),
+            )
         }
-        Some(found) if found.check == Check::MissedGoal => (word, tone, missed_goal(reads, today, found)),
+        Some(found) if found.check == Check::MissedGoal => {
+            (word, tone, missed_goal(reads, today, found))
+        }
         Some(found) => {
             let need = estimate.and_then(|own| own.of(check.event));
             let fails_over = has_other_replica && today.longest_outage_ms == Some(0);
@@ -93,9 +99,9 @@ fn missed_goal(reads: String, today: &Sample, found: Signature) -> Text {
         Some(Mechanism::NeverServed) => String::new(),
         _ => format!(", but {}", plain::finding(found)),
     };
-    let drains = today.cut_drain_ms.map(|given| {
-        format!(" A stopping node had only {} to move its data.", time(given))
-    });
+    let drains = today
+        .cut_drain_ms
+        .map(|given| format!(" A stopping node had only {} to move its data.", time(given)));
     text!("{}{} ({}).{}", reads, what, name(found), drains.unwrap_or_default())
 }
 
@@ -106,7 +112,8 @@ fn reads(event: Event, today: &Sample, has_other_replica: bool) -> String {
         _ if today.has_never_served() => "Reads never begin".to_owned(),
         None => "Reads fail, and do not come back".to_owned(),
         Some(0) if fails_over => "Reads survive on the other replica".to_owned(),
-        Some(0) => first_load.map_or("No read fails".to_owned(), |ms| format!("Reads begin within {}", time(ms))),
+        Some(0) => first_load
+            .map_or("No read fails".to_owned(), |ms| format!("Reads begin within {}", time(ms))),
         Some(longest) => format!("Some reads fail, for up to {}", time(longest)),
     }
 }

@@ -26,7 +26,8 @@ pub(crate) fn brief(summary: &PlanSummary) -> Block {
         false => blocks![checks::lines(summary), tables::plans(summary)],
     };
     let is_short = |own: &Streaming| own.needed_bytes > Some(own.memory_bytes);
-    let streaming = advice::streaming(summary).filter(|_| summary.streaming.as_ref().is_some_and(is_short));
+    let streaming =
+        advice::streaming(summary).filter(|_| summary.streaming.as_ref().is_some_and(is_short));
     let notes = advice::other_findings(summary).into_iter().chain(advice::caveats(summary));
     blocks![
         advice::headline(summary),
@@ -46,16 +47,20 @@ pub(crate) fn next(summary: &PlanSummary, folder: &Path) -> Next {
     let is_too_small = |check: &EventCheck| {
         !check.is_note && check.today.finding.is_some_and(|found| found.check != Check::MissedGoal)
     };
-    let failed = summary.checks.iter().filter(|own| is_too_small(own) && !checks::is_inconclusive(&own.today));
+    let failed = summary
+        .checks
+        .iter()
+        .filter(|own| is_too_small(own) && !checks::is_inconclusive(&own.today));
     let failed: Vec<_> = failed.map(|check| check.event.to_string()).collect();
     let witness = summary.recommended.map(|index| &summary.plans[index]).or(summary.plans.last());
     let (why, command) = match witness.and_then(|plan| plan.witness.as_ref()) {
         _ if summary.partial => ("to go on", again("--resume", &["--resume"])),
         _ if summary.checks.is_empty() => ("to check that with runs", again("--estimate", &[])),
         Some(case) => ("to see why less will not do", on_case("explain", &folder.join(case))),
-        None if summary.vary.is_none() && !failed.is_empty() => {
-            ("to find a size that passes", again("--resume", &["--vary", "nodes", "--stress", &failed.join(",")]))
-        }
+        None if summary.vary.is_none() && !failed.is_empty() => (
+            "to find a size that passes",
+            again("--resume", &["--vary", "nodes", "--stress", &failed.join(",")]),
+        ),
         None => ("for all the figures", on_case("report --verbose", folder)),
     };
     Next { why, command }

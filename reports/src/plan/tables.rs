@@ -64,10 +64,16 @@ pub(super) fn plans(summary: &PlanSummary) -> Table {
             plan.nodes.map_or("none".into(), Text::from),
             match plan.pools.is_empty() {
                 true => plan.memory_bytes.map_or("none".to_owned(), memory),
-                false => plan.pools.iter().map(|pool| memory(pool.memory)).collect::<Vec<_>>().join(" or "),
+                false => plan
+                    .pools
+                    .iter()
+                    .map(|pool| memory(pool.memory))
+                    .collect::<Vec<_>>()
+                    .join(" or "),
             },
             total_of(plan).map_or("-".to_owned(), memory),
-            size.map(|size| change(total(summary.today, &summary.today_pools), size)).unwrap_or_default(),
+            size.map(|size| change(total(summary.today, &summary.today_pools), size))
+                .unwrap_or_default(),
             against.unwrap_or_default(),
             plan.price.map(price).unwrap_or_default(),
             plan.growth.or(plan.headroom).map(growth).unwrap_or_default(),
@@ -169,7 +175,8 @@ pub(super) fn formula(summary: &PlanSummary) -> Table {
     let ours = summary.recommended.map(|index| &summary.plans[index]);
     let ours = ours.and_then(|plan| Some(("this plan", plan.size()?, &plan.pools[..])));
     let all = ours.into_iter().chain([("Milvus's sizing formula", official, &[][..])]);
-    let rows = all.map(|(name, own, pools)| row![name, sizes(own, pools), memory(total(own, pools))]);
+    let rows =
+        all.map(|(name, own, pools)| row![name, sizes(own, pools), memory(total(own, pools))]);
     let asked = memory(formula.total_bytes);
     Table::new(row!["Beside the formula", "cluster", "in all"], 2, rows)
         .with_note(text!("The formula asks for {} before it rounds up to whole nodes.", asked))

@@ -22,10 +22,15 @@ pub(crate) fn brief(summary: &Summary) -> Block {
     let results = summary.named_results();
     let body = match (&summary.night, &summary.judgement, results.as_slice()) {
         (Some(own), ..) => of_night(summary, own),
-        (_, Some(judgement), _) => return blocks![headline(summary), fix::answer(summary, judgement)],
+        (_, Some(judgement), _) => {
+            return blocks![headline(summary), fix::answer(summary, judgement)];
+        }
         _ if !summary.fixes.is_empty() => comparison::each_fix_in_brief(summary),
         (.., [only]) => blocks![of_run(only), clients::table(&results, |_| String::new())],
-        _ => blocks![comparison::findings(summary), clients::table(&results, |own| own.profile.clone())],
+        _ => blocks![
+            comparison::findings(summary),
+            clients::table(&results, |own| own.profile.clone())
+        ],
     };
     let warnings = warnings::in_brief(summary).into_iter().take(MOST_WARNINGS);
     blocks![headline(summary), body, lines(warnings.filter(|_| summary.night.is_none()))]
@@ -50,7 +55,14 @@ fn told<'a>(all: Vec<(&'a SweepResult, &'a FindingSummary, String)>) -> Block {
         };
         let rate = phrases::rate(found, result);
         [
-            text!("{}: {}{}{}. {}", words, rate, place, remark, Style::Faint.of(name(found.signature))),
+            text!(
+                "{}: {}{}{}. {}",
+                words,
+                rate,
+                place,
+                remark,
+                Style::Faint.of(name(found.signature))
+            ),
             text!("  {}", phrases::first_sighting(found, result)),
         ]
     });
@@ -59,8 +71,9 @@ fn told<'a>(all: Vec<(&'a SweepResult, &'a FindingSummary, String)>) -> Block {
 
 fn of_run(result: &SweepResult) -> Block {
     let reached = result.until.as_ref().zip(result.reached());
-    let reached = reached
-        .map(|(until, run)| text!("Seed {} is the first to reach {}.", run.seed, name(until.probe)));
+    let reached = reached.map(|(until, run)| {
+        text!("Seed {} is the first to reach {}.", run.seed, name(until.probe))
+    });
     let findings = by_weight(result).map(|found| (result, found, String::new()));
     tight(blocks![lines(reached), told(findings.collect())])
 }
@@ -87,7 +100,12 @@ fn of_night(summary: &Summary, own: &Night) -> Block {
         let title = plain::capitalized(&state.to_string());
         (!words.is_empty()).then(|| text!("{}: {}{}.", title, words.join("; "), rest))
     };
-    let notes = [listed(State::Known), listed(State::Gone), night::self_tests(summary, own), not_tested(summary)];
+    let notes = [
+        listed(State::Known),
+        listed(State::Gone),
+        night::self_tests(summary, own),
+        not_tested(summary),
+    ];
     blocks![
         tight(blocks![told(new.collect()), lines(others)]),
         drift::moved(figures),
@@ -117,7 +135,8 @@ pub(crate) fn next(summary: &Summary, folder: Option<&Path>) -> Next {
         _ if summary.partial && summary.request.parts.held.len() == 1 => resumed(summary),
         (Some(night), _) => {
             let new = night.groups.iter().filter(|group| group.status == Status::New);
-            let mut new = new.filter(|group| night.alarms.iter().any(|own| own.result == Some(group.from)));
+            let mut new =
+                new.filter(|group| night.alarms.iter().any(|own| own.result == Some(group.from)));
             new.next().and_then(|group| explain(Some(&group.case)))
         }
         (_, Some(_)) => {
@@ -130,7 +149,9 @@ pub(crate) fn next(summary: &Summary, folder: Option<&Path>) -> Next {
             .or_else(|| with_swarm(summary, last)),
     };
     own.unwrap_or_else(|| match folder {
-        Some(folder) => Next { why: "for all the figures", command: on_case("report --verbose", folder) },
+        Some(folder) => {
+            Next { why: "for all the figures", command: on_case("report --verbose", folder) }
+        }
         None => Next { why: "to run it again", command: command_line(&summary.origin.command) },
     })
 }
@@ -148,10 +169,13 @@ fn judged_as_fix(summary: &Summary, first: &SweepResult, last: &SweepResult) -> 
     let patches = patches.filter(|own| own.on(before.behavior) == after.behavior);
     let is_patch = |&(switch, value): &(Switch, &str)| switch.is_patch(value);
     let is_fix = |after: Behavior| after.changes_from(&before.behavior).iter().any(is_patch);
-    let changes = patches.map_or(after.behavior.options_from(&before.behavior), |own| vec![own.to_string()]);
-    let applies = first.failed_runs > 0 && before.version == after.version && is_fix(after.behavior);
+    let changes =
+        patches.map_or(after.behavior.options_from(&before.behavior), |own| vec![own.to_string()]);
+    let applies =
+        first.failed_runs > 0 && before.version == after.version && is_fix(after.behavior);
     let options: String = changes.iter().map(|change| option("fix", change)).collect();
-    let command = on_scenario("compare", summary, first) + &option("profiles", &first.profile) + &options;
+    let command =
+        on_scenario("compare", summary, first) + &option("profiles", &first.profile) + &options;
     applies.then_some(Next { why: "to see what the fix breaks and costs elsewhere", command })
 }
 

@@ -59,6 +59,7 @@ pub(super) fn table(results: &[&SweepResult], column: impl Fn(&SweepResult) -> S
         ("Peak memory on a node", &|own| at(MetricName::PeakNodeBytes, Percentile::Max, own)),
     ];
     let had = figures.into_iter().filter(|(_, of)| results.iter().any(|own| of(own).is_some()));
-    let rows = had.map(|(label, of)| by_result(label, results, |own| of(own).map_or("-".into(), Text::from)));
+    let rows = had
+        .map(|(label, of)| by_result(label, results, |own| of(own).map_or("-".into(), Text::from)));
     Table::new(by_result("Clients and nodes", results, column), 1, rows)
 }

@@ -10,7 +10,8 @@ use shardstorm_types::{Bytes, Signature};
 
 use super::phrases::by_result;
 use crate::document::{
-    Block, Card, Style, Table, Text, Tone, blocks, detail, folded, lines, name, paragraph, row, section, text,
+    Block, Card, Style, Table, Text, Tone, blocks, detail, folded, lines, name, paragraph, row,
+    section, text,
 };
 use crate::explain::Trust;
 use crate::plain;
@@ -84,14 +85,13 @@ pub(super) fn findings(summary: &Summary) -> Table {
     let signatures: BTreeSet<_> =
         results.iter().flat_map(|result| &result.findings).map(|f| f.signature).collect();
     let rows = signatures.into_iter().sorted_by_key(|found| found.class()).map(|signature| {
-        let mut row = by_result(name(signature), &results, |result| {
-            match result.finding(signature) {
+        let mut row =
+            by_result(name(signature), &results, |result| match result.finding(signature) {
                 Some(own) => {
                     Tone::Bad.of(Style::Strong.of(text!("{} of {}", own.runs, result.runs)))
                 }
                 None => text!("0 of {}", result.runs),
-            }
-        });
+            });
         row.insert(0, Text::link("#findings", plain::capitalized(plain::finding(signature))));
         row
     });

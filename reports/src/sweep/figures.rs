@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use itertools::Itertools;
-use shardstorm_summary::{Distribution, Measure, MetricName, Percentile, Summary, SweepResult, TaskCounts};
+use shardstorm_summary::{
+    Distribution, Measure, MetricName, Percentile, Summary, SweepResult, TaskCounts,
+};
 use strum::IntoEnumIterator;
 
 use super::phrases::{by_result, seed_of};
@@ -19,8 +21,14 @@ pub(super) fn section(summary: &Summary, differences: Block) -> Block {
     let results = summary.named_results();
     let coverage = coverage(&results, |result| result.profile.clone());
     let rest = blocks![each_figure(&results), coverage.clone()];
-    let page = blocks![charts(summary, &results), folded("Every figure, and what the runs went through", rest)];
-    document::section("Figures", blocks![gist(blocks![overview(&results), differences, coverage]), detail(page)])
+    let page = blocks![
+        charts(summary, &results),
+        folded("Every figure, and what the runs went through", rest)
+    ];
+    document::section(
+        "Figures",
+        blocks![gist(blocks![overview(&results), differences, coverage]), detail(page)],
+    )
 }
 
 /// A night or a fix has too many for the short outputs.
@@ -35,7 +43,10 @@ pub(super) fn by_scenario(summary: &Summary) -> Block {
         let body = blocks![each_figure(own), coverage(own, SweepResult::setup)];
         Block::Folded(Fold::new(title, body).anchored(chart::scenario_anchor(index)))
     });
-    detail(document::section("Figures", blocks![charts, folded("Every figure", folds.collect::<Block>())]))
+    detail(document::section(
+        "Figures",
+        blocks![charts, folded("Every figure", folds.collect::<Block>())],
+    ))
 }
 
 /// Whether the figure differs beyond chance in a scenario: from the first side, or since the baseline.
@@ -72,11 +83,15 @@ fn charts(summary: &Summary, results: &[&SweepResult]) -> Block {
     let scenario = &results[0].scenario;
     let drawn = MetricName::iter().filter(|&name| is_drawn(summary, scenario, name));
     let charts = drawn.filter_map(|name| {
-        let metrics: Vec<_> = sampled(name, results).into_iter().map(|(_, metric)| metric).collect();
+        let metrics: Vec<_> =
+            sampled(name, results).into_iter().map(|(_, metric)| metric).collect();
         let (heading, samples) = about(name);
         (!metrics.is_empty()).then(|| {
             chart::pair([
-                (chart::histogram(name, &metrics), text!("{}, in {}: share of {}", heading, scenario, samples)),
+                (
+                    chart::histogram(name, &metrics),
+                    text!("{}, in {}: share of {}", heading, scenario, samples),
+                ),
                 (chart::percentile_curve(name, &metrics), text!("Percentiles")),
             ])
         })
@@ -127,9 +142,8 @@ fn overview(results: &[&SweepResult]) -> Table {
 }
 
 fn each_figure(results: &[&SweepResult]) -> Block {
-    let figures = MetricName::iter().map(|name| {
-        document::section(about(name).0, percentiles(name, &sampled(name, results)))
-    });
+    let figures = MetricName::iter()
+        .map(|name| document::section(about(name).0, percentiles(name, &sampled(name, results))));
     figures.collect()
 }
 

@@ -15,8 +15,8 @@ use crate::document::{
     self, Block, Fold, Style, Text, Tone, blocks, chain, detail, folded, gist, list, listing, name,
     paragraph, text,
 };
-use crate::plain;
 use crate::explain::{CaseStory, Trust};
+use crate::plain;
 
 /// How many findings get a story and a timeline, and so how many new ones are open when the page is.
 const MOST_OPEN: usize = 3;
@@ -41,7 +41,9 @@ pub fn reruns(output: &SweepOutput) -> Vec<Rerun<'_>> {
             news.take(MOST_OPEN).map(|group| (group.case.as_str(), None)).collect()
         }
         None => {
-            let findings = by_interest(summary).into_iter().unique_by(|(_, found)| found.signature.to_string());
+            let findings = by_interest(summary)
+                .into_iter()
+                .unique_by(|(_, found)| found.signature.to_string());
             let findings = findings.take(MOST_OPEN).filter_map(|(result, found)| {
                 Some((found.case.as_deref()?, judge_of(summary, result)))
             });
@@ -82,7 +84,8 @@ fn by_interest(summary: &Summary) -> Vec<(&SweepResult, &FindingSummary)> {
     let broken = summary.sides().flat_map(|(before, after)| {
         after.broken_since(before).into_iter().map(move |found| (after, found))
     });
-    let cured = all_of(&summary.results[0]).filter(|(_, own)| judgement.cures.contains(&own.signature));
+    let cured =
+        all_of(&summary.results[0]).filter(|(_, own)| judgement.cures.contains(&own.signature));
     broken.chain(cured.take(1)).collect()
 }
 
@@ -115,9 +118,11 @@ struct Findings<'a> {
 
 impl Findings<'_> {
     fn of_sweep(&self) -> Block {
-        let findings = by_interest(self.summary).into_iter().enumerate().map(|(rank, (result, found))| {
-            self.of_finding(result, found).open_if(rank == 0 || found.status == Status::New && rank < MOST_OPEN)
-        });
+        let findings =
+            by_interest(self.summary).into_iter().enumerate().map(|(rank, (result, found))| {
+                self.of_finding(result, found)
+                    .open_if(rank == 0 || found.status == Status::New && rank < MOST_OPEN)
+            });
         let probes = self.summary.results.iter().filter_map(|result| self.of_probe(result));
         findings.chain(probes).map(Block::Entry).collect()
     }

@@ -63,7 +63,10 @@ pub(super) fn answer(summary: &Summary, judgement: &Judgement) -> Block {
     let reads = [row!["Failed reads", "", &before.scenario], failed.into()].concat();
     let groups: [(&str, Vec<Vec<Text>>); 5] = [
         ("Cures", of_named(&judgement.cures)),
-        ("Clients", Vec::from_iter((before.reads.failed + after.reads.failed > 0).then_some(reads))),
+        (
+            "Clients",
+            Vec::from_iter((before.reads.failed + after.reads.failed > 0).then_some(reads)),
+        ),
         ("Breaks", broken.collect()),
         ("Costs", worst_costs(judgement).map(of_cost).collect()),
         ("Leaves", of_named(&judgement.leaves)),
@@ -85,14 +88,26 @@ fn of_finding(found: Signature, before: &SweepResult, after: &SweepResult) -> Ve
 
 /// For each measure, the scenario in which it grows most. The largest multiples come first.
 fn worst_costs(judgement: &Judgement) -> impl Iterator<Item = &Cost> {
-    let by_growth = judgement.costs.iter().sorted_by(|a, b| (b.after - b.before).total_cmp(&(a.after - a.before)));
+    let by_growth = judgement
+        .costs
+        .iter()
+        .sorted_by(|a, b| (b.after - b.before).total_cmp(&(a.after - a.before)));
     let multiple = |cost: &Cost| cost.after / cost.before.max(1.0);
-    by_growth.unique_by(|cost| comparison::title(cost.measure)).sorted_by(move |a, b| multiple(b).total_cmp(&multiple(a)))
+    by_growth
+        .unique_by(|cost| comparison::title(cost.measure))
+        .sorted_by(move |a, b| multiple(b).total_cmp(&multiple(a)))
 }
 
 fn of_cost(cost: &Cost) -> Vec<Text> {
-    let [before, after] = [cost.before, cost.after].map(|own| comparison::amount(cost.measure, own));
-    row![plain::capitalized(comparison::title(cost.measure)), "mean of the runs", &cost.scenario, before, after]
+    let [before, after] =
+        [cost.before, cost.after].map(|own| comparison::amount(cost.measure, own));
+    row![
+        plain::capitalized(comparison::title(cost.measure)),
+        "mean of the runs",
+        &cost.scenario,
+        before,
+        after
+    ]
 }
 
 /// How rare a new failure could have gone unseen.
@@ -111,7 +126,8 @@ fn reach(summary: &Summary, judgement: &Judgement) -> Text {
 fn caveat(before: &SweepResult, after: &SweepResult) -> Text {
     let [old, new] = [before, after].map(SweepResult::switches);
     let of_switches = new.changes_from(&old).into_iter().filter_map(|(own, _)| go::of_switch(own));
-    let of_bugs = Bug::iter().filter(|&bug| old.bugs.has(bug) != new.bugs.has(bug)).filter_map(go::of_bug);
+    let of_bugs =
+        Bug::iter().filter(|&bug| old.bugs.has(bug) != new.bugs.has(bug)).filter_map(go::of_bug);
     let functions: Vec<_> = of_switches.chain(of_bugs).unique_by(|own| own.function).collect();
     let places = match functions.as_slice() {
         [] => Text::default(),
@@ -128,8 +144,11 @@ pub(super) fn in_full(summary: &Summary, judgement: &Judgement) -> Block {
         all.sorted().dedup().map(move |found| of_finding(found, before, after))
     });
     let heading = |first| row![first, "", "in", "before", "after"];
-    section("Every scenario", blocks![
-        Table::new(heading("Runs with a finding"), 3, rows),
-        Table::new(heading("Costs"), 3, judgement.costs.iter().map(of_cost)),
-    ])
+    section(
+        "Every scenario",
+        blocks![
+            Table::new(heading("Runs with a finding"), 3, rows),
+            Table::new(heading("Costs"), 3, judgement.costs.iter().map(of_cost)),
+        ],
+    )
 }

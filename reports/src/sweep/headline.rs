@@ -5,8 +5,8 @@ use shardstorm_summary::night::{AlarmKind, Night, State};
 use shardstorm_summary::{ENOUGH_RUNS, Status, Summary, SweepResult, SweepVerdict};
 use strum::IntoEnumIterator;
 
-use super::{clients, comparison, fix, night};
 use super::phrases::never_reached;
+use super::{clients, comparison, fix, night};
 use crate::document::{Headline, Text, Tone, text};
 use crate::wording::{plural, total, verdict_word};
 
@@ -63,8 +63,14 @@ fn of_sweep(headline: &mut Headline, summary: &Summary) {
         headline.more.push(text!("Set: {}{}", last.overrides.join(", "), hint));
     }
     let doubt = doubt.unwrap_or_default();
-    headline.sentence =
-        text!("{} under {} has {}{}.{}", &last.scenario, &last.profile, outcome(last), doubt, clients::outage_sentence(&[last]));
+    headline.sentence = text!(
+        "{} under {} has {}{}.{}",
+        &last.scenario,
+        &last.profile,
+        outcome(last),
+        doubt,
+        clients::outage_sentence(&[last])
+    );
 }
 
 fn outcome(result: &SweepResult) -> String {

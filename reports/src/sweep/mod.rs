@@ -21,7 +21,9 @@ pub(crate) use self::brief::{brief, next};
 pub use self::findings::{Rerun, Stories, reruns};
 use self::headline::headline;
 use crate::command::command_line;
-use crate::document::{Block, Length, blocks, detail, folded, gist, lines, listing, paragraph, section};
+use crate::document::{
+    Block, Length, blocks, detail, folded, gist, lines, listing, paragraph, section,
+};
 use crate::evidence;
 
 /// `folder` is the path by which a reader reaches its cases, if they were saved.
@@ -45,7 +47,10 @@ pub(crate) fn document(summary: &Summary, folder: Option<&Path>, stories: &Stori
             figures::by_scenario(summary),
             gist(fix::in_full(summary, judgement)),
             detail(folded("Every finding and cost", fix::in_full(summary, judgement))),
-            detail(folded("The comment for GitHub", listing("markdown", comment(summary).markdown(Length::Short).lines()))),
+            detail(folded(
+                "The comment for GitHub",
+                listing("markdown", comment(summary).markdown(Length::Short).lines())
+            )),
             provenance(summary),
         ],
         _ => blocks![

@@ -24,7 +24,10 @@ pub(super) fn opening(summary: &Summary, night: &Night, headline: Headline) -> B
         lines(headline.more.clone()),
         releases(summary, night),
         lines(self_tests(summary, night)),
-        folded("Each scenario under each profile", chart::grid(summary, night, &is_self_test(summary))),
+        folded(
+            "Each scenario under each profile",
+            chart::grid(summary, night, &is_self_test(summary))
+        ),
     ];
     let alarms = list(night.alarms.iter().map(|each| alarm(summary, each)));
     blocks![gist(headline), detail(full), section("What fails the night", alarms)]
@@ -36,7 +39,8 @@ fn is_self_test(summary: &Summary) -> Vec<bool> {
         summary.sources.get(&result.scenario) == Some(&result.scenario)
             && result.ran_under().planted_bugs().next().is_some()
     };
-    let scenarios: BTreeSet<_> = summary.results.iter().filter(plants_bug).map(|own| &own.scenario).collect();
+    let scenarios: BTreeSet<_> =
+        summary.results.iter().filter(plants_bug).map(|own| &own.scenario).collect();
     // One that was asked for by itself is what the night is about.
     let has_others = scenarios.len() < summary.sources.len();
     summary.results.iter().map(|own| has_others && scenarios.contains(&own.scenario)).collect()
@@ -51,29 +55,39 @@ pub(super) fn of_milvus(summary: &Summary) -> Vec<&SweepResult> {
 pub(super) fn self_tests(summary: &Summary, night: &Night) -> Option<Text> {
     let is_own = is_self_test(summary);
     let scenarios = |results: &mut dyn Iterator<Item = usize>| {
-        results.filter(|&index| is_own[index]).unique_by(|&index| &summary.results[index].scenario).count()
+        results
+            .filter(|&index| is_own[index])
+            .unique_by(|&index| &summary.results[index].scenario)
+            .count()
     };
     let all = scenarios(&mut (0..is_own.len()));
     let failed = scenarios(&mut night.alarms.iter().filter_map(|alarm| alarm.result));
-    (all > 0).then(|| text!("The rig's self-tests: {} of {} planted bugs gave no alarm.", all - failed, all))
+    (all > 0).then(|| {
+        text!("The rig's self-tests: {} of {} planted bugs gave no alarm.", all - failed, all)
+    })
 }
 
 /// A row for each profile, with released Milvus first. A night of one profile needs none.
 pub(super) fn releases(summary: &Summary, night: &Night) -> Option<Table> {
     const MOST: usize = 6;
     let results = of_milvus(summary);
-    let built_in = results.iter().filter_map(|own| Some((own.profile.parse::<Profile>().ok()?, &own.profile)));
-    let profiles = built_in.sorted_by_key(|(own, _)| (own.patches().is_some(), own.version() == MilvusVersion::Master));
+    let built_in =
+        results.iter().filter_map(|own| Some((own.profile.parse::<Profile>().ok()?, &own.profile)));
+    let profiles = built_in.sorted_by_key(|(own, _)| {
+        (own.patches().is_some(), own.version() == MilvusVersion::Master)
+    });
     let profiles: Vec<_> = profiles.map(|(_, name)| name).unique().take(MOST).collect();
     let rows = profiles.iter().map(|&profile| {
         let own = results.iter().filter(|result| result.profile == *profile);
-        let harm = own.clone().flat_map(|result| &result.findings).filter(|own| own.class == Class::Harm);
+        let harm =
+            own.clone().flat_map(|result| &result.findings).filter(|own| own.class == Class::Harm);
         let kinds = harm.map(|found| found.signature).collect::<BTreeSet<_>>().len();
         let alarms = night.alarms.iter().filter_map(|alarm| alarm.result);
         let alarms = alarms.filter(|&index| summary.results[index].profile == *profile).count();
         row![profile, own.map(|result| result.runs).fold(0, u64::saturating_add), kinds, alarms]
     });
-    (profiles.len() > 1).then(|| Table::new(row!["Profile", "runs", "kinds of harm", "alarms"], 1, rows))
+    (profiles.len() > 1)
+        .then(|| Table::new(row!["Profile", "runs", "kinds of harm", "alarms"], 1, rows))
 }
 
 pub(super) fn alarm(summary: &Summary, alarm: &Notice) -> Text {
@@ -137,10 +151,11 @@ fn places(summary: &Summary, group: &Group) -> String {
 pub(super) fn expected(summary: &Summary, night: &Night) -> Table {
     let is_own = is_self_test(summary);
     let expected = night.groups.iter().filter(|group| group.status == Status::Expected);
-    let rows = expected.filter(|group| group.results.iter().any(|&index| !is_own[index])).map(|group| {
-        let places = plural(group.results.len() as u64, "expectation");
-        row![group.signature, confirmed(group), places, group.runs]
-    });
+    let rows =
+        expected.filter(|group| group.results.iter().any(|&index| !is_own[index])).map(|group| {
+            let places = plural(group.results.len() as u64, "expectation");
+            row![group.signature, confirmed(group), places, group.runs]
+        });
     Table::new(row!["Reproduced as expected", "confirmed", "in", "runs"], 2, rows)
 }
 
@@ -190,7 +205,10 @@ pub(super) fn baseline(summary: &Summary, night: &Night) -> Option<Block> {
         tight(blocks![
             conclusion,
             gist(drift::table(figures.clone())),
-            detail(blocks![drift::moved(figures.clone()), folded("Every figure", drift::table(figures))]),
+            detail(blocks![
+                drift::moved(figures.clone()),
+                folded("Every figure", drift::table(figures))
+            ]),
         ]),
         Table::new(row!["Came or went", "where", "change", "runs"], 3, changes).shaped(Shape::Long),
     ])

@@ -18,11 +18,15 @@ struct WarningGroup {
 }
 
 pub(super) fn section(summary: &Summary) -> Block {
-    let full = grouped(summary).into_iter().map(|WarningGroup { title, lines }| match lines.len() {
-        ..=FEW => list(lines),
-        times => folded(text!("{} times, {}", times, Text::marked(&title)), list(lines)),
-    });
-    document::section("Warnings", blocks![gist(list(in_brief(summary))), detail(full.collect::<Block>())])
+    let full =
+        grouped(summary).into_iter().map(|WarningGroup { title, lines }| match lines.len() {
+            ..=FEW => list(lines),
+            times => folded(text!("{} times, {}", times, Text::marked(&title)), list(lines)),
+        });
+    document::section(
+        "Warnings",
+        blocks![gist(list(in_brief(summary))), detail(full.collect::<Block>())],
+    )
 }
 
 pub(super) fn in_brief(summary: &Summary) -> Vec<Text> {
@@ -30,7 +34,8 @@ pub(super) fn in_brief(summary: &Summary) -> Vec<Text> {
         if lines.len() <= FEW {
             return lines;
         }
-        let times = text!("{} ({} times; report.html lists them)", Text::marked(&title), lines.len());
+        let times =
+            text!("{} ({} times; report.html lists them)", Text::marked(&title), lines.len());
         vec![text!("{}. The first: {}", times, lines[0].clone())]
     });
     brief.map(warning).collect()

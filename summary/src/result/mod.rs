@@ -20,7 +20,10 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::per_run::RunValues;
 use crate::statistics::Proportion;
-use crate::{CONFIRMING_ENGINE, Confirmation, Distribution, MetricName, Percentile, ResultSpec, Run, Seeds, StepFate, hex};
+use crate::{
+    CONFIRMING_ENGINE, Confirmation, Distribution, MetricName, Percentile, ResultSpec, Run, Seeds,
+    StepFate, hex,
+};
 pub use cases::SavedRun;
 pub use finding::{FindingSummary, Status};
 pub use table_use::{NEVER_TOOK_EFFECT, TableUse};

@@ -11,7 +11,11 @@ const RARE: f64 = 0.02;
 
 impl SweepResult {
     /// With the reason, where that is not obvious.
-    pub(super) fn status_of(&self, found: Signature, spec: &ResultSpec) -> (Status, Option<String>) {
+    pub(super) fn status_of(
+        &self,
+        found: Signature,
+        spec: &ResultSpec,
+    ) -> (Status, Option<String>) {
         let admitting = spec.expects.iter().filter(|own| own.admits(found, self.has_goals));
         match admitting.map(|expectation| self.is_too_common(expectation, found)).min() {
             Some(false) if found != Signature::RIG_PANIC => (Status::Expected, None),

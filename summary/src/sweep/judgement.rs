@@ -75,9 +75,13 @@ impl SweepResult {
         let check = Signature::of(found.check);
         if found.check == Check::MissedGoal && !self.has_goals {
             // The same outage was not told while a defect stood beside it.
-            let untold = before.rate_of_outages().filter(|_| found.mechanism == Some(Mechanism::Outage));
+            let untold =
+                before.rate_of_outages().filter(|_| found.mechanism == Some(Mechanism::Outage));
             let hits = untold.map_or(0, |own| own.hits).min(before.failed_runs);
-            return leads(found, Proportion { hits: hits.max(before.runs_with(found)), runs: before.runs });
+            return leads(
+                found,
+                Proportion { hits: hits.max(before.runs_with(found)), runs: before.runs },
+            );
         }
         // Any change shifts the timing, so what could occur anyway has to become clearly commoner.
         let could_occur = before.finding(found).is_some()

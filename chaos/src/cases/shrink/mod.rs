@@ -147,10 +147,12 @@ impl Search<'_> {
     fn round(&mut self) -> Result<(), Interrupted> {
         let signature = self.case.claim.finding();
         // Any cluster runs out of capacity or time if it is cut far enough, which proves nothing.
-        let keeps_size =
-            signature.is_some_and(|s| s.is_sizing_result() || matches!(s.check, Check::OomKill | Check::MissedGoal));
+        let keeps_size = signature.is_some_and(|s| {
+            s.is_sizing_result() || matches!(s.check, Check::OomKill | Check::MissedGoal)
+        });
         let keeps_time = signature.is_some_and(|s| {
-            matches!(s.cause, Some(Cause::TooSlow | Cause::LoadsTimeOut)) || s.mechanism == Some(Mechanism::Slow)
+            matches!(s.cause, Some(Cause::TooSlow | Cause::LoadsTimeOut))
+                || s.mechanism == Some(Mechanism::Slow)
         });
         self.cut_what_follows()?;
         self.pass(cut::kinds)?;

@@ -60,6 +60,7 @@ pub(crate) fn made_up(schedule: &Schedule, _: Behavior, _: Recording) -> Outcome
             writes: Writes::default(),
             tasks: Tasks { load: 4, release: 3, move_segment: 2, move_channel: 1 },
             shard_time: ShardTime { total_ms: 1000 + seed % 100, checked_ms: 900 },
+            ..Verdict::default()
         },
         digest: seed,
         simulated: Duration::from_secs(60),
@@ -178,7 +179,7 @@ fn the_order_of_runs_and_the_number_of_threads_change_nothing() {
         let outcome = made_up(&schedule, setup.behavior, Recording::Off);
         shuffled.add(&schedule, &tables, outcome.as_run(), false);
     }
-    shuffled.finish(&[]);
+    shuffled.finish(&shardstorm_summary::ResultSpec::default());
     for jobs in [1, 7] {
         let swept = run_with(&sweep("", 100), &runner(jobs, made_up)).unwrap().summary;
         let json = |result| serde_json::to_string(result).unwrap();

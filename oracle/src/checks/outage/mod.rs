@@ -101,7 +101,9 @@ impl OutageCheck {
                 }
             }
             // A worker's answer to a load can arrive after its death, which is then this shard's loss too.
-            Event::Node(NodeEvent::RouteSet { channel, worker, .. }) if model.has_just_died(worker) => {
+            Event::Node(NodeEvent::RouteSet { channel, worker, .. })
+                if model.has_just_died(worker) =>
+            {
                 let own = model.node_on(record.host);
                 let replica = own.and_then(|node| model.replica_of(channel.collection, node));
                 self.begin_repairs(channel, |id| replica.is_some_and(|r| r.id == id), record.at);
@@ -172,7 +174,12 @@ impl OutageCheck {
                     "a read of {id} hung for {}, although each shard had a replica that no fault had touched",
                     Span(model.now.since(begun_at))
                 );
-                out.add_by(Check::NeedlessOutage, Mechanism::Stalled, Subject::collection(id), detail);
+                out.add_by(
+                    Check::NeedlessOutage,
+                    Mechanism::Stalled,
+                    Subject::collection(id),
+                    detail,
+                );
             }
         }
     }

@@ -185,7 +185,8 @@ fn rises(pairs: &[(usize, &SweepResult)], tonight: &[SweepResult]) -> Vec<Rise> 
         tests.extend(outages.map(|(before, now)| (index, None, before, now)));
     }
     let level = SIGNIFICANCE / tests.len() as f64;
-    let risen = tests.into_iter().filter(|(.., before, now)| now.chance_of_lead_over(*before) < level);
+    let risen =
+        tests.into_iter().filter(|(.., before, now)| now.chance_of_lead_over(*before) < level);
     let rise = |(result, signature, before, now): (_, _, Proportion, Proportion)| Rise {
         result,
         signature,

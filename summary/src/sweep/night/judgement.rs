@@ -6,7 +6,10 @@ use super::groups::regroup;
 use super::known::why_idle;
 use super::{AlarmKind, Baseline, FailOn, Night, NightRules, Notice};
 use crate::statistics::Proportion;
-use crate::{Documented, MetricName, Percentile, FindingSummary, ResultSpec, Status, Summary, SweepOutput, SweepResult, Unmet, judge};
+use crate::{
+    Documented, FindingSummary, MetricName, Percentile, ResultSpec, Status, Summary, SweepOutput,
+    SweepResult, Unmet, judge,
+};
 
 /// Judges a stored night again, after its rules were changed or against a baseline.
 pub fn rejudge(output: &mut SweepOutput, baseline: Option<&Summary>) {
@@ -51,7 +54,13 @@ impl Night {
         list.push(Notice { topic, result, text });
     }
 
-    fn judge_findings(&mut self, index: usize, result: &mut SweepResult, subject: &ResultSpec, rules: &NightRules) {
+    fn judge_findings(
+        &mut self,
+        index: usize,
+        result: &mut SweepResult,
+        subject: &ResultSpec,
+        rules: &NightRules,
+    ) {
         let SweepResult { scenario, profile, runs, findings, has_goals, .. } = result;
         for finding in findings.iter_mut().filter(|finding| finding.status == Status::New) {
             let (signature, tally) =
@@ -122,7 +131,8 @@ impl Night {
         let Some(baseline) = self.baseline.clone() else { return };
         let is_swarm = |result: usize| subjects[result].documented == Documented::Always;
         for drift in baseline.drift.iter().filter(|drift| drift.is_worse()) {
-            let is_long_outage = drift.figure == MetricName::OutageMs && drift.percentile > Percentile::P50;
+            let is_long_outage =
+                drift.figure == MetricName::OutageMs && drift.percentile > Percentile::P50;
             let is_alarm = rules.fail_on.contains(&FailOn::Drift)
                 || (is_long_outage && is_swarm(drift.result));
             self.notice(is_alarm, AlarmKind::Drift, Some(drift.result), drift.to_string());

@@ -90,7 +90,9 @@ pub(super) fn remembered(baseline: &Summary, pairs: &[(usize, &SweepResult)]) ->
         .collect();
     let findings = baseline.results.iter().flat_map(|result| &result.findings);
     for finding in findings.filter(|finding| finding.status != Status::Expected) {
-        first_seen.entry(finding.signature).or_insert_with(|| (baseline.date().cloned(), LastSeen::default()));
+        first_seen
+            .entry(finding.signature)
+            .or_insert_with(|| (baseline.date().cloned(), LastSeen::default()));
     }
     let runs = baseline.results.iter().map(|result| result.runs).fold(0, u64::saturating_add);
     let all = first_seen.into_iter().map(|(signature, (first_seen, last_seen))| {
@@ -100,7 +102,12 @@ pub(super) fn remembered(baseline: &Summary, pairs: &[(usize, &SweepResult)]) ->
         let had = pairs.iter().filter(|(_, before)| {
             before.finding(signature).is_some_and(|found| found.status != Status::Expected)
         });
-        Earlier { signature, first_seen, last_seen, results: had.map(|&(index, _)| index).collect() }
+        Earlier {
+            signature,
+            first_seen,
+            last_seen,
+            results: had.map(|&(index, _)| index).collect(),
+        }
     });
     all.filter(|seen| !seen.last_seen.has_stopped()).collect()
 }
