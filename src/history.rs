@@ -5,8 +5,8 @@ use std::{fs, io};
 
 use shardstorm_reports::{Guard, OutputFolder, read_summary, summary_path};
 use shardstorm_scenarios::Date;
+use shardstorm_summary::trend::Trend;
 
-use crate::commands::trend::trend_of;
 use crate::exit::Failure;
 use crate::sweeping;
 
@@ -69,12 +69,27 @@ impl History<'_> {
         let names: Vec<_> =
             nights.iter().rev().map(|path| path.to_string_lossy().into_owned()).collect();
         if !names.is_empty() {
-            let trend = trend_of(&names, sweeping::origin())?;
+            let trend = trend_of(&names)?;
             let guard = Guard::reading(nights.iter().map(|night| summary_path(night)));
             OutputFolder::claim(&self.0.join(TREND), guard)?.save_trend(&trend)?;
         }
         Ok(())
     }
+}
+
+pub(crate) fn trend_of(nights: &[String]) -> Result<Trend, Failure> {
+    Trend::of(nights, sweeping::origin(), |folder| {
+        let path = Path::new(folder);
+        let summary = sweeping::of_sweep(read_summary(path)?, path)?;
+        let Some(date) = summary.date().cloned() else {
+            let message = format!(
+                "`{folder}` holds the result of `{}`, which is not a night",
+                summary.request.kind
+            );
+            return Err(Failure::bad_input(message));
+        };
+        Ok((date, summary))
+    })
 }
 
 /// `None` for a name that no night has.

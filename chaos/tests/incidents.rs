@@ -85,7 +85,7 @@ fn writes_are_denied_before_they_fill_a_node_and_slowed_only_under_a_rate_limit(
     let protection = "milvus.quotaAndLimits.limitWriting.memProtection";
     let protected = outcome(tables, &[]);
     let (probes, writes) = (&protected.verdict.probes, protected.verdict.writes);
-    assert_eq!(signatures(&protected), [""; 0]);
+    assert_eq!(signatures(&protected), ["missed-goal/denied-writes"]);
     assert!(!probes.contains(&Probe::WritesThrottled) && probes.contains(&Probe::WritesDenied));
     assert_eq!(writes.accepted + writes.denied, Bytes(180 * 100_000_000));
     // The level is read every 3 s, and rows come once a second.

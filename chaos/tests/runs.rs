@@ -303,7 +303,7 @@ fn under_churn_only_the_conservative_release_retains_ever_more() {
 #[test]
 fn a_cluster_too_small_to_load_ends_in_its_warm_up() {
     let outcome = outcome("proposed", &["cluster.memory=600MiB"], "");
-    assert_eq!(signatures(&outcome), ["not-converged:insufficient-capacity"]);
+    assert_eq!(signatures(&outcome), ["not-converged:insufficient-capacity", "missed-goal/never-served"]);
     assert_eq!((outcome.verdict.reads.ok, outcome.verdict.metrics.convergence_ms.censored), (0, 1));
 }
 
@@ -381,7 +381,7 @@ fn a_load_that_is_never_accepted_is_no_pass() {
     for (target, cause) in [("coord", "unreachable"), ("querynode", "insufficient-capacity")] {
         let fault = format!("[[fault]]; kind = 'crash'; target = '{target}'; for = 'forever'");
         let outcome = outcome("proposed", &set, &fault);
-        assert_eq!(signatures(&outcome), [format!("not-converged:{cause}")]);
+        assert_eq!(signatures(&outcome)[0], format!("not-converged:{cause}"));
     }
 }
 

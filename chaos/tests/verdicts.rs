@@ -43,6 +43,16 @@ fn a_drain_that_runs_out_its_time_is_a_finding_and_no_finite_sample() {
 }
 
 #[test]
+fn the_warm_up_loads_uneven_nodes_as_a_cold_start_does() {
+    let verdict = verdict(
+        0,
+        "[[cluster.pool]]; nodes = 1; memory = '4GiB'; [[cluster.pool]]; nodes = 1; memory = '64GiB'
+         [[collection]]; shards = 1; segments = 10; segment_size = '1GiB'; [run]; duration = '1m'",
+    );
+    assert_eq!(verdict.findings, []);
+}
+
+#[test]
 fn an_excused_outage_is_still_measured() {
     let verdict = verdict(
         0,

@@ -11,8 +11,7 @@ use crate::document::{Block, Headline, Tone, blocks, lines, text, tight};
 use crate::evidence;
 use crate::explain::Trust;
 use crate::sweep::phrases;
-use crate::terminal::Detail;
-use crate::wording::{plural, verdict_word, warning};
+use crate::wording::{Detail, plural, verdict_word, warning};
 
 /// `case` is the one that ran, and `run` tells of the run.
 pub(crate) fn replay(case: &Case, replay: &Replay, run: Block) -> Block {

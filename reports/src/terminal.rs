@@ -13,16 +13,11 @@ use crate::command::Next;
 use crate::document::Length::Short;
 use crate::document::{Block, blocks, listing, paragraph, text, tight};
 use crate::sweep::Stories;
+pub use crate::wording::Detail;
 use crate::{calibration, cases, plan, sweep, trend};
 
 /// With the next command, and a note or two on standard error, a command prints at most 25.
 const MOST_LINES: usize = 21;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Detail {
-    Brief,
-    Verbose,
-}
 
 /// A command names the files that it wrote between the two parts.
 #[derive(Clone, Debug)]

@@ -10,6 +10,13 @@ use crate::document::{Text, Tone, text};
 pub(crate) const DISCLAIMER: &str =
     "The services model Milvus's behaviour. They are not Milvus's binaries.";
 
+/// How much a command prints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Brief,
+    Verbose,
+}
+
 /// Work that is not finished never says `PASS`.
 pub(crate) fn verdict_word(verdict: SweepVerdict, partial: bool) -> (&'static str, Tone) {
     match (verdict, partial) {

@@ -12,10 +12,13 @@ use crate::error::{Origin, Result, quoted};
 use crate::keys::Form;
 use crate::keys::forms::flag;
 use crate::tables::collection::split_member_name;
-use crate::{format1, swarm};
+use crate::format1;
 
 /// In a path, it stands for every table of the section.
 const ALL: &str = "*";
+
+/// The path of `--faults`, which `swarm` applies.
+pub(crate) const SWARM_PATH: &str = "faults";
 
 /// One `PATH=VALUE`. The path and the value are checked when a scenario takes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +48,7 @@ impl fmt::Display for Override {
 impl Override {
     /// What `--faults chaos` stands for.
     pub fn swarm() -> Self {
-        Self { path: swarm::PATH.to_owned(), value: "chaos".to_owned() }
+        Self { path: SWARM_PATH.to_owned(), value: "chaos".to_owned() }
     }
 
     pub fn path(&self) -> &str {

@@ -11,6 +11,7 @@ use crate::behaviors::Behaviors;
 use crate::document::{Entry, Node};
 use crate::error::{Origin, Problem, quoted, suggestion};
 use crate::format1::{self, Dropped};
+use crate::overrides::SWARM_PATH;
 use crate::plan::{Plan, TableId};
 use crate::provenance::ListedInputs;
 use crate::source::Source;
@@ -113,11 +114,11 @@ impl Scenario {
 
     fn reread(&self, changes: &[Override]) -> Result<Self, Problem> {
         let mut document = self.file.document.clone();
-        for change in changes.iter().filter(|change| change.path() != swarm::PATH) {
+        for change in changes.iter().filter(|change| change.path() != SWARM_PATH) {
             overrides::apply(&mut document, &change.to_entry()?)?;
         }
         // The swarm comes last, since it is scaled to the cluster that the others make.
-        if let Some(asked) = changes.iter().rfind(|change| change.path() == swarm::PATH) {
+        if let Some(asked) = changes.iter().rfind(|change| change.path() == SWARM_PATH) {
             swarm::add(&mut document, asked)?;
         }
         let (plan, behaviors) = (Arc::new(read::plan(&document)?), read::behaviors(&document)?);

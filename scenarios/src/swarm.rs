@@ -11,8 +11,6 @@ use crate::keys::Form;
 use crate::keys::forms::{size, time};
 use crate::{Override, library, limits, read};
 
-/// The path of the override.
-pub(crate) const PATH: &str = "faults";
 const NAME: &str = "chaos";
 /// What the swarm's sizes and times were chosen for.
 const OWN_MEMORY: Bytes = Bytes::gib(16);

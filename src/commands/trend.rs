@@ -2,12 +2,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use shardstorm_reports::{Guard, read_summary, summary_path, terminal};
-use shardstorm_summary::{Origin, trend};
+use shardstorm_reports::{Guard, summary_path, terminal};
 
 use crate::exit::{Exit, Failure};
 use crate::options::Output;
-use crate::{console, sweeping};
+use crate::{console, history};
 
 /// Show each finding's rate and each figure's percentiles over several nights, and find slow drift
 #[derive(Args)]
@@ -31,7 +30,7 @@ enum FailOn {
 impl Trend {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
         self.check_folders()?;
-        let trend = trend_of(&self.nights, sweeping::origin())?;
+        let trend = history::trend_of(&self.nights)?;
         let guard = Guard::reading(self.nights.iter().map(|night| summary_path(Path::new(night))));
         let mut folder = self.output.claim(guard)?;
         let summary = &trend.summary;
@@ -59,17 +58,3 @@ impl Trend {
     }
 }
 
-pub(crate) fn trend_of(nights: &[String], origin: Origin) -> Result<trend::Trend, Failure> {
-    trend::Trend::of(nights, origin, |folder| {
-        let path = Path::new(folder);
-        let summary = sweeping::of_sweep(read_summary(path)?, path)?;
-        let Some(date) = summary.date().cloned() else {
-            let message = format!(
-                "`{folder}` holds the result of `{}`, which is not a night",
-                summary.request.kind
-            );
-            return Err(Failure::bad_input(message));
-        };
-        Ok((date, summary))
-    })
-}

@@ -39,7 +39,7 @@ pub use paired::{Measure, Paired};
 pub use read::read;
 pub use regression::{CaseReport, CaseResult, Regression};
 pub use result::{
-    CheckedTime, CutDrainSums, FindingSummary, NEVER_TOOK_EFFECT, Reached, ReadCounts, SavedRun,
+    CheckedTime, CutDrainSums, Documented, ResultSpec, FindingSummary, NEVER_TOOK_EFFECT, Reached, ReadCounts, SavedRun,
     ShardTimeSums, Status, SweepResult, TableUse, TaskCounts, Until, WriteSums,
 };
 pub use run::{Run, StepFate};
@@ -47,6 +47,6 @@ pub use seeds::{Part, Seeds};
 pub use statistics::{ENOUGH_RUNS, Proportion};
 pub use stored::{Stored, StoredOutput, Tagged};
 pub use sweep::{
-    CleanRun, Cost, Documented, EachFix, FixEffect, Judgement, Kind, MergeError, Merged, Mismatch,
-    Parts, Request, ResultSpec, Summary, SweepOutput, Unreached, merge, night,
+    CleanRun, Cost, EachFix, FixEffect, Judgement, Kind, MergeError, Merged, Mismatch,
+    Parts, Request, Summary, SweepOutput, Unreached, merge, night,
 };

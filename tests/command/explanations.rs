@@ -93,6 +93,8 @@ fn the_page_says_when_a_cure_only_keeps_the_run_from_the_dangerous_state() {
 fn each_fix_shows_which_one_a_scenario_needs() {
     let dir = TestDir::new();
     let text = dir.run("compare 51564 --each-fix --runs 2 --engine direct --out out", 0).stdout;
+    assert_has(&text, "release=any-difference alone: ");
+    let text = dir.run("report out --verbose", 0).stdout;
     let of =
         |fix| text.split_once(&format!("\n{fix}\n")).unwrap().1.lines().take(2).collect::<String>();
     assert_has(&of("release=any-difference"), "Cures released-in-use/view-ahead (may be luck)");

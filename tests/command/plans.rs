@@ -37,7 +37,7 @@ fn one_node_holds_its_data_twice_in_a_full_compaction_and_has_a_witness() {
     assert_eq!([&compacting["event"], &compacting["profile"]], ["compact-all", "milvus-2.6"]);
     assert!((compacting["failure_bound"].as_f64().unwrap() - 0.7076).abs() < 1e-3);
     let replayed =
-        dir.run(&format!("replay out/{}", compacting["witness"].as_str().unwrap()), 1).stdout;
+        dir.run(&format!("replay --verbose out/{}", compacting["witness"].as_str().unwrap()), 1).stdout;
     assert!(
         replayed.starts_with("IDENTICAL") && replayed.contains("capacity-deadlock"),
         "{replayed}"
@@ -107,7 +107,7 @@ fn a_defect_that_no_capacity_cures_is_shown_apart() {
     let starving =
         "segments = 4; indexes = [{ size = '1KiB' }]; [[workload]]; kind = 'replace-index'";
     let planned =
-        plan(&dir_with("nodes = 1", starving), "--vary memory --profiles milvus-2.6,proposed", 0);
+        plan(&dir_with("nodes = 1", starving), "--vary memory --profiles milvus-2.6,proposed", 1);
     assert_eq!(planned["plans"][0]["other_findings"][0], "not-converged:index-starvation");
     assert_eq!(planned["plans"][1]["other_findings"], json!([]));
     assert_needs(&planned["plans"][0], 1024.0);
@@ -131,10 +131,11 @@ fn a_run_that_a_defect_ends_before_its_later_peaks_passes_no_size() {
 fn todays_size_is_checked_against_each_event_in_an_operators_words() {
     let dir = dir_with("nodes = 4; memory = '2GiB'", "segments = 8; replicas = 2");
     let text = dir.run("plan sized.toml --within 2m --out out", 1).stdout;
-    assert!(text.starts_with("sized has 2 GiB in memory for each replica"), "{text}");
+    assert!(text.starts_with("FAIL: On today's 4 nodes of 2 GiB, sized fails: node-loss."), "{text}");
     assert_has(&text, "FAIL node-loss: Reads survive on the other replica, but");
     assert_has(&text, "short on each node. Add one node.");
     assert_has(&text, "PASS rolling-restart");
+    assert_has(&text, "NOTE compact-all");
     assert_eq!(dir.run("report out", 0).stdout, text);
     let some = dir.run("plan sized.toml --within 2m --stress cold-start --out out", 0).stdout;
     assert_has(&some, "Not run: node-loss, rolling-restart, compact-10, compact-all.");

@@ -12,7 +12,7 @@ fn a_healthy_run_passes_and_writes_its_summary() {
     let dir = TestDir::new();
     let Printed { stdout, stderr } = dir.run("run small.toml --runs 2 --recheck 1", 0);
     assert!(
-        stdout.starts_with("PASS: small under milvus-2.6 has no finding in 2 runs.\n"),
+        stdout.starts_with("PASS: small under milvus-2.6 has no finding in 2 runs. Longest outage: none.\n"),
         "{stdout}"
     );
     assert_has(&stdout, "not Milvus's binaries");
@@ -49,13 +49,15 @@ fn is_found_again(engine: &str, confirmed_on: Value) {
     let line = format!(
         "run small.toml --profile proposed --set cluster.memory=600Mi --first-seed 5 --runs 2 {engine}"
     );
-    let stdout = dir.run(&format!("{line} --out first"), 1).stdout;
+    let stdout = dir.run(&format!("{line} --out first --verbose"), 1).stdout;
     assert!(stdout.starts_with("FAIL: "), "{stdout}");
     let first: Value = serde_json::from_str(&dir.read("first/summary.json")).unwrap();
     let first = &first["results"][0]["findings"][0];
     assert_eq!([&first["check"], &first["status"]], ["not-converged", "expected"]);
     assert_eq!([&first["runs"], &first["first_seed"]], [2, 5]);
     assert_eq!(first.get("confirmed_on"), Some(&confirmed_on));
+    let (stdout, next) = stdout.split_once("Next, ").unwrap();
+    assert_has(next, "shardstorm explain first/cases/");
     let commands =
         stdout.lines().filter_map(|line| line.strip_prefix("  shardstorm ")).collect::<Vec<_>>();
     assert!(commands[0].starts_with("replay first/cases/") && commands[1].starts_with("run "));

@@ -60,7 +60,7 @@ fn an_outage_under_a_fault_fails_only_against_a_stated_goal() {
 #[test]
 fn a_read_that_stalls_beside_a_healthy_replica_is_a_finding() {
     let dir = with(
-        "[cluster]; nodes = 2; streaming_nodes = 0; [[collection]]; shards = 1; replicas = 2
+        "[cluster]; nodes = 2; streaming_nodes = 0; [[collection]]; shards = 1; replicas = 2; segments = 4
          [run]; duration = '2m'
          [[fault]]; kind = 'crash'; target = 'querynode:1'; at = '10s'; for = '30s'
          [[fault]]; kind = 'crash'; target = 'querynode:2'; at = '90s'; for = '30s'",

@@ -61,7 +61,7 @@ impl ClientRecord {
         let (failed, all) = (self.reads.failed, self.reads.ok + self.reads.failed);
         let limit = goals.failed_reads.filter(|&limit| failed as f64 > limit * all as f64)?;
         let (at, id) = self.first_failed_read?;
-        let detail = format!("{failed} of {all} reads failed, and the goal is {}", at_most(limit));
+        let detail = format!("{failed} of {all} reads failed, and the goal allows {}", at_most(limit));
         Some(miss(Mechanism::FailedReads, at, Subject::collection(id), detail))
     }
 
@@ -71,7 +71,7 @@ impl ClientRecord {
         let is_missed = denied.0 as f64 > goals.denied_writes * all.0 as f64;
         let (at, channel) = self.first_denied_write.filter(|_| is_missed)?;
         let detail = format!(
-            "with no fault in force, {denied} of {all} of writes were denied, and the goal is {}",
+            "with no fault in force, {denied} of {all} of writes were denied, and the goal allows {}",
             at_most(goals.denied_writes)
         );
         Some(miss(Mechanism::DeniedWrites, at, Subject::channel(channel), detail))
@@ -82,14 +82,14 @@ impl ClientRecord {
 fn describe_excess(id: CollectionId, outage: Outage, goals: Goals) -> Option<String> {
     let goal = |limit: Duration| match limit.is_zero() {
         true => "none".to_owned(),
-        false => format!("at most {}", Span(limit)),
+        false => Span(limit).to_string(),
     };
     let lasted = Span(outage.lasted);
     if outage.is_endless {
         Some(format!("reads of {id} failed or hung for the last {lasted} of the run"))
     } else if outage.planned > goals.planned_outage {
         Some(format!(
-            "with no fault in force, reads of {id} failed or hung for {}, and the goal is {}",
+            "with no fault in force, reads of {id} failed or hung for {}, and the goal allows {}",
             Span(outage.planned),
             goal(goals.planned_outage)
         ))
@@ -97,14 +97,14 @@ fn describe_excess(id: CollectionId, outage: Outage, goals: Goals) -> Option<Str
         let limit =
             goals.longest_outage.filter(|&limit| outage.met_fault && outage.lasted > limit)?;
         Some(format!(
-            "after a fault, reads of {id} failed or hung for {lasted}, and the goal is {}",
+            "after a fault, reads of {id} failed or hung for {lasted}, and the goal allows {}",
             goal(limit)
         ))
     }
 }
 
 fn at_most(share: f64) -> String {
-    if share == 0.0 { "none".to_owned() } else { format!("a share of at most {share}") }
+    if share == 0.0 { "none".to_owned() } else { format!("a share of {share}") }
 }
 
 fn miss(mechanism: Mechanism, at: Timestamp, subject: Subject, detail: String) -> Finding {

@@ -253,10 +253,9 @@ fn flapping_only_if_the_moves_are_what_keeps_the_cluster_from_rest() {
 }
 
 #[test]
-fn flapping_that_stops_with_the_writes_is_found_as_it_happens() {
-    fires("not-converged:flapping", |s, bad| {
-        s.repeat(if bad { 87 } else { 12 }, |s, _| move_s1(s, 90)).wait(600).judge(Phase::Quiet)
-    });
+fn moves_that_stop_with_the_writes_are_no_flapping() {
+    let found = findings(|s| s.repeat(87, |s, _| move_s1(s, 90)).wait(600).judge(Phase::Quiet));
+    assert_eq!(found, [""; 0]);
 }
 
 #[test]

@@ -11,6 +11,13 @@ const READ_FAILED: &str = "needless-outage/read-failed";
 const FAILED: Result<u64, ErrorCode> = Err(ErrorCode::ServiceUnavailable);
 const DELEGATOR: Host = Host::QueryNode(1);
 
+/// These stories end on a failed read with no fault in force, so an excused one still misses the goal.
+#[track_caller]
+fn is_excused_unless(story: impl Fn(&mut Script, bool) -> &mut Script) {
+    assert_eq!(findings(|script| story(script, true)), [READ_FAILED]);
+    assert_eq!(findings(|script| story(script, false)), ["missed-goal/outage"], "the near miss");
+}
+
 /// Node 2 becomes a replica of its own, and node 1 gets its own copy.
 fn two_replicas(script: &mut Script) -> &mut Script {
     script.load(1, S1).ask(2).regroup(&[replica(1, &[1]), replica(2, &[2])]).accept();
@@ -69,14 +76,14 @@ fn a_cut_excuses_a_read_only_once_a_ping_can_have_timed_out() {
 
 #[test]
 fn a_dead_node_excuses_nothing_beside_a_healthy_replica() {
-    fires(READ_FAILED, |s, has_second| {
+    is_excused_unless(|s, has_second| {
         s.when(has_second, two_replicas).exit(WORKER, Exit::Killed).wait(1).read(FAILED)
     });
 }
 
 #[test]
 fn a_handover_excuses_only_the_reads_that_were_under_way() {
-    fires(READ_FAILED, |s, bad| {
+    is_excused_unless(|s, bad| {
         two_replicas(s).node(2, NodeEvent::ReadPinned { channel: CH1, read: ReadId(1) });
         s.node(2, NodeEvent::DelegatorStopped { channel: CH1 });
         s.when(bad, |s| s.wait(1)).lose(2).read(FAILED)
@@ -137,7 +144,7 @@ fn with_log_host(script: &mut Script) -> &mut Script {
 
 #[test]
 fn a_log_that_is_withheld_excuses_only_its_own_shard() {
-    fires(READ_FAILED, |s, bad| {
+    is_excused_unless(|s, bad| {
         let shards = ShardFilter { collections: None, shard: Some(if bad { 2 } else { 1 }) };
         let aimed = RigEvent::FaultAimed { step: StepId(1), aim: Aim::Logs { shards } };
         with_log_host(s).fault(FaultKind::LogUnavailable).emit(Host::Driver, aimed);
@@ -147,7 +154,7 @@ fn a_log_that_is_withheld_excuses_only_its_own_shard() {
 
 #[test]
 fn a_log_excuses_reads_until_its_lost_owner_should_have_been_replaced() {
-    fires(READ_FAILED, |s, bad| {
+    is_excused_unless(|s, bad| {
         s.emit(Host::StreamingNode(2), NodeEvent::Registered { node: NodeId(8) });
         with_log_host(s).exit(Host::StreamingNode(2), Exit::Killed).wait(5);
         log(s, LogState::Silent(NodeId(8))).wait(if bad { 30 } else { 10 }).read(FAILED)
@@ -156,7 +163,7 @@ fn a_log_excuses_reads_until_its_lost_owner_should_have_been_replaced() {
 
 #[test]
 fn the_excuse_of_a_log_ends_soon_after_it_opens() {
-    fires(READ_FAILED, |s, bad| {
+    is_excused_unless(|s, bad| {
         log(s, LogState::Unowned).wait(20);
         log(s, LogState::Open(NodeId(9))).wait(if bad { 4 } else { 1 }).read(FAILED)
     });

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use shardstorm_summary::plan::{Answer, Event, EventCheck, PlanSummary, Size, Streaming, Vary};
-use shardstorm_types::{Bytes, Class, Signature};
+use shardstorm_types::{Bytes, Class, Mechanism, Signature};
 
 use super::checks;
 use super::units::{memory, price, size, sizes};
@@ -21,8 +21,13 @@ fn more_data(growth: f64) -> String {
     }
 }
 
-pub(super) fn size_with(at: Size, growth: Option<f64>) -> String {
-    growth.map_or_else(|| size(at), more_data)
+/// The size at which the answer's witness misses. Of uneven nodes only the number is kept.
+pub(super) fn size_with(at: Size, plan: &Answer) -> String {
+    match plan.limit_growth {
+        Some(growth) => more_data(growth),
+        None if plan.pools.is_empty() => size(at),
+        None => plural(at.nodes.into(), "node"),
+    }
 }
 
 fn through(event: Event) -> String {
@@ -202,7 +207,7 @@ pub(super) fn caveats(summary: &PlanSummary) -> Vec<Text> {
         lines.extend(plan.limit.zip(plan.witness.as_ref()).map(|((at, found), case)| {
             let confirmed =
                 evidence::confirmed(plan.confirmed_on).map(|words| format!(", {words}"));
-            let at = size_with(at, plan.limit_growth);
+            let at = size_with(at, plan);
             text!("With {} a run has {}{}: see {}.", at, found, confirmed.unwrap_or_default(), case)
         }));
         lines
@@ -227,7 +232,7 @@ pub(super) fn caveats(summary: &PlanSummary) -> Vec<Text> {
 pub(super) fn other_findings(summary: &PlanSummary) -> Vec<Text> {
     let searched = summary.plans.iter().flat_map(|plan| &plan.other_findings);
     let checked = summary.checks.iter().flat_map(|check| {
-        check.today.findings.iter().filter(|&&found| Some(found) != check.today.harm())
+        check.today.findings.iter().filter(|&&found| Some(found) != check.today.harm() && found.mechanism != Some(Mechanism::NeverServed))
     });
     let line = |title, all: Vec<&Signature>| {
         let all = all.into_iter().sorted().dedup();

@@ -6,9 +6,11 @@ mod tables;
 pub(crate) mod tuning;
 mod units;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use shardstorm_summary::plan::{EventCheck, PlanSummary, Streaming};
+use itertools::Itertools;
+use shardstorm_summary::plan::{Event, EventCheck, PlanSummary, Streaming};
 use shardstorm_types::Check;
 
 pub(crate) use self::checks::line as check_line;
@@ -51,7 +53,11 @@ pub(crate) fn next(summary: &PlanSummary, folder: &Path) -> Next {
         .checks
         .iter()
         .filter(|own| is_too_small(own) && !checks::is_inconclusive(&own.today));
-    let failed: Vec<_> = failed.map(|check| check.event.to_string()).collect();
+    let failed: BTreeSet<_> = failed.map(|check| check.event).collect();
+    // A search always plans for the scenario itself.
+    let events = failed.iter().filter(|&&event| event != Event::Scenario).join(",");
+    let search = ["--vary", "nodes", "--stress", &events];
+    let search = &search[..if events.is_empty() { 2 } else { 4 }];
     let witness = summary.recommended.map(|index| &summary.plans[index]).or(summary.plans.last());
     let (why, command) = match witness.and_then(|plan| plan.witness.as_ref()) {
         _ if summary.partial => ("to go on", again("--resume", &["--resume"])),
@@ -59,7 +65,7 @@ pub(crate) fn next(summary: &PlanSummary, folder: &Path) -> Next {
         Some(case) => ("to see why less will not do", on_case("explain", &folder.join(case))),
         None if summary.vary.is_none() && !failed.is_empty() => (
             "to find a size that passes",
-            again("--resume", &["--vary", "nodes", "--stress", &failed.join(",")]),
+            again("--resume", search),
         ),
         None => ("for all the figures", on_case("report --verbose", folder)),
     };

@@ -102,7 +102,7 @@ pub(super) fn witnesses(summary: &PlanSummary) -> Table {
     let rows = summary.plans.iter().filter_map(|plan| {
         let (case, (at, found)) = plan.witness.as_ref().zip(plan.limit)?;
         let confirmed = evidence::confirmed(plan.confirmed_on).unwrap_or_default();
-        Some(row![case, &plan.profile, advice::size_with(at, plan.limit_growth), found, confirmed])
+        Some(row![case, &plan.profile, advice::size_with(at, plan), found, confirmed])
     });
     Table::new(row!["Witness", "profile", "size", "finding", ""], 5, rows).shaped(Shape::Wide)
 }

@@ -13,7 +13,7 @@ use super::{clients, comparison, fix, night, phrases, warnings};
 use crate::command::{Next, command_line, on_case, on_scenario, option};
 use crate::document::{Block, Style, Text, Tone, blocks, lines, name, text, tight};
 use crate::wording::plural;
-use crate::{drift, plain};
+use crate::{drift, evidence, plain};
 
 const MOST_FINDINGS: usize = 4;
 const MOST_WARNINGS: usize = 2;
@@ -33,7 +33,8 @@ pub(crate) fn brief(summary: &Summary) -> Block {
         ],
     };
     let warnings = warnings::in_brief(summary).into_iter().take(MOST_WARNINGS);
-    blocks![headline(summary), body, lines(warnings.filter(|_| summary.night.is_none()))]
+    let notes = warnings.filter(|_| summary.night.is_none()).chain([evidence::limits(summary).into()]);
+    blocks![headline(summary), body, lines(notes)]
 }
 
 /// Those that fail a run first, and then the new and the common ones.

@@ -37,8 +37,7 @@ pub fn reruns(output: &SweepOutput) -> Vec<Rerun<'_>> {
     let summary = &output.summary;
     let saved: Vec<(&str, Option<&SweepResult>)> = match &summary.night {
         Some(night) => {
-            let news = night.groups.iter().filter(|group| group.status == Status::New);
-            news.take(MOST_OPEN).map(|group| (group.case.as_str(), None)).collect()
+            night.groups.iter().take(MOST_OPEN).map(|group| (group.case.as_str(), None)).collect()
         }
         None => {
             let findings = by_interest(summary)

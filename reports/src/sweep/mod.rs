@@ -67,7 +67,7 @@ pub(crate) fn document(summary: &Summary, folder: Option<&Path>, stories: &Stori
 
 pub(crate) fn comment(summary: &Summary) -> Block {
     let command = listing("sh", [command_line(&summary.origin.command)]);
-    blocks![brief(summary), command, paragraph(evidence::limits(summary))]
+    blocks![brief(summary), command]
 }
 
 /// `summary.md`, for a CI job's page, and `report.html`. They lie beside the cases.

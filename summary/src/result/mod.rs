@@ -21,11 +21,12 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::per_run::RunValues;
 use crate::statistics::Proportion;
 use crate::{
-    CONFIRMING_ENGINE, Confirmation, Distribution, MetricName, Percentile, ResultSpec, Run, Seeds,
+    CONFIRMING_ENGINE, Confirmation, Distribution, MetricName, Percentile, Run, Seeds,
     StepFate, hex,
 };
 pub use cases::SavedRun;
 pub use finding::{FindingSummary, Status};
+pub use status::{Documented, ResultSpec};
 pub use table_use::{NEVER_TOOK_EFFECT, TableUse};
 pub use totals::{CheckedTime, CutDrainSums, ShardTimeSums, TaskCounts, WriteSums};
 

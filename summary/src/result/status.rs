@@ -1,13 +1,39 @@
 //! Whether a finding is expected, documented or new.
 
+use serde::{Deserialize, Serialize};
 use shardstorm_scenarios::Expectation;
 use shardstorm_types::Signature;
 
 use super::{Status, SweepResult};
-use crate::{Documented, ResultSpec};
+use crate::hex;
 
 /// The largest share of runs that counts as [`Documented::IfRare`].
 const RARE: f64 = 0.02;
+
+/// What one result was asked to run, and what is expected of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ResultSpec {
+    /// A hash of the scenario's name and text.
+    #[serde(with = "hex")]
+    pub fingerprint: u64,
+    /// The `[[expect]]` tables that apply to these runs.
+    pub expects: Vec<Expectation>,
+    #[serde(default)]
+    pub documented: Documented,
+}
+
+/// When a documented defect of the behaviour counts as known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Documented {
+    /// In a user's own scenario, it is what their cluster would suffer.
+    #[default]
+    Never,
+    /// A long night of a built-in scenario meets races that its expectations do not list.
+    IfRare,
+    /// `--faults chaos` is sure to set them off. A night holds their rates against its baseline.
+    Always,
+}
 
 impl SweepResult {
     /// With the reason, where that is not obvious.

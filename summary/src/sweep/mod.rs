@@ -19,7 +19,7 @@ pub use comparison::{EachFix, FixEffect};
 pub use judgement::{Cost, Judgement};
 pub use merge::{MergeError, Merged, Mismatch, merge};
 pub use output::{CleanRun, SweepOutput};
-pub use request::{Documented, Kind, Parts, Request, ResultSpec};
+pub use request::{Kind, Parts, Request};
 pub use unreached::Unreached;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

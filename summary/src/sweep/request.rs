@@ -2,11 +2,11 @@
 //! others and resumed with no other file at hand.
 
 use serde::{Deserialize, Serialize};
-use shardstorm_scenarios::{Date, Expectation, Known};
+use shardstorm_scenarios::{Date, Known};
 use shardstorm_types::Probe;
 use strum::{Display, EnumString};
 
-use crate::{Part, Seeds, hex};
+use crate::{Part, ResultSpec, Seeds};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
@@ -54,31 +54,6 @@ impl From<Part> for Parts {
     fn from(part: Part) -> Self {
         Self { of: part.of, held: vec![part.number] }
     }
-}
-
-/// What one result was asked to run, and what is expected of it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ResultSpec {
-    /// A hash of the scenario's name and text.
-    #[serde(with = "hex")]
-    pub fingerprint: u64,
-    /// The `[[expect]]` tables that apply to these runs.
-    pub expects: Vec<Expectation>,
-    #[serde(default)]
-    pub documented: Documented,
-}
-
-/// When a documented defect of the behaviour counts as known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Documented {
-    /// In a user's own scenario, it is what their cluster would suffer.
-    #[default]
-    Never,
-    /// A long night of a built-in scenario meets races that its expectations do not list.
-    IfRare,
-    /// `--faults chaos` is sure to set them off. A night holds their rates against its baseline.
-    Always,
 }
 
 /// What a night is judged by, beyond its scenarios' expectations.
