@@ -41,7 +41,10 @@ fn a_load_that_does_not_fit_is_given_up_and_the_finding_still_blames_capacity() 
         "milvus-2.6",
         &format!("{TOO_LARGE}; [run]; start = 'cold'; duration = '12m'; read_every = '30s'"),
     );
-    assert_eq!(signatures(&outcome), ["not-converged:insufficient-capacity", "missed-goal/never-served"]);
+    assert_eq!(
+        signatures(&outcome),
+        ["not-converged:insufficient-capacity", "missed-goal/never-served"]
+    );
     let finding = &outcome.verdict.findings[0];
     assert!(finding.detail.starts_with("the coordinator gave up the load"), "{finding:?}");
     assert!(finding.detail.contains("the roomiest has"), "{finding:?}");
@@ -57,7 +60,10 @@ fn a_load_that_does_not_fit_is_given_up_and_the_finding_still_blames_capacity() 
 #[test]
 fn a_paced_warm_up_that_is_given_up_blames_capacity_alone() {
     let outcome = warmed_up(WarmUp::Paced, "milvus-2.6", TOO_LARGE);
-    assert_eq!(signatures(&outcome), ["not-converged:insufficient-capacity", "missed-goal/never-served"]);
+    assert_eq!(
+        signatures(&outcome),
+        ["not-converged:insufficient-capacity", "missed-goal/never-served"]
+    );
     assert!(outcome.verdict.findings[0].detail.starts_with("the coordinator gave up the load"));
 }
 

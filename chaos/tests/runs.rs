@@ -303,7 +303,10 @@ fn under_churn_only_the_conservative_release_retains_ever_more() {
 #[test]
 fn a_cluster_too_small_to_load_ends_in_its_warm_up() {
     let outcome = outcome("proposed", &["cluster.memory=600MiB"], "");
-    assert_eq!(signatures(&outcome), ["not-converged:insufficient-capacity", "missed-goal/never-served"]);
+    assert_eq!(
+        signatures(&outcome),
+        ["not-converged:insufficient-capacity", "missed-goal/never-served"]
+    );
     assert_eq!((outcome.verdict.reads.ok, outcome.verdict.metrics.convergence_ms.censored), (0, 1));
 }
 

@@ -9,10 +9,10 @@ use strum::VariantNames;
 
 use crate::document::{Entry, Node, Value};
 use crate::error::{Origin, Result, quoted};
+use crate::format1;
 use crate::keys::Form;
 use crate::keys::forms::flag;
 use crate::tables::collection::split_member_name;
-use crate::format1;
 
 /// In a path, it stands for every table of the section.
 const ALL: &str = "*";

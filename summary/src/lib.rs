@@ -39,14 +39,15 @@ pub use paired::{Measure, Paired};
 pub use read::read;
 pub use regression::{CaseReport, CaseResult, Regression};
 pub use result::{
-    CheckedTime, CutDrainSums, Documented, ResultSpec, FindingSummary, NEVER_TOOK_EFFECT, Reached, ReadCounts, SavedRun,
-    ShardTimeSums, Status, SweepResult, TableUse, TaskCounts, Until, WriteSums,
+    CheckedTime, CutDrainSums, Documented, FindingSummary, NEVER_TOOK_EFFECT, Reached, ReadCounts,
+    ResultSpec, SavedRun, ShardTimeSums, Status, SweepResult, TableUse, TaskCounts, Until,
+    WriteSums,
 };
 pub use run::{Run, StepFate};
 pub use seeds::{Part, Seeds};
 pub use statistics::{ENOUGH_RUNS, Proportion};
 pub use stored::{Stored, StoredOutput, Tagged};
 pub use sweep::{
-    CleanRun, Cost, EachFix, FixEffect, Judgement, Kind, MergeError, Merged, Mismatch,
-    Parts, Request, Summary, SweepOutput, Unreached, merge, night,
+    CleanRun, Cost, EachFix, FixEffect, Judgement, Kind, MergeError, Merged, Mismatch, Parts,
+    Request, Summary, SweepOutput, Unreached, merge, night,
 };

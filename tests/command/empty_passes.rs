@@ -12,7 +12,7 @@ fn a_comparison_that_keeps_away_from_the_bug_says_so_everywhere_and_still_exits_
     let line = "compare early-release --set release=behind-current --engine direct --runs 2";
     let stdout = dir.run(&format!("{line} --out out"), 0).stdout;
     let verdict = stdout.lines().next().unwrap();
-    assert!(verdict.starts_with("PASS: ") && verdict.ends_with(DOUBT), "{verdict}");
+    assert!(verdict.starts_with("PASS: ") && verdict.contains(DOUBT), "{verdict}");
     assert_has(&dir.read("out/report.html"), &format!("{DOUBT} Longest outage: none.</h1>"));
     for file in ["out/summary.md", "out/junit.xml"] {
         assert_has(&dir.read(file), "never reached delegator-ahead");

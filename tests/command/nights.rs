@@ -34,7 +34,10 @@ fn a_new_finding_fails_the_night_until_it_is_known() {
     // It was found on `direct`, and its cases are on `turmoil-net`.
     let (result, finding) = (&first["results"][0], &first["results"][0]["findings"][0]);
     assert_eq!([&result["engine"], &finding["confirmed_on"]], ["direct", "turmoil-net"]);
-    assert_has(&dir.run("report first --verbose", 0).stdout, "first seen tonight; confirmed on turmoil-net");
+    assert_has(
+        &dir.run("report first --verbose", 0).stdout,
+        "first seen tonight; confirmed on turmoil-net",
+    );
     for case in [&finding["case"], &group["case"]] {
         let replayed = dir.json(&format!("replay first/{}", case.as_str().unwrap()), 1);
         assert_eq!(replayed["replay"]["outcome"], "identical");

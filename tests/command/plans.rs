@@ -36,8 +36,9 @@ fn one_node_holds_its_data_twice_in_a_full_compaction_and_has_a_witness() {
     assert_needs(compacting, 4096.0);
     assert_eq!([&compacting["event"], &compacting["profile"]], ["compact-all", "milvus-2.6"]);
     assert!((compacting["failure_bound"].as_f64().unwrap() - 0.7076).abs() < 1e-3);
-    let replayed =
-        dir.run(&format!("replay --verbose out/{}", compacting["witness"].as_str().unwrap()), 1).stdout;
+    let replayed = dir
+        .run(&format!("replay --verbose out/{}", compacting["witness"].as_str().unwrap()), 1)
+        .stdout;
     assert!(
         replayed.starts_with("IDENTICAL") && replayed.contains("capacity-deadlock"),
         "{replayed}"
@@ -131,7 +132,10 @@ fn a_run_that_a_defect_ends_before_its_later_peaks_passes_no_size() {
 fn todays_size_is_checked_against_each_event_in_an_operators_words() {
     let dir = dir_with("nodes = 4; memory = '2GiB'", "segments = 8; replicas = 2");
     let text = dir.run("plan sized.toml --within 2m --out out", 1).stdout;
-    assert!(text.starts_with("FAIL: On today's 4 nodes of 2 GiB, sized fails: node-loss."), "{text}");
+    assert!(
+        text.starts_with("FAIL: On today's 4 nodes of 2 GiB, sized fails: node-loss."),
+        "{text}"
+    );
     assert_has(&text, "FAIL node-loss: Reads survive on the other replica, but");
     assert_has(&text, "short on each node. Add one node.");
     assert_has(&text, "PASS rolling-restart");

@@ -16,7 +16,10 @@ fn places() -> Vec<(&'static str, String)> {
         ("<SCENARIO>", "run {} --runs 1"),
         ("--out", "run small.toml --runs 1 --engine direct --out {}"),
         ("--milvus", "run small-steady --engine milvus --milvus {}"),
-        ("--history", "nightly small.toml --runs 1 --engine direct --skip-built-in-cases --history {}"),
+        (
+            "--history",
+            "nightly small.toml --runs 1 --engine direct --skip-built-in-cases --history {}",
+        ),
         ("<SCENARIO>", "compare {} --runs 1"),
         ("--out", "compare small.toml --runs 1 --engine direct --out {}"),
         ("[SCENARIO]...", "nightly {} --runs 1 --skip-built-in-cases"),

@@ -12,7 +12,9 @@ fn a_healthy_run_passes_and_writes_its_summary() {
     let dir = TestDir::new();
     let Printed { stdout, stderr } = dir.run("run small.toml --runs 2 --recheck 1", 0);
     assert!(
-        stdout.starts_with("PASS: small under milvus-2.6 has no finding in 2 runs. Longest outage: none.\n"),
+        stdout.starts_with(
+            "PASS: small under milvus-2.6 has no finding in 2 runs. Longest outage: none.\n"
+        ),
         "{stdout}"
     );
     assert_has(&stdout, "not Milvus's binaries");

@@ -24,6 +24,7 @@ pub(super) struct Context {
     pub(super) platform: Platform,
     pub(super) schedule: Arc<Schedule>,
     pub(super) settings: Arc<MilvusSettings>,
+    pub(super) warm_up: WarmUp,
     pub(super) journal: Arc<Journal>,
     pub(super) reads: ReadsInFlight,
     /// Opens when `duration` ends.
@@ -45,11 +46,6 @@ impl Context {
         let step = &self.schedule.steps[id.0 as usize - 1];
         let seed = self.schedule.seed.child(&format!("step {}", step.salt));
         (ActiveStep { id, seed }, &step.action)
-    }
-
-    /// Real Milvus has no quick way to load.
-    pub(super) fn warm_up(&self) -> WarmUp {
-        if self.milvus.is_some() { WarmUp::Paced } else { self.schedule.warm_up }
     }
 
     pub(super) fn note_effect(&self, step: ActiveStep, took_effect: bool) {

@@ -110,9 +110,10 @@ fn prepare(
         parking: Parking::On,
         varies_timing: true,
     };
-    let drive = async move |engine: Arc<dyn Engine>, milvus| {
+    let drive = async move |engine: Arc<dyn Engine>, milvus: RealMilvus| {
         let context = Arc::new(Context {
             platform: engine.platform(),
+            warm_up: warm_up::kind(&schedule, milvus.is_some()),
             engine,
             milvus,
             schedule,

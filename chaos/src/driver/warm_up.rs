@@ -129,8 +129,20 @@ fn copies(schedule: &Schedule) -> impl Iterator<Item = u32> {
 fn balances(schedule: &Schedule, settings: &MilvusSettings) -> bool {
     let is_large = copies(schedule).sum::<u32>() > MOST_COPIES_LEFT_UNBALANCED
         || copies(schedule).count() > MOST_COLLECTIONS_LEFT_UNBALANCED;
+    settings.auto_balance && is_large && !is_placed(schedule)
+}
+
+fn is_placed(schedule: &Schedule) -> bool {
     let mut places = schedule.collections.iter().flat_map(|collection| &collection.places);
-    settings.auto_balance && is_large && places.all(|place| place.nodes.is_empty())
+    places.any(|place| !place.nodes.is_empty())
+}
+
+/// Real Milvus has no quick way to load. Nor has a fleet of uneven nodes: Milvus places loads without
+/// regard to room, so their pace decides whether a refused one finds a larger node.
+pub(super) fn kind(schedule: &Schedule, is_real: bool) -> WarmUp {
+    let mut sizes = schedule.cluster.pools_of(false).map(|pool| pool.machine.memory);
+    let is_uneven = sizes.next().is_some_and(|first| sizes.any(|other| other != first));
+    if is_real || (is_uneven && !is_placed(schedule)) { WarmUp::Paced } else { schedule.warm_up }
 }
 
 async fn wait_until_balanced(context: &Context) {
@@ -147,7 +159,7 @@ async fn wait_until_balanced(context: &Context) {
 
 /// Starts the cluster, and returns whether its collections came to serve.
 pub(super) async fn run(context: &Context, operator: &Arc<Operator>) -> bool {
-    if context.warm_up() == WarmUp::Paced {
+    if context.warm_up == WarmUp::Paced {
         operator.start_cluster();
         return wait_until_serving(context, operator).await;
     }
@@ -211,8 +223,7 @@ async fn wait_until_serving(context: &Context, operator: &Operator) -> bool {
         };
         serves = operator.is_idle()
             && all_serve()
-            && (context.warm_up() == WarmUp::Paced
-                || context.ask(|oracle| oracle.is_coord_ready()));
+            && (context.warm_up == WarmUp::Paced || context.ask(|oracle| oracle.is_coord_ready()));
         let waited = now.since(progressed_at);
         serves || waited > patience(context) || is_hopeless(context, waited)
     };
@@ -222,7 +233,7 @@ async fn wait_until_serving(context: &Context, operator: &Operator) -> bool {
 
 /// A count that rises as the first load goes on, and whether a load is fetching data.
 fn progress(context: &Context, operator: &Operator) -> (u64, bool) {
-    context.ask(|oracle| match context.warm_up() {
+    context.ask(|oracle| match context.warm_up {
         WarmUp::Paced => (oracle.load_progress() as u64, oracle.is_fetching()),
         WarmUp::Quick => (oracle.resident_count() as u64 + operator.requests_answered(), false),
     })
@@ -231,7 +242,7 @@ fn progress(context: &Context, operator: &Operator) -> (u64, bool) {
 /// A load that only went to the wrong node finds another in time, as it would in a cold start.
 fn is_hopeless(context: &Context, waited: Duration) -> bool {
     let is_refusing = |at| context.platform.now().since(at) < PATIENCE_WITH_REFUSALS;
-    context.warm_up() == WarmUp::Quick
+    context.warm_up == WarmUp::Quick
         // A diagnosis needs a few tries, and a slow network stretches each.
         && waited > PATIENCE_WITH_REFUSALS + context.schedule.cluster.latency.1 * 100
         && context.ask(|oracle| oracle.refused_at().is_some_and(is_refusing) && oracle.lacks_room())
@@ -239,7 +250,7 @@ fn is_hopeless(context: &Context, waited: Duration) -> bool {
 
 fn patience(context: &Context) -> Duration {
     let settings = &context.settings;
-    match context.warm_up() {
+    match context.warm_up {
         WarmUp::Quick => PATIENCE,
         WarmUp::Paced => {
             let loops = [

@@ -61,7 +61,8 @@ impl ClientRecord {
         let (failed, all) = (self.reads.failed, self.reads.ok + self.reads.failed);
         let limit = goals.failed_reads.filter(|&limit| failed as f64 > limit * all as f64)?;
         let (at, id) = self.first_failed_read?;
-        let detail = format!("{failed} of {all} reads failed, and the goal allows {}", at_most(limit));
+        let detail =
+            format!("{failed} of {all} reads failed, and the goal allows {}", at_most(limit));
         Some(miss(Mechanism::FailedReads, at, Subject::collection(id), detail))
     }
 

@@ -232,7 +232,9 @@ pub(super) fn caveats(summary: &PlanSummary) -> Vec<Text> {
 pub(super) fn other_findings(summary: &PlanSummary) -> Vec<Text> {
     let searched = summary.plans.iter().flat_map(|plan| &plan.other_findings);
     let checked = summary.checks.iter().flat_map(|check| {
-        check.today.findings.iter().filter(|&&found| Some(found) != check.today.harm() && found.mechanism != Some(Mechanism::NeverServed))
+        check.today.findings.iter().filter(|&&found| {
+            Some(found) != check.today.harm() && found.mechanism != Some(Mechanism::NeverServed)
+        })
     });
     let line = |title, all: Vec<&Signature>| {
         let all = all.into_iter().sorted().dedup();

@@ -63,10 +63,9 @@ pub(crate) fn next(summary: &PlanSummary, folder: &Path) -> Next {
         _ if summary.partial => ("to go on", again("--resume", &["--resume"])),
         _ if summary.checks.is_empty() => ("to check that with runs", again("--estimate", &[])),
         Some(case) => ("to see why less will not do", on_case("explain", &folder.join(case))),
-        None if summary.vary.is_none() && !failed.is_empty() => (
-            "to find a size that passes",
-            again("--resume", search),
-        ),
+        None if summary.vary.is_none() && !failed.is_empty() => {
+            ("to find a size that passes", again("--resume", search))
+        }
         None => ("for all the figures", on_case("report --verbose", folder)),
     };
     Next { why, command }

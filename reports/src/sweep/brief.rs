@@ -33,7 +33,8 @@ pub(crate) fn brief(summary: &Summary) -> Block {
         ],
     };
     let warnings = warnings::in_brief(summary).into_iter().take(MOST_WARNINGS);
-    let notes = warnings.filter(|_| summary.night.is_none()).chain([evidence::limits(summary).into()]);
+    let notes =
+        warnings.filter(|_| summary.night.is_none()).chain([evidence::limits(summary).into()]);
     blocks![headline(summary), body, lines(notes)]
 }
 

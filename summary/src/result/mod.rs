@@ -21,8 +21,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::per_run::RunValues;
 use crate::statistics::Proportion;
 use crate::{
-    CONFIRMING_ENGINE, Confirmation, Distribution, MetricName, Percentile, Run, Seeds,
-    StepFate, hex,
+    CONFIRMING_ENGINE, Confirmation, Distribution, MetricName, Percentile, Run, Seeds, StepFate,
+    hex,
 };
 pub use cases::SavedRun;
 pub use finding::{FindingSummary, Status};
