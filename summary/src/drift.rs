@@ -41,6 +41,21 @@ pub struct Compared {
     pub movement: Movement,
 }
 
+/// Whether a worse `figure` is only the other side of a gain. `moved` has the figures of the same runs
+/// that moved, each with whether it got worse. Quicker loads replace segments sooner, and so the old
+/// copies are retained for longer. That costs nothing unless a node gets fuller.
+pub(crate) fn is_side_effect(
+    figure: MetricName,
+    moved: impl Iterator<Item = (MetricName, bool)>,
+) -> bool {
+    use MetricName::*;
+    let moved: Vec<_> = moved.collect();
+    matches!(figure, RetainedBytes | PeakRetainedBytes)
+        && moved.contains(&(LoadTaskMs, false))
+        && !moved.contains(&(PeakNodeBytes, true))
+        && !moved.contains(&(PeakResidentBytes, true))
+}
+
 impl Compared {
     /// Every figure is a time or a size, of which less is better.
     pub fn is_worse(&self) -> bool {
@@ -181,6 +196,16 @@ mod tests {
             all.add(Seed(seed), &run);
         }
         all
+    }
+
+    #[test]
+    fn more_retained_memory_is_excused_only_by_quicker_loads_that_fill_no_node() {
+        use MetricName::*;
+        let excuses = |figure, moved: &[_]| is_side_effect(figure, moved.iter().copied());
+        assert!(excuses(PeakRetainedBytes, &[(LoadTaskMs, false)]));
+        assert!(!excuses(PeakRetainedBytes, &[(LoadTaskMs, true)]));
+        assert!(!excuses(PeakRetainedBytes, &[(LoadTaskMs, false), (PeakNodeBytes, true)]));
+        assert!(!excuses(OutageMs, &[(LoadTaskMs, false)]));
     }
 
     fn movements(before: &Distribution, now: &Distribution) -> [Movement; 3] {

@@ -55,7 +55,8 @@ fn a_new_finding_fails_the_night_until_it_is_known() {
         "INCONCLUSIVE: 0 first seen tonight, 0 still failing, 1 known",
     );
 
-    let (_, entry) = night.stdout.split_once("[[known]]").unwrap();
+    let verbose = dir.run("report first --verbose", 0).stdout;
+    let (_, entry) = verbose.split_once("[[known]]").unwrap();
     dir.write("pasted.toml", &format!("[[known]]{}", entry.split("\n\n").next().unwrap()));
     assert_eq!(
         dir.json("merge first --known pasted.toml", 0)["night"]["states"][0]["state"],

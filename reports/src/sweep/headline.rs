@@ -123,8 +123,7 @@ fn of_night(headline: &mut Headline, summary: &Summary, night: &Night) {
             plural(sizing as u64, "sizing result")
         ));
     }
-    let drift = night.baseline.iter().flat_map(|baseline| &baseline.drift);
-    let moved = drift.filter(|drift| drift.is_worse()).count() as u64;
+    let moved = night.baseline.iter().flat_map(|baseline| baseline.worse()).count() as u64;
     if moved > 0 && alarms(AlarmKind::Drift) == 0 {
         doubts.push(format!(
             "{} got worse since the baseline. That fails a night only with --fail-on drift.",

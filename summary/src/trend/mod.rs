@@ -9,8 +9,9 @@ mod signatures;
 use serde::{Deserialize, Serialize};
 use shardstorm_scenarios::Date;
 
+use crate::drift::is_side_effect;
 use crate::night::ResultName;
-use crate::{Compared, Origin, Summary, SweepVerdict};
+use crate::{Compared, Movement, Origin, Summary, SweepVerdict};
 pub use series::{Point, Series};
 pub use signatures::{Rate, SignatureTrend};
 
@@ -111,7 +112,15 @@ impl Trend {
 impl TrendSummary {
     /// Only a change for the worse counts.
     pub fn has_drifted(&self) -> bool {
-        self.figures.iter().any(|figure| figure.compared.is_worse())
+        let counts = |own: &SlowDrift| {
+            let moved = self.figures.iter().filter(|other| {
+                (&other.scenario, &other.setup) == (&own.scenario, &own.setup)
+                    && other.compared.movement == Movement::Moved
+            });
+            let moved = moved.map(|other| (other.compared.figure, other.compared.is_worse()));
+            own.compared.is_worse() && !is_side_effect(own.compared.figure, moved)
+        };
+        self.figures.iter().any(counts)
             || self.signatures.iter().any(|signature| signature.rising)
     }
 }

@@ -72,6 +72,7 @@ fn keys(dir: &TestDir) -> String {
         ("### An entry of `indexes`", of(&collection["properties"]["indexes"]["items"])),
         ("### An entry of `segment_list`", of(&collection["properties"]["segment_list"]["items"])),
         ("## `[run]`", of(&top["run"])),
+        ("## `[goals]`", of(&top["goals"])),
         ("## `[[expect]]`", of(&top["expect"]["items"])),
         ("## `[inputs]`", of(&top["inputs"])),
         (

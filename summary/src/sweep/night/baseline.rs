@@ -7,7 +7,7 @@ use shardstorm_types::{Class, Signature};
 use strum::IntoEnumIterator;
 
 use super::states::{Earlier, remembered};
-use crate::drift::{DriftTest, is_comparable};
+use crate::drift::{DriftTest, is_comparable, is_side_effect};
 use crate::per_run::NEVER;
 use crate::statistics::{Proportion, SIGNIFICANCE};
 use crate::{Compared, MetricName, Movement, Percentile, Summary, SweepResult};
@@ -52,7 +52,7 @@ pub struct Drift {
 }
 
 impl Drift {
-    pub fn is_worse(&self) -> bool {
+    fn is_worse(&self) -> bool {
         self.now.unwrap_or(NEVER) > self.before.unwrap_or(NEVER)
     }
 }
@@ -91,6 +91,15 @@ pub struct ComparedFigure {
 }
 
 impl Baseline {
+    /// The percentiles that count as a change for the worse.
+    pub fn worse(&self) -> impl Iterator<Item = &Drift> {
+        self.drift.iter().filter(|drift| {
+            let moved = self.drift.iter().filter(|other| other.result == drift.result);
+            let moved = moved.map(|other| (other.figure, other.is_worse()));
+            drift.is_worse() && !is_side_effect(drift.figure, moved)
+        })
+    }
+
     pub(super) fn compare(earlier: &Summary, tonight: &Summary) -> Self {
         let mut baseline = Self::default();
         let mut pairs = Vec::new();

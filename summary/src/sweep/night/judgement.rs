@@ -130,7 +130,7 @@ impl Night {
     fn judge_baseline(&mut self, rules: &NightRules, subjects: &[ResultSpec]) {
         let Some(baseline) = self.baseline.clone() else { return };
         let is_swarm = |result: usize| subjects[result].documented == Documented::Always;
-        for drift in baseline.drift.iter().filter(|drift| drift.is_worse()) {
+        for drift in baseline.worse() {
             let is_long_outage =
                 drift.figure == MetricName::OutageMs && drift.percentile > Percentile::P50;
             let is_alarm = rules.fail_on.contains(&FailOn::Drift)
