@@ -11,9 +11,10 @@ mod change;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use change::{Change, Pending};
-use shardstorm_types::event::{CoordEvent, DataChange, MetaEvent, Phase, RigEvent};
+use shardstorm_types::event::{CoordEvent, DataChange, MetaEvent, NodeEvent, Phase, RigEvent};
 use shardstorm_types::{
-    CollectionId, Event, Record, SegmentId, StepId, StepKind, Timestamp, WorkloadKind, whole_millis,
+    CollectionId, Event, FaultKind, Host, Record, SegmentId, StepId, StepKind, Timestamp,
+    WorkloadKind, whole_millis,
 };
 
 use self::change::What;
@@ -32,6 +33,8 @@ pub(crate) struct Changes {
     convergence_ms: Metric,
     /// The faults and operations that are under way.
     disturbances: BTreeMap<StepId, Disturbance>,
+    /// The nodes whose drain a fault began. That fault is in force until they exit.
+    stopping: BTreeSet<Host>,
     recovery: Recovery,
     /// When a fault that took effect last ended.
     healed_at: Option<Timestamp>,
@@ -41,9 +44,15 @@ pub(crate) struct Changes {
 
 #[derive(Clone, Copy)]
 struct Disturbance {
-    is_fault: bool,
+    kind: StepKind,
     is_forever: bool,
     took_effect: bool,
+}
+
+impl Disturbance {
+    fn is_fault(self) -> bool {
+        matches!(self.kind, StepKind::Fault(_))
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -120,6 +129,20 @@ impl Changes {
         if let Event::Rig(event) = &record.event {
             self.follow_disturbances(event, record.at);
         }
+        self.follow_stops(record);
+    }
+
+    fn follow_stops(&mut self, record: &Record) {
+        let is_stop = |each: &Disturbance| each.kind == StepKind::Fault(FaultKind::Stop);
+        match record.event {
+            Event::Node(NodeEvent::Draining {}) if self.disturbances.values().any(is_stop) => {
+                self.stopping.insert(record.host);
+            }
+            Event::Rig(RigEvent::ProcessEnded { .. }) if self.stopping.remove(&record.host) => {
+                self.healed_at = Some(record.at);
+            }
+            _ => {}
+        }
     }
 
     /// The time that these changes would have taken is not known, only that it is longer.
@@ -143,7 +166,8 @@ impl Changes {
             since <= (healed_at + timers.recovery()).max(self.repaired_at + timers.reaction)
                 || self.oldest().is_some_and(|change| self.follows_fault(change, model))
         };
-        self.disturbances.values().any(|each| each.is_fault && each.took_effect)
+        self.disturbances.values().any(|each| each.is_fault() && each.took_effect)
+            || !self.stopping.is_empty()
             || self.healed_at.is_some_and(was_repairing)
     }
 
@@ -203,8 +227,7 @@ impl Changes {
                     StepKind::Fault(_)
                         | StepKind::Workload(WorkloadKind::Scale | WorkloadKind::RollingRestart)
                 ) {
-                    let is_fault = matches!(kind, StepKind::Fault(_));
-                    let begun = Disturbance { is_fault, is_forever: forever, took_effect: false };
+                    let begun = Disturbance { kind, is_forever: forever, took_effect: false };
                     self.disturbances.insert(step, begun);
                 }
                 false
@@ -216,7 +239,7 @@ impl Changes {
             }
             RigEvent::StepEnded { step } => {
                 let ended = self.disturbances.remove(&step).filter(|each| each.took_effect);
-                if ended.is_some_and(|each| each.is_fault) {
+                if ended.is_some_and(Disturbance::is_fault) {
                     self.healed_at = Some(now);
                 }
                 ended.is_some()

@@ -215,3 +215,13 @@ fn a_route_to_a_worker_that_has_just_died_shares_the_excuse_of_its_loss() {
         s.wait(1).serviceable(false)
     });
 }
+
+#[test]
+fn the_loss_of_a_node_outside_the_replica_excuses_it_only_if_a_route_leads_there() {
+    fires("needless-outage/unserviceable", |s, bad| {
+        let route = NodeEvent::RouteSet { channel: CH1, segment: S1, worker: NodeId(3) };
+        let held = NodeEvent::SegmentLoaded { channel: CH1, segment: S1, bytes: Bytes(1) };
+        with_bystander(s).node(3, held).when(!bad, |s| s.node(1, route.clone()));
+        s.exit(BYSTANDER, Exit::Killed).wait(1).serviceable(false)
+    });
+}

@@ -36,6 +36,14 @@ fn a_fault_that_is_long_over_excuses_no_outage() {
 }
 
 #[test]
+fn a_stop_is_in_force_for_as_long_as_its_drain() {
+    fires("missed-goal/outage", |s, bad| {
+        s.fault(FaultKind::Stop).when(!bad, |s| s.node(2, NodeEvent::Draining {}));
+        down_for(s.heal().wait(200), 1)
+    });
+}
+
+#[test]
 fn a_read_that_never_ends_is_an_outage_whatever_the_fault() {
     fires("missed-goal/outage", |s, bad| {
         let hung = RigEvent::ReadAbandoned { collection: DOCS, begun_at: Timestamp(6000) };

@@ -120,8 +120,7 @@ impl TrendSummary {
             let moved = moved.map(|other| (other.compared.figure, other.compared.is_worse()));
             own.compared.is_worse() && !is_side_effect(own.compared.figure, moved)
         };
-        self.figures.iter().any(counts)
-            || self.signatures.iter().any(|signature| signature.rising)
+        self.figures.iter().any(counts) || self.signatures.iter().any(|signature| signature.rising)
     }
 }
 

@@ -58,8 +58,14 @@ impl OutageCheck {
         use RigEvent as R;
         if let Some(node) = model.node_lost_in(record) {
             for channel in model.nodes[&node].channels().collect::<BTreeSet<_>>() {
-                let replica = model.replica_of(channel.collection, node);
-                let hurt = |id| replica.is_some_and(|replica| replica.id == id);
+                // A node that has just left a replica can still be read there.
+                let relies_on_it = |replica: &ReplicaFacts| {
+                    let mut delegators = model.delegators(replica, channel);
+                    replica.nodes.contains(&node)
+                        || delegators.any(|(_, own)| own.routes.values().any(|&to| to == node))
+                };
+                let replicas = model.replicas(channel.collection);
+                let hurt = |id| replicas.iter().any(|own| own.id == id && relies_on_it(own));
                 self.begin_repairs(channel, hurt, record.at);
             }
         }
