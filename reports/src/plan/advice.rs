@@ -1,6 +1,7 @@
 //! A plan's conclusion, and what a reader must know before acting on it.
 
 use itertools::Itertools;
+use shardstorm_scenarios::Basis;
 use shardstorm_summary::plan::{Answer, Event, EventCheck, PlanSummary, Size, Streaming, Vary};
 use shardstorm_types::{Bytes, Class, Mechanism, Signature};
 
@@ -25,6 +26,9 @@ fn more_data(growth: f64) -> String {
 pub(super) fn size_with(at: Size, plan: &Answer) -> String {
     match plan.limit_growth {
         Some(growth) => more_data(growth),
+        None if plan.size().is_some_and(|own| own != at && size(own) == size(at)) => {
+            "slightly less memory".to_owned()
+        }
         None if plan.pools.is_empty() => size(at),
         None => plural(at.nodes.into(), "node"),
     }
@@ -297,8 +301,12 @@ pub(super) fn streaming(summary: &PlanSummary) -> Option<Text> {
             false => format!(" The fullest reached {peak}, so {least} each is enough for these writes."),
         }
     });
+    let is_assumed = summary.inputs.iter().any(|input| {
+        input.basis == Basis::Assumed && input.name.starts_with("cluster.pool.streaming")
+    });
     Some(text!(
-        "Today it has {}. The replicas need {}, {}.{}",
+        "{} {}. The replicas need {}, {}.{}",
+        if is_assumed { "It is assumed to have" } else { "Today it has" },
         size(Size { nodes, memory: memory_bytes }),
         least_nodes,
         loss,

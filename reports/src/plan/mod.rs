@@ -27,7 +27,9 @@ pub(crate) fn brief(summary: &PlanSummary) -> Block {
         true => blocks![lines(advice::data(summary)), tables::estimate(summary)],
         false => blocks![checks::lines(summary), tables::plans(summary)],
     };
-    let is_short = |own: &Streaming| own.needed_bytes > Some(own.memory_bytes);
+    // A search for a pool's size is the answer, and arithmetic would only contradict it.
+    let is_short =
+        |own: &Streaming| summary.pool.is_none() && own.needed_bytes > Some(own.memory_bytes);
     let streaming =
         advice::streaming(summary).filter(|_| summary.streaming.as_ref().is_some_and(is_short));
     let notes = advice::other_findings(summary).into_iter().chain(advice::caveats(summary));

@@ -23,6 +23,16 @@ fn first_state(summary: &Summary) -> Option<(State, u64, bool)> {
 }
 
 #[test]
+fn clean_nights_add_up_until_a_finding_is_forgotten() {
+    let state_after = |clean_nights: u64| {
+        let first = on_day(0, 40, made_up, None);
+        let last = (1..=clean_nights).fold(first, |last, day| on_day(day, 1, clean, Some(&last)));
+        first_state(&on_day(clean_nights + 1, 40, made_up, Some(&last))).unwrap().0
+    };
+    assert_eq!([1, 60].map(state_after), [State::StillFailing, State::FirstSeen]);
+}
+
+#[test]
 fn a_finding_is_remembered_until_a_night_lacks_it_beyond_chance() {
     let nights: [(u64, Simulator, _); 6] = [
         (40, made_up, (State::FirstSeen, 10, false)),
