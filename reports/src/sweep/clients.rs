@@ -44,7 +44,8 @@ pub(super) fn table(results: &[&SweepResult], column: impl Fn(&SweepResult) -> S
         let sampled = own.metric(name).filter(|all| all.count() > 0);
         sampled.map(|all: &Distribution| name.show(all.value(percentile)))
     };
-    let figures: [(&str, &dyn Fn(&SweepResult) -> Option<String>); 5] = [
+    type Figure<'a> = &'a dyn Fn(&SweepResult) -> Option<String>;
+    let figures: [(&str, Figure<'_>); 5] = [
         ("Failed reads", &|own| {
             let all = own.reads.failed.saturating_add(own.reads.ok);
             Some(share(own.reads.failed, all, |count| count.to_string()))
