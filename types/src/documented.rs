@@ -34,6 +34,7 @@ impl Behavior {
             Cause::StuckTask => {
                 (self.task_timeouts == TaskTimeouts::Off, "this release never times a task out")
             }
+            Cause::FailingTask if self.task_timeouts == TaskTimeouts::Off => self.of_move_back(),
             Cause::LoadsTimeOut => (
                 self.task_timeouts == TaskTimeouts::Enforced,
                 "Milvus cuts loads that still advance",
@@ -41,6 +42,11 @@ impl Behavior {
             Cause::PromotionBlocked => (self.sync_gate != SyncGate::EachReady, "Milvus 50686"),
             _ => return None,
         })
+    }
+
+    fn of_move_back(&self) -> (bool, &'static str) {
+        let waits = self.channel_move == ChannelMove::Leader && self.streaming == Streaming::On;
+        (waits, "a channel that moves back to its source keeps a replica down")
     }
 
     fn of_mechanism(&self, mechanism: Mechanism) -> Option<(bool, &'static str)> {
@@ -87,6 +93,7 @@ impl Behavior {
             }
             Check::FalseDropSuccess => of_drops(self.drop_errors == DropErrors::Ignored),
             Check::MisroutedDrop => of_drops(self.drop_routing == DropRouting::CachedWorkers),
+            Check::SlowRecovery => self.of_move_back(),
             Check::MemoryLeak => (self.bugs.has(Bug::ReleaseWaitTimeout), "Milvus 51776"),
             Check::WrongRead => (
                 self.partial_reads == PartialReads::Answered,

@@ -16,7 +16,9 @@ pub(super) struct TaskChecks {
 
 /// From what the task acts on, since a coordinator that makes wrong keys would report those.
 fn conflict_key(task: &TaskFacts, model: &ClusterModel) -> TaskKey {
+    // A checker can have made the task just before its replica was removed.
     let replica = model.replica_of(task.channel.collection, task.node).map(|replica| replica.id);
+    let replica = replica.or(task.key.replica());
     match (task.kind, task.key.segment()) {
         (TaskKind::Watch | TaskKind::Unsubscribe | TaskKind::MoveChannel, _) | (_, None) => {
             TaskKey::Channel(replica, task.channel)

@@ -46,7 +46,7 @@ use shardstorm_types::{Cause, CollectionId, ErrorCode, Host, Span, Subject, Time
 use self::history::TargetHistory;
 use crate::changes::Pending;
 use crate::checks::subject_of;
-use crate::model::{ClusterModel, Collection, OpenTask};
+use crate::model::{ClusterModel, Collection, Delegator, OpenTask};
 
 /// How many occurrences in a row count as a pattern.
 const REPEATS: u32 = 3;
@@ -350,9 +350,13 @@ impl Stall<'_> {
         let replicas = self.collection.replicas.iter();
         let mut shards = replicas.flat_map(|r| model.channels(self.id).map(move |c| (r, c)));
         let (replica, channel) = shards.find(|&(replica, channel)| {
-            model
-                .serving(replica, channel)
-                .is_none_or(|(_, d)| self.since_pass(d.view_changed_at) > patience)
+            let is_behind =
+                |(_, own): (_, &Delegator)| self.since_pass(own.view_changed_at) > patience;
+            // A delegator that has only just started has had no time to fall behind.
+            match model.serving(replica, channel) {
+                Some(serving) => is_behind(serving),
+                None => model.delegators(replica, channel).all(is_behind),
+            }
         })?;
         let wait = format!(
             "current advances, while {} is not ready for any next target on {channel}",

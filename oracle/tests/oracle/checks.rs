@@ -282,3 +282,14 @@ fn a_refresh_that_claims_a_stale_mark_needs_an_error_behind_it() {
         s.next(NEXT + 2, Stale, &[S1, S2])
     });
 }
+
+#[test]
+fn tasks_on_a_node_of_no_replica_conflict_only_within_the_replica_that_they_were_made_for() {
+    fires("conflicting-tasks", |s, bad| {
+        let of =
+            |replica, kind| TaskFacts { key: TaskKey::Sealed(replica, S1), ..task(kind, S1, 3) };
+        s.emit(Host::QueryNode(3), NodeEvent::Registered { node: NodeId(3) });
+        s.admit(of(None, TaskKind::DropIndex));
+        s.admit(of((!bad).then_some(ReplicaId(1)), TaskKind::LoadIndex))
+    });
+}
