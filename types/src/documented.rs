@@ -35,6 +35,7 @@ impl Behavior {
                 (self.task_timeouts == TaskTimeouts::Off, "this release never times a task out")
             }
             Cause::FailingTask if self.task_timeouts == TaskTimeouts::Off => self.of_move_back(),
+            Cause::Flapping => (true, "Milvus's balancer can move a segment in a circle"),
             Cause::LoadsTimeOut => (
                 self.task_timeouts == TaskTimeouts::Enforced,
                 "Milvus cuts loads that still advance",
@@ -119,7 +120,12 @@ mod tests {
         let early = "released-in-use/view-ahead".to_owned();
         assert!(documented(Profile::MILVUS_2_6).contains(&early));
         assert!(!documented(Profile::PROPOSED).contains(&early));
-        let left = ["oom-kill/injected", "drain-timeout/injected", "drain-timeout/stuck"];
+        let left = [
+            "oom-kill/injected",
+            "drain-timeout/injected",
+            "drain-timeout/stuck",
+            "not-converged:flapping",
+        ];
         assert_eq!(documented(Profile::HARDENED), left);
     }
 }
