@@ -28,7 +28,7 @@ fn reader(script: &str) -> Option<Command> {
     None
 }
 
-/// Runs a script on a comparison whose names are markup.
+/// Runs a script on a comparison whose names are markup, with enough runs for two figures to move.
 fn read_with(script: &str) {
     let Some(mut reader) = reader(script) else { return };
     let dir = TestDir::new();
@@ -40,7 +40,7 @@ fn read_with(script: &str) {
         &format!("{renamed}\n[[workload]]\nkind = 'import'\nevery = '9s'\nuntil = '1m'\n"),
     );
     dir.run(
-        "compare odd.toml --runs 3 --engine direct --profiles proposed,milvus-2.6 --out out",
+        "compare odd.toml --runs 8 --engine direct --profiles proposed,milvus-2.6 --out out",
         1,
     );
     reader.arg(dir.path().join("out")).arg(HOSTILE).assert().success();
