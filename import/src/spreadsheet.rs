@@ -25,7 +25,15 @@ pub(crate) fn records(
 }
 
 pub(crate) fn is_blank_or_a_comment(record: &StringRecord) -> bool {
-    record.iter().find(|cell| !cell.is_empty()).is_none_or(|cell| cell.starts_with('#'))
+    let mut cells = record.iter().filter(|cell| !cell.is_empty());
+    let Some(first) = cells.next() else { return true };
+    first.starts_with('#') && (cells.next().is_some() || !is_formula_error(first))
+}
+
+/// As in `#DIV/0!` or `#N/A`. It stands where a value should.
+fn is_formula_error(cell: &str) -> bool {
+    let is_shouted = !cell.contains(|letter: char| letter.is_lowercase() || letter == ' ');
+    is_shouted && (cell.ends_with(['!', '?']) || ["#N/A", "#NV", "#N/D"].contains(&cell))
 }
 
 /// As in `Total:`, `Summe`, or a pivot table's `docs Total`.

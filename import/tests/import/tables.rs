@@ -118,6 +118,8 @@ fn a_collection_that_only_looks_like_a_total_stays() {
         ("id,collection,size (MiB) / 1,a,100 / 2,a,200 / ,,350", doubt),
         ("id,size (MiB) / 11,100 / 12,200 / 2,300", doubt),
         ("id,size (MiB) / #N/A,100 / 2,300", "a segment or a comment"),
+        ("size (MiB) / #DIV/0! / 300", "line 2"),
+        ("size (MiB) / 300 / #N/A", "line 3"),
         ("id,size (MiB) / 1,100 / 2,300 / Mittelwert,200", doubt),
     ]);
 }
