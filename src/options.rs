@@ -58,12 +58,6 @@ impl RunOptions {
     pub(crate) fn scenario(&self, path: &Path, changes: &[Override]) -> Result<Scenario, Failure> {
         let scenario = Scenario::open(path)?.with(changes)?;
         note_changes_to(&scenario);
-        for name in scenario.mapped_in_vain() {
-            console::note(&format!(
-                "warning: `mmap` changes nothing for {}; add `resident_fraction`, or describe its vectors",
-                quoted(name)
-            ));
-        }
         Ok(scenario.on(self.engine.unwrap_or(EngineKind::DEFAULT))?)
     }
 

@@ -41,6 +41,8 @@ impl Service {
                         Host::QueryNode(_) => pb::Role::QueryNode,
                         _ => pb::Role::StreamingNode,
                     },
+                    resource_group: cluster.group_of(host),
+                    drains: !cluster.is_standalone,
                     memory: machine.memory,
                     base_memory: machine.fixed_memory(),
                     collection_overhead: machine.collection_overhead,

@@ -102,7 +102,9 @@ fn every_fault_takes_effect_and_the_cluster_recovers() {
 fn every_workload_takes_effect_with_no_finding_and_no_wrong_row() {
     for kind in WorkloadKind::iter() {
         let loaded = format!("collection.docs.loaded={}", kind != WorkloadKind::Load);
-        let outcome = clean(&[&loaded], &format!("[[workload]]; kind = '{kind}'; at = '10s'"));
+        let to = if kind == WorkloadKind::TransferNodes { "to = 'spare'" } else { "" };
+        let outcome =
+            clean(&[&loaded], &format!("[[workload]]; kind = '{kind}'; at = '10s'; {to}"));
         assert_eq!(outcome.steps, [StepFate::TookEffect], "{kind}");
         assert!(outcome.verdict.reads.ok > 0, "{kind}");
     }

@@ -80,7 +80,7 @@
 //!   from Go's rule for private method names.
 //! - The bugs from Milvus's history follow the descriptions in their threads, and not the diffs.
 //!
-//! Absent: partitions, manifests, refresh requests and JSON statistics.
+//! Absent: loads of single partitions, resource groups of streaming nodes, manifests, refresh requests and JSON statistics.
 //!
 //! Added: the first load request can carry an imported placement as a hint, which the balancer is
 //! free to undo. If its shards share a node, they get no nodes of their own.
@@ -99,6 +99,7 @@ mod membership;
 mod node_join;
 mod observer;
 mod policy;
+mod resource_groups;
 mod scheduler;
 mod server;
 mod service;

@@ -12,15 +12,18 @@ use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
 use shardstorm_types::settings::Balancer;
 use shardstorm_types::{
-    CollectionId, ErrorCode, MilvusSettings, Movable, NodeId, ReplicaId, Result, SegmentId,
+    CollectionId, ErrorCode, MilvusSettings, Movable, NodeId, ResourceGroup, Result, SegmentId,
 };
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::cluster::{Cluster, DelegatorHosts, LoadStatus, Replica, Subscriber, share_nodes};
+use crate::cluster::{
+    Cluster, DelegatorHosts, LoadStatus, Replica, Subscriber, regroup, share_groups, share_nodes,
+};
 use crate::coord::{Coord, State};
 use crate::observer::{LoadClock, TargetObserver};
-use crate::store::{LOADS, Load, OtherParts};
+use crate::resource_groups::ResourceGroups;
+use crate::store::{LOADS, Load, LoadsHeader, OtherParts};
 
 /// How often a first load is looked at. From 2.4, Milvus looks five times as often.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
@@ -42,9 +45,22 @@ pub(crate) struct LoadManager {
 #[derive(Default)]
 struct Stored {
     loads: BTreeMap<CollectionId, Load>,
-    last_replica: ReplicaId,
+    header: LoadsHeader,
+    /// Whether the header has changed in a way that no changed load shows.
+    has_new_groups: bool,
     /// The first write replaces everything, because an earlier process's write may have landed late.
     has_written: bool,
+}
+
+impl Stored {
+    fn follow_groups(&mut self, cluster: &Cluster) {
+        let before = self.header.groups.clone();
+        let workers = cluster.available(pb::Role::QueryNode).into_iter();
+        self.header
+            .groups
+            .follow(&workers.map(|node| (node, &cluster.nodes[&node].label)).collect());
+        self.has_new_groups |= self.header.groups != before;
+    }
 }
 
 impl LoadManager {
@@ -58,14 +74,10 @@ impl LoadManager {
         }
     }
 
-    pub(crate) async fn restore(
-        &self,
-        last_replica: ReplicaId,
-        loads: BTreeMap<CollectionId, Load>,
-    ) {
+    pub(crate) async fn restore(&self, header: LoadsHeader, loads: BTreeMap<CollectionId, Load>) {
         self.coord
             .update(|state| loads.iter().for_each(|(&id, load)| self.apply(state, id, Some(load))));
-        *self.stored.lock().await = Stored { loads, last_replica, has_written: false };
+        *self.stored.lock().await = Stored { loads, header, ..Stored::default() };
     }
 
     /// No load or release happens while the result is held.
@@ -73,10 +85,11 @@ impl LoadManager {
         self.stored.lock().await
     }
 
+    /// `groups` has one for each replica.
     pub(crate) async fn load(
         &self,
         id: CollectionId,
-        replicas: u32,
+        groups: Vec<ResourceGroup>,
         layout: pb::Layout,
     ) -> Result<()> {
         let shards = self.exclusive_shards(id).await?;
@@ -87,15 +100,11 @@ impl LoadManager {
         if is_new && !self.coord.state.lock().cluster.dist(id).shares.is_empty() {
             return Err(ErrorCode::ServiceUnavailable.because("it is still being released"));
         }
-        let nodes = most_replicas(&self.coord.state.lock().cluster);
-        if replicas as usize > nodes.max(load.replicas.len()) {
-            return Err(ErrorCode::ServiceUnavailable
-                .because(format_args!("{nodes} nodes for {replicas} replicas")));
-        }
-        load.replicas.resize_with(replicas.max(1) as usize, || {
-            stored.last_replica.0 += 1;
+        self.check_nodes(&mut stored, &groups, load.replicas.len())?;
+        regroup(&mut load.replicas, groups, || {
+            stored.header.last_replica.0 += 1;
             let shard_nodes = vec![BTreeSet::new(); shards];
-            Replica { id: stored.last_replica, shard_nodes, ..Replica::default() }
+            Replica { id: stored.header.last_replica, shard_nodes, ..Replica::default() }
         });
         for (replica, nodes) in load.replicas.iter_mut().zip(&layout.replicas).filter(|_| is_new) {
             replica.workers.rw.extend(nodes.node_ids.iter().copied().map(NodeId));
@@ -113,6 +122,42 @@ impl LoadManager {
             collection.layout.extend(holders);
         }
         Ok(())
+    }
+
+    /// Only a first load looks at the groups. A loaded replica can be moved to one that is empty.
+    fn check_nodes(
+        &self,
+        stored: &mut Stored,
+        groups: &[ResourceGroup],
+        replicas_now: usize,
+    ) -> Result<()> {
+        let cluster = &self.coord.state.lock().cluster;
+        let refuse = |nodes: usize, replicas: usize| {
+            Err(ErrorCode::ServiceUnavailable
+                .because(format_args!("{nodes} nodes for {replicas} replicas")))
+        };
+        let nodes = most_replicas(cluster);
+        if groups.len() > nodes.max(replicas_now) {
+            return refuse(nodes, groups.len());
+        }
+        stored.follow_groups(cluster);
+        let workers = cluster.available(pb::Role::QueryNode);
+        for group in groups.iter().filter(|_| replicas_now == 0).collect::<BTreeSet<_>>() {
+            let nodes = stored.header.groups.nodes_in(group, &workers).len();
+            let replicas = groups.iter().filter(|&own| own == group).count();
+            if replicas > nodes {
+                return refuse(nodes, replicas);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn request_nodes(&self, requests: BTreeMap<ResourceGroup, u32>) {
+        let mut stored = self.stored.lock().await;
+        stored.header.groups.requests = requests;
+        stored.has_new_groups = true;
+        let all = stored.loads.iter().map(|(&id, load)| (id, Some(load.clone()))).collect();
+        self.commit(&mut stored, all).await;
     }
 
     /// How many shards may get nodes of their own. A lone shard counts: it has all the nodes
@@ -222,10 +267,12 @@ impl LoadManager {
     async fn commit(&self, stored: &mut Stored, mut changed: Changed) {
         let coord = &self.coord;
         if !changed.is_empty() {
-            follow_nodes(&mut changed, &coord.state.lock().cluster, &coord.settings);
+            let cluster = &coord.state.lock().cluster;
+            stored.follow_groups(cluster);
+            follow_nodes(&mut changed, cluster, &stored.header.groups, &coord.settings);
         }
         changed.retain(|(id, load)| stored.loads.get(id) != load.as_ref());
-        if changed.is_empty() {
+        if !std::mem::take(&mut stored.has_new_groups) && changed.is_empty() {
             return;
         }
         for (id, load) in &changed {
@@ -235,11 +282,11 @@ impl LoadManager {
             };
         }
         if std::mem::replace(&mut stored.has_written, true) {
-            LOADS.write(coord, &stored.last_replica, &changed, OtherParts::Keep).await;
+            LOADS.write(coord, &stored.header, &changed, OtherParts::Keep).await;
         } else {
             let all: Changed =
                 stored.loads.iter().map(|(&id, load)| (id, Some(load.clone()))).collect();
-            LOADS.write(coord, &stored.last_replica, &all, OtherParts::Delete).await;
+            LOADS.write(coord, &stored.header, &all, OtherParts::Delete).await;
         }
         coord.update_and_trigger(|state| {
             changed.iter().for_each(|(id, load)| self.apply(state, *id, load.as_ref()))
@@ -310,7 +357,12 @@ fn most_replicas(cluster: &Cluster) -> usize {
 }
 
 /// Catches up with the nodes that have come, gone or been drained, and with finished loads.
-fn follow_nodes(loads: &mut Changed, cluster: &Cluster, settings: &MilvusSettings) {
+fn follow_nodes(
+    loads: &mut Changed,
+    cluster: &Cluster,
+    groups: &ResourceGroups,
+    settings: &MilvusSettings,
+) {
     let workers = cluster.available(pb::Role::QueryNode);
     let streaming = cluster.available(pb::Role::StreamingNode);
     for (id, load) in loads {
@@ -319,7 +371,7 @@ fn follow_nodes(loads: &mut Changed, cluster: &Cluster, settings: &MilvusSetting
         for replica in replicas.iter_mut() {
             replica.workers.free(|node| cluster.is_clear_of(node, *id));
         }
-        share_nodes(replicas.iter_mut().map(|r| &mut r.workers).collect(), &workers);
+        share_groups(replicas, |group| groups.nodes_in(group, &workers));
         share_nodes(replicas.iter_mut().map(|r| &mut r.streaming).collect(), &streaming);
         replicas.iter_mut().for_each(|replica| replica.share_among_shards(settings));
     }

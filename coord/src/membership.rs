@@ -8,7 +8,7 @@ use shardstorm_platform::TaskHandle;
 use shardstorm_platform::grpc::NodeClient;
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
-use shardstorm_types::{Address, LogId, NodeId};
+use shardstorm_types::{Address, LogId, NodeId, ResourceGroup};
 
 use crate::cluster::Node;
 use crate::coord::{Coord, Link, State};
@@ -76,6 +76,7 @@ fn apply_sessions(coord: &Arc<Coord>, state: &mut State, sessions: Vec<pb::Sessi
             Node {
                 role: session.role(),
                 address: session.address.clone(),
+                label: ResourceGroup::named(&session.resource_group),
                 is_waiting,
                 ..Node::default()
             }

@@ -31,9 +31,9 @@ pub async fn run(
     serve(&platform, QueryCoordServer::new(Service { coord: coord.clone(), loads: loads.clone() }))
         .await;
     let ttl = coord.settings.session_ttl;
-    let Some(lease) =
-        Lease::acquire(&platform, &coord.meta, pb::Role::Coord, ttl, policy.takes_over).await
-    else {
+    let (role, takes_over) = (pb::Role::Coord.into(), policy.takes_over);
+    let request = pb::RegisterRequest { role, takes_over, ..Default::default() };
+    let Some(lease) = Lease::acquire(&platform, &coord.meta, ttl, request).await else {
         return;
     };
     start(&coord, &loads).await;
@@ -50,7 +50,7 @@ pub async fn run(
 
 async fn start(coord: &Arc<Coord>, loads: &Arc<LoadManager>) {
     let platform = &coord.platform;
-    let (last_replica, mut loaded) = LOADS.read(coord).await;
+    let (header, mut loaded) = LOADS.read(coord).await;
     if coord.policy.defects.forgets_loads {
         loaded.clear();
     }
@@ -75,7 +75,7 @@ async fn start(coord: &Arc<Coord>, loads: &Arc<LoadManager>) {
     )
     .await;
 
-    loads.restore(last_replica, loaded).await;
+    loads.restore(header, loaded).await;
     coord.update(|state| {
         for id in state.cluster.collections.keys().copied().collect::<Vec<_>>() {
             state.cluster.change_collection(id, |collection| {

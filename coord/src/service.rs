@@ -6,12 +6,15 @@ use std::sync::Arc;
 
 use shardstorm_platform::grpc::{Answer, ack, answer};
 use shardstorm_proto::pb;
-use shardstorm_types::{ChannelId, CollectionId, ErrorCode, NodeId, Result};
+use shardstorm_types::{ChannelId, CollectionId, ErrorCode, NodeId, ResourceGroup, Result};
 use tonic::Request;
 
 use crate::cluster::{Cluster, LeaderView, LoadStatus};
 use crate::coord::Coord;
 use crate::loads::LoadManager;
+
+/// More than any cluster has nodes for, so a request for even more is refused all the same.
+const MOST_REPLICAS: u32 = 1 << 16;
 
 pub(crate) struct Service {
     pub(crate) coord: Arc<Coord>,
@@ -45,9 +48,26 @@ impl pb::query_coord_server::QueryCoord for Service {
         &self,
         request: Request<pb::LoadCollectionRequest>,
     ) -> Answer<pb::Ack> {
-        let pb::LoadCollectionRequest { collection_id, replicas, layout } = request.into_inner();
+        let pb::LoadCollectionRequest { collection_id, replicas, layout, resource_groups } =
+            request.into_inner();
+        let named: Vec<_> = resource_groups.iter().map(|name| ResourceGroup::named(name)).collect();
         self.finish(async move |loads| {
-            loads.load(CollectionId(collection_id), replicas, layout.unwrap_or_default()).await
+            let groups = ResourceGroup::of_replicas(&named, replicas.clamp(1, MOST_REPLICAS));
+            loads.load(CollectionId(collection_id), groups, layout.unwrap_or_default()).await
+        })
+        .await
+    }
+
+    async fn update_resource_groups(
+        &self,
+        request: Request<pb::UpdateResourceGroupsRequest>,
+    ) -> Answer<pb::Ack> {
+        let groups = request.into_inner().groups.into_iter();
+        let requests =
+            groups.map(|group| (ResourceGroup::named(&group.name), group.nodes)).collect();
+        self.finish(async move |loads| {
+            loads.request_nodes(requests).await;
+            Ok(())
         })
         .await
     }

@@ -13,11 +13,11 @@ use shardstorm_types::{CollectionId, ReplicaId, Result};
 
 use crate::cluster::{Collection, LoadStatus, Replica, Target};
 use crate::coord::Coord;
+use crate::resource_groups::ResourceGroups;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-/// Its header is the last replica id that was handed out.
-pub(crate) const LOADS: Record<ReplicaId, Load> = Record("loads", PhantomData);
+pub(crate) const LOADS: Record<LoadsHeader, Load> = Record("loads", PhantomData);
 /// In Milvus only a graceful stop writes it, so after a crash there is no current target.
 pub(crate) const CURRENT_TARGETS: Record<(), Arc<Target>> = Record("current-targets", PhantomData);
 
@@ -25,6 +25,14 @@ pub(crate) const CURRENT_TARGETS: Record<(), Arc<Target>> = Record("current-targ
 pub(crate) struct Load {
     pub(crate) status: LoadStatus,
     pub(crate) replicas: Vec<Replica>,
+}
+
+/// What belongs to no one collection.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LoadsHeader {
+    /// The last id that was handed out.
+    pub(crate) last_replica: ReplicaId,
+    pub(crate) groups: ResourceGroups,
 }
 
 /// A header of type `H`, and a part of type `P` for each collection.

@@ -110,7 +110,9 @@ fn period(cron: &str) -> Option<Duration> {
         Some(("*" | "0", step)) => step.parse::<u8>().ok().filter(|&step| step > 0)?,
         _ => is_any(&fields[fixed..=fixed]).then_some(1)?,
     };
-    is_any(&fields[fixed + 1..]).then(|| Duration::from_secs(unit * u64::from(step)))
+    // A step that does not divide its unit leaves a shorter gap at the end of each minute, hour or day.
+    let is_even = (if *unit == 3600 { 24_u8 } else { 60 }).is_multiple_of(step);
+    (is_even && is_any(&fields[fixed + 1..])).then(|| Duration::from_secs(unit * u64::from(step)))
 }
 
 /// Whether the selector may pick fewer pods than its namespace, release and component hold.
@@ -173,9 +175,15 @@ fn pod(spec: &Value) -> Refusal<Modelled> {
     let grace =
         tree::whole(spec, "gracePeriod")?.filter(|&seconds| seconds > 0).map(Duration::from_secs);
     let keys = match (word(spec, "action").as_str(), grace) {
-        ("pod-failure", _) => vec![("kind", quote("crash"))],
+        // It swaps the image, so the kubelet stops the container. `compose` adds the pods' grace period.
+        ("pod-failure", _) => vec![("kind", quote("stop"))],
         ("pod-kill", Some(grace)) if grace <= limits::TIME => {
-            vec![("kind", quote("stop")), ("grace", time(grace)), ("for", time(RESTART))]
+            vec![
+                ("kind", quote("stop")),
+                ("grace", time(grace)),
+                ("replaced", true.to_string()),
+                ("for", time(RESTART)),
+            ]
         }
         ("pod-kill" | "container-kill", _) => {
             vec![("kind", quote("crash")), ("for", time(RESTART))]
@@ -196,7 +204,15 @@ fn stress(spec: &Value, title: &str, facts: &mut Facts) -> Refusal<Modelled> {
     let Some(bytes) = tree::quantity(spec, "stressors.memory.size")? else {
         return Ok(Err("it gives no size of memory".to_owned()));
     };
-    Ok(on_processes(spec, true, vec![("kind", quote("memory-pressure")), ("bytes", size(bytes))]))
+    Ok(on_processes(
+        spec,
+        true,
+        vec![
+            ("kind", quote("memory-pressure")),
+            ("bytes", size(bytes)),
+            ("other_process", true.to_string()),
+        ],
+    ))
 }
 
 fn network(spec: &Value) -> Refusal<Modelled> {

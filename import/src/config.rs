@@ -4,40 +4,37 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 use shardstorm_scenarios::limits;
-use shardstorm_types::settings::{Balancer, KEYS, Key, Unit};
+use shardstorm_types::ResourceGroup;
+use shardstorm_types::settings::{Balancer, KEYS, Key, Unit, Warmup};
 
+use crate::catalogue;
 use crate::facts::{Facts, Rank};
 use crate::{Refusal, tree};
 
 /// This one, from before Milvus 2.4.7, turns all the others on.
 pub(crate) const MMAP_ALL: &str = "queryNode.mmap.mmapEnabled";
 pub(crate) const MMAP_INDEX: &str = "queryNode.mmap.vectorIndex";
-pub(crate) const MMAP_VECTORS: &str = "queryNode.mmap.vectorField";
 pub(crate) const MMAP_SCALARS: &str = "queryNode.mmap.scalarField";
-pub(crate) const MAX_SEGMENT_SIZE: &str = "dataCoord.segment.maxSize";
 /// The replicas of a collection whose load names no number. With 0 it has one.
 pub(crate) const REPLICAS: &str = "queryCoord.clusterLevelLoadReplicaNumber";
 
+const LOAD_GROUPS: &str = "queryCoord.clusterLevelLoadResourceGroups";
+const AUTO_INDEX: &str = "autoIndex.params.build";
 /// Stands for the name of a balancer that is not modelled.
 pub(crate) const OTHER_BALANCER: &str = "other";
 
 /// These change a real cluster's size or timing, and the model ignores them. They are listed even
 /// from a file that has every key.
 pub(crate) const UNMODELLED_KEYS: &[&str] = &[
-    "queryCoord.clusterLevelLoadResourceGroups",
     "queryNode.loadMemoryUsageFactor",
-    MMAP_VECTORS,
     MMAP_SCALARS,
     "queryNode.mmap.scalarIndex",
     "queryNode.mmap.growingMmapEnabled",
     "queryNode.lazyload.enabled",
     "queryNode.segcore.interimIndex.enableIndex",
     "queryNode.segcore.interimIndex.memExpansionRate",
-    "queryNode.segcore.tieredStorage.evictionEnabled",
     "queryNode.deltaDataExpansionRate",
     "queryNode.cache.warmup",
-    "streaming.flush.memoryThreshold",
-    "streaming.flush.growingSegmentBytesHwmThreshold",
 ];
 
 /// Any other key that someone has set in these sections is listed too.
@@ -143,6 +140,10 @@ pub(crate) fn read_file(
         _ => Rank::User,
     };
     let kind = if is_dump { "the running cluster's settings" } else { "Milvus's settings" };
+    if is_dump {
+        let note = "the running cluster's settings are as its proxy had them at its start, so later edits are missing";
+        facts.notes.push(note.to_owned());
+    }
     check_one_cluster(facts, |alone| read(document, rank, alone))?;
     read(document, rank, facts).map(|()| Some(kind))
 }
@@ -208,30 +209,51 @@ pub(crate) fn read_environment(variables: &[Value], role: Role, facts: &mut Fact
 
 fn known_keys() -> impl Iterator<Item = &'static str> {
     let modelled = KEYS.iter().map(|key| key.name);
-    modelled.chain([MMAP_ALL, MMAP_INDEX, REPLICAS]).chain(UNMODELLED_KEYS.iter().copied())
+    modelled
+        .chain([MMAP_ALL, MMAP_INDEX, REPLICAS, LOAD_GROUPS, AUTO_INDEX])
+        .chain(UNMODELLED_KEYS.iter().copied())
 }
 
 pub(crate) fn read(document: &Value, rank: Rank, facts: &mut Facts) -> Refusal<()> {
     let known: BTreeMap<_, _> = known_keys().map(|name| (Key::plain(name), name)).collect();
     let mut open = vec![(String::new(), document)];
     while let Some((path, value)) = open.pop() {
+        if value.is_object() && known.get(&Key::plain(&path)) == Some(&AUTO_INDEX) {
+            facts.catalogue.auto_index = catalogue::index(value)?;
+            continue;
+        }
         if let Value::Object(entries) = value {
             let dot = if path.is_empty() { "" } else { "." };
             let short = entries.iter().filter(|(key, _)| path.len() + key.len() <= LONGEST_KEY);
             open.extend(short.map(|(key, value)| (format!("{path}{dot}{key}"), value)));
             continue;
         }
-        let Some(text) = tree::scalar(value).filter(|_| !is_masked(value)) else { continue };
-        let text =
-            text.rsplit_once('[').filter(|_| text.ends_with(']')).map_or(&*text, |(own, _)| own);
+        let listed = value
+            .as_array()
+            .map(|items| items.iter().filter_map(tree::scalar).collect::<Vec<_>>().join(","));
+        let listed = listed.filter(|_| known.get(&Key::plain(&path)) == Some(&LOAD_GROUPS));
+        let Some(text) = listed.or(tree::scalar(value)).filter(|_| !is_masked(value)) else {
+            continue;
+        };
+        let (text, source) =
+            text.rsplit_once('[').filter(|_| text.ends_with(']')).unwrap_or((&text, ""));
+        let rank = if source.to_lowercase().contains("etcd") { Rank::Etcd } else { rank };
         match known.get(&Key::plain(&path)) {
             Some(&name)
                 if !text.is_empty()
                     && facts.settings.get(name).is_none_or(|&(old, _)| old <= rank) =>
             {
                 facts.settings.insert(name, (rank, checked(name, text.trim())?));
+                if name == LOAD_GROUPS {
+                    facts.load_groups =
+                        text.split(',').map(|own| ResourceGroup::named(own.trim())).collect();
+                } else if name == AUTO_INDEX {
+                    facts.catalogue.auto_index = catalogue::index(&text.into())?;
+                }
             }
-            None if (Rank::User..Rank::Running).contains(&rank) && may_matter(&path, text) => {
+            None if [Rank::User, Rank::Deployment, Rank::Environment].contains(&rank)
+                && may_matter(&path, text) =>
+            {
                 facts.not_modelled.insert(format!("the setting {path}"));
             }
             _ => {}
@@ -276,6 +298,8 @@ fn checked(name: &str, text: &str) -> Refusal<String> {
             Ok(balancer) => format!("\"{balancer}\""),
             Err(_) => OTHER_BALANCER.to_owned(),
         }),
+        Unit::Warmup => (text.parse::<Warmup>().map(|warmup| format!("\"{warmup}\"")))
+            .map_err(|_| format!("`{name}` is not `sync`, `async` or `disable`")),
         _ => (number.filter(fits).and(number_text)).ok_or_else(|| {
             format!("`{name}` is not a bare number from {} to {}", key.min, key.max)
         }),

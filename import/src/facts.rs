@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::Value;
-use shardstorm_types::{Bytes, MilvusVersion, Streaming};
+use shardstorm_scenarios::schedule::{Deployer, PodCount};
+use shardstorm_types::{Bytes, MilvusVersion, ResourceGroup, Streaming};
 
+use crate::catalogue::Catalogue;
 use crate::one_cluster::OneCluster;
 
 #[derive(Default)]
@@ -24,7 +26,16 @@ pub(crate) struct Facts {
     pub(crate) default_version: Option<MilvusVersion>,
     /// Why a deployment has no streaming nodes, whatever its release.
     pub(crate) no_streaming: Option<NoStreaming>,
+    pub(crate) rollout: Rollout,
     pub(crate) one_cluster: OneCluster,
+    /// The nodes' pods that `kubectl` lists in a table, by name.
+    pub(crate) listed_pods: BTreeMap<String, ListedPods>,
+    pub(crate) catalogue: Catalogue,
+    /// The resource groups that a load goes to unless it names its own.
+    pub(crate) load_groups: Vec<ResourceGroup>,
+    pub(crate) node_groups: BTreeMap<u64, ResourceGroup>,
+    /// For each collection, the group of each replica.
+    pub(crate) replica_groups: BTreeMap<String, BTreeMap<u64, ResourceGroup>>,
     pub(crate) listings: Vec<Listing>,
     /// The ids that stand in for the nodes that tables give by name.
     pub(crate) node_names: BTreeMap<String, u64>,
@@ -38,6 +49,26 @@ pub(crate) struct Facts {
     pub(crate) not_modelled: BTreeSet<String>,
     /// What the user should check.
     pub(crate) notes: Vec<String>,
+}
+
+/// How the QueryNodes' pods are replaced.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Rollout {
+    pub(crate) deployer: Option<Deployer>,
+    pub(crate) grace: Option<Duration>,
+    pub(crate) max_surge: Option<PodCount>,
+    pub(crate) max_unavailable: Option<PodCount>,
+    pub(crate) has_standby: bool,
+}
+
+/// One row of a table of pods or of Deployments.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ListedPods {
+    pub(crate) is_streaming: bool,
+    pub(crate) count: u32,
+    /// Whether the row is a Deployment's, whose pods another table may list again.
+    pub(crate) is_owner: bool,
+    pub(crate) usage: Option<Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,13 +113,17 @@ pub(crate) struct Group {
     /// Whether that number is only the default of the chart or the operator.
     pub(crate) is_default: bool,
     pub(crate) size: NodeSize,
+    /// Whether its memory is only what the pods request.
+    pub(crate) has_no_limit: bool,
+    pub(crate) resource_group: ResourceGroup,
 }
 
-/// Deployments and their autoscalers. Both maps are keyed by the Deployment's name.
+/// Deployments, their autoscalers and their pods. The first two are keyed by the Deployment's name.
 #[derive(Default)]
 pub(crate) struct Manifests {
     pub(crate) groups: BTreeMap<String, Group>,
     pub(crate) least_nodes: BTreeMap<String, u32>,
+    pub(crate) pods: BTreeMap<String, Group>,
 }
 
 /// Of two sources for a Milvus key, the one that is later in this list wins.
@@ -98,8 +133,11 @@ pub(crate) enum Rank {
     Default,
     User,
     Deployment,
-    Environment,
+    /// `/_cluster/configs` is the proxy's own view, so it lacks the environments of the others.
     Running,
+    Environment,
+    /// What that view has from etcd, which every process obeys.
+    Etcd,
 }
 
 /// One file's list of segments.
@@ -133,7 +171,10 @@ pub(crate) struct Row {
     pub(crate) channel: Option<String>,
     pub(crate) nodes: Vec<u64>,
     pub(crate) rows: Option<u64>,
+    /// What a node holds beside the indexes.
     pub(crate) size: Option<Bytes>,
+    /// What DataCoord stores, with the raw vectors.
+    pub(crate) raw_size: Option<Bytes>,
     pub(crate) index_size: Bytes,
 }
 

@@ -6,10 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_scenarios::limits::SMALLEST_SEGMENT;
 use shardstorm_scenarios::schedule::Place;
-use shardstorm_types::Bytes;
+use shardstorm_types::{Bytes, ResourceGroup};
 
+use crate::description::Index;
 use crate::facts::{Facts, Group, Listing, NodeFacts, Row, Source};
 use crate::{Options, ids};
+
+/// Knowhere takes this share of the files' size as memory.
+const DISKANN_IN_MEMORY: f64 = 0.25;
 
 #[derive(Debug, Default)]
 pub(crate) struct Layout {
@@ -31,6 +35,15 @@ pub(crate) struct Collection {
     pub(crate) shards: Option<u32>,
     pub(crate) replicas: u32,
     pub(crate) replica_nodes: Vec<Vec<u32>>,
+    pub(crate) resource_groups: Vec<ResourceGroup>,
+    /// `None` unless every segment has its rows.
+    pub(crate) rows: Option<u64>,
+    /// Whether some size rests only on what DataCoord stores.
+    pub(crate) is_rough: bool,
+    /// Whether the sizes have indexes in them whose kind nobody has named.
+    pub(crate) has_unnamed_indexes: bool,
+    /// Below 1 only for an index on disk.
+    pub(crate) resident_fraction: f64,
     /// Either every segment has a size, or none has.
     pub(crate) segments: Vec<(Option<Bytes>, Place)>,
 }
@@ -40,7 +53,8 @@ pub(crate) struct Sizes {
     /// By id, and by collection too where the id is one of `reused_ids`.
     by_id: BTreeMap<(u64, String), Row>,
     reused_ids: BTreeSet<u64>,
-    counts_indexes: bool,
+    /// Whether the indexes are DiskANN's. `None` if nothing names them.
+    is_on_disk: Option<bool>,
     bytes_per_row: Option<u64>,
 }
 
@@ -55,13 +69,15 @@ impl Sizes {
                 continue;
             };
             known.size = known.size.or(row.size);
+            known.raw_size = known.raw_size.or(row.raw_size);
             known.rows = known.rows.or(row.rows);
             known.index_size = known.index_size.max(row.index_size);
             known.channel = known.channel.take().or(row.channel.clone());
         }
-        // From 2.6 on, a segment's own figure leaves out its indexes.
-        let counts_indexes = facts.is_from_2_6();
-        Self { by_id, reused_ids, counts_indexes, bytes_per_row: options.bytes_per_row }
+        let stated =
+            options.data.index.clone().map(|name| Index { name, ..Index::default() }.is_on_disk());
+        let is_on_disk = stated.or(facts.catalogue.is_on_disk());
+        Self { by_id, reused_ids, is_on_disk, bytes_per_row: options.bytes_per_row }
     }
 
     fn joined<'a>(&'a self, row: &'a Row) -> &'a Row {
@@ -72,8 +88,16 @@ impl Sizes {
         let row = self.joined(row);
         let by_rows =
             self.bytes_per_row.zip(row.rows).map(|(each, rows)| Bytes(each.saturating_mul(rows)));
-        let indexes = if self.counts_indexes { row.index_size } else { Bytes::ZERO };
-        by_rows.or(row.size.map(|size| size + indexes)).map(|size| size.max(SMALLEST_SEGMENT))
+        // A node's own figure never has the indexes. DataCoord's has the raw vectors, which an index replaces.
+        let indexes = row.index_size + self.on_disk(row).scaled(DISKANN_IN_MEMORY);
+        let stored = row.raw_size.map(|raw| if indexes > Bytes::ZERO { indexes } else { raw });
+        let size = by_rows.or(row.size.map(|size| size + indexes)).or(stored);
+        size.map(|size| size.max(SMALLEST_SEGMENT))
+    }
+
+    fn on_disk(&self, row: &Row) -> Bytes {
+        let is_on_disk = self.is_on_disk == Some(true) && self.bytes_per_row.is_none();
+        if is_on_disk { self.joined(row).index_size } else { Bytes::ZERO }
     }
 }
 
@@ -182,15 +206,15 @@ pub(crate) fn layout(facts: &Facts, sizes: &Sizes, options: &Options) -> Layout 
     let mut nodes: Vec<_> = nodes(facts, &loaded).into_iter().collect();
     let (leaders, holders) = (leaders(facts), loaded.values().flatten().flat_map(|row| &row.nodes));
     layout.has_delegators_on_workers = holders.into_iter().any(|node| leaders.contains(node));
-    nodes.sort_by_key(|(id, node)| (node.is_streaming, node.size, *id));
+    let kind =
+        |(id, node): &(u64, NodeFacts)| (node.is_streaming, facts.node_groups.get(id), node.size);
+    nodes.sort_by_key(|own| (kind(own), own.0));
     let workers = nodes.iter().filter(|(_, node)| !node.is_streaming);
     let numbers: BTreeMap<_, _> = workers.clone().map(|(id, _)| *id).zip(1..).collect();
-    let alike =
-        nodes.chunk_by(|(_, a), (_, b)| (a.is_streaming, a.size) == (b.is_streaming, b.size));
-    for same in alike {
-        let NodeFacts { size, is_streaming, .. } = same[0].1;
-        let nodes = Some(same.len() as u32);
-        layout.groups.push(Group { is_streaming, nodes, size, ..Group::default() });
+    for same in nodes.chunk_by(|one, other| kind(one) == kind(other)) {
+        let (is_streaming, group, size) = kind(&same[0]);
+        let (nodes, resource_group) = (Some(same.len() as u32), group.cloned().unwrap_or_default());
+        layout.groups.push(Group { is_streaming, nodes, size, resource_group, ..Group::default() });
     }
     let mut name_counts = BTreeMap::<&str, usize>::new();
     facts.collection_names.values().for_each(|name| *name_counts.entry(name).or_default() += 1);
@@ -203,16 +227,19 @@ pub(crate) fn layout(facts: &Facts, sizes: &Sizes, options: &Options) -> Layout 
         };
         let mut collection = collection(id, name, rows, facts, sizes, &numbers, &mut layout.notes);
         if collection.replicas == 0 {
-            let stated = options.data.as_ref().and_then(|data| data.replicas);
-            collection.replicas = stated.or(facts.configured_replicas()).unwrap_or(1);
+            collection.replicas =
+                options.data.replicas.or(facts.configured_replicas()).unwrap_or(1);
         }
         layout.collections.push(collection);
     }
     let mut held = BTreeMap::<u32, Bytes>::new();
-    for (size, place) in layout.collections.iter().flat_map(|each| &each.segments) {
-        let Some(size) = *size else { continue };
-        for &node in &place.nodes {
-            *held.entry(node).or_default() += size;
+    for each in &layout.collections {
+        for (size, place) in
+            each.segments.iter().filter_map(|(size, place)| Some(((*size)?, place)))
+        {
+            for &node in &place.nodes {
+                *held.entry(node).or_default() += size.scaled(each.resident_fraction);
+            }
         }
     }
     let usage =
@@ -279,7 +306,24 @@ fn collection(
         replica_nodes.clear();
     }
     let shards = Some(shards.len() as u32).filter(|&count| count > 0);
+    let joined = || rows.iter().map(|row| sizes.joined(row));
+    let by_files = sizes.bytes_per_row.is_none();
+    let all: Bytes = segments.iter().filter_map(|(size, _)| *size).sum();
+    let on_disk: Bytes = rows.iter().map(|row| sizes.on_disk(row)).sum();
     Collection {
+        resource_groups: facts
+            .replica_groups
+            .get(id)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .cloned()
+            .collect(),
+        rows: joined().try_fold(0, |sum: u64, row| Some(sum.saturating_add(row.rows?))),
+        is_rough: by_files && joined().any(|row| row.size.is_none() && row.raw_size.is_some()),
+        has_unnamed_indexes: by_files
+            && sizes.is_on_disk.is_none()
+            && joined().any(|row| row.index_size > Bytes::ZERO),
+        resident_fraction: 1.0 - (on_disk.0 as f64 / all.0.max(1) as f64).min(1.0),
         id: id.to_owned(),
         name: name.to_owned(),
         shards,

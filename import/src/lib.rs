@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to shardstorm and has no stable API.
 
+mod catalogue;
 mod chaos_mesh;
 mod churn;
 mod compose;
@@ -13,8 +14,10 @@ mod deployment;
 mod description;
 mod facts;
 mod ids;
+mod init;
 mod layout;
 mod one_cluster;
+mod printed;
 mod segment_state;
 mod shapes;
 mod spreadsheet;
@@ -30,11 +33,12 @@ use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use serde_json::Value;
-use shardstorm_scenarios::{Error, FileKind, Scenario, Shape, limits};
+use shardstorm_scenarios::{Error, FileKind, PriceList, Scenario, limits};
 use shardstorm_types::{Bytes, MilvusVersion};
 
 use self::facts::Facts;
-pub use description::{Data, Fleet, init};
+pub use description::{Data, Fleet};
+pub use init::init;
 
 /// The base that gives only defaults. Its workloads test the rig, and are not taken over.
 pub const DEFAULT_BASE: &str = "steady";
@@ -49,8 +53,8 @@ pub struct Options {
     pub interval: Option<Duration>,
     /// Sizes segments by their rows, in place of any size that the files give.
     pub bytes_per_row: Option<u64>,
-    /// The collection, for files that list no segment.
-    pub data: Option<Data>,
+    /// It wins over what the files say of one collection's schema, and fills their gaps for several.
+    pub data: Data,
     /// These win over what the files say of the QueryNodes.
     pub fleet: Fleet,
     /// This wins over the release that the files name.
@@ -131,7 +135,7 @@ fn read_file(
 }
 
 /// Reads a CSV of machine shapes.
-pub fn shapes(path: &Path) -> Result<Vec<Shape>, Error> {
+pub fn shapes(path: &Path) -> Result<PriceList, Error> {
     let name = path.to_string_lossy();
     let refused =
         |why: &str| Error::new(&format!("cannot read the shapes in `{name}`: {why}"), None);
@@ -170,7 +174,8 @@ fn unrecognised(path: &Path, kind: Option<FileKind>) -> Error {
         return kind.refusal(&path.to_string_lossy(), "a file of a cluster's");
     }
     let seems = kind.map(|kind| format!("seems to be {}, but ", kind.name())).unwrap_or_default();
-    let help = "it takes the web UI's JSON, Milvus's YAML, Helm values and manifests, the operator's resource, \
+    let help = "it takes the web UI's JSON, Milvus's YAML, Helm values, the operator's resource, a Compose file, \
+        what `kubectl get` and `kubectl top pods` print, what pymilvus and the REST API say of a collection, \
         Chaos Mesh objects, and a CSV with a column of sizes or rows";
     let message = format!("`{}` {seems}holds nothing that `import` knows", path.display());
     Error::new(&message, Some(help))
@@ -246,7 +251,19 @@ fn documents_in(name: &str, text: &str) -> Refusal<Option<Vec<Value>>> {
 /// Returns what the file was taken for, which is empty if it was not recognised.
 fn read_text_into(name: &str, text: &str, facts: &mut Facts) -> Refusal<Vec<&'static str>> {
     let start = text.trim_start();
-    let Some(documents) = documents_in(name, text)? else {
+    if deployment::read_table(text, facts)? {
+        return Ok(vec!["a table from kubectl"]);
+    }
+    if let Some(segments) = printed::segments(text) {
+        web::read_sdk_segments(&segments, facts)?;
+        return Ok(vec!["the loaded segments"]);
+    }
+    let documents = if printed::has_dicts(text) {
+        Some(printed::dicts(text)?)
+    } else {
+        documents_in(name, text)?
+    };
+    let Some(documents) = documents else {
         return Ok(Vec::from_iter(table::read(text, facts)?.then_some("a table of segments")));
     };
     if documents.iter().all(Value::is_null)
@@ -275,7 +292,10 @@ fn read_text_into(name: &str, text: &str, facts: &mut Facts) -> Refusal<Vec<&'st
 }
 
 fn read_document(name: &str, document: &Value, facts: &mut Facts) -> Refusal<Option<&'static str>> {
-    for reader in [chaos_mesh::read, deployment::read, web::read] {
+    let read_catalogue = |document: &Value, facts: &mut Facts| {
+        catalogue::read(document, &mut facts.catalogue, &mut facts.collection_names)
+    };
+    for reader in [chaos_mesh::read, deployment::read, read_catalogue, web::read] {
         if let Some(kind) = reader(document, facts)? {
             return Ok(Some(kind));
         }

@@ -1,10 +1,11 @@
 //! A CSV of machine shapes and their prices.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use csv::StringRecord;
 use shardstorm_scenarios::number::{DecimalMark, Number, NumberError, split_unit};
-use shardstorm_scenarios::{Shape, limits};
+use shardstorm_scenarios::{Period, PriceList, PriceUnit, Shape, limits};
 use shardstorm_types::Bytes;
 
 use crate::Refusal;
@@ -15,6 +16,12 @@ use crate::spreadsheet::{
 const MOST_SHAPES: usize = 10_000;
 const NEEDED: [&str; 4] = ["name", "cpus", "memory", "price"];
 const CURRENCIES: [char; 4] = ['$', '€', '£', '¥'];
+const CODES: [&str; 12] =
+    ["aud", "brl", "cad", "chf", "cny", "hkd", "inr", "jpy", "krw", "rmb", "sek", "sgd"];
+const NO_PRICE: &str = "`price` is not a number above 0, such as 1.25";
+/// In dollars, euros or pounds, a GiB costs about 0.01 for an hour and 5 for a month.
+const HOURLY_GIB: Range<f64> = 0.0005..0.06;
+const MONTHLY_GIB: Range<f64> = 0.6..25.0;
 /// Twice what the machines with the most memory have. A bare number above it is not of GiB.
 const MOST_MEMORY_PER_CPU: Bytes = Bytes::gib(128);
 /// A bare number outside these is of TB or of MiB.
@@ -44,7 +51,36 @@ impl Columns {
     }
 
     fn price<'a>(&self, record: &'a StringRecord) -> Option<&'a str> {
-        Some(self.cell(record, "price")?.trim_matches(CURRENCIES).trim())
+        let cell = self.cell(record, "price")?;
+        Some(cell.trim_matches(|letter: char| {
+            letter.is_alphabetic() || CURRENCIES.contains(&letter) || " /".contains(letter)
+        }))
+    }
+
+    /// The currencies and the periods that the price's heading and its cell name.
+    fn units(&self, record: &StringRecord) -> Refusal<(BTreeSet<String>, BTreeSet<Period>)> {
+        let heading = self.place("price").map_or("", |place| &self.headings[place]);
+        let cell = self.cell(record, "price").unwrap_or("").to_lowercase();
+        let (mut currencies, mut periods) = (BTreeSet::new(), BTreeSet::new());
+        for (text, is_cell) in [(heading, false), (&cell, true)] {
+            currencies.extend(text.matches(CURRENCIES).map(str::to_owned));
+            for word in text.split(|letter: char| !letter.is_alphabetic()) {
+                match word {
+                    "h" | "hr" | "hour" | "hourly" => _ = periods.insert(Period::Hour),
+                    "day" | "daily" => _ = periods.insert(Period::Day),
+                    "mo" | "month" | "monthly" => _ = periods.insert(Period::Month),
+                    "yr" | "year" | "yearly" | "annual" => _ = periods.insert(Period::Year),
+                    "usd" => _ = currencies.insert("$".to_owned()),
+                    "eur" => _ = currencies.insert("€".to_owned()),
+                    "gbp" => _ = currencies.insert("£".to_owned()),
+                    _ if CODES.contains(&word) => _ = currencies.insert(word.to_uppercase()),
+                    "" | "per" | "a" | "an" | "e" => {}
+                    _ if is_cell => return Err(NO_PRICE.to_owned()),
+                    _ => {}
+                }
+            }
+        }
+        Ok((currencies, periods))
     }
 
     fn notation(&self, records: &[StringRecord]) -> Notation {
@@ -107,7 +143,7 @@ impl Columns {
         let price = match price.map(Number::to_f64) {
             Err(why @ NumberError::Ambiguous) => return Err(format!("`price` {why}")),
             Ok(price) if price > 0.0 && price.is_finite() => price,
-            _ => return Err("`price` is not a number above 0, such as 1.25".to_owned()),
+            _ => return Err(NO_PRICE.to_owned()),
         };
         let disk = disk.transpose()?;
         Ok(Shape { name: name.to_owned(), cpus: cpus as u32, memory, disk, price })
@@ -115,7 +151,7 @@ impl Columns {
 }
 
 /// `None` if the text has no header with the needed columns.
-pub(crate) fn read(text: &str) -> Option<Refusal<Vec<Shape>>> {
+pub(crate) fn read(text: &str) -> Option<Refusal<PriceList>> {
     b",;\t|".iter().find_map(|&delimiter| {
         let mut rows = records(text, delimiter);
         let columns = rows.by_ref().take(HEADER_WITHIN).find_map(|record| {
@@ -130,7 +166,7 @@ pub(crate) fn read(text: &str) -> Option<Refusal<Vec<Shape>>> {
 fn shapes(
     columns: &Columns,
     rows: impl Iterator<Item = csv::Result<StringRecord>>,
-) -> Refusal<Vec<Shape>> {
+) -> Refusal<PriceList> {
     let rows = rows.filter(|row| !row.as_ref().is_ok_and(is_blank_or_a_comment));
     let records = rows.take(MOST_SHAPES + 1).collect::<Result<Vec<_>, _>>();
     let records = records.map_err(|error| format!("this is not a valid CSV: {error}"))?;
@@ -141,6 +177,7 @@ fn shapes(
     }
     let notation = columns.notation(&records);
     let (mut shapes, mut names, mut currencies) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let mut periods = BTreeSet::new();
     for record in &records {
         let line = record.position().map_or(0, csv::Position::line);
         let shape =
@@ -148,11 +185,31 @@ fn shapes(
         if !names.insert(shape.name.clone()) {
             return Err(format!("in line {line}, an earlier shape has the same `name`"));
         }
-        currencies.extend(columns.cell(record, "price").unwrap_or("").matches(CURRENCIES));
+        let (in_money, in_time) =
+            columns.units(record).map_err(|why| format!("in line {line}, {why}"))?;
+        currencies.extend(in_money);
+        periods.extend(in_time);
         if currencies.len() > 1 {
             return Err(format!("in line {line}, `price` is in a second currency"));
         }
+        if periods.len() > 1 {
+            return Err(format!("in line {line}, `price` is for a second period"));
+        }
         shapes.push(shape);
     }
-    Ok(shapes)
+    let (currency, stated) = (currencies.pop_first(), periods.pop_first());
+    let is_familiar = currency.as_ref().is_none_or(|own| "$€£".contains(own.as_str()));
+    let period = stated.or(likely_period(&shapes).filter(|_| is_familiar));
+    Ok(PriceList {
+        shapes,
+        unit: PriceUnit { currency, period, is_period_assumed: period != stated },
+    })
+}
+
+/// `None` unless every price is like those of one period.
+fn likely_period(shapes: &[Shape]) -> Option<Period> {
+    let of_gib = |shape: &Shape| shape.price / (shape.memory.0 as f64 / Bytes::gib(1).0 as f64);
+    let all_within = |range: &Range<f64>| shapes.iter().all(|shape| range.contains(&of_gib(shape)));
+    let usual = [(HOURLY_GIB, Period::Hour), (MONTHLY_GIB, Period::Month)];
+    usual.into_iter().find(|(range, _)| all_within(range)).map(|(_, period)| period)
 }

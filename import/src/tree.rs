@@ -217,7 +217,10 @@ pub(crate) fn whole(value: &Value, path: &str) -> Refusal<Option<u64>> {
 /// A size such as `8Gi`, `8 GB`, or a bare number of bytes.
 pub(crate) fn quantity(value: &Value, path: &str) -> Refusal<Option<Bytes>> {
     let read = |text: String| {
-        plain_size(&text)
+        // Kubernetes prints a size that is no whole number of bytes in thousandths.
+        let thousandths = text.strip_suffix('m').and_then(|count| count.parse::<u64>().ok());
+        (thousandths.map(|count| Bytes(count / 1000)).filter(|&size| size >= Bytes::mib(1)))
+            .or(plain_size(&text))
             .filter(|&size| size <= limits::SIZE)
             .ok_or_else(|| format!("`{path}` is not a size such as 8Gi"))
     };

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::Value;
-use shardstorm_types::Bytes;
+use shardstorm_types::{Bytes, ResourceGroup};
 
-use crate::facts::{Compaction, Facts, Listing, NodeFacts, NodeSize, Row, Source};
+use crate::facts::{Compaction, Facts, Listing, NoStreaming, NodeFacts, NodeSize, Row, Source};
 use crate::tree::{child, list, part, scalar, text, whole, whole_number, word};
 use crate::{Refusal, deployment, segment_state};
 
@@ -14,7 +14,13 @@ pub(crate) fn read(document: &Value, facts: &mut Facts) -> Refusal<Option<&'stat
     let items = document.as_array().map_or(std::slice::from_ref(document), Vec::as_slice);
     let has = |key: &str| items.iter().any(|item| child(item, key).is_some());
     let holds_segments = ["segments", "dm_channels", "leader_views"].iter().any(|key| has(key));
-    Ok(Some(if has("nodes_info") {
+    Ok(Some(if let segments @ [_, ..] = list(document, "data.segmentInfos") {
+        read_sdk_segments(segments, facts)?;
+        "the loaded segments"
+    } else if has("segment_id") && has("num_rows") {
+        read_sdk_segments(items, facts)?;
+        "the loaded segments"
+    } else if has("nodes_info") {
         cluster(document, facts)?;
         "the cluster's nodes"
     } else if holds_segments && (document.is_array() || has("collection_id")) {
@@ -51,8 +57,13 @@ pub(crate) fn read(document: &Value, facts: &mut Facts) -> Refusal<Option<&'stat
         names(items, facts);
         "the names of collections"
     } else if has("cfg") && has("name") {
-        let note = "resource groups: all QueryNodes serve all collections";
-        facts.not_modelled.insert(note.to_owned());
+        each(items, "group", |group| {
+            let name = ResourceGroup::named(&text(group, "name").unwrap_or_default());
+            facts
+                .node_groups
+                .extend(ids(group, "nodes")?.into_iter().map(|node| (node, name.clone())));
+            Ok(())
+        })?;
         "resource groups"
     } else if has("task_name") || has("task_type") {
         facts.not_modelled.insert("the coordinator's open tasks: a run begins at rest".to_owned());
@@ -62,6 +73,13 @@ pub(crate) fn read(document: &Value, facts: &mut Facts) -> Refusal<Option<&'stat
     } else {
         return Ok(None);
     }))
+}
+
+/// The SDKs and the REST API list each segment once, with all its nodes.
+pub(crate) fn read_sdk_segments(items: &[Value], facts: &mut Facts) -> Refusal<()> {
+    let (source, rows) = (Source::QueryCoord, rows(items, Source::QueryCoord, None)?);
+    facts.listings.push(Listing { source, rows, channels: BTreeSet::new(), version: None });
+    Ok(())
 }
 
 /// Whether a segment has something that only DataCoord reports.
@@ -92,7 +110,9 @@ pub(crate) fn finish(facts: &mut Facts) {
         let own = holders(dist);
         if !is_certain(dist) && !nodes.is_empty() && !own.is_empty() && own.is_disjoint(&nodes) {
             dist.source = Source::DataCoord;
-            dist.rows.iter_mut().for_each(|row| row.nodes.clear());
+            for row in &mut dist.rows {
+                (row.nodes, row.raw_size) = (Vec::new(), row.size.take());
+            }
             facts.notes.push(
                 "one distribution has all its segments on a node that is no QueryNode, \
                  and is taken to be DataCoord's"
@@ -130,10 +150,14 @@ fn cluster(document: &Value, facts: &mut Facts) -> Refusal<()> {
             Ok((number >= 1.0).then_some(Bytes(number as u64)))
         };
         let cpus = bytes("cpu_core_count")?.map(|count| count.0.min(4096) as u32);
-        let mut size = NodeSize { memory: bytes("memory")?, cpus, disk: bytes("disk")? };
-        if size.disk.take_if(|disk| *disk < Bytes::gib(1)).is_some() {
-            let note = "the nodes' disks, whose unit is unclear; add `disk` by hand";
-            facts.not_modelled.insert(note.to_owned());
+        // The disk is in 10^9 bytes, with six decimals. No real one has a billion of those.
+        let disk = text(infos, "hardware_infos.disk").and_then(|text| text.parse::<f64>().ok());
+        let disk =
+            disk.filter(|&own| own >= 1.0).map(|own| if own < 1e9 { own * 1e9 } else { own });
+        let disk = disk.map(|bytes| Bytes::mib(1).scaled((bytes / Bytes::mib(1).0 as f64).round()));
+        let size = NodeSize { memory: bytes("memory")?, cpus, disk };
+        if word(infos, "system_info.deploy_mode") == "standalone" {
+            facts.no_streaming = Some(NoStreaming::Standalone);
         }
         let build = text(infos, "system_info.build_version");
         facts.found_version =
@@ -180,15 +204,19 @@ fn rows(items: &[Value], source: Source, collection: Option<String>) -> Refusal<
         let index_sizes = indexes.map(|index| Ok(Bytes(whole(index, "index_size")?.unwrap_or(0))));
         // In DataCoord's listing, `node_id` is DataCoord's own id.
         let node = whole(item, "node_id")?.filter(|&id| id > 0 && source != Source::DataCoord);
+        let size = whole(item, "mem_size")?.filter(|&size| size > 0).map(Bytes);
+        let nodes: BTreeSet<_> = node.into_iter().chain(ids(item, "node_ids")?).collect();
         rows.push(Row {
             id: Some(whole(item, "segment_id")?.ok_or("there is no `segment_id`")?),
             collection: collection_of(item).or(collection.clone()).unwrap_or_default(),
-            channel: text(item, "channel"),
-            nodes: node.into_iter().collect::<Vec<_>>(),
+            channel: text(item, "channel").or(text(item, "vChannel")),
+            nodes: nodes.into_iter().collect(),
             rows: whole(item, "num_of_rows")?
+                .or(whole(item, "num_rows")?)
                 .or(whole(item, "loaded_insert_row_count")?)
                 .filter(|&n| n > 0),
-            size: whole(item, "mem_size")?.filter(|&size| size > 0).map(Bytes),
+            size: size.filter(|_| source != Source::DataCoord),
+            raw_size: size.filter(|_| source == Source::DataCoord),
             index_size: index_sizes.sum::<Refusal<Bytes>>()?,
         });
         Ok(())
@@ -205,6 +233,12 @@ fn replica(item: &Value, facts: &mut Facts) -> Refusal<()> {
     let id = whole(item, "ID")?.unwrap_or(replicas.len() as u64);
     let nodes = [ids(item, "rw_nodes")?, ids(item, "ro_nodes")?].concat();
     replicas.insert(id, BTreeSet::from_iter(nodes));
+    let group = ResourceGroup::named(&text(item, "resource_group").unwrap_or_default());
+    facts
+        .replica_groups
+        .entry(collection_of(item).unwrap_or_default())
+        .or_default()
+        .insert(id, group);
     Ok(())
 }
 

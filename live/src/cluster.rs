@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::Installation;
 use crate::protocol::{
-    Answer, Context, Failure, FromAgent, MemoryTrial, Order, Request, Result, Setup, ToAgent, line,
+    Answer, Context, Failure, FromAgent, Order, Request, Result, Setup, ToAgent, line,
 };
 
 /// A real cluster. After a [`Failure`], no request is ever answered.
@@ -150,14 +150,6 @@ impl Cluster {
             unreachable!("each request has its own kind of answer")
         };
         version
-    }
-
-    /// How much the resident memory of the only QueryNode grows.
-    pub async fn measure(&self, trial: MemoryTrial) -> Bytes {
-        let Answer::Resident(bytes) = self.ask(Request::Measure(trial)).await else {
-            unreachable!("each request has its own kind of answer")
-        };
-        bytes
     }
 }
 

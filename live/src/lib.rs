@@ -57,5 +57,5 @@ pub use agent::serve as serve_agent;
 pub use cluster::Cluster;
 pub use engine::{OBSERVER_LATENCY, run};
 pub use installation::{AGENT_COMMAND, Installation, Unusable};
-pub use protocol::{Failure, MemoryTrial};
+pub use protocol::Failure;
 pub use support::{UNMADE_CHECKS, can_check, refusal};

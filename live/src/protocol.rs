@@ -89,7 +89,6 @@ pub(crate) enum Request {
     },
     Read(CollectionId),
     Version,
-    Measure(MemoryTrial),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -98,19 +97,6 @@ pub(crate) enum Answer {
     Done(bool),
     Read(Vec<ShardRead>),
     Version(String),
-    Resident(Bytes),
-}
-
-/// Collections to load onto the one QueryNode, to see how much its resident memory grows.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct MemoryTrial {
-    pub collections: u32,
-    /// Each collection has one segment, of this many rows.
-    pub rows: u64,
-    pub dim: u32,
-    pub index: String,
-    /// The index's parameters, as a JSON object.
-    pub parameters: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

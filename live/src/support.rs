@@ -99,6 +99,9 @@ fn unmade_shapes(schedule: &Schedule) -> impl Iterator<Item = String> {
     let is_mapped = collections().any(|own| own.resident_fraction < 1.0);
     let is_placed = collections().flat_map(|own| &own.places).any(|at| *at != Place::default());
     let uses = [
+        ("`cluster.standalone`", cluster.is_standalone),
+        ("`cluster.deployed_by`", cluster.deployment.deployer.is_some()),
+        ("a collection's `partitions`", collections().any(|own| own.partitions > 1)),
         ("`cluster.pool`", !cluster.pools.is_empty()),
         ("`cluster.storage_speed`", cluster.storage_speed.is_some()),
         ("`cluster.disk`", cluster.machine.disk.is_some()),
@@ -134,6 +137,9 @@ fn unmade_fault(fault: &Fault) -> Option<String> {
     use Fault as F;
     let kind = fault.kind();
     match *fault {
+        F::MemoryPressure { other_process: true, .. } => {
+            Some(format!("`{kind}` by another process"))
+        }
         F::Crash { target } | F::Stop { target, .. } | F::Pause { target } => {
             (target == Target::Meta).then(|| format!("`{kind}` on `meta`"))
         }

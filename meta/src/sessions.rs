@@ -18,6 +18,7 @@ struct Session {
     role: i32,
     token: u64,
     stopping: bool,
+    resource_group: String,
 }
 
 pub(crate) struct Sessions {
@@ -49,7 +50,7 @@ impl Sessions {
         request: pb::RegisterRequest,
         now: Timestamp,
     ) -> Result<NodeId> {
-        let pb::RegisterRequest { address, role, token, takes_over } = request;
+        let pb::RegisterRequest { address, role, token, takes_over, resource_group } = request;
         let node = match self.sessions.iter().find(|(_, session)| session.token == token) {
             Some((&node, _)) => node,
             None => {
@@ -68,7 +69,10 @@ impl Sessions {
                     None => {}
                 }
                 let node = NodeId(self.last_id.increment());
-                self.sessions.insert(node, Session { address, role, token, stopping: false });
+                self.sessions.insert(
+                    node,
+                    Session { address, role, token, stopping: false, resource_group },
+                );
                 self.revision.increment();
                 node
             }
@@ -171,6 +175,7 @@ impl Sessions {
             address: session.address.clone(),
             role: session.role,
             stopping: session.stopping,
+            resource_group: session.resource_group.clone(),
         };
         let sessions = self.sessions.iter().map(describe).collect();
         pb::WatchSessionsResponse { status: None, revision: self.revision(), sessions, log_owners }
@@ -186,7 +191,7 @@ mod tests {
     const TTL: Duration = Duration::from_secs(15);
 
     fn request(role: pb::Role, token: u64) -> pb::RegisterRequest {
-        pb::RegisterRequest { address: "a".into(), role: role.into(), token, takes_over: false }
+        pb::RegisterRequest { address: "a".into(), role: role.into(), token, ..Default::default() }
     }
 
     #[test]

@@ -25,3 +25,4 @@ mod touched;
 pub use measurements::{CutDrains, Metric, Metrics, Reads, ShardTime, Tasks, Verdict, Writes};
 pub use model::LoadPace;
 pub use oracle::{NodeMemory, Oracle, ShardVersion, Versions};
+pub use timers::READ_PATIENCE;

@@ -37,6 +37,7 @@ impl<'a> Obstacles<'a> {
 
     pub(crate) fn lacks_nodes(&self, id: CollectionId) -> bool {
         self.model.collections.get(&id).is_some_and(|c| c.owed() > self.most_replicas)
+            || self.model.has_empty_group(id)
     }
 
     /// When something last happened after which the work on these collections may have to start again.

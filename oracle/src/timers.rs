@@ -7,7 +7,7 @@ use shardstorm_types::settings::GRACEFUL_TIME;
 
 /// The proxy retries for longer than a dead node's lease, so most reads during an outage succeed in the
 /// end. To its caller, a read that takes longer than this has met an outage all the same.
-const READ_PATIENCE: Duration = Duration::from_secs(6);
+pub const READ_PATIENCE: Duration = Duration::from_secs(6);
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Timers {

@@ -12,6 +12,8 @@ pub enum PlanError {
         "no collection is ever loaded, so any size would pass; remove `loaded = false`, or add a `load` workload"
     )]
     NothingLoaded,
+    #[error("a standalone has one node; use --vary memory, or --vary shape")]
+    OneNode,
     #[error("the scenario has no pool `{0}`")]
     NoSuchPool(String),
     #[error("--growth takes the data past the limit of {} segments, or of 1 PiB", limits::SEGMENTS)]

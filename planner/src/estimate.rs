@@ -1,13 +1,14 @@
 //! What arithmetic alone says. It is printed first, and is where each search begins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use shardstorm_scenarios::Schedule;
-use shardstorm_scenarios::schedule::{Action, Compaction, Machine, Workload};
+use shardstorm_scenarios::schedule::{Action, Cluster, Compaction, Machine, Workload};
+use shardstorm_scenarios::{Expansion, Schedule};
 use shardstorm_summary::plan::{Estimate, Event, Need};
 use shardstorm_types::settings::Balancer;
-use shardstorm_types::{Bytes, CollectionId, Host, MilvusSettings};
+use shardstorm_types::{Behavior, Bytes, CollectionId, Host, MilvusSettings, ResourceGroup};
 
+use crate::PlanRequest;
 use crate::sizing::{self, Sizing};
 
 /// One replica of the collections that have the same numbers of replicas and of shards, in bytes.
@@ -15,6 +16,8 @@ use crate::sizing::{self, Sizing};
 struct Data {
     segments: f64,
     indexes: f64,
+    /// Only where the QueryNodes run them.
+    delegators: f64,
     disk: f64,
 }
 
@@ -44,18 +47,40 @@ pub(crate) struct Arithmetic {
     pool: Option<String>,
     settings: MilvusSettings,
     at_start: Data,
-    /// By replicas and shards, with all that the workloads add.
-    data: BTreeMap<(u32, u32), Data>,
+    page_cache: f64,
+    /// By resource group, the replicas in it and shards, with all that the workloads add.
+    data: BTreeMap<(ResourceGroup, u32, u32), Data>,
+    /// The most that any collection has.
+    replicas: u32,
     /// How many collections have each number of copies of segments.
     copies: BTreeMap<u64, u32>,
     /// In memory.
     largest_segment: f64,
+    /// The most that one load reserves.
+    largest_load: f64,
     /// The largest share of the data that one of the scenario's own compactions rewrites.
     rewritten: f64,
 }
 
 impl Arithmetic {
-    pub(crate) fn new(schedule: &Schedule, settings: MilvusSettings, pool: Option<&str>) -> Self {
+    pub(crate) fn of(request: &PlanRequest) -> Self {
+        let behavior = &request.setups[0].behavior;
+        let Expansion { schedule, footprints, .. } =
+            request.scenario.expand(request.first_seed, behavior);
+        let loaded = footprints.iter().zip(&schedule.collections).filter(|(_, own)| own.loaded);
+        let cached = loaded
+            .flat_map(|(own, _)| own)
+            .map(|own| own.segment.page_cache * f64::from(own.segments));
+        let page_cache = cached.sum::<f64>() * (1.0 + request.growth.unwrap_or(0.0));
+        let today = request.today().under(behavior);
+        Self { page_cache, ..Self::new(&today, behavior, request.pool.as_deref()) }
+    }
+
+    fn new(schedule: &Schedule, behavior: &Behavior, pool: Option<&str>) -> Self {
+        let (cluster, settings) = (&schedule.cluster, schedule.settings(behavior));
+        let has_disk_limit = !behavior.evicts(&settings);
+        let reserve_factor =
+            behavior.load_reserve.factor(cluster.machine_of(Host::QueryNode(1)).load_peak);
         let mut own = Self {
             empty: Schedule {
                 collections: Vec::new(),
@@ -67,7 +92,10 @@ impl Arithmetic {
             pool: pool.map(str::to_owned),
             settings,
             at_start: Data::default(),
+            page_cache: 0.0,
             data: BTreeMap::new(),
+            replicas: 1,
+            largest_load: 0.0,
             copies: BTreeMap::new(),
             largest_segment: 0.0,
             rewritten: 0.0,
@@ -84,16 +112,31 @@ impl Arithmetic {
             let index = collection.indexes.iter().map(|index| index.size.0 as f64).sum::<f64>();
             let add = |data: &mut Data, bytes: f64| {
                 data.segments += bytes * share;
-                data.disk += bytes * (1.0 - share);
+                data.disk += if has_disk_limit { bytes * (1.0 - share) } else { 0.0 };
                 data.indexes += index * count as f64;
             };
             let replicas = replicas.max(collection.replicas);
             add(&mut own.at_start, bytes);
             let all = bytes * (1.0 + rewritten) + added;
-            add(own.data.entry((replicas, collection.shards)).or_default(), all);
+            let groups = ResourceGroup::of_replicas(&collection.resource_groups, replicas);
+            for group in groups.iter().collect::<BTreeSet<_>>() {
+                let (group, in_group) =
+                    (group.clone(), groups.iter().filter(|&own| own == group).count());
+                let data = own.data.entry((group, in_group as u32, collection.shards)).or_default();
+                add(data, all);
+                if cluster.streaming_nodes == 0 {
+                    data.delegators +=
+                        collection.costs.delegator_memory.0 as f64 * f64::from(collection.shards);
+                }
+            }
+            own.replicas = own.replicas.max(replicas);
             *own.copies.entry(count as u64 * u64::from(replicas)).or_default() += 1;
             let largest = collection.segments.iter().max().map_or(0.0, |size| size.0 as f64);
             own.largest_segment = own.largest_segment.max(largest * share + index);
+            let of_size = collection.costs.load_estimate.unwrap_or(share * reserve_factor);
+            let load =
+                largest * of_size + collection.costs.load_buffer.0 as f64 + index * reserve_factor;
+            own.largest_load = own.largest_load.max(load);
         }
         own
     }
@@ -117,11 +160,11 @@ impl Arithmetic {
                 Workload::Compact { compaction: Compaction::Rewrite { fraction, .. }, .. } => {
                     self.rewritten = self.rewritten.max(fraction);
                 }
-                Workload::Load { collection, replicas } => {
+                Workload::Load { collection, replicas, .. } => {
                     let own = &mut changes.entry(collection).or_default().replicas;
                     *own = replicas.unwrap_or(1).max(*own);
                 }
-                Workload::SetReplicas { collection, replicas } => {
+                Workload::SetReplicas { collection, replicas, .. } => {
                     let own = &mut changes.entry(collection).or_default().replicas;
                     *own = replicas.max(*own);
                 }
@@ -137,12 +180,33 @@ impl Arithmetic {
         schedule
     }
 
+    /// Each resource group that has data, with its fullest node.
+    fn loads(&self, sizing: Sizing, event: Event) -> Vec<(&ResourceGroup, Option<Load>)> {
+        let cluster = self.sized(sizing).cluster;
+        let groups: BTreeSet<_> = self.data.keys().map(|(group, ..)| group).collect();
+        groups.into_iter().map(|group| (group, self.load_in(group, &cluster, event))).collect()
+    }
+
+    fn tightest(&self, sizing: Sizing, event: Event) -> Option<(&ResourceGroup, Option<Load>)> {
+        let room = |(_, load): &(_, Option<Load>)| load.map_or(-1.0, Load::capacity);
+        self.loads(sizing, event).into_iter().min_by(|a, b| room(a).total_cmp(&room(b)))
+    }
+
+    pub(crate) fn tightest_group(&self, sizing: Sizing) -> ResourceGroup {
+        self.tightest(sizing, Event::NodeLoss).map(|(group, _)| group.clone()).unwrap_or_default()
+    }
+
     /// `None` if the nodes are too few for the replicas. Uneven nodes count as their mean.
     pub(crate) fn load(&self, sizing: Sizing, event: Event) -> Option<Load> {
-        let cluster = self.sized(sizing).cluster;
-        let mut machines: Vec<_> =
-            (1..=cluster.nodes).map(|number| cluster.machine_of(Host::QueryNode(number))).collect();
-        if event == Event::NodeLoss {
+        self.tightest(sizing, event)?.1
+    }
+
+    fn load_in(&self, group: &ResourceGroup, cluster: &Cluster, event: Event) -> Option<Load> {
+        let hosts = (1..=cluster.nodes)
+            .map(Host::QueryNode)
+            .filter(|&host| cluster.group_of(host) == *group);
+        let mut machines: Vec<_> = hosts.map(|host| cluster.machine_of(host)).collect();
+        if event == Event::NodeLoss && !cluster.is_standalone {
             machines.sort_by_key(|machine| machine.memory);
             machines.pop();
         }
@@ -157,9 +221,11 @@ impl Arithmetic {
         });
         let indexes = 1.0 + if event == Event::ReplaceIndex { 1.0 } else { overlap };
         let (mut data, mut disk) = (0.0, 0.0);
-        for (&(replicas, shards), own) in &self.data {
+        for (&(_, replicas, shards), own) in self.data.iter().filter(|((own, ..), _)| own == group)
+        {
             let sharing = f64::from(self.nodes_that_share(nodes / replicas, shards)?);
-            data += (own.segments * (1.0 + overlap) + own.indexes * indexes) / sharing;
+            data +=
+                (own.segments * (1.0 + overlap) + own.indexes * indexes + own.delegators) / sharing;
             disk += own.disk * (1.0 + overlap) / sharing;
         }
         let held = |(&copies, &count): (&u64, &u32)| {
@@ -167,12 +233,13 @@ impl Arithmetic {
         };
         let collections: f64 = self.copies.iter().map(held).sum();
         // Whole segments do not divide evenly, so some node has one more than its share.
-        let spare = mean(|own| own.load_peak) - if nodes > 1 { 0.0 } else { 1.0 };
+        let spare = self.largest_load.max(self.largest_segment)
+            - if nodes > 1 { 0.0 } else { self.largest_segment };
         let load = Load {
             data,
             fixed: mean(|own| own.fixed_memory().0 as f64)
                 + mean(|own| own.collection_overhead.0 as f64) * collections
-                + self.largest_segment * spare,
+                + spare,
             limit: mean(|own| own.memory.0 as f64) * self.settings.overloaded_memory_threshold,
             disk,
             disk_limit: mean(|own| own.disk.map_or(f64::INFINITY, |disk| disk.0 as f64))
@@ -203,11 +270,11 @@ impl Arithmetic {
     /// its data. With fewer, a node changes shard and brings its old data along. The balancer would
     /// move that away, but it waits for the shard to be served, and the shard waits for the room.
     pub(crate) fn safe_nodes(&self, sizing: Sizing, event: Event) -> Option<u32> {
-        if event != Event::NodeLoss {
+        if event != Event::NodeLoss || self.empty.cluster.has_resource_groups() {
             return None;
         }
         let least = self.nodes(sizing, event, 1.0)?;
-        let (&(replicas, shards), _) =
+        let (&(_, replicas, shards), _) =
             self.data.iter().max_by(|a, b| a.1.segments.total_cmp(&b.1.segments))?;
         let each_shard = (least - 1) / replicas / shards;
         let safe = (each_shard + 1) * shards * replicas;
@@ -248,9 +315,12 @@ impl Arithmetic {
             }
         };
         Estimate {
-            data_bytes: Bytes((self.at_start.segments + self.at_start.indexes) as u64),
+            data_bytes: Bytes(
+                (self.at_start.segments + self.at_start.indexes - self.page_cache) as u64,
+            ),
+            page_cache_bytes: Bytes(self.page_cache as u64),
             disk_bytes: Bytes(self.at_start.disk as u64),
-            replicas: self.data.keys().map(|&(replicas, _)| replicas).max().unwrap_or(1),
+            replicas: self.replicas,
             events: events.map(need).collect(),
         }
     }
@@ -277,8 +347,8 @@ mod tests {
         let file = format!("format = 1; [cluster]; {cluster}; [[collection]]; {collection}");
         let scenario = Scenario::parse("ours.toml", file.replace("; ", "\n")).unwrap();
         let schedule = scenario.schedule(Seed(0));
-        let settings = schedule.settings(&Profile::MILVUS_2_6.behavior());
-        Arithmetic::new(&schedule, settings, None).estimate(events.iter().copied())
+        Arithmetic::new(&schedule, &Profile::MILVUS_2_6.behavior(), None)
+            .estimate(events.iter().copied())
     }
 
     fn nodes(estimate: &Estimate) -> Vec<Option<u32>> {
@@ -287,7 +357,7 @@ mod tests {
 
     #[test]
     fn each_replica_needs_whole_nodes_and_a_loss_needs_one_more() {
-        let vectors = "rows = 200_000_000; dim = 768; vector_index = 'HNSW'; replicas = 2";
+        let vectors = "rows = 200_000_000; dim = 768; vector_index = 'HNSW'; M = 16; shards = 2; replicas = 2";
         let events = [Event::Scenario, Event::NodeLoss, Event::RollingRestart, Event::CompactAll];
         let estimate = needs("nodes = 12; memory = '128GiB'", vectors, &events);
         assert_eq!(nodes(&estimate), [12, 13, 12, 24].map(Some));
@@ -304,6 +374,15 @@ mod tests {
         assert_eq!(nodes(&needs("memory = '18GiB'", data, &[Event::Scenario])), [Some(8)]);
         let pooled = format!("{data}; [milvus]; 'queryCoord.balancer' = 'ScoreBasedBalancer'");
         assert_eq!(nodes(&needs("memory = '18GiB'", &pooled, &[Event::Scenario])), [Some(7)]);
+    }
+
+    #[test]
+    fn each_resource_group_must_hold_its_own_replica() {
+        let pool = |name| format!("[[cluster.pool]]; nodes = 2; resource_group = '{name}'");
+        let data = "shards = 1; segments = 20; segment_size = '1GiB'; replicas = 2; resource_groups = ['a', 'b']";
+        let estimate =
+            needs(&[pool("a"), pool("b")].join("; "), data, &[Event::Scenario, Event::NodeLoss]);
+        assert_eq!(nodes(&estimate), [Some(4), Some(6)]);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The cheapest fleet, among machines of several shapes.
 
 use shardstorm_scenarios::Shape;
-use shardstorm_summary::plan::{Answer, Fleet, PlanOutput};
+use shardstorm_summary::plan::{Answer, Fleet, PlanOutput, Size};
 
 use crate::axis::{Dimension, SearchAxis};
 use crate::request::NEARBY_SEEDS;
@@ -13,13 +13,22 @@ use crate::{PlanError, search};
 /// On small nodes the arithmetic asks for somewhat more than runs do.
 const ARITHMETIC_TRUSTED: f64 = 0.8;
 
-fn sizing_of(shape: &Shape) -> Sizing {
+pub(crate) fn sizing_of(shape: &Shape) -> Sizing {
     Sizing {
         memory: Some(shape.memory),
         cpus: Some(shape.cpus),
         disk: shape.disk,
         ..Sizing::default()
     }
+}
+
+/// What the QueryNodes cost, each as the cheapest machine that has its memory.
+pub(crate) fn price_of(shapes: &[Shape], all: Size, pools: &[Size]) -> Option<f64> {
+    let of_pool = |pool: &Size| {
+        let large_enough = shapes.iter().filter(|shape| shape.memory >= pool.memory);
+        Some(large_enough.map(|shape| shape.price).min_by(f64::total_cmp)? * f64::from(pool.nodes))
+    };
+    if pools.is_empty() { of_pool(&all) } else { pools.iter().map(of_pool).sum() }
 }
 
 fn misses(cache: &TrialCache, sizing: Sizing) -> Result<bool, PlanError> {
@@ -42,7 +51,7 @@ pub(crate) fn find(cache: &TrialCache, output: &mut PlanOutput) -> Result<(), Pl
         request.events.iter().try_fold(0, of_event)
     };
     let mut fleets = Vec::new();
-    for shape in &request.shapes {
+    for shape in request.prices.iter().flat_map(|list| &list.shapes) {
         let fleet = Fleet {
             name: shape.name.clone(),
             cpus: shape.cpus,

@@ -2,12 +2,15 @@
 //!
 //! This crate is internal to shardstorm and has no stable API.
 
+mod advice;
 mod axis;
 mod breakdown;
+mod course;
 mod error;
 mod estimate;
 mod fleet;
 mod formula;
+mod remedies;
 mod request;
 mod search;
 mod sensitivity;
@@ -18,16 +21,18 @@ mod tests;
 mod trials;
 mod tuning;
 mod tweaks;
+mod weights;
 mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_chaos::{Runner, Stopwatch};
-use shardstorm_summary::plan::{Event, EventCheck, PlanOutput, PlanSummary, Vary};
+use shardstorm_summary::plan::{Cost, Event, PlanOutput, PlanSummary, Vary};
 use shardstorm_summary::{Elapsed, Origin, SweepVerdict};
 use shardstorm_types::{Class, EngineKind, whole_millis};
 use xxhash_rust::xxh3::xxh3_64;
 
+use self::advice::Start;
 use self::axis::{Dimension, SearchAxis};
 use self::estimate::Arithmetic;
 use self::sizing::Sizing;
@@ -36,21 +41,26 @@ pub use error::PlanError;
 pub use request::PlanRequest;
 pub use trials::{PlanListener, SavedTrials, Trials};
 
-fn arithmetic(request: &PlanRequest) -> Arithmetic {
-    let today = request.schedule(request.first_seed);
-    Arithmetic::new(&today, today.settings(&request.setups[0].behavior), request.pool.as_deref())
-}
-
 /// A plan that has only the arithmetic. It makes no run.
 pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
-    let (today, events) = (request.schedule(request.first_seed), request.possible_events());
-    let estimate = arithmetic(request).estimate(events.iter().copied());
+    let (today, events) = (request.today(), request.possible_events());
+    let estimate = Arithmetic::of(request).estimate(events.iter().copied());
     let size = sizing::size_of(&today, request.pool.as_deref());
     let is_short = estimate.is_short(size.nodes);
     // A trial is known by these, and by its profile's place, its event, its size and its seed.
     let PlanRequest { scenario, setups, growth, within, pool, .. } = request;
     let asked = (scenario.text(), scenario.overrides(), setups, growth, within, pool, today.engine);
-    let summary = PlanSummary {
+    let today_pools = sizing::pools_of(&today, pool.as_deref());
+    let cost = request.prices.as_ref().map(|list| {
+        let today = fleet::price_of(
+            &list.shapes,
+            sizing::size_of(&today, None),
+            &sizing::pools_of(&today, None),
+        );
+        Cost { unit: list.unit.clone(), today, after: None }
+    });
+    let deployer = today.cluster.deployment.deployer.unwrap_or(sizing::USUAL_DEPLOYER);
+    let mut summary = PlanSummary {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         verdict: if is_short { SweepVerdict::Fail } else { SweepVerdict::Pass },
         partial: false,
@@ -63,7 +73,7 @@ pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
         pool: pool.clone(),
         within_ms: whole_millis(*within),
         today: size,
-        today_pools: sizing::pools_of(&today, pool.as_deref()),
+        today_pools,
         streaming: streaming::unmeasured(
             &today.clone().under(&request.setups[0].behavior),
             estimate.replicas,
@@ -71,6 +81,12 @@ pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
         estimate: Some(estimate),
         checks: Vec::new(),
         not_run: events,
+        advice: Vec::new(),
+        cost,
+        weights: Vec::new(),
+        warnings: scenario.cautions(&setups[0].behavior),
+        standalone: today.cluster.is_standalone,
+        deployed_by: Some(deployer.to_string()),
         tuning: None,
         fleets: Vec::new(),
         shape: None,
@@ -79,10 +95,13 @@ pub fn estimate(request: &PlanRequest, origin: Origin) -> PlanOutput {
         plans: Vec::new(),
         recommended: None,
         sensitivity: None,
-        formula: formula::formula(scenario, &today),
+        formula: formula::formula(request),
         inputs: scenario.inputs(),
         timing: Elapsed::default(),
     };
+    if !summary.unknowns().is_empty() {
+        summary.verdict = SweepVerdict::Fail;
+    }
     PlanOutput { summary, cases: BTreeMap::new() }
 }
 
@@ -97,11 +116,11 @@ pub fn plan(
 ) -> Result<PlanOutput, PlanError> {
     let stopwatch = Stopwatch::starting_at(Elapsed::default());
     // The runs decide, and not the arithmetic.
-    output.summary.verdict = SweepVerdict::Pass;
-    let arithmetic = arithmetic(request);
-    let cache = TrialCache { request, runner, listener, arithmetic, trials, plans_done: 0.into() };
-    match check_today(&cache, &mut output.summary).and_then(|()| find_answers(&cache, &mut output))
-    {
+    if output.summary.unknowns().is_empty() {
+        output.summary.verdict = SweepVerdict::Pass;
+    }
+    let plans_done = 0.into();
+    match answer(&TrialCache::new(request, runner, listener, trials, &plans_done), &mut output) {
         Ok(()) => {}
         Err(PlanError::Interrupted(_)) => {
             output.summary.partial = true;
@@ -115,18 +134,107 @@ pub fn plan(
     Ok(output)
 }
 
+fn answer(cache: &TrialCache, output: &mut PlanOutput) -> Result<(), PlanError> {
+    let (request, summary) = (cache.request, &mut output.summary);
+    let is_known = summary.unknowns().is_empty();
+    let has_restart = summary.standalone || request.events.contains(&Event::RollingRestart);
+    let mut free = remedies::for_restarts(request);
+    free.retain(|change| has_restart || change.only_for.is_none());
+    if summary.is_new() && request.vary.is_none() && is_known {
+        let free = [free.clone(), remedies::for_failures(request, summary)].concat();
+        summary.advice.extend(advice::advise(cache, summary, Start::Nothing, &free)?);
+    }
+    if let Some(advice) = summary.advice.first() {
+        // The cluster to buy is the one whose checks count.
+        let (set, checks) = (advice.set.clone(), advice.checks.clone());
+        cache.with(&set, |bought| check_today(bought, summary))?;
+        for after in checks {
+            let own = summary.checks.iter_mut().find(|own| own.event == after.event);
+            own.into_iter().for_each(|own| *own = after.clone());
+        }
+        return explain(cache, summary);
+    }
+    check_today(cache, summary)?;
+    if request.vary.is_some() {
+        // No size makes up for a drain that is cut short, so a search has those remedies throughout.
+        free.retain(|_| request.events.len() > 1 && has_restart);
+        cache.with(&remedies::overrides(&free), |cache| find_answers(cache, output))?;
+    }
+    let summary = &mut output.summary;
+    let is_failing =
+        summary.checks.iter().take(request.events.len()).any(|own| !own.passes && !own.is_note);
+    let start = match recommended_sizing(request, summary) {
+        Some(sizing) => Some(Start::Found(sizing)),
+        None if is_failing && summary.recommended.is_none() => {
+            free.extend(remedies::for_failures(request, summary));
+            Some(Start::Today)
+        }
+        None => None,
+    };
+    if let Some(start) = start.filter(|_| is_known) {
+        let advice = advice::advise(cache, summary, start, &free)?;
+        // A buyer needs it even if the first guess was right.
+        let is_new = summary.is_new();
+        summary.advice.extend(advice.filter(|own| is_new || !own.set.is_empty()));
+    }
+    explain(cache, summary)
+}
+
+/// `None` if a search has found no size, or has looked for an amount of data.
+fn recommended_sizing(request: &PlanRequest, summary: &PlanSummary) -> Option<Sizing> {
+    let size = summary.plans[summary.recommended?].size()?;
+    let (nodes, memory) = (Some(size.nodes), Some(size.memory));
+    let mut shapes = request.prices.iter().flat_map(|list| &list.shapes);
+    Some(match request.vary? {
+        Vary::Nodes => Sizing { nodes, ..Sizing::default() },
+        Vary::Memory => Sizing { memory, ..Sizing::default() },
+        Vary::Both => Sizing { nodes, memory, ..Sizing::default() },
+        Vary::Shape => {
+            let shape = shapes.find(|shape| Some(&shape.name) == summary.shape.as_ref())?;
+            Sizing { nodes, ..fleet::sizing_of(shape) }
+        }
+        Vary::Data => return None,
+    })
+}
+
+/// Adds what the page needs beside the verdict: the cost, the charts and the assumptions' weights.
+fn explain(cache: &TrialCache, summary: &mut PlanSummary) -> Result<(), PlanError> {
+    let request = cache.request;
+    let is_bought = summary.is_new() && !summary.advice.is_empty();
+    let checks = &mut summary.checks[..request.events.len()];
+    let last = summary.advice.first().map_or(&*checks, |advice| &advice.checks);
+    let passing: Vec<_> =
+        last.iter().filter(|own| own.passes && !own.is_note).map(|own| own.event).collect();
+    let fullest = course::fullest(last);
+    if !is_bought {
+        course::draw(cache, checks, fullest)?;
+    }
+    let Some(advice) = summary.advice.first_mut() else {
+        if passing.contains(&Event::Scenario) {
+            summary.weights = weights::weigh(cache, &passing)?;
+        }
+        return Ok(());
+    };
+    if let Some((cost, list)) = summary.cost.as_mut().zip(request.prices.as_ref()) {
+        cost.after = summary.price.or(fleet::price_of(&list.shapes, advice.size, &advice.pools));
+    }
+    let weights = cache.with(&advice.set.clone(), |after| {
+        course::draw(after, &mut advice.checks, fullest)?;
+        weights::weigh(after, &passing)
+    })?;
+    summary.weights = weights.unwrap_or_default();
+    Ok(())
+}
+
 fn check_today(cache: &TrialCache, summary: &mut PlanSummary) -> Result<(), PlanError> {
     let request = cache.request;
     let seeds = request.seeds(0, request.check_runs.get());
     for series in cache.all_series() {
-        let today = series.sample(Sizing::default(), &seeds)?;
-        let passes = today.passed == today.runs && today.harm().is_none();
-        let is_note = request.notes.contains(&series.event);
-        if !passes && !is_note && request.vary.is_none() {
+        let check = series.check(&seeds)?;
+        if !check.passes && !check.is_note && request.vary.is_none() {
             summary.verdict = SweepVerdict::Fail;
         }
-        let profile = series.setup().profile.clone();
-        summary.checks.push(EventCheck { profile, event: series.event, passes, is_note, today });
+        summary.checks.push(check);
         summary.not_run.retain(|&event| event != series.event);
         cache.listener.checked(summary);
     }

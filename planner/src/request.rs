@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use shardstorm_chaos::{Runner, StepFate};
-use shardstorm_scenarios::{Expansion, Scenario, Schedule, Setup, Shape};
+use shardstorm_scenarios::{Expansion, PriceList, Scenario, Schedule, Setup};
 use shardstorm_summary::plan::{Event, Vary};
 use shardstorm_types::{IndexOrder, Seed, StepKind, WorkloadKind};
 use strum::VariantArray;
@@ -26,7 +26,8 @@ pub struct PlanRequest {
     pub notes: Vec<Event>,
     /// With none, there is no search.
     pub vary: Option<Vary>,
-    pub shapes: Vec<Shape>,
+    /// The machines to choose from, or only to price the nodes by.
+    pub prices: Option<PriceList>,
     /// The share by which the data has grown, in every run.
     pub growth: Option<f64>,
     pub tunes: bool,
@@ -43,13 +44,29 @@ pub struct PlanRequest {
 }
 
 impl PlanRequest {
-    /// The seed's schedule, with the data grown.
-    pub(crate) fn schedule(&self, seed: Seed) -> Schedule {
-        let mut schedule = self.scenario.schedule(seed);
+    /// The seed's schedule under a profile, with the data grown.
+    pub(crate) fn schedule(&self, seed: Seed, setup: &Setup) -> Schedule {
+        let mut schedule = self.scenario.expand(seed, &setup.behavior).schedule;
         if let Some(growth) = self.growth {
             sizing::grow(&mut schedule, growth);
         }
         schedule
+    }
+
+    /// The first seed's, under the profile that gets the recommendation.
+    pub(crate) fn today(&self) -> Schedule {
+        self.schedule(self.first_seed, &self.setups[0])
+    }
+
+    /// What a recommended size must get through unless the user says otherwise. A node that is the
+    /// only one of its replica cannot be lost, whatever its memory.
+    pub fn usual_events(&self) -> Vec<Event> {
+        let schedule = self.today();
+        let replicas = schedule.collections.iter().map(|own| own.replicas).max().unwrap_or(1);
+        let can_lose = matches!(self.vary, Some(Vary::Nodes | Vary::Shape | Vary::Both))
+            || schedule.cluster.is_standalone
+            || schedule.cluster.nodes > replicas;
+        can_lose.then_some(Event::NodeLoss).into_iter().chain([Event::RollingRestart]).collect()
     }
 
     /// The events that have something to act on.
@@ -77,6 +94,9 @@ impl PlanRequest {
         {
             return Err(PlanError::NoSuchPool(name.clone()));
         }
+        if schedule.cluster.is_standalone && self.vary == Some(Vary::Nodes) {
+            return Err(PlanError::OneNode);
+        }
         let is_load = |id| self.scenario.table(id).kind == StepKind::Workload(WorkloadKind::Load);
         if !schedule.collections.iter().any(|own| own.loaded)
             && !self.scenario.tables().any(is_load)
@@ -99,7 +119,8 @@ impl PlanRequest {
                 break;
             }
             runner.interrupt().check()?;
-            let Expansion { mut schedule, tables } = self.scenario.expand(seed);
+            let Expansion { mut schedule, tables, .. } =
+                self.scenario.expand(seed, &self.setups[0].behavior);
             if !tables.iter().any(|table| idle.contains(table)) {
                 continue;
             }

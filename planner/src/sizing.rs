@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use shardstorm_scenarios::schedule::{
-    Action, Compaction, Fault, Lasts, Machine, Pick, Place, Start, Step, Target, Tier, Workload,
+    Action, Compaction, Deployer, Fault, Lasts, Machine, Pick, Place, Start, Step, Target, Tier,
+    Workload,
 };
 use shardstorm_scenarios::{Schedule, limits};
 use shardstorm_summary::plan::{Event, Size};
-use shardstorm_types::{Bytes, FieldId, Host};
+use shardstorm_types::{Bytes, FieldId, Host, ResourceGroup};
 
 use crate::tweaks::Tweaks;
 
@@ -21,6 +22,10 @@ pub(crate) const WHOLE: u64 = 10_000;
 /// So each collection lengthens the period of reads by this much, up to the next.
 const READ_SPACING: Duration = Duration::from_millis(100);
 const LONGEST_READ_PERIOD: Duration = Duration::from_secs(30);
+/// It is taken where a scenario names none.
+pub(crate) const USUAL_DEPLOYER: Deployer = Deployer::Operator;
+/// How long a standalone that has died stays down.
+const RESTART_DELAY: Duration = Duration::from_secs(10);
 const EVENT_AT: Duration = Duration::from_secs(30);
 /// With no build time, Milvus 2.6 starves the replacement at any size.
 const INDEX_BUILD_TIME: Duration = Duration::from_secs(60);
@@ -73,7 +78,7 @@ impl Sizing {
                     own.nodes = nodes;
                     schedule.cluster.count_pools();
                 }
-                None => schedule.cluster.nodes = nodes,
+                None => schedule.cluster.resize(nodes),
             }
             // Today's placement says nothing of another number of nodes.
             for collection in &mut schedule.collections {
@@ -204,8 +209,12 @@ pub(crate) fn bounds(schedule: &Schedule, pool: Option<&str>) -> (u32, u32, Byte
     let varied = cluster.pools_of(false).filter(|_| named.is_none()).chain(named);
     let fixed = varied.map(|each| each.machine.fixed_memory());
     let base = fixed.max().unwrap_or(cluster.machine.fixed_memory());
-    let most = limits::NODES - (cluster.nodes + cluster.streaming_nodes - own);
-    (replicas.saturating_sub(of_kind - own).max(1), most, base + Bytes::mib(1))
+    let most = match cluster.is_standalone {
+        true => 1,
+        false => limits::NODES - (cluster.nodes + cluster.streaming_nodes - own),
+    };
+    let groups = if named.is_some() { 1 } else { cluster.groups().len() as u32 };
+    (replicas.saturating_sub(of_kind - own).max(groups), most, base + Bytes::mib(1))
 }
 
 /// The phases must be long enough that only the goal ends them. A plan is judged by harm alone.
@@ -221,7 +230,12 @@ pub(crate) fn thin_out_reads(schedule: &mut Schedule) {
     schedule.phases.read_every = schedule.phases.read_every.max(spaced);
 }
 
-pub(crate) fn add_event(schedule: &mut Schedule, event: Event) {
+/// `tightest` gives the resource group that can least afford to lose a node.
+pub(crate) fn add_event(
+    schedule: &mut Schedule,
+    event: Event,
+    tightest: impl FnOnce() -> ResourceGroup,
+) {
     let loaded = schedule.collection_ids().filter(|&id| schedule.collection(id).loaded);
     let compact = |fraction| {
         let compaction = Compaction::Rewrite { shard: None, fraction };
@@ -244,8 +258,12 @@ pub(crate) fn add_event(schedule: &mut Schedule, event: Event) {
         Event::Scenario => return,
         Event::ColdStart => return schedule.phases.start = Start::Cold,
         Event::NodeLoss => {
-            let fault = Fault::Crash { target: victim(schedule) };
-            vec![Action::Fault { fault, lasts: Lasts::Forever }]
+            let fault = Fault::Crash { target: victim(schedule, tightest) };
+            let is_alone = schedule.cluster.is_standalone;
+            vec![Action::Fault {
+                fault,
+                lasts: if is_alone { Lasts::For(RESTART_DELAY) } else { Lasts::Forever },
+            }]
         }
         Event::RollingRestart => {
             let restart = Workload::RollingRestart { grace: None, surge: 1, target: Tier::All };
@@ -257,6 +275,7 @@ pub(crate) fn add_event(schedule: &mut Schedule, event: Event) {
     };
     let Schedule { phases, steps, cluster, .. } = schedule;
     if event == Event::RollingRestart {
+        cluster.deployment.deployer.get_or_insert(USUAL_DEPLOYER);
         // Each node may take the whole limit to drain, and its successor as long to fill.
         let all = phases.quiet * 2 * (cluster.nodes + cluster.streaming_nodes);
         phases.settle =
@@ -269,9 +288,13 @@ pub(crate) fn add_event(schedule: &mut Schedule, event: Event) {
 }
 
 /// If nodes differ, the largest is the worst to lose.
-fn victim(schedule: &Schedule) -> Target {
+fn victim(schedule: &Schedule, tightest: impl FnOnce() -> ResourceGroup) -> Target {
     let cluster = &schedule.cluster;
-    let memory = |&number: &u32| cluster.machine_of(Host::QueryNode(number)).memory;
+    let group = if cluster.has_resource_groups() { tightest() } else { ResourceGroup::default() };
+    let memory = |&number: &u32| {
+        let host = Host::QueryNode(number);
+        (cluster.group_of(host) == group, cluster.machine_of(host).memory)
+    };
     match (1..=cluster.nodes).max_by_key(memory) {
         Some(largest) if (1..=cluster.nodes).any(|n| memory(&n) < memory(&largest)) => {
             Target::QueryNode(largest)

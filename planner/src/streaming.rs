@@ -1,6 +1,7 @@
 //! The streaming nodes' own answer. They hold no sealed data, so the other answers say nothing of them.
 
 use shardstorm_scenarios::Schedule;
+use shardstorm_scenarios::schedule::Workload;
 use shardstorm_summary::plan::Streaming;
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{Bytes, Event, Host};
@@ -8,6 +9,10 @@ use shardstorm_types::{Bytes, Event, Host};
 use crate::PlanError;
 use crate::sizing::Sizing;
 use crate::trials::TrialSeries;
+
+/// The write-ahead logs of a cluster, and the most that Milvus buffers for each.
+const LOGS: u32 = 16;
+const LOG_BUFFER: Bytes = Bytes::mib(64);
 
 pub(crate) fn unmeasured(schedule: &Schedule, replicas: u32) -> Option<Streaming> {
     let (cluster, nodes) = (&schedule.cluster, schedule.cluster.streaming_nodes);
@@ -26,18 +31,25 @@ pub(crate) fn measure(streaming: &mut Streaming, series: &TrialSeries) -> Result
     let (cache, setup) = (series.cache, series.setup());
     let schedule = series.schedule(Sizing::default(), cache.request.first_seed);
     let settings = schedule.settings(&setup.behavior);
-    let level = match settings.insert_limit() {
-        Some(_) => settings.low_water_level,
-        None => settings.high_water_level,
-    };
-    let peak = cache.runner.fold_events(schedule, setup, Bytes::ZERO, |peak, record| {
-        if let Host::StreamingNode(_) = record.host
-            && let Event::Node(NodeEvent::MemoryChanged { memory }) = record.event
-        {
-            *peak = memory.resident().max(*peak);
-        }
-    })?;
+    let is_inserted = schedule
+        .workloads()
+        .any(|own| matches!(own, Workload::Insert { .. } | Workload::Upsert { .. }));
+    let (peak, growing) = cache.runner.fold_events(
+        schedule,
+        setup,
+        Default::default(),
+        |(peak, growing): &mut (Bytes, Bytes), record| {
+            if let Host::StreamingNode(_) = record.host
+                && let Event::Node(NodeEvent::MemoryChanged { memory }) = record.event
+            {
+                (*peak, *growing) = (memory.resident().max(*peak), memory.data.max(*growing));
+            }
+        },
+    )?;
+    let buffers = LOG_BUFFER.scaled(LOGS.div_ceil(streaming.nodes).into());
+    let by_use = (peak + buffers).scaled(1.0 / settings.flush_memory_level);
     streaming.peak_bytes = Some(peak);
-    streaming.needed_bytes = Some(peak.scaled(1.0 / level));
+    streaming.needed_bytes =
+        is_inserted.then(|| by_use.max(growing.scaled(1.0 / settings.flush_growing_level)));
     Ok(())
 }

@@ -35,7 +35,7 @@ fn plan_with(runner: &Runner) -> PlanOutput {
         setups: vec![Profile::PROPOSED.into()],
         events: vec![Event::Scenario],
         vary: Some(Vary::Memory),
-        shapes: Vec::new(),
+        prices: None,
         growth: None,
         tunes: false,
         is_large: false,

@@ -9,16 +9,17 @@ use serde::{Deserialize, Serialize};
 use shardstorm_chaos::{Interrupted, Outcome, Progress, ProgressListener, Runner};
 use shardstorm_oracle::Metric;
 use shardstorm_scenarios::schedule::{Action, Step, Workload};
-use shardstorm_scenarios::{Schedule, Setup};
-use shardstorm_summary::plan::{Event, PlanSummary, Sample, Size};
+use shardstorm_scenarios::{Override, Schedule, Setup};
+use shardstorm_summary::plan::{Event, EventCheck, PlanSummary, Sample, Size};
 use shardstorm_types::{Bytes, Check, Class, Mechanism, Seed, Signature, whole_millis};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::estimate::Arithmetic;
 use crate::sizing::{self, Sizing};
 use crate::{PlanError, PlanRequest};
 
-/// The number is the profile's place in the request.
-type TrialKey = (usize, Event, Sizing, Seed);
+/// The numbers are a hash of the scenario's overrides, and the profile's place in the request.
+type TrialKey = (u64, usize, Event, Sizing, Seed);
 
 /// Every run of a plan so far. The search and the tables around its answer repeat many, and a plan
 /// that is resumed repeats them all.
@@ -51,7 +52,7 @@ pub(crate) struct Trial {
     pub(crate) peak_resident: Bytes,
     pub(crate) outage_s: u64,
     /// `None` if reads were still failing at the end.
-    longest_outage_ms: Option<u64>,
+    pub(crate) longest_outage_ms: Option<u64>,
     first_load_ms: Option<u64>,
     cut_drain_ms: Option<u64>,
     /// Whether it ended before every step had had its time.
@@ -135,7 +136,8 @@ pub(crate) struct TrialCache<'a> {
     pub(crate) listener: &'a dyn PlanListener,
     pub(crate) arithmetic: Arithmetic,
     pub(crate) trials: &'a Trials,
-    pub(crate) plans_done: AtomicUsize,
+    overrides: u64,
+    plans_done: &'a AtomicUsize,
 }
 
 /// The trials of one profile and one event.
@@ -146,6 +148,40 @@ pub(crate) struct TrialSeries<'a> {
 }
 
 impl<'a> TrialCache<'a> {
+    pub(crate) fn new(
+        request: &'a PlanRequest,
+        runner: &'a Runner,
+        listener: &'a dyn PlanListener,
+        trials: &'a Trials,
+        plans_done: &'a AtomicUsize,
+    ) -> Self {
+        let overrides = xxh3_64(format!("{:?}", request.scenario.overrides()).as_bytes());
+        Self {
+            request,
+            runner,
+            listener,
+            arithmetic: Arithmetic::of(request),
+            trials,
+            overrides,
+            plans_done,
+        }
+    }
+
+    /// Works on the scenario as it is with these overrides too, exactly as `--set` would make it.
+    /// `None` if it does not take them.
+    pub(crate) fn with<T>(
+        &self,
+        set: &[String],
+        work: impl FnOnce(&TrialCache) -> Result<T, PlanError>,
+    ) -> Result<Option<T>, PlanError> {
+        let overrides: Vec<Override> =
+            set.iter().map(|own| own.parse().expect("it has a path and a value")).collect();
+        let Ok(scenario) = self.request.scenario.with(&overrides) else { return Ok(None) };
+        let request = PlanRequest { scenario, ..self.request.clone() };
+        work(&TrialCache::new(&request, self.runner, self.listener, self.trials, self.plans_done))
+            .map(Some)
+    }
+
     pub(crate) fn series(&'a self, setup: usize, event: Event) -> TrialSeries<'a> {
         TrialSeries { cache: self, setup, event }
     }
@@ -177,12 +213,14 @@ impl TrialSeries<'_> {
 
     pub(crate) fn schedule(&self, sizing: Sizing, seed: Seed) -> Schedule {
         let request = self.cache.request;
-        let mut schedule = request.schedule(seed);
+        let mut schedule = request.schedule(seed, self.setup());
         sizing.apply(&mut schedule, request.pool.as_deref());
         sizing.tweaks.apply(&mut schedule, &self.setup().behavior);
         sizing::set_goal(&mut schedule, request.within);
         sizing::thin_out_reads(&mut schedule);
-        sizing::add_event(&mut schedule, self.event);
+        sizing::add_event(&mut schedule, self.event, || {
+            self.cache.arithmetic.tightest_group(sizing)
+        });
         schedule
     }
 
@@ -194,7 +232,7 @@ impl TrialSeries<'_> {
         // Today's number of nodes is the same trial, whether or not it is named.
         let today = self.size(Sizing::default()).nodes;
         let nodes = sizing.nodes.filter(|&nodes| nodes != today);
-        let key = (self.setup, self.event, Sizing { nodes, ..sizing }, seed);
+        let key = (self.cache.overrides, self.setup, self.event, Sizing { nodes, ..sizing }, seed);
         if let Some(trial) = self.cache.trials.0.lock().get(&key) {
             return Ok(trial.clone());
         }
@@ -254,6 +292,25 @@ impl TrialSeries<'_> {
         Ok(first.map(|(index, found)| (seeds[index], found)))
     }
 
+    /// Whether the run meets the goal and harms nobody, which is what a check asks.
+    pub(crate) fn is_sound(&self, sizing: Sizing, seed: Seed) -> Result<bool, PlanError> {
+        let is_harm = |found: &Signature| found.class() == Class::Harm || found.is_sizing_result();
+        Ok(!self.trial(sizing, seed)?.findings.iter().any(is_harm))
+    }
+
+    /// Of the size that the scenario has.
+    pub(crate) fn check(&self, seeds: &[Seed]) -> Result<EventCheck, PlanError> {
+        let today = self.sample(Sizing::default(), seeds)?;
+        Ok(EventCheck {
+            profile: self.setup().profile.clone(),
+            event: self.event,
+            passes: today.passed == today.runs && today.harm().is_none(),
+            is_note: self.cache.request.notes.contains(&self.event),
+            today,
+            course: None,
+        })
+    }
+
     pub(crate) fn sample(&self, sizing: Sizing, seeds: &[Seed]) -> Result<Sample, PlanError> {
         let results = self.results(sizing, seeds)?;
         let trials = seeds.iter().map(|&seed| self.trial(sizing, seed));
@@ -281,6 +338,11 @@ impl TrialSeries<'_> {
                 .iter()
                 .try_fold(0, |most: u64, own| Some(most.max(own.first_load_ms?))),
             cut_drain_ms: trials.iter().filter_map(|trial| trial.cut_drain_ms).max(),
+            peak_resident_bytes: trials
+                .iter()
+                .map(|trial| trial.peak_resident)
+                .max()
+                .unwrap_or_default(),
         })
     }
 }

@@ -81,7 +81,7 @@ fn figures(scores: &[Score], events: usize) -> Figures {
 /// Takes the change that helps most, and then tries the others that helped on top of it.
 pub(crate) fn tune(cache: &TrialCache) -> Result<Tuning, PlanError> {
     let (request, behavior) = (cache.request, &cache.request.setups[0].behavior);
-    let today = request.schedule(request.first_seed);
+    let today = request.today();
     let (screening, paired) =
         (request.seeds(0, SCREENING_SEEDS), request.seeds(SCREENING_SEEDS, PAIRED_SEEDS));
     let of = |place| values(place, &today, behavior);

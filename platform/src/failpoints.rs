@@ -28,6 +28,8 @@ pub enum Failpoint {
     },
     MemoryLimit(Bytes),
     MemoryPressure(Bytes),
+    /// Another process in the node's container uses this much.
+    Neighbour(Bytes),
     /// A server fails calls of `method`, or of every method.
     RpcError {
         method: Option<RpcMethod>,
@@ -183,6 +185,14 @@ impl Failpoints {
     pub fn memory_pressure(&self) -> Bytes {
         let uses = self.hits(|armed, _| match armed.failpoint {
             Failpoint::MemoryPressure(bytes) => Some(bytes),
+            _ => None,
+        });
+        uses.into_iter().sum()
+    }
+
+    pub fn neighbours_memory(&self) -> Bytes {
+        let uses = self.hits(|armed, _| match armed.failpoint {
+            Failpoint::Neighbour(bytes) => Some(bytes),
             _ => None,
         });
         uses.into_iter().sum()

@@ -26,21 +26,19 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Tries until it is registered. A coordinator thus waits for its predecessor's lease to end,
+    /// Fills in the address and the token, and tries until it is registered. A coordinator thus waits for its predecessor's lease to end,
     /// unless it `takes_over`. If the process is asked to stop meanwhile, this ends it and returns `None`.
     pub async fn acquire(
         platform: &Platform,
         meta: &MetaClient,
-        role: pb::Role,
         ttl: Duration,
-        takes_over: bool,
+        request: pb::RegisterRequest,
     ) -> Option<Arc<Self>> {
         let meta = meta.with_attempts(1);
         let request = pb::RegisterRequest {
             address: platform.address().0,
-            role: role.into(),
             token: platform.seed().0,
-            takes_over,
+            ..request
         };
         let node = loop {
             if platform.stop_signal().is_open() {

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use shardstorm_proto::pb;
-use shardstorm_types::Bytes;
+use shardstorm_types::{Bytes, ResourceGroup};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct NodeConfig {
     pub role: pb::Role,
+    pub resource_group: ResourceGroup,
+    /// A standalone has nowhere to move its data, and so stops at once.
+    pub drains: bool,
     pub memory: Bytes,
     /// What it uses with nothing loaded, its searches included.
     pub base_memory: Bytes,

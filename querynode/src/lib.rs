@@ -30,7 +30,7 @@
 //! - A delete takes 16 bytes on the delegator until an L0 compaction. Without streaming nodes, new
 //!   L0 segments are loaded with a view, and pass admission.
 //! - Handlers take no CPU time, and a worker takes 10 ms over a read.
-//! - Lazy loading, interim indexes, bloom filters and BM25 statistics are absent.
+//! - Lazy loading, interim indexes and BM25 statistics are absent.
 
 mod config;
 mod delegator;

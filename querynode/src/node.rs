@@ -62,7 +62,8 @@ impl Node {
         // The server fills in the sizes with an update, so that they are reported.
         let mut ledger =
             Ledger::new(Bytes::ZERO, Bytes::ZERO, settings.overloaded_memory_threshold);
-        ledger.disk_limits = config.disk.map(|disk| (disk, disk.scaled(settings.max_disk_usage)));
+        let disk = config.disk.filter(|_| !policy.evicts);
+        ledger.disk_limits = disk.map(|disk| (disk, disk.scaled(settings.max_disk_usage)));
         Self {
             id,
             workers: Mutex::default(),
@@ -116,6 +117,7 @@ impl Node {
         let before = polled(state);
         let result = change(state);
         state.charge_collections(self.config.collection_overhead);
+        state.charge_delegators();
         for event in state.events.drain(..) {
             state.unreported.note(&event);
             log::emit(&self.platform, event);
@@ -131,17 +133,19 @@ impl Node {
 
     /// Changes the state, dies if that took too much memory, and wakes the handlers that wait.
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let memory_before = self.state().ledger.memory;
+        let before = self.state().ledger;
         let result = self.change(change);
         let ledger = self.state().ledger;
-        if ledger.memory != memory_before {
+        if ledger.memory != before.memory {
             log::emit(&self.platform, NodeEvent::MemoryChanged { memory: ledger.memory });
             if self.limits_writes() {
                 self.nearly_full.notify_waiters();
             }
-            if ledger.is_overdrawn() {
-                self.platform.exit(Exit::OutOfMemory);
-            }
+        }
+        if ledger.is_overdrawn()
+            && (ledger.memory, ledger.neighbours) != (before.memory, before.neighbours)
+        {
+            self.platform.exit(Exit::OutOfMemory);
         }
         self.state.lock().audit();
         self.changed.notify_waiters();
@@ -149,7 +153,7 @@ impl Node {
     }
 
     pub(crate) fn reserve_factor(&self) -> f64 {
-        self.policy.reserve_factor(self.config.load_peak)
+        self.policy.load_reserve.factor(self.config.load_peak)
     }
 
     pub(crate) fn limits_writes(&self) -> bool {

@@ -21,7 +21,9 @@ pub(crate) struct Policy {
     pub(crate) reader_wait: Option<Duration>,
     /// A defect: it stops consuming the stream once it has caught up.
     pub(crate) stalls_stream: bool,
-    load_reserve: LoadReserve,
+    pub(crate) load_reserve: LoadReserve,
+    /// Its disk is then a cache, which no load can fill.
+    pub(crate) evicts: bool,
     pub(crate) release_fence: ReleaseFence,
     pub(crate) drop_errors: DropErrors,
     /// Whether a DropIndex that fails midway moves the stamp. It is a defect if it does not.
@@ -66,18 +68,10 @@ impl Policy {
             reader_wait: has(Bug::ReleaseWaitTimeout).then_some(settings.reader_wait_timeout),
             stalls_stream: has(Bug::StalledStream),
             load_reserve: behavior.load_reserve,
+            evicts: behavior.evicts(settings),
             release_fence: behavior.release_fence,
             drop_errors: behavior.drop_errors,
             stamps_failed_drops: !has(Bug::PartialDropUnstamped),
-        }
-    }
-
-    /// The multiple of its size that a load reserves.
-    pub(crate) fn reserve_factor(&self, load_peak: f64) -> f64 {
-        match self.load_reserve {
-            LoadReserve::Peak => load_peak,
-            LoadReserve::HighPeak => load_peak * 1.25,
-            LoadReserve::Size => 1.0,
         }
     }
 }

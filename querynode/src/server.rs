@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use shardstorm_platform::grpc::{MAX_MESSAGE_BYTES, MetaClient, serve};
 use shardstorm_platform::{Lease, Platform, first_of, wait_until};
+use shardstorm_proto::pb;
 use shardstorm_proto::pb::query_node_server::QueryNodeServer;
 use shardstorm_types::event::{Exit, NodeEvent};
 use shardstorm_types::{Behavior, MilvusSettings};
@@ -27,9 +28,9 @@ pub async fn run(
     let service = Arc::new(Service::default());
     let server = QueryNodeServer::from_arc(service.clone());
     serve(&platform, server.max_decoding_message_size(MAX_MESSAGE_BYTES)).await;
-    let Some(lease) =
-        Lease::acquire(&platform, &meta, config.role, settings.session_ttl, false).await
-    else {
+    let (role, resource_group) = (config.role.into(), config.resource_group.to_wire());
+    let request = pb::RegisterRequest { role, resource_group, ..Default::default() };
+    let Some(lease) = Lease::acquire(&platform, &meta, settings.session_ttl, request).await else {
         return;
     };
     let policy = Policy::new(&behavior, &settings);
@@ -39,8 +40,7 @@ pub async fn run(
     let stop = async {
         service.open(node.clone());
         platform.stop_signal().wait().await;
-        lease.mark_stopping();
-        let exit = drain(&node).await;
+        let exit = if node.config.drains { drain(&node, &lease).await } else { Exit::Stopped };
         node.change(|state| state.is_closed = true);
         log::emit(&platform, NodeEvent::Closed {});
         lease.exit(&platform, exit).await;
@@ -54,16 +54,19 @@ async fn follow_memory_limits(node: &Node) {
         let changed = failpoints.changed();
         let capacity = failpoints.memory_limit().unwrap_or(node.config.memory);
         let overhead = node.config.base_memory + failpoints.memory_pressure();
+        let neighbours = failpoints.neighbours_memory();
         node.update(|state| {
+            state.ledger.neighbours = neighbours;
             state.ledger.memory.capacity = capacity;
-            state.ledger.memory.overhead = overhead + state.collections_memory;
+            state.ledger.memory.overhead = overhead + state.charged();
         });
         changed.await;
     }
 }
 
 /// Waits for the coordinator to move everything away, and for the last reads to end.
-async fn drain(node: &Node) -> Exit {
+async fn drain(node: &Node, lease: &Lease) -> Exit {
+    lease.mark_stopping();
     log::emit(&node.platform, NodeEvent::Draining {});
     let drained = wait_until(&node.changed, || node.state().is_drained().then_some(()));
     match tokio::time::timeout(node.settings.graceful_stop_timeout, drained).await {

@@ -18,6 +18,9 @@ pub enum Detail {
 }
 
 /// Work that is not finished never says `PASS`.
+/// In place of `PASS`, while a size is a guess.
+pub(crate) const UNKNOWN: &str = "UNKNOWN";
+
 pub(crate) fn verdict_word(verdict: SweepVerdict, partial: bool) -> (&'static str, Tone) {
     match (verdict, partial) {
         (SweepVerdict::Fail, false) => ("FAIL", Tone::Bad),

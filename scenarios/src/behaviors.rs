@@ -53,6 +53,10 @@ impl Behaviors {
         Some(Setup { behavior: self.switches.on_top_of(base.behavior), ..base })
     }
 
+    pub(crate) fn usual(&self) -> Behavior {
+        self.resolve(&self.default).expect("the default is a known profile").behavior
+    }
+
     pub(crate) fn help_for(&self, name: &str) -> String {
         profile_help(name, self.custom.keys())
     }

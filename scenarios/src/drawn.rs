@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shardstorm_types::{Bytes, Probe, Random, Seed};
+use shardstorm_types::{Bytes, Probe, Random, ResourceGroup, Seed};
 
 /// One or more equally likely ranges. A plain value is one range with equal ends.
 #[derive(Clone, Debug, PartialEq)]
@@ -213,4 +213,4 @@ macro_rules! same_for_every_seed {
     )*};
 }
 
-same_for_every_seed!(bool, String, Vec<Vec<u32>>);
+same_for_every_seed!(bool, String, Vec<Vec<u32>>, ResourceGroup, Vec<ResourceGroup>);

@@ -62,5 +62,5 @@ pub use read::schema::schema;
 pub use scenario::{Scenario, StepTable, WrittenTable};
 pub use schedule::Schedule;
 pub use setup::Setup;
-pub use shape::Shape;
+pub use shape::{Period, PriceList, PriceUnit, Shape};
 pub use source::read_text;

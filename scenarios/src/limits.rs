@@ -23,7 +23,11 @@ pub const TIME: Duration = Duration::from_secs(30 * 86_400);
 /// With every `count` added up.
 pub const COLLECTIONS: u32 = 16_384;
 /// Per collection.
-pub(crate) const SHARDS: u32 = 1024;
+pub const SHARDS: u32 = 1024;
+/// Per collection. It is the most that Milvus allows.
+pub const PARTITIONS: u32 = 4096;
+/// Per collection.
+pub const VECTOR_FIELDS: u32 = 64;
 /// Per collection.
 pub(crate) const INDEXES: u32 = 256;
 pub(crate) const EXPECTS: u32 = 256;

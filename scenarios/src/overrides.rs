@@ -51,6 +51,13 @@ impl Override {
         Self { path: SWARM_PATH.to_owned(), value: "chaos".to_owned() }
     }
 
+    /// How a path names a table: by its name if that is a plain word, and else by its place from 1.
+    pub fn label(name: &str, number: usize) -> String {
+        let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+        if is_plain { name.to_owned() } else { number.to_string() }
+    }
+
     pub fn path(&self) -> &str {
         &self.path
     }

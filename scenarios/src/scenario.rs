@@ -1,6 +1,5 @@
 //! A checked scenario, which is the crate's main type.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -15,6 +14,7 @@ use crate::overrides::SWARM_PATH;
 use crate::plan::{Plan, TableId};
 use crate::provenance::ListedInputs;
 use crate::source::Source;
+use crate::tables::collection::CollectionPlan;
 use crate::{
     Error, Expansion, Expect, FileKind, Input, Override, Schedule, Setup, engine, expand, library,
     overrides, provenance, read, swarm,
@@ -252,7 +252,7 @@ impl Scenario {
 
     /// Where each value comes from that a capacity plan depends on.
     pub fn inputs(&self) -> Vec<Input> {
-        provenance::inputs(&self.file.document, &self.file.listed, &self.overrides)
+        provenance::inputs(&self.file.document, &self.plan, &self.file.listed, &self.overrides)
     }
 
     /// Whether the file itself has a table such as `workload`, or a key such as `cluster.memory`.
@@ -260,36 +260,49 @@ impl Scenario {
         provenance::is_written(&self.file.document, path)
     }
 
-    /// By name, for the collections that are described by their vectors: the share of their memory
-    /// that Milvus's sizing tool counts.
-    pub fn counted_by_sizing_tool(&self) -> BTreeMap<String, f64> {
-        let described =
-            self.plan.collections.iter().filter_map(|own| Some((own, own.segments.shares?)));
-        let members = described.flat_map(|(own, shares)| {
-            (1..=own.most()).map(move |number| (own.member_name(number), shares.by_sizing_tool))
-        });
-        members.collect()
+    /// The keys of its collections that nobody has given, and without which their size is a guess.
+    pub fn unknown_sizes(&self) -> Vec<String> {
+        let unknown =
+            self.inputs().into_iter().filter(|input| input.basis == provenance::Basis::Unknown);
+        unknown.map(|input| input.name).filter(|name| name.starts_with("collection.")).collect()
     }
 
-    /// The collections whose `mmap` changes nothing, since nothing tells how much is mapped.
-    pub fn mapped_in_vain(&self) -> impl Iterator<Item = &str> {
-        let unknown =
-            self.plan.collections.iter().filter(|own| own.is_mapped_by_an_unknown_share());
-        unknown.map(|own| own.keys.name.as_str())
+    /// What a user must know of its sizes and times, to trust a result under this behaviour.
+    pub fn cautions(&self, behavior: &Behavior) -> Vec<String> {
+        provenance::cautions(&self.plan, behavior)
+    }
+
+    /// How `--set` names each `[[collection]]` that has one replica, in whichever resource group.
+    pub fn tables_with_one_replica(&self) -> Vec<String> {
+        let tables = self.plan.collections.iter().zip(self.written_tables("collection")).zip(1..);
+        let single = tables.filter(|((own, _), _)| own.keys.replicas.most() == 1);
+        let label = |((own, written), number): ((&CollectionPlan, WrittenTable), usize)| {
+            let is_named = written.iter().any(|(key, _)| key == "name");
+            Override::label(if is_named { &own.keys.name } else { "" }, number)
+        };
+        single.map(label).collect()
     }
 
     /// Fails if the size of some collection is not known well enough to plan by.
     pub fn check_plannable(&self) -> Result<(), Error> {
-        provenance::check_plannable(&self.file.document, &self.plan)
+        provenance::check_plannable(&self.file.document, &self.plan, &self.behaviors.usual())
             .map_err(|problem| problem.in_file(&self.file.source))
     }
 
+    /// With the sizes of its default profile.
     pub fn schedule(&self, seed: Seed) -> Schedule {
-        self.expand(seed).schedule
+        self.expand(seed, &self.behaviors.usual()).schedule
     }
 
-    pub fn expand(&self, seed: Seed) -> Expansion {
-        expand::expand(&self.plan, seed, self.engine)
+    /// `behavior` decides only the sizes of collections that have `rows`.
+    pub fn expand(&self, seed: Seed, behavior: &Behavior) -> Expansion {
+        expand::expand(&self.plan, seed, self.engine, behavior)
+    }
+
+    /// Whether two behaviours can give one seed different schedules.
+    pub fn has_sizes_by_release(&self) -> bool {
+        self.plan.cluster.is_standalone
+            || self.plan.collections.iter().any(|own| own.segments.vectors.is_some())
     }
 
     /// Every `[[workload]]` and then every `[[fault]]`.

@@ -1,7 +1,7 @@
 //! What a seed expands to: one cluster and an explicit list of steps, with every range drawn.
 //!
-//! A schedule does not depend on the behaviour under test, so two profiles can face the same
-//! one. Steps name their objects by role, so it stays valid when the shrinker removes
+//! Its steps do not depend on the behaviour under test, so two profiles can face the same ones.
+//! Only the sizes of a collection with `rows` follow the release. Steps name their objects by role, so it stays valid when the shrinker removes
 //! steps, nodes or shards.
 
 use std::collections::BTreeMap;
@@ -18,9 +18,12 @@ pub use crate::steps::target::Target;
 pub use crate::steps::workloads::{Compaction, NodeCounts, Pick, Tier, Workload};
 pub use crate::steps::{Action, Lasts, Step};
 pub use crate::tables::cluster::{Cluster, Machine, Pool};
-pub use crate::tables::collection::{Collection, Index};
+pub use crate::tables::collection::{Collection, Costs, Index};
+pub use crate::tables::deployment::{Deployer, Deployment, PodCount, Strategy, USUAL_GRACE};
+pub use crate::tables::footprint::Footprint;
 pub use crate::tables::run::{Phases, Start};
 pub use crate::tables::segments::{Place, segment_list};
+pub use crate::tables::vectors::{Metric, Precision, VectorIndex, VectorType};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
@@ -44,13 +47,7 @@ pub struct Schedule {
 impl Schedule {
     /// The behaviour's settings, with the schedule's own keys on top.
     pub fn settings(&self, behavior: &Behavior) -> MilvusSettings {
-        let mut settings = behavior.milvus.settings();
-        for (name, &value) in &self.milvus {
-            if let Some(key) = Key::find(name) {
-                key.set(&mut settings, value);
-            }
-        }
-        settings
+        settings(behavior, &self.milvus)
     }
 
     /// The schedule as the behaviour's release runs it. One without streaming nodes leaves them out,
@@ -61,6 +58,19 @@ impl Schedule {
             self.cluster.pools.retain(|pool| !pool.is_streaming);
         }
         self
+    }
+
+    pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            Action::Workload(workload) => Some(workload),
+            Action::Fault { .. } => None,
+        })
+    }
+
+    /// Whether some replica may be kept to a part of the QueryNodes.
+    pub fn has_resource_groups(&self) -> bool {
+        self.cluster.has_resource_groups()
+            || self.workloads().any(|workload| matches!(workload, Workload::TransferNodes { .. }))
     }
 
     pub fn nodes_at_start(&self) -> NodeCounts {
@@ -84,6 +94,19 @@ impl Schedule {
     pub fn collection(&self, id: CollectionId) -> &Collection {
         &self.collections[id.0 as usize - 1]
     }
+}
+
+pub(crate) fn settings(
+    behavior: &Behavior,
+    on_top: &BTreeMap<&'static str, f64>,
+) -> MilvusSettings {
+    let mut settings = behavior.milvus.settings();
+    for (name, &value) in on_top {
+        if let Some(key) = Key::find(name) {
+            key.set(&mut settings, value);
+        }
+    }
+    settings
 }
 
 /// How the driver brings a run with [`Start::Loaded`] to scenario time 0.

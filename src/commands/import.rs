@@ -16,8 +16,8 @@ use crate::options::time;
 #[derive(Args)]
 #[command(after_help = "Example:\n  shardstorm import dumps/ values.yaml -o ours.toml")]
 pub(crate) struct Import {
-    /// The web UI's JSON, Milvus's YAML, Helm values, the operator's resource, Chaos Mesh objects,
-    /// CSVs of segments, or folders of these
+    /// The web UI's JSON, Milvus's YAML, Helm values, the operator's resource, a Compose file, what
+    /// kubectl and pymilvus print, Chaos Mesh objects, CSVs of segments, or folders of these
     #[arg(value_name = "FILE_OR_DIR", required = true)]
     paths: Vec<PathBuf>,
     /// The scenario that gives what the files lack

@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use clap::Args;
 use shardstorm_import::init;
 use shardstorm_reports::{Content, Guard, NamedFile};
-use shardstorm_types::MilvusVersion;
 
 use crate::console;
 use crate::description::Description;
@@ -12,10 +11,8 @@ use crate::exit::{Exit, Failure};
 /// Write a scenario from a few facts about a cluster
 #[derive(Args)]
 #[command(
-    after_help = "Example:\n  shardstorm init --rows 200M --dim 768 --index HNSW --nodes 12 --memory 128GiB -o ours.toml",
-    mut_arg("rows", |rows| rows.required(true)),
-    mut_arg("nodes", |nodes| nodes.required(true)),
-    mut_arg("memory", |memory| memory.required(true))
+    after_help = "Example:\n  shardstorm init --rows 200M --dim 768 --index HNSW -o ours.toml",
+    mut_arg("rows", |rows| rows.required(true))
 )]
 pub(crate) struct Init {
     #[command(flatten)]
@@ -27,17 +24,14 @@ pub(crate) struct Init {
 
 impl Init {
     pub(crate) fn execute(self) -> Result<Exit, Failure> {
-        let data = self.description.data();
-        let fleet = self.description.fleet();
-        let ((data, nodes), memory) =
-            data.zip(fleet.nodes).zip(fleet.memory).expect("these options are required");
-        let version = self.description.milvus_version;
-        let text = init(&data, nodes, memory, fleet.cpus, version)?;
+        let description = &self.description;
+        let (text, notes) =
+            init(&description.data(), description.fleet(), description.milvus_version)?;
         NamedFile::claim(&self.output, Content::Scenario, &Guard::default())?
             .write(|out| out.write_all(text.as_bytes()))?;
         let path = self.output.display();
         let next = format!("Check what it marks as assumed, and then: shardstorm plan {path}");
-        console::print_lines(version.and_then(MilvusVersion::notice).into_iter().chain([next]))?;
+        console::print_lines(notes.into_iter().chain([next]))?;
         console::wrote(&self.output);
         Ok(Exit::Success)
     }

@@ -24,7 +24,7 @@ const FRESH_RUNS: u64 = 30;
 const MANY_COLLECTIONS: usize = 100;
 const CHECK_RUNS: u64 = 2;
 
-/// Check today's size against each event, or search for a size; exit 1 if a check fails or no size passes
+/// Check today's size against each event and say what to change, or search for a size; exit 1 if a check fails or no size passes
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  shardstorm plan steady --vary memory --stress node-loss,compact-all"
@@ -36,7 +36,8 @@ pub(crate) struct Plan {
     /// more data fits, or the cheapest fleet [default: only check today's size]
     #[arg(long, value_name = "memory|nodes|both|data|shape", value_parser = vary)]
     vary: Option<Vary>,
-    /// A CSV of machines for --vary shape, with name, cpus, memory, price and optionally disk
+    /// A CSV of machines to price the nodes by, and for --vary shape to choose from, with name, cpus,
+    /// memory, price and optionally disk
     #[arg(long, value_name = "FILE")]
     shapes: Option<PathBuf>,
     /// Print only the arithmetic, and make no run
@@ -55,7 +56,7 @@ pub(crate) struct Plan {
     #[arg(long, value_name = "TIME", value_parser = time)]
     within: Option<Duration>,
     /// Also plan for each of these: node-loss, rolling-restart, compact-10, compact-all,
-    /// replace-index, cold-start, or all [default: all, unless --vary or --tune is given]
+    /// replace-index, cold-start, all, or scenario for no other [default: all; with --vary, node-loss and rolling-restart; with --tune, none]
     #[arg(long, value_name = "EVENT,...", value_delimiter = ',', value_parser = stress)]
     stress: Vec<Stress>,
     /// Change only this pool of nodes
@@ -104,6 +105,7 @@ impl From<PlanError> for Failure {
         let exit = match error {
             PlanError::IdleWorkload(_)
             | PlanError::NothingLoaded
+            | PlanError::OneNode
             | PlanError::NoSuchPool(_)
             | PlanError::TooMuchGrowth => Exit::BadInput,
             PlanError::Rig { .. } => Exit::RigFailed,
@@ -147,13 +149,10 @@ impl Plan {
                 setups.push(setup);
             }
         }
-        let shapes = match (&self.shapes, self.vary == Some(Vary::Shape)) {
-            (Some(path), true) => shardstorm_import::shapes(path)?,
-            (None, false) => Vec::new(),
-            _ => {
-                return Err(Failure::bad_input("--vary shape and --shapes FILE go together"));
-            }
-        };
+        let prices = self.shapes.as_deref().map(shardstorm_import::shapes).transpose()?;
+        if self.vary == Some(Vary::Shape) && prices.is_none() {
+            return Err(Failure::bad_input("--vary shape and --shapes FILE go together"));
+        }
         let first = scenario.schedule(Seed(self.first_seed));
         let is_large = first.collections.len() > MANY_COLLECTIONS;
         let within = self.within.or(first.phases.within).unwrap_or(DEFAULT_GOAL);
@@ -165,7 +164,7 @@ impl Plan {
             events: Vec::new(),
             notes: Vec::new(),
             vary: self.vary.filter(|_| !self.estimate),
-            shapes,
+            prices,
             growth: self.growth,
             tunes: self.tune,
             is_large,
@@ -181,6 +180,9 @@ impl Plan {
             events.extend(&possible);
             // Milvus paces its compactions, so this is an upper bound.
             request.notes.push(Event::CompactAll);
+        }
+        if self.stress.is_empty() && self.vary.is_some() {
+            events.extend(request.usual_events());
         }
         for stress in &self.stress {
             match stress {

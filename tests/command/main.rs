@@ -1,5 +1,6 @@
 //! The command as a user or a script meets it: what it prints, writes and exits with.
 
+mod advice;
 mod built_in;
 mod cases;
 mod empty_passes;

@@ -137,7 +137,7 @@ fn todays_size_is_checked_against_each_event_in_an_operators_words() {
         "{text}"
     );
     assert_has(&text, "FAIL node-loss: Reads survive on the other replica, but");
-    assert_has(&text, "short on each node. Add one node.");
+    assert_has(&text, "Advice: Add one QueryNode, for 5 in all.");
     assert_has(&text, "PASS rolling-restart");
     assert_has(&text, "NOTE compact-all");
     assert_eq!(dir.run("report out", 0).stdout, text);
@@ -163,7 +163,7 @@ fn the_cheapest_fleet_is_not_that_of_the_cheapest_machine() {
     let dir = dir_with("nodes = 2", "segments = 12");
     let shapes = "name,cpus,memory,price\ntiny,1,256MiB,0.1\nsmall,2,1500MiB,1\nmid,4,2600MiB,1.75\nhuge,8,64GiB,9";
     dir.write("shapes.csv", shapes);
-    let planned = plan(&dir, "--vary shape --shapes shapes.csv", 0);
+    let planned = plan(&dir, "--vary shape --shapes shapes.csv --stress scenario", 0);
     assert!(planned["shape"] == "mid" && planned["price"] == 3.5, "{planned:#}");
     assert_eq!(planned["plans"].as_array().unwrap().len(), 1);
     dir.write("shapes.csv", "name,cpus,memory,price\ntiny,1,256MiB,0.1");

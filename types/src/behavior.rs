@@ -414,6 +414,18 @@ switches! {
         HighPeak => Version,
         Size => Version,
     }
+    /// Whether the keys under `queryNode.segcore.tieredStorage` have any effect.
+    tiered_storage: TieredStorage {
+        On => Version,
+        /// A load fetches all that it needs, and nothing is evicted.
+        Off => Version,
+    }
+    /// What `AUTOINDEX` builds on float vectors.
+    auto_index: AutoIndex {
+        /// `HNSW_SQ`, with 4 bits for each dimension and a 16-bit copy to refine with.
+        HnswSq => Version,
+        Hnsw => Version,
+    }
     /// How many compactions the DataNodes run at once.
     compaction_slots: CompactionSlots {
         /// A node has 16 slots for each 2 cores and 8 GiB, and runs at most 10.
@@ -484,5 +496,23 @@ impl Behavior {
     pub fn settings_from(&self, base: &Self) -> impl Iterator<Item = (String, String)> + use<> {
         let changed = self.milvus.changes_from(&base.milvus);
         changed.map(|(key, value)| (format!("milvus.{}", key.name), key.spell(value)))
+    }
+}
+
+impl Behavior {
+    /// Whether a node keeps its segments in a cache, from which it drops them when it is full.
+    pub fn evicts(&self, settings: &crate::MilvusSettings) -> bool {
+        self.tiered_storage == TieredStorage::On && settings.evicts
+    }
+}
+
+impl LoadReserve {
+    /// The multiple of an index's size that its load reserves.
+    pub fn factor(self, load_peak: f64) -> f64 {
+        match self {
+            Self::Peak => load_peak,
+            Self::HighPeak => load_peak * 1.25,
+            Self::Size => 1.0,
+        }
     }
 }

@@ -25,12 +25,14 @@ names! {
         SetReplicas,
         /// Nodes are added, or drained and removed.
         Scale,
-        /// Each node in turn is drained and replaced.
+        /// Each node is drained and replaced, in the way that `deployed_by` says.
         RollingRestart,
         /// Rows are deleted. They take memory until a compaction, and so do the deletes.
         Delete,
         /// DataCoord compacts by Milvus's own policy.
         AutoCompact,
+        /// QueryNodes go to another resource group.
+        TransferNodes,
     }
 }
 

@@ -18,6 +18,7 @@ mod names;
 mod profile;
 mod random;
 pub mod releases;
+mod resource_group;
 mod rows;
 pub mod settings;
 mod units;
@@ -39,6 +40,7 @@ pub use ids::{
 pub use kinds::{EngineKind, FaultKind, StepKind, WorkloadKind};
 pub use profile::{Patches, Profile};
 pub use random::{Random, Seed};
+pub use resource_group::ResourceGroup;
 pub use rows::{DELETE_BYTES, Position, ROW_BYTES, RowDigest, RowSource};
 pub use settings::MilvusSettings;
 pub use units::{Bytes, Span, Timestamp, whole_millis};

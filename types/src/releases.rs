@@ -144,6 +144,12 @@ pub const HISTORIES: &[History] = histories! {
     "release-wait-timeout": "2.5.27" "present"
         => "internal/querynodev2/segments/state/load_state_lock.go waitOrPanic";
 
+    // Sizes.
+    "tiered_storage": "2.3.5" "off", "2.6.0" "on" => "internal/core/src/cachinglayer";
+    "auto_index": "2.3.5" "hnsw", "2.6.10" "hnsw-sq" => "pkg/util/paramtable/autoindex_param_nocuda.go";
+    "queryNode.mmap.vectorField": "2.3.5" "false", "2.6.0" "true" => DEFAULTS;
+    "dataCoord.sealPolicy.channel.growingSegmentsMemSize": "2.3.5" "1000000", "2.4.18" "4096" => DEFAULTS;
+
     // The proxy.
     "client": "2.3.5" "bare", "2.4.18" "once-each", "2.5.27" "per-leader", "2.6.0" "fixed-count",
         "2.6.17" "proxy", "3.0.0" "shunning"

@@ -22,6 +22,32 @@ pub enum Unit {
     Flag,
     /// One of [`Balancer`]'s names, which stands as its place among them.
     Balancer,
+    /// One of [`Warmup`]'s names, likewise.
+    Warmup,
+}
+
+/// When tiered storage fetches a part of a segment.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Display,
+    EnumString,
+    FromRepr,
+    VariantNames,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+#[strum(serialize_all = "lowercase")]
+pub enum Warmup {
+    /// During the load.
+    Sync,
+    /// Just after the load.
+    Async,
+    /// When a read first needs it.
+    Disable,
 }
 
 /// The values of `queryCoord.balancer` that are modelled.
@@ -81,6 +107,7 @@ impl Key {
         match self.unit {
             Unit::Flag => (value != 0.0).to_string(),
             Unit::Balancer => Balancer::VARIANTS[value as usize].to_owned(),
+            Unit::Warmup => Warmup::VARIANTS[value as usize].to_owned(),
             _ => value.to_string(),
         }
     }
@@ -90,6 +117,7 @@ impl Key {
         let value = match self.unit {
             Unit::Flag => spelled.parse::<bool>().ok()?.into(),
             Unit::Balancer => (spelled.parse::<Balancer>().ok()? as u8).into(),
+            Unit::Warmup => (spelled.parse::<Warmup>().ok()? as u8).into(),
             _ => spelled.parse().ok()?,
         };
         (self.min..=self.max).contains(&value).then_some(value)
@@ -163,6 +191,9 @@ macro_rules! convert {
     (Balancer, $value:expr) => {
         Balancer::from_repr($value as usize).expect("the key's bounds are those of the names")
     };
+    (Warmup, $value:expr) => {
+        Warmup::from_repr($value as usize).expect("the key's bounds are those of the names")
+    };
 }
 
 /// The type of a field, by the name of its key's [`Unit`].
@@ -174,6 +205,7 @@ mod field_type {
     pub(super) type Percent = f64;
     pub(super) type Flag = bool;
     pub(super) type Balancer = super::Balancer;
+    pub(super) type Warmup = super::Warmup;
 }
 
 macro_rules! settings {
@@ -246,6 +278,10 @@ settings! {
     high_water_level: "quotaAndLimits.limitWriting.memProtection.queryNodeMemoryHighWaterLevel", Factor, 0.95, 0.01..=1.0;
     quota_interval: "quotaAndLimits.quotaCenterCollectInterval", Seconds, 3.0, 0.05..=65536.0;
     segment_max_mib: "dataCoord.segment.maxSize", Count, 1024.0, 1.0..=1e6;
+    disk_segment_max_mib: "dataCoord.segment.diskSegmentMaxSize", Count, 2048.0, 1.0..=1e6;
+    most_growing_mib: "dataCoord.sealPolicy.channel.growingSegmentsMemSize", Count, 4096.0, 1.0..=1e6;
+    flush_memory_level: "streaming.flush.memoryThreshold", Factor, 0.6, 0.01..=1.0;
+    flush_growing_level: "streaming.flush.growingSegmentBytesHwmThreshold", Factor, 0.2, 0.01..=1.0;
     small_proportion: "dataCoord.segment.smallProportion", Factor, 0.5, 0.0..=1.0;
     compactable_proportion: "dataCoord.segment.compactableProportion", Factor, 0.85, 0.0..=1.0;
     fewest_to_merge: "dataCoord.compaction.min.segment", Count, 3.0, 2.0..=4096.0;
@@ -258,6 +294,11 @@ settings! {
     level_zero_slots: "dataCoord.slot.l0DeleteCompactionUsage", Count, 8.0, 1.0..=1e6;
     data_node_slots: "dataNode.slot.slotCap", Count, 16.0, 1.0..=1e6;
     max_disk_usage: "queryNode.maxDiskUsagePercentage", Percent, 95.0, 1.0..=100.0;
+    maps_vectors: "queryNode.mmap.vectorField", Flag, 1.0, 0.0..=1.0;
+    evicts: "queryNode.segcore.tieredStorage.evictionEnabled", Flag, 0.0, 0.0..=1.0;
+    vector_index_warmup: "queryNode.segcore.tieredStorage.warmup.vectorIndex", Warmup, 0.0, 0.0..=2.0;
+    vector_field_warmup: "queryNode.segcore.tieredStorage.warmup.vectorField", Warmup, 2.0, 0.0..=2.0;
+    scalar_field_warmup: "queryNode.segcore.tieredStorage.warmup.scalarField", Warmup, 0.0, 0.0..=2.0;
     session_ttl: "common.session.ttl", Seconds, 15.0, 1.0..=MONTH_S;
     graceful_stop_timeout: "common.gracefulStopTimeout", Seconds, 1800.0, 0.0..=MONTH_S;
     reader_wait_timeout: "common.locks.maxWLockConditionalWaitTime", Seconds, 600.0, 0.1..=MONTH_S;
@@ -277,10 +318,25 @@ pub const UNMODELLED_KEYS: &[&str] = &[
     "queryCoord.heatbeatWarningLag",
     "queryCoord.heartbeatAvailableInterval",
     "queryNode.loadMemoryUsageFactor",
-    "queryNode.mmap.vectorField",
     "queryNode.segcore.interimIndex.memExpansionRate",
     "querynode.deltaDataExpansionRate",
     "proxy.partialResultRequiredDataRatio",
+];
+
+/// These tune the cache of tiered storage, whose hits and misses no run has. A scenario may set them,
+/// since they come with the keys that do count.
+pub const CACHE_KEYS: &[&str] = &[
+    "queryNode.segcore.tieredStorage.warmup.scalarIndex",
+    "queryNode.segcore.tieredStorage.memoryLowWatermarkRatio",
+    "queryNode.segcore.tieredStorage.memoryHighWatermarkRatio",
+    "queryNode.segcore.tieredStorage.diskLowWatermarkRatio",
+    "queryNode.segcore.tieredStorage.diskHighWatermarkRatio",
+    "queryNode.segcore.tieredStorage.evictableMemoryCacheRatio",
+    "queryNode.segcore.tieredStorage.evictableDiskCacheRatio",
+    "queryNode.segcore.tieredStorage.backgroundEvictionEnabled",
+    "queryNode.segcore.tieredStorage.evictionIntervalMs",
+    "queryNode.segcore.tieredStorage.cacheTtl",
+    "queryNode.segcore.tieredStorage.storageUsageTrackingEnabled",
 ];
 
 impl MilvusSettings {

@@ -159,6 +159,8 @@ fn request_of(case: &Case) -> Request {
         recheck: 0.0,
         until: None,
         subjects: vec![ResultSpec {
+            cautions: Vec::new(),
+            unknown_sizes: Vec::new(),
             fingerprint: xxh3_64(case.to_string().as_bytes()),
             expects,
             ..ResultSpec::default()

@@ -44,12 +44,21 @@ impl Catalogue {
 
     pub(super) async fn create(&self, id: CollectionId) {
         let collection = self.context.schedule.collection(id);
+        let costs = collection.costs;
         let create = pb::CreateCollection {
             shards: collection.shards,
             segment_bytes: sizes(&collection.segments),
             index_bytes: collection.indexes.iter().map(|index| index.size.0).collect(),
             segment_shards: collection.places.iter().map(|at| at.shard.unwrap_or(0)).collect(),
             mapped_fraction: 1.0 - collection.resident_fraction,
+            partitions: collection.partitions,
+            costs: Some(pb::Costs {
+                deferred_fraction: costs.deferred_fraction,
+                load_estimate: costs.load_estimate.unwrap_or(0.0),
+                load_buffer_bytes: costs.load_buffer.0,
+                delegator_bytes: costs.delegator_memory.0,
+                growing_overhead_bytes: costs.growing_overhead.0,
+            }),
         };
         self.apply(id, Operation::Create(create)).await;
         if id.0 == self.context.schedule.collections.len() as u64 {

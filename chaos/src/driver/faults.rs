@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use super::catalogue::Catalogue;
 use super::context::{ActiveStep, Context};
-use super::fleet::Fleet;
+use super::fleet::{Fleet, STANDALONE};
 
 /// Well below the time between a pull of the next target and the first load for it.
 const COLLECT_POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -27,6 +27,8 @@ enum Injection {
     Link(Link, LinkEffect),
     Crash(Vec<Host>),
     Stop(Vec<Host>, Option<Duration>),
+    /// The same for nodes whose successors start at once.
+    Delete(Vec<Host>, Option<Duration>),
     Pause(Vec<Host>),
     ReplaceWorker(Target),
     Collect(ShardFilter, f64),
@@ -36,7 +38,7 @@ enum Injection {
 fn aim_of(failpoint: Failpoint, hosts: &[Host]) -> Option<Aim> {
     use Failpoint as P;
     match failpoint {
-        P::MemoryLimit(_) | P::MemoryPressure(_) => None,
+        P::MemoryLimit(_) | P::MemoryPressure(_) | P::Neighbour(_) => None,
         P::RpcError { method, .. } => Some(Aim::Calls { hosts: hosts.to_vec(), method }),
         P::SegmentNotFound { shards, .. }
         | P::DropIndexError { shards, .. }
@@ -99,6 +101,18 @@ impl FaultInjector {
                 }
                 self.hold_down_until(&hosts, end).await;
             }
+            Injection::Delete(hosts, grace) => {
+                self.context.note_effect(step, any_running(&hosts));
+                for (host, place) in
+                    hosts.into_iter().filter_map(|own| Some((own, self.fleet.place_of(own)?)))
+                {
+                    self.fleet.add_successor(place);
+                    self.fleet.retire(host);
+                    let fleet = self.fleet.clone();
+                    self.context.platform.spawn(async move { fleet.stop(host, grace).await });
+                }
+                end.await;
+            }
             Injection::Pause(hosts) => {
                 self.context.note_effect(step, any_running(&hosts));
                 hosts.iter().for_each(|&host| self.fleet.freeze(host, 1));
@@ -133,9 +147,20 @@ impl FaultInjector {
                 return Injection::Collect(self.wrap(shards), probability);
             }
             F::StaleWorker { target } => return Injection::ReplaceWorker(target),
-            F::Crash { target } => return Injection::Crash(hosts(target)),
-            F::Stop { target, grace } => return Injection::Stop(hosts(target), grace),
-            F::Pause { target } => return Injection::Pause(hosts(target)),
+            F::Crash { target } => {
+                return Injection::Crash(self.fleet.whole_processes(hosts(target)));
+            }
+            F::Stop { target, grace, replaced } => {
+                let hosts = self.fleet.whole_processes(hosts(target));
+                let grace = grace.or(self.context.schedule.cluster.deployment.pod_grace());
+                return match replaced && hosts.iter().all(|host| host.is_node()) {
+                    true => Injection::Delete(hosts, grace),
+                    false => Injection::Stop(hosts, grace),
+                };
+            }
+            F::Pause { target } => {
+                return Injection::Pause(self.fleet.whole_processes(hosts(target)));
+            }
             F::Partition { link } => return Injection::Link(link, LinkEffect::Cut),
             F::Delay { link, latency: (low, high) } => {
                 return Injection::Link(link, LinkEffect::Delay(low, high));
@@ -157,7 +182,10 @@ impl FaultInjector {
                 (target, P::DropIndexError { shards: self.wrap(shards), after, probability })
             }
             F::MemoryLimit { target, memory } => (target, P::MemoryLimit(memory)),
-            F::MemoryPressure { target, bytes } => (target, P::MemoryPressure(bytes)),
+            F::MemoryPressure { target, bytes, other_process: true } => {
+                (target, P::Neighbour(bytes))
+            }
+            F::MemoryPressure { target, bytes, .. } => (target, P::MemoryPressure(bytes)),
             F::SlowLoad { target, shards, factor } => {
                 (target, P::SlowLoad { shards: self.wrap(shards), factor })
             }
@@ -226,10 +254,15 @@ impl FaultInjector {
     }
 
     fn impair(&self, step: ActiveStep, link: Link, effect: LinkEffect, random: &mut Random) {
-        let near = self.resolve(link.target, &[], random);
+        let near = self.fleet.whole_processes(self.resolve(link.target, &[], random));
         let far = link
             .peer
             .map_or_else(|| self.fleet.hosts.clone(), |peer| self.resolve(peer, &near, random));
+        let mut far = self.fleet.whole_processes(far);
+        // No network lies within a standalone.
+        if self.context.schedule.cluster.is_standalone && near.contains(&Host::Coord) {
+            far.retain(|host| !STANDALONE.contains(host));
+        }
         let aim = Aim::Link { near: near.clone(), far: far.clone(), harm: effect.harm() };
         self.announce(step, Some(aim));
         let near = near.into_iter().collect::<BTreeSet<_>>();

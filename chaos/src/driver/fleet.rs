@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use shardstorm_platform::wait_until;
-use shardstorm_scenarios::schedule::{Action, NodeCounts, Schedule, Workload};
+use shardstorm_scenarios::schedule::{Action, Fault, NodeCounts, Schedule, Workload};
 use shardstorm_types::{Behavior, Bug, Host, MilvusSettings};
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -17,27 +17,27 @@ use crate::Service;
 
 /// How long a process that ended by itself stays down.
 const RESTART_DELAY: Duration = Duration::from_secs(10);
+/// The roles of a standalone that can fail. The metadata service stands for etcd too, which is outside.
+pub(super) const STANDALONE: [Host; 2] = [Host::Coord, Host::QueryNode(1)];
 
 /// Every host that the schedule can need.
 pub(super) fn hosts(schedule: &Schedule) -> Vec<Host> {
     let most = schedule.most_nodes();
-    let surge = workloads(schedule).fold(0, |most, workload| match *workload {
-        Workload::RollingRestart { surge, .. } => most.max(surge),
-        _ => most,
+    let is_deployed = schedule.cluster.deployment.deployer.is_some();
+    let spares = schedule.steps.iter().map(|step| match step.action {
+        _ if schedule.cluster.is_standalone => 0,
+        Action::Workload(Workload::RollingRestart { .. }) if is_deployed => u32::MAX,
+        Action::Workload(Workload::RollingRestart { surge, .. }) => surge,
+        Action::Fault { fault: Fault::Stop { replaced: true, .. }, .. } => u32::MAX,
+        _ => 0,
     });
+    let surge = spares.max().unwrap_or(0);
     let with_spares = |count: u32| 1..=count + surge.min(count);
     [Host::Proxy, Host::Meta, Host::Coord]
         .into_iter()
         .chain(with_spares(most.query).map(Host::QueryNode))
         .chain(with_spares(most.streaming).map(Host::StreamingNode))
         .collect()
-}
-
-fn workloads(schedule: &Schedule) -> impl Iterator<Item = &Workload> {
-    schedule.steps.iter().filter_map(|step| match &step.action {
-        Action::Workload(workload) => Some(workload),
-        Action::Fault { .. } => None,
-    })
 }
 
 pub(super) struct Fleet {
@@ -54,8 +54,8 @@ struct State {
     /// The place in the scenario's cluster that each host fills, named by the host that had it first.
     /// A successor runs beside its predecessor, and so on another host. A host with no place is spare.
     places: BTreeMap<Host, Host>,
-    /// Whether a rolling restart that starts the new nodes first is under way.
-    is_surging: bool,
+    /// Whether a rolling restart that the run waits for is under way.
+    is_rolling: bool,
     /// What runs in place of the run's own coordinator, during a quick warm-up.
     warm_up_coord: Option<(MilvusSettings, Behavior)>,
     /// Whether a coordinator with the run's own behaviour has been started.
@@ -118,25 +118,42 @@ impl Fleet {
         state.places.iter().find(|&(_, &own)| own == place).map_or(place, |(&host, _)| host)
     }
 
-    pub(super) fn is_surging(&self) -> bool {
-        self.state.lock().is_surging
+    pub(super) fn is_rolling(&self) -> bool {
+        self.state.lock().is_rolling
     }
 
-    pub(super) fn set_surging(&self, is_surging: bool) {
-        self.state.lock().is_surging = is_surging;
+    pub(super) fn set_rolling(&self, is_rolling: bool) {
+        self.state.lock().is_rolling = is_rolling;
     }
 
-    /// Starts a second node in the place of `old`, and returns its host.
-    pub(super) fn add_successor(&self, old: Host) -> Host {
+    pub(super) fn place_of(&self, host: Host) -> Option<Host> {
+        self.state.lock().places.get(&host).copied()
+    }
+
+    /// Starts another node in this place, and returns its host.
+    pub(super) fn add_successor(&self, place: Host) -> Host {
         let state = &mut *self.state.lock();
         let is_spare = |host: &Host| {
-            discriminant(host) == discriminant(&old) && !state.places.contains_key(host)
+            discriminant(host) == discriminant(&place) && !state.places.contains_key(host)
         };
         let spares = self.hosts.iter().copied().filter(is_spare);
-        let new = spares.min_by_key(|&host| state.is_held_down(host)).expect("`hosts` has spares");
-        state.places.insert(new, state.places[&old]);
+        let is_busy =
+            |&host: &Host| (state.is_held_down(host), self.context.engine.is_running(host));
+        let new = spares.min_by_key(is_busy).expect("`hosts` has spares");
+        state.places.insert(new, place);
         self.changed.notify_waiters();
         new
+    }
+
+    /// These hosts, and in a standalone the rest of its one process.
+    pub(super) fn whole_processes(&self, mut hosts: Vec<Host>) -> Vec<Host> {
+        if self.context.schedule.cluster.is_standalone
+            && hosts.iter().any(|own| STANDALONE.contains(own))
+        {
+            hosts.retain(|host| !STANDALONE.contains(host));
+            hosts.extend(STANDALONE);
+        }
+        hosts
     }
 
     /// The host's process is not started again once it has ended.
@@ -168,6 +185,10 @@ impl Fleet {
             self.context.engine.start(host, self.service_on(host).program());
             exit.await;
             if !self.state.lock().ended_on_purpose.remove(&host) {
+                for other in self.whole_processes(vec![host]).into_iter().filter(|&own| own != host)
+                {
+                    self.context.engine.kill(other);
+                }
                 sleep(RESTART_DELAY).await;
             }
         }

@@ -10,7 +10,7 @@ use shardstorm_platform::grpc::CoordClient;
 use shardstorm_proto::pb;
 use shardstorm_scenarios::schedule::{Action, Workload};
 use shardstorm_types::event::RigEvent;
-use shardstorm_types::{CollectionId, Host, SegmentId, StepId};
+use shardstorm_types::{CollectionId, Host, ResourceGroup, SegmentId, StepId};
 use tokio::time::sleep;
 
 use super::context::Context;
@@ -21,21 +21,24 @@ const NODES_PATIENCE: Duration = Duration::from_secs(60);
 const LOAD_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// A change to which collections are loaded.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum LoadChange {
     /// The load that a run begins with, of a collection whose segments count from this one.
     First(SegmentId),
-    Load(Option<u32>),
+    /// What it leaves out is as the collection last had it.
+    Load(Option<u32>, Vec<ResourceGroup>),
     /// Does nothing to a collection that is not loaded.
-    SetReplicas(u32),
+    SetReplicas(u32, Vec<ResourceGroup>),
     Release,
 }
 
 pub(super) struct Loads {
     context: Arc<Context>,
     coord: CoordClient,
-    /// The number of replicas that each collection had last.
-    last_replicas: Mutex<BTreeMap<CollectionId, u32>>,
+    /// The group of each replica that each collection had last.
+    last_replicas: Mutex<BTreeMap<CollectionId, Vec<ResourceGroup>>>,
+    /// How many QueryNodes each resource group is to have.
+    group_nodes: Mutex<BTreeMap<ResourceGroup, u32>>,
     /// Each collection's last `load` step.
     last_loads: BTreeMap<CollectionId, StepId>,
     /// The loaded collections, with their numbers of replicas.
@@ -46,7 +49,8 @@ pub(super) struct Loads {
 impl Loads {
     pub(super) fn new(context: &Arc<Context>) -> Self {
         let schedule = &context.schedule;
-        let replicas = schedule.collection_ids().map(|id| (id, schedule.collection(id).replicas));
+        let replicas =
+            schedule.collection_ids().map(|id| (id, schedule.collection(id).replica_groups()));
         let loads =
             (1..).map(StepId).zip(&schedule.steps).filter_map(|(id, step)| match step.action {
                 Action::Workload(Workload::Load { collection, .. }) => Some((collection, id)),
@@ -56,6 +60,7 @@ impl Loads {
             context: context.clone(),
             coord: CoordClient::new(&context.platform, &context.settings).with_attempts(1),
             last_replicas: Mutex::new(replicas.collect()),
+            group_nodes: Mutex::new(schedule.cluster.groups()),
             last_loads: loads.collect(),
             loaded: Mutex::default(),
             answered: AtomicU64::new(0),
@@ -93,6 +98,9 @@ impl Loads {
         let have_registered =
             || self.context.ask(|oracle| nodes.iter().all(|&host| oracle.is_member(host)));
         self.context.wait_for(NODES_PATIENCE, have_registered).await;
+        if self.context.schedule.has_resource_groups() {
+            self.request_nodes().await;
+        }
         // The catalogue numbers segments as it gets them, and gets the collections first.
         let mut first_segment = SegmentId(1);
         for id in self.context.schedule.collection_ids() {
@@ -104,32 +112,85 @@ impl Loads {
         }
     }
 
+    /// Returns whether there was a node to transfer.
+    pub(super) async fn transfer_nodes(
+        &self,
+        from: Option<ResourceGroup>,
+        to: ResourceGroup,
+        nodes: u32,
+    ) -> bool {
+        let mut left = nodes;
+        {
+            let (mut groups, replicas) = (self.group_nodes.lock(), self.last_replicas.lock());
+            let is_source = |group: &ResourceGroup| {
+                *group != to && from.as_ref().is_none_or(|from| from == group)
+            };
+            let mut sources: Vec<_> =
+                groups.iter_mut().filter(|(group, _)| is_source(group)).collect();
+            sources
+                .sort_by_cached_key(|(group, _)| replicas.values().any(|own| own.contains(group)));
+            for (_, has) in sources {
+                let taken = left.min(*has);
+                (*has, left) = (*has - taken, left - taken);
+            }
+            *groups.entry(to.clone()).or_default() += nodes - left;
+        }
+        self.request_nodes().await;
+        left < nodes
+    }
+
+    /// The default group asks for nothing, and so lends its nodes, unless a replica is in it.
+    async fn request_nodes(&self) {
+        let is_used = self.last_replicas.lock().values().flatten().any(ResourceGroup::is_default);
+        let mut groups = self.group_nodes.lock().clone();
+        let is_filled =
+            |step: &Workload| matches!(step, Workload::TransferNodes { to, .. } if to.is_default());
+        if !is_used && !self.context.schedule.workloads().any(is_filled) {
+            groups.remove(&ResourceGroup::default());
+        }
+        let groups = groups
+            .into_iter()
+            .map(|(group, nodes)| pb::GroupRequest { name: group.to_wire(), nodes });
+        let request = pb::UpdateResourceGroupsRequest { groups: groups.collect() };
+        while self.coord.update_resource_groups(request.clone()).await.is_err() {
+            sleep(LOAD_RETRY_PAUSE).await;
+        }
+    }
+
     /// Returns whether anything changed. The coordinator may be down, or short of nodes.
     pub(super) async fn change(&self, id: CollectionId, change: LoadChange) -> bool {
-        let before =
-            self.replicas(id).filter(|_| !self.context.ask(|oracle| oracle.is_given_up(id)));
-        let last = self.last_replicas.lock()[&id];
-        let wanted = match change {
-            LoadChange::First(_) => Some(last),
-            LoadChange::Load(replicas) => Some(replicas.unwrap_or(last)),
-            LoadChange::SetReplicas(replicas) => before.and(Some(replicas)),
+        let is_loaded =
+            self.replicas(id).is_some() && !self.context.ask(|oracle| oracle.is_given_up(id));
+        let last = self.last_replicas.lock()[&id].clone();
+        let groups = |named: &[ResourceGroup], replicas: Option<u32>| {
+            let named = if named.is_empty() { &last } else { named };
+            ResourceGroup::of_replicas(named, replicas.unwrap_or(last.len() as u32))
+        };
+        let wanted = match &change {
+            LoadChange::First(_) => Some(last.clone()),
+            LoadChange::Load(replicas, named) => Some(groups(named, *replicas)),
+            LoadChange::SetReplicas(replicas, named) => {
+                is_loaded.then(|| groups(named, Some(*replicas)))
+            }
             LoadChange::Release => None,
         };
-        if wanted == before || self.context.workload_over.is_open() {
+        if wanted.as_ref() == is_loaded.then_some(&last) || self.context.workload_over.is_open() {
             return false;
         }
-        let replicas = wanted.unwrap_or(0);
+        let replicas = wanted.as_ref().map_or(0, |groups| groups.len() as u32);
         self.context.platform.emit(RigEvent::LoadChangeAsked { collection: id, replicas });
         let (coord, collection_id) = (&self.coord, id.0);
         let layout = match change {
             LoadChange::First(first_segment) => self.layout(id, first_segment),
             _ => None,
         };
-        let is_accepted = async || match (&self.context.milvus, wanted) {
+        let is_accepted = async || match (&self.context.milvus, &wanted) {
             (Some(milvus), _) => milvus.load(id, replicas).await,
-            (None, Some(replicas)) => {
-                let layout = layout.clone();
-                let request = pb::LoadCollectionRequest { collection_id, replicas, layout };
+            (None, Some(groups)) => {
+                let (layout, resource_groups) =
+                    (layout.clone(), groups.iter().map(ResourceGroup::to_wire).collect());
+                let request =
+                    pb::LoadCollectionRequest { collection_id, replicas, layout, resource_groups };
                 coord.load_collection(request).await.is_ok()
             }
             (None, None) => {
@@ -143,9 +204,9 @@ impl Loads {
         self.context.platform.emit(RigEvent::LoadChangeAccepted { collection: id });
         let mut loaded = self.loaded.lock();
         loaded.remove(&id);
-        loaded.extend(wanted.map(|replicas| (id, replicas)));
+        loaded.extend(wanted.is_some().then_some((id, replicas)));
         self.answered.fetch_add(1, Ordering::Relaxed);
-        self.last_replicas.lock().extend(wanted.map(|replicas| (id, replicas)));
+        self.last_replicas.lock().extend(wanted.map(|groups| (id, groups)));
         true
     }
 

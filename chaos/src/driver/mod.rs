@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod context;
+mod deployer;
 mod faults;
 mod fleet;
 mod in_flight;
@@ -95,7 +96,9 @@ fn prepare(
 ) -> (EngineConfig, impl AsyncFnOnce(Arc<dyn Engine>, RealMilvus) -> Outcome + 'static) {
     let settings = Arc::new(schedule.settings(&behavior));
     let pace = schedule.engine.is_deterministic().then(|| slowest_pace(&schedule));
-    let oracle = Oracle::new(settings.clone(), latency).with_load_pace(pace);
+    let oracle = Oracle::new(settings.clone(), latency)
+        .with_load_pace(pace)
+        .with_resource_groups(schedule.has_resource_groups());
     let journal = Arc::new(Journal::new(oracle, schedule.steps.len(), recording));
     let sink = journal.clone();
     let config = EngineConfig {

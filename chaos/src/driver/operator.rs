@@ -7,10 +7,13 @@ use shardstorm_proto::pb;
 use shardstorm_proto::pb::apply_request::Operation;
 use shardstorm_scenarios::schedule::{Action, Compaction, Pick, Workload};
 use shardstorm_types::event::RigEvent;
-use shardstorm_types::{Bytes, IndexOrder, StepId, WorkloadKind, whole_millis};
+use shardstorm_types::{
+    Bytes, CollectionId, Host, IndexOrder, StepId, Streaming, WorkloadKind, whole_millis,
+};
 
 use super::catalogue::{Catalogue, sizes};
 use super::context::{ActiveStep, Context};
+use super::deployer;
 use super::fleet::Fleet;
 use super::loads::{LoadChange, Loads};
 use super::queue::{Job, Lane, Queues};
@@ -101,7 +104,27 @@ impl Operator {
     }
 
     fn rollout(&self, step: ActiveStep, grace: Option<Duration>) -> Rollout<'_> {
+        let grace = grace.or(self.context.schedule.cluster.deployment.pod_grace());
         Rollout { context: &self.context, fleet: &self.fleet, step, grace }
+    }
+
+    /// With many partitions, Milvus's limits on all growing segments together flush them before they
+    /// are full. So does the end of a write of `written` bytes.
+    fn flush_size(&self, id: CollectionId, flush_at: Bytes, written: Option<Bytes>) -> Bytes {
+        let Context { schedule, settings, .. } = &*self.context;
+        let (cluster, collection) = (&schedule.cluster, schedule.collection(id));
+        if collection.partitions == 1 {
+            return flush_at;
+        }
+        let of_shard = |all: Bytes, shards: u32| all.scaled(1.0 / f64::from(shards));
+        let by_node = (self.fleet.behavior.streaming == Streaming::On).then(|| {
+            let memory = cluster.machine_of(Host::StreamingNode(1)).memory;
+            let on_one_node = collection.shards.div_ceil(cluster.streaming_nodes.max(1));
+            of_shard(memory.scaled(settings.flush_growing_level), on_one_node)
+        });
+        let limits = by_node.into_iter().chain(written.map(|all| of_shard(all, collection.shards)));
+        let most = limits.fold(Bytes::mib(settings.most_growing_mib.into()), Bytes::min);
+        flush_at.min(Bytes(most.0.div_ceil(collection.partitions.into())))
     }
 
     async fn perform(&self, step: ActiveStep, workload: Workload) {
@@ -119,11 +142,12 @@ impl Operator {
         let load = |id, change| self.loads.change(id, change);
         let took_effect = match workload {
             Workload::Insert { collection: id, shard, rate, flush_at, flush_lag, over } => {
+                let flush_at = self.flush_size(id, flush_at, Some(rate.scaled(over.as_secs_f64())));
                 let write = write(id, shard, flush_at, flush_lag, over);
                 apply(id, Operation::Write(pb::Write { bytes_per_second: rate.0, ..write })).await
             }
             Workload::Upsert { collection: id, shard, fraction, flush_at, flush_lag, over } => {
-                let write = write(id, shard, flush_at, flush_lag, over);
+                let write = write(id, shard, self.flush_size(id, flush_at, None), flush_lag, over);
                 apply(id, Operation::Write(pb::Write { upsert_fraction: fraction, ..write })).await
             }
             Workload::Delete { collection: id, shard, fraction, over } => {
@@ -175,19 +199,22 @@ impl Operator {
                     pb::ReplaceIndex { field_ids, build_time_ms: whole_millis(build_time) };
                 apply(id, Operation::ReplaceIndex(replace)).await
             }
-            Workload::Load { collection, replicas } => {
-                load(collection, LoadChange::Load(replicas)).await
+            Workload::Load { collection, replicas, resource_groups } => {
+                load(collection, LoadChange::Load(replicas, resource_groups)).await
             }
             Workload::Release { collection } => load(collection, LoadChange::Release).await,
-            Workload::SetReplicas { collection, replicas } => {
-                load(collection, LoadChange::SetReplicas(replicas)).await
+            Workload::SetReplicas { collection, replicas, resource_groups } => {
+                load(collection, LoadChange::SetReplicas(replicas, resource_groups)).await
+            }
+            Workload::TransferNodes { from, to, nodes } => {
+                self.loads.transfer_nodes(from, to, nodes).await
             }
             // These two take effect long before they end, and so say that themselves.
             Workload::Scale { nodes, grace, target } => {
                 return self.rollout(step, grace).scale(target, nodes).await;
             }
             Workload::RollingRestart { grace, surge, target } => {
-                return self.rollout(step, grace).restart(target, surge).await;
+                return deployer::restart(&self.rollout(step, grace), target, surge).await;
             }
         };
         self.context.note_effect(step, took_effect);

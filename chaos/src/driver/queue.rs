@@ -22,7 +22,7 @@ impl Lane {
     pub(super) fn of(kind: WorkloadKind) -> Self {
         use WorkloadKind as K;
         match kind {
-            K::Load | K::Release | K::SetReplicas => Self::Loads,
+            K::Load | K::Release | K::SetReplicas | K::TransferNodes => Self::Loads,
             K::Scale | K::RollingRestart => Self::Fleet,
             _ => Self::Catalogue,
         }

@@ -1,5 +1,6 @@
-//! Scaling and rolling restarts, as Milvus's operator makes them.
+//! Scaling, and the plain rolling restart of a cluster that names no deployer.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -10,23 +11,23 @@ use tokio::time::sleep;
 use super::context::{ActiveStep, Context, POLL_INTERVAL};
 use super::fleet::Fleet;
 
-/// How long a rollout waits for a new node. It is Kubernetes's default `progressDeadlineSeconds`.
-const PROGRESS_DEADLINE: Duration = Duration::from_mins(10);
+/// How long a run waits for each new node of a rollout, before it goes on to its last phase.
+const START_PATIENCE: Duration = Duration::from_mins(10);
 
-/// Lets a rolling restart that starts the new nodes first reach its last node, since half an upgrade
+/// Lets a rolling restart that starts new nodes reach its last node, since half an upgrade
 /// proves little. Returns whether one was under way.
 pub(super) async fn finish(context: &Context, fleet: &Fleet) -> bool {
-    let was_surging = fleet.is_surging();
-    let each = PROGRESS_DEADLINE + context.settings.graceful_stop_timeout;
-    if was_surging {
-        context.wait_for(each * fleet.nodes().len() as u32, || !fleet.is_surging()).await;
+    let was_rolling = fleet.is_rolling();
+    let each = START_PATIENCE + context.settings.graceful_stop_timeout;
+    if was_rolling {
+        context.wait_for(each * fleet.nodes().len() as u32, || !fleet.is_rolling()).await;
     }
-    was_surging
+    was_rolling
 }
 
 pub(super) struct Rollout<'a> {
     pub(super) context: &'a Context,
-    pub(super) fleet: &'a Fleet,
+    pub(super) fleet: &'a Arc<Fleet>,
     pub(super) step: ActiveStep,
     /// How long a node may drain before it is killed.
     pub(super) grace: Option<Duration>,
@@ -52,11 +53,11 @@ impl Rollout<'_> {
     pub(super) async fn restart(&self, tier: Tier, surge: u32) {
         let mut hosts = self.fleet.nodes();
         hosts.retain(|&host| tier.has(host));
-        self.fleet.set_surging(surge > 0);
+        self.fleet.set_rolling(surge > 0);
         for batch in hosts.chunks(surge.max(1) as usize) {
             join_all(batch.iter().map(|&host| self.replace(host, surge > 0))).await;
         }
-        self.fleet.set_surging(false);
+        self.fleet.set_rolling(false);
     }
 
     async fn replace(&self, old: Host, starts_first: bool) {
@@ -65,17 +66,20 @@ impl Rollout<'_> {
         }
         self.context.note_effect(self.step, true);
         if starts_first {
-            let new = self.fleet.add_successor(old);
+            let new = self.fleet.add_successor(self.fleet.place_of(old).unwrap_or(old));
             // A fault may hold the new one down, and then the rollout waits, as a real one does.
             let may_go_on = || self.is_member(new) || self.context.workload_over.is_open();
-            self.context.wait_for(PROGRESS_DEADLINE, may_go_on).await;
+            while !self.context.wait_for(START_PATIENCE, may_go_on).await {}
+            if !self.is_member(new) {
+                return self.fleet.retire(new);
+            }
             self.fleet.retire(old);
         }
         self.fleet.stop(old, self.grace).await;
         self.wait_for_member(old).await;
     }
 
-    fn is_member(&self, host: Host) -> bool {
+    pub(super) fn is_member(&self, host: Host) -> bool {
         self.context.ask(|oracle| oracle.is_member(host))
     }
 

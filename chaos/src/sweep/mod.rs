@@ -75,7 +75,7 @@ impl Variant {
 
     /// `engine` must be the scenario's own, or one that makes every fault.
     pub(crate) fn schedule(&self, seed: Seed, engine: EngineKind) -> Schedule {
-        Schedule { engine, ..self.scenario.schedule(seed) }
+        Schedule { engine, ..self.scenario.expand(seed, &self.setup.behavior).schedule }
     }
 }
 
@@ -99,7 +99,7 @@ impl Sweep {
     /// An output with no run in it.
     pub fn begin(&self, origin: Origin) -> SweepOutput {
         let Scope { seeds, part, recheck, until } = self.scope;
-        let subjects = self.variants.iter().map(|Variant { scenario, expects, .. }| {
+        let subjects = self.variants.iter().map(|Variant { scenario, setup, expects, .. }| {
             let name = xxh3_64(scenario.name().as_bytes());
             let fingerprint = xxh3_64_with_seed(scenario.text().as_bytes(), name);
             let documented = match self.kind {
@@ -107,7 +107,15 @@ impl Sweep {
                 Kind::Nightly if scenario.is_built_in() => Documented::IfRare,
                 _ => Documented::Never,
             };
-            ResultSpec { fingerprint, expects: expects.clone(), documented }
+            let cautions = scenario.cautions(&setup.behavior);
+            let unknown_sizes = scenario.unknown_sizes();
+            ResultSpec {
+                fingerprint,
+                expects: expects.clone(),
+                documented,
+                cautions,
+                unknown_sizes,
+            }
         });
         let request = Request {
             kind: self.kind,

@@ -77,17 +77,21 @@ impl<L: ProgressListener> Search<'_, L> {
 
     fn run_job(&self, job: &Job) -> Result<Finished, RunError> {
         let variants = &self.sweep.variants[job.variants.clone()];
-        let Expansion { schedule, tables } = variants[0].scenario.expand(job.seed);
+        let first = &variants[0];
+        let Expansion { schedule, tables, .. } =
+            first.scenario.expand(job.seed, &first.setup.behavior);
         let schedule = Arc::new(Schedule { engine: job.engine, ..schedule });
         // The seed alone decides, so that a split sweep rechecks what a whole one would.
         let rechecked = job.seed.stream("recheck").chance(self.sweep.scope.recheck)
             && job.engine.is_deterministic();
         let outcomes = variants.iter().map(|each| {
             // A fix to a setting is an override, and leaves the steps as they are.
-            let own = match each.scenario.overrides() == variants[0].scenario.overrides() {
-                true => schedule.clone(),
-                false => Arc::new(each.schedule(job.seed, job.engine)),
-            };
+            let is_sized_alike = each.setup == first.setup || !each.scenario.has_sizes_by_release();
+            let own =
+                match is_sized_alike && each.scenario.overrides() == first.scenario.overrides() {
+                    true => schedule.clone(),
+                    false => Arc::new(each.schedule(job.seed, job.engine)),
+                };
             run_variant(self.runner, each, &own, rechecked)
         });
         Ok(Finished { outcomes: outcomes.collect::<Result<_, _>>()?, schedule, tables, rechecked })

@@ -25,13 +25,13 @@ pub(crate) use in_order::InOrder;
 pub use replica::DelegatorHosts;
 #[cfg(test)]
 pub(crate) use replica::NodeSet;
-pub(crate) use replica::{Pool, Replica, share_nodes};
+pub(crate) use replica::{Pool, Replica, regroup, share_groups, share_nodes};
 pub(crate) use replica_dist::ReplicaDist;
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::pb;
 use shardstorm_types::event::TaskFacts;
 use shardstorm_types::{
-    Bytes, ChannelId, CollectionId, LogId, NodeId, SegmentId, Timestamp, Version,
+    Bytes, ChannelId, CollectionId, LogId, NodeId, ResourceGroup, SegmentId, Timestamp, Version,
 };
 pub(crate) use target::{Size, Swap, Target};
 pub(crate) use tracker::{NextTracker, Progress};
@@ -75,6 +75,8 @@ pub(crate) enum LoadStatus {
 pub(crate) struct Node {
     pub(crate) role: pb::Role,
     pub(crate) address: String,
+    /// The resource group that it was started for.
+    pub(crate) label: ResourceGroup,
     pub(crate) is_stopping: bool,
     /// It joins no replica until a health check has passed.
     pub(crate) is_waiting: bool,

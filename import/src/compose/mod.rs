@@ -7,14 +7,17 @@ mod release;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use shardstorm_scenarios::schedule::{Deployer, USUAL_GRACE};
 use shardstorm_scenarios::syntax::{text, time};
 use shardstorm_scenarios::{Basis, Input, Scenario, Schedule, WrittenTable, limits, printable};
+use shardstorm_types::MilvusVersion;
 use shardstorm_types::Seed;
 use shardstorm_types::settings::Key;
 
 use crate::chaos_mesh::ALL_NODES;
 use crate::config::{OTHER_BALANCER, UNMODELLED_KEYS};
-use crate::facts::Facts;
+use crate::description::{Described, Inputs};
+use crate::facts::{Facts, Group};
 use crate::layout::{Collection, Sizes, layout};
 use crate::{DEFAULT_BASE, Options, Refusal, churn, description};
 
@@ -25,12 +28,11 @@ struct Composer<'a> {
     /// What the base gives, with its defaults filled in.
     defaults: Schedule,
     out: String,
-    measured: BTreeSet<String>,
-    /// What the options give. A value that is in none of a scenario's lists counts as stated.
+    inputs: Inputs,
+    /// What the options give.
     stated: BTreeSet<String>,
-    assumed: BTreeSet<String>,
-    not_modelled: BTreeSet<String>,
-    notes: Vec<String>,
+    version: MilvusVersion,
+    is_standalone: bool,
 }
 
 /// The scenario's text, and notes for whoever asked for it.
@@ -39,11 +41,6 @@ pub(crate) fn compose(
     base: &Scenario,
     options: &Options,
 ) -> Refusal<(String, Vec<String>)> {
-    let mut options = options.clone();
-    if let Some(data) = &mut options.data {
-        data.replicas = data.replicas.or(facts.configured_replicas());
-    }
-    let options = &options;
     let sizes = Sizes::new(&facts, options);
     let mut layout = layout(&facts, &sizes, options);
     // Today's placement says nothing of another number of nodes.
@@ -63,49 +60,40 @@ pub(crate) fn compose(
         options,
         defaults: base.schedule(Seed(0)),
         out: String::new(),
-        measured: BTreeSet::new(),
+        inputs: Inputs { not_modelled, notes, ..Inputs::default() },
         stated: BTreeSet::new(),
-        assumed: BTreeSet::new(),
-        not_modelled,
-        notes,
+        version: base.version(),
+        is_standalone: false,
     };
     composer.line("format = 1\ndescription = \"Imported from a real cluster's files.\"");
     let release = composer.release(&layout);
-    let (nodes, has_streaming_nodes) = composer.cluster(&layout, release);
-    let has_base_collections = layout.collections.is_empty() && options.data.is_none();
+    let described = composer.describe(&mut layout)?;
+    let groups = composer.cluster(&layout, &described, release);
+    let has_base_collections =
+        layout.collections.is_empty() && described.is_empty() && composer.usage().is_empty();
     composer.settings();
     composer.goals();
     composer.run();
     match churn::workloads(&facts, &layout.collections, &sizes, options)? {
         Some(tables) => {
             composer.out += &tables;
-            composer.measured.insert("workload".to_owned());
+            composer.inputs.measured.insert("workload".to_owned());
         }
-        None if base.path() == DEFAULT_BASE => composer.steady_writes(&layout.collections),
+        None if base.path() == DEFAULT_BASE => {
+            composer.steady_writes(&layout.collections, &described)
+        }
         None => composer.steps_of_base("workload", has_base_collections),
     }
-    composer.faults(has_base_collections, has_streaming_nodes.then_some(nodes));
+    composer.faults(has_base_collections, &groups);
     let middle = std::mem::take(&mut composer.out);
-    composer.collections(&layout.collections);
-    let Composer { out: collections, measured, assumed, not_modelled, mut notes, .. } = composer;
-    let list = |names: &BTreeSet<String>| {
-        names.iter().map(|name| format!("\n  {},", text(name))).collect::<String>()
-    };
-    let inputs = format!(
-        "\n# `plan` repeats these in its report.\n[inputs]\n\
-         measured = [{}\n]\nassumed = [{}\n]\nnot_modelled = [{}\n]\n",
-        list(&measured),
-        list(&assumed),
-        list(&not_modelled),
-    );
-    notes.insert(0, format!("assumed: {}", assumed.into_iter().collect::<Vec<_>>().join(", ")));
-    notes.extend(not_modelled.iter().map(|what| format!("not modelled: {what}")));
-    notes.push(
-        "resource groups, tiered storage, mixed versions and QueryView are outside the model"
-            .to_owned(),
-    );
+    composer.collections(&layout.collections, &described, &groups);
+    let Composer { out: collections, mut inputs, .. } = composer;
+    let mut notes = std::mem::take(&mut inputs.notes);
+    notes.insert(0, format!("assumed: {}", Vec::from_iter(inputs.assumed.clone()).join(", ")));
+    notes.extend(inputs.not_modelled.iter().map(|what| format!("not modelled: {what}")));
+    notes.push("mixed versions and QueryView are outside the model".to_owned());
     // The segments come last, since there can be thousands.
-    Ok(([middle, inputs, collections].concat(), notes))
+    Ok(([middle, inputs.table(), collections].concat(), notes))
 }
 
 impl Composer<'_> {
@@ -131,7 +119,7 @@ impl Composer<'_> {
         if self.base_states(name) {
             return "";
         }
-        self.assumed.insert(name.to_owned());
+        self.inputs.assumed.insert(name.to_owned());
         " # assumed"
     }
 
@@ -139,18 +127,20 @@ impl Composer<'_> {
         let mut lines = Vec::new();
         for (name, (_, value)) in &self.facts.settings {
             if value == OTHER_BALANCER {
-                self.not_modelled.insert(format!("this {name}; the default takes its place"));
+                self.inputs
+                    .not_modelled
+                    .insert(format!("this {name}; the default takes its place"));
             } else if Key::find(name).is_some() {
                 lines.push(format!("\"{name}\" = {value}"));
             } else if UNMODELLED_KEYS.contains(name) && value != "false" {
-                self.not_modelled.insert(format!("the setting {name} = {value}"));
+                self.inputs.not_modelled.insert(format!("the setting {name} = {value}"));
             }
         }
         let label = if self.base_states("milvus") { "" } else { " # assumed" };
         if lines.is_empty() {
             self.take_from_base("milvus");
         } else {
-            self.measured.insert("milvus".to_owned());
+            self.inputs.measured.insert("milvus".to_owned());
         }
         for (key, value) in self.base.written_table("milvus") {
             let name = Key::find(&key)
@@ -174,11 +164,15 @@ impl Composer<'_> {
     }
 
     /// As in `init`: writes to the largest collection, and the compactions that Milvus would make.
-    fn steady_writes(&mut self, collections: &[Collection]) {
-        self.assumed.insert("workload".to_owned());
+    fn steady_writes(&mut self, listed: &[Collection], described: &[Described]) {
+        self.inputs.assumed.insert("workload".to_owned());
         self.line("\n# Assumed.\n[[workload]]\nkind = \"insert\"\nrate = \"2MB/s\"");
-        if let Some(largest) = collections.iter().max_by_key(|own| own.segments.len()) {
-            self.line(&format!("collection = {}", text(&largest.name)));
+        let largest =
+            listed.iter().max_by_key(|own| own.segments.len()).map(|own| own.name.as_str());
+        if let Some(largest) =
+            largest.or(described.iter().max_by_key(|own| own.rows).map(Described::name))
+        {
+            self.line(&format!("collection = {}", text(largest)));
         }
         self.line("\n# Milvus merges small segments by its own policy.");
         self.line("[[workload]]\nkind = \"auto-compact\"");
@@ -214,8 +208,11 @@ impl Composer<'_> {
         }
     }
 
-    /// `query_nodes` is their number, if the cluster has streaming nodes too.
-    fn faults(&mut self, has_base_collections: bool, query_nodes: Option<u32>) {
+    fn faults(&mut self, has_base_collections: bool, groups: &[Group]) {
+        let workers =
+            groups.iter().filter(|group| !group.is_streaming).filter_map(|group| group.nodes);
+        let query_nodes =
+            groups.iter().any(|group| group.is_streaming).then(|| workers.sum::<u32>());
         if self.facts.faults.is_empty() {
             return self.steps_of_base("fault", has_base_collections);
         }
@@ -235,6 +232,15 @@ impl Composer<'_> {
                 for (key, value) in &fault.keys {
                     let value = target.as_ref().filter(|_| *key == "target").unwrap_or(value);
                     self.line(&format!("{key} = {value}"));
+                }
+                let has_grace = fault.keys.iter().any(|(key, _)| *key == "grace");
+                if fault.keys.contains(&("kind", text("stop"))) && !has_grace {
+                    let rollout = self.facts.rollout;
+                    let usual =
+                        (rollout.deployer != Some(Deployer::Operator)).then_some(USUAL_GRACE);
+                    self.out.extend(
+                        rollout.grace.or(usual).map(|grace| format!("grace = {}\n", time(grace))),
+                    );
                 }
             }
         }

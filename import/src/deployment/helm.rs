@@ -1,22 +1,31 @@
 //! The values of the `milvus` chart. Its defaults here are those of chart 5.0.19.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use shardstorm_scenarios::limits;
-use shardstorm_types::{MilvusVersion, ReleaseNumber};
+use shardstorm_scenarios::schedule::Deployer;
+use shardstorm_types::{MilvusVersion, ReleaseNumber, ResourceGroup};
 
-use super::{DEPLOYER, count, group, scaled_to_least, version};
+use super::{DEPLOYER, count, groups, read_strategy, scaled_to_least, version};
 use crate::Refusal;
 use crate::config::{self, Role};
-use crate::facts::{Facts, Group, NoStreaming};
-use crate::tree::{get, list, part, text, word};
+use crate::facts::{Facts, Group, NoStreaming, Rank};
+use crate::tree::{self, get, list, part, text, word};
 
 /// What chart 5.0.19 installs unless it is told otherwise.
 const DEFAULT_VERSION: MilvusVersion = MilvusVersion::Release(ReleaseNumber(2, 6, 15));
 
 const NODES: [&str; 3] = ["queryNode", "streamingNode", "standalone"];
 /// Milvus's own `queryNode` section has none of these.
-const OF_A_COMPONENT: [&str; 7] =
-    ["replicas", "resources", "enabled", "hpa", "extraEnv", "persistence", "nodeSelector"];
+const OF_A_COMPONENT: [&str; 8] = [
+    "groups",
+    "replicas",
+    "resources",
+    "enabled",
+    "hpa",
+    "extraEnv",
+    "persistence",
+    "nodeSelector",
+];
 const ONLY_OF_THIS_CHART: [&str; 5] = [
     "extraConfigFiles",
     "customConfigMap",
@@ -92,57 +101,75 @@ pub(super) fn read(values: &Value, facts: &mut Facts) -> Refusal<()> {
     let tag = text(values, "image.all.tag");
     facts.found_version = facts.found_version.or(tag.as_deref().and_then(version));
     facts.default_version = Some(DEFAULT_VERSION);
-    let is_cluster = word(values, "cluster.enabled") != "false";
-    let components: &[_] = match is_cluster {
-        false => &[("standalone", Role::All)],
-        true => &[
-            ("proxy", Role::Proxy),
-            ("streamingNode", Role::Node),
-            ("queryNode", Role::Node),
-            ("dataCoordinator", Role::Coordinator),
-            ("queryCoordinator", Role::Coordinator),
-            ("mixCoordinator", Role::Coordinator),
-        ],
-    };
-    for &(name, role) in components {
+    facts.rollout.deployer = Some(Deployer::Helm);
+    if word(values, "cluster.enabled") == "false" {
+        facts.no_streaming = Some(NoStreaming::Standalone);
+        facts.deployed = component(values, "standalone", facts)?;
+        return Ok(());
+    }
+    let others = [
+        ("proxy", Role::Proxy),
+        ("dataCoordinator", Role::Coordinator),
+        ("queryCoordinator", Role::Coordinator),
+        ("mixCoordinator", Role::Coordinator),
+    ];
+    for (name, role) in others {
         config::read_environment(list(part(values, name), "extraEnv"), role, facts)?;
     }
-    facts.deployed = match is_cluster {
-        true => cluster(values, facts)?,
-        false => {
-            facts.no_streaming = Some(NoStreaming::Standalone);
-            vec![Group { nodes: Some(1), ..component(values, "standalone", facts)? }]
-        }
-    };
+    let has_standby = |name| word(part(values, name), "activeStandby.enabled") == "true";
+    facts.rollout.has_standby = has_standby("mixCoordinator") || has_standby("queryCoordinator");
+    read_strategy(part(values, "queryNode.strategy"), facts)?;
+    if get(values, "queryNode.terminationGracePeriodSeconds").is_some() {
+        let note = "`queryNode.terminationGracePeriodSeconds` is left out, since chart 5.0.19 ignores it; \
+            if yours does not, import the Deployments too";
+        facts.notes.push(note.to_owned());
+    }
+    facts.deployed = cluster(values, facts)?;
     Ok(())
 }
 
-fn component(values: &Value, name: &str, facts: &mut Facts) -> Refusal<Group> {
+fn component(values: &Value, name: &str, facts: &mut Facts) -> Refusal<Vec<Group>> {
     let own = part(values, name);
-    group(own, part(own, "resources"), name, facts)
+    groups(own, part(own, "resources"), name, "extraEnv", facts)
 }
 
 fn cluster(values: &Value, facts: &mut Facts) -> Refusal<Vec<Group>> {
-    let mut groups = vec![component(values, "queryNode", facts)?];
+    let mut streaming = Vec::new();
     if word(values, "streaming.enabled") == "false" {
         facts.no_streaming = Some(NoStreaming::OldCluster);
     } else if facts.is_from_2_6() {
-        groups.push(Group { is_streaming: true, ..component(values, "streamingNode", facts)? });
+        streaming = component(values, "streamingNode", facts)?;
     }
-    // The chart makes each Deployment once for each resource group. Its autoscaler then names none of them.
-    let copies = list(values, "replicaResourceGroups").len().min(limits::NODES as usize) as u32;
-    if copies > 0 {
-        groups.iter_mut().for_each(|group| group.nodes = group.nodes.map(|nodes| nodes * copies));
-        facts.not_modelled.insert(format!(
-            "the {copies} resource groups: their nodes are added up, and serve all collections"
-        ));
-    } else if word(values, "queryNode.hpa.enabled") == "true" {
-        let least = count(values, "queryNode.hpa.minReplicas")?.unwrap_or(1);
-        groups[0] = scaled_to_least(groups[0].clone(), least, facts);
+    let mut groups = [component(values, "queryNode", facts)?, streaming].concat();
+    let names = list(values, "replicaResourceGroups").iter().take(limits::NODES as usize);
+    let names: Vec<_> = names.filter_map(tree::scalar).collect();
+    if names.is_empty() {
+        if word(values, "queryNode.hpa.enabled") == "true" {
+            let least = count(values, "queryNode.hpa.minReplicas")?.unwrap_or(1);
+            groups[0] = scaled_to_least(groups[0].clone(), least, facts);
+        }
+        return Ok(groups);
     }
-    facts.not_modelled.insert(
-        "Kubernetes's limit of 30 s on a drain, which the chart does not raise; a step's `grace` sets one"
-            .to_owned(),
-    );
-    Ok(groups)
+    // The chart makes each Deployment once for each group, and loads a replica in each. Its autoscaler
+    // then names none of them.
+    let loads = json!({ "queryCoord": {
+        "clusterLevelLoadReplicaNumber": names.len(),
+        "clusterLevelLoadResourceGroups": names,
+    }});
+    config::read(&loads, Rank::Default, facts)?;
+    let copies = |group: &Group| -> Vec<_> {
+        let copy = |name: &String| Group {
+            name: Some(name.clone()),
+            resource_group: ResourceGroup::named(name),
+            ..group.clone()
+        };
+        match group.is_streaming {
+            true => vec![Group {
+                nodes: group.nodes.map(|nodes| nodes * names.len() as u32),
+                ..group.clone()
+            }],
+            false => names.iter().map(copy).collect(),
+        }
+    };
+    Ok(groups.iter().flat_map(copies).collect())
 }

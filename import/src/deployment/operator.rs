@@ -1,9 +1,10 @@
 //! The operator's `Milvus` resource, with the defaults that its webhook fills in.
 
 use serde_json::Value;
+use shardstorm_scenarios::schedule::{Deployer, PodCount};
 use shardstorm_types::{MilvusVersion, ReleaseNumber};
 
-use super::{DEPLOYER, group, version, version_of_image};
+use super::{DEPLOYER, groups, version, version_of_image};
 use crate::Refusal;
 use crate::config::{self, Role};
 use crate::facts::{Facts, Group, NoStreaming, Rank};
@@ -25,15 +26,19 @@ pub(super) fn read(resource: &Value, facts: &mut Facts) -> Refusal<()> {
         .or(text(components, "version").as_deref().and_then(version))
         .or(text(components, "image").as_deref().and_then(version_of_image));
     config::read_environment(list(components, "env"), Role::All, facts)?;
-    let is_cluster = match word(resource, "spec.mode").as_str() {
-        "" => word(resource, "kind") == "milvuscluster" || get(components, "queryNode").is_some(),
-        mode => mode == "cluster",
-    };
-    if !is_cluster {
+    facts.rollout.deployer = Some(Deployer::Operator);
+    let mode = word(resource, "spec.mode");
+    if mode != "cluster" && word(resource, "kind") != "milvuscluster" {
+        if mode.is_empty() && get(components, "queryNode").is_some() {
+            let note =
+                "with no `spec.mode` the operator runs a standalone, so `queryNode` is left out";
+            facts.notes.push(note.to_owned());
+        }
         facts.no_streaming = Some(NoStreaming::Standalone);
-        facts.deployed = groups(components, "standalone", Role::All, facts)?;
+        facts.deployed = component(components, "standalone", facts)?;
         return Ok(());
     }
+    read_update_mode(components, facts);
     let others = [
         ("proxy", Role::Proxy),
         ("dataCoord", Role::Coordinator),
@@ -44,28 +49,33 @@ pub(super) fn read(resource: &Value, facts: &mut Facts) -> Refusal<()> {
         config::read_environment(list(part(components, name), "env"), role, facts)?;
     }
     let streaming = match facts.is_from_2_6() {
-        true => groups(components, "streamingNode", Role::Node, facts)?,
+        true => component(components, "streamingNode", facts)?,
         false => Vec::new(),
     };
-    facts.deployed = groups(components, "queryNode", Role::Node, facts)?;
-    facts.deployed.extend(streaming.into_iter().map(|own| Group { is_streaming: true, ..own }));
+    facts.deployed = [component(components, "queryNode", facts)?, streaming].concat();
     Ok(())
 }
 
-/// A component's `groups` take the place of its own `replicas`.
-fn groups(components: &Value, name: &str, role: Role, facts: &mut Facts) -> Refusal<Vec<Group>> {
-    let component = part(components, name);
-    config::read_environment(list(component, "env"), role, facts)?;
-    // Resources that are given further in replace those further out entirely.
-    let resources = get(component, "resources").unwrap_or(part(components, "resources"));
-    if list(component, "groups").is_empty() {
-        return Ok(vec![group(component, resources, name, facts)?]);
+fn component(components: &Value, name: &str, facts: &mut Facts) -> Refusal<Vec<Group>> {
+    let own = part(components, name);
+    groups(own, get(own, "resources").unwrap_or(part(components, "resources")), name, "env", facts)
+}
+
+/// The cases of `deploy_ctrl_util.go` in which the QueryNodes are not replaced one by one.
+fn read_update_mode(components: &Value, facts: &mut Facts) {
+    let (all, rollout) = (Some(PodCount::Percent(100)), &mut facts.rollout);
+    if word(components, "imageUpdateMode") == "force" {
+        (rollout.max_surge, rollout.max_unavailable) = (all, all);
+    } else if word(components, "queryNode.replicas") == "-1" {
+        rollout.max_surge = all;
     }
-    let named = list(component, "groups").iter().map(|own| {
-        config::read_environment(list(own, "extraEnv"), role, facts)?;
-        let resources = get(own, "resources").unwrap_or(resources);
-        let read = group(own, resources, &format!("{name}.groups"), facts)?;
-        Ok(Group { name: text(own, "name"), ..read })
-    });
-    named.collect()
+    let mut unmodelled = vec![
+        "a change of the QueryNodes' limits, for which the operator starts all new ones first",
+    ];
+    if word(components, "imageUpdateMode") == "all"
+        || word(components, "enableRollingUpdate") == "false"
+    {
+        unmodelled.push("an upgrade of all components at once, which this resource asks for");
+    }
+    facts.not_modelled.extend(unmodelled.into_iter().map(str::to_owned));
 }

@@ -169,6 +169,7 @@ fn row(
         rows,
         // Milvus 2.6 gives every `mem_size` as 0.
         size: size.filter(|&size| size > Bytes::ZERO),
+        raw_size: None,
         index_size: numbers.index_size(record)?,
     })
 }

@@ -13,9 +13,14 @@ fn layers(texts: &[&str]) -> (u32, u64, u32) {
     (cluster.nodes, cluster.machine_of(Host::QueryNode(1)).memory.0 >> 30, cluster.streaming_nodes)
 }
 
-fn data(rows: u64, dim: u32, index: &str, replicas: Option<u32>) -> Option<Data> {
-    let index = index.to_owned();
-    Some(Data { rows, dim, index, replicas, shards: None, vector_type: None, scalar_bytes: None })
+fn data(rows: u64, dim: u32, index: &str, replicas: Option<u32>) -> Data {
+    Data {
+        rows: Some(rows),
+        dim: Some(dim),
+        index: Some(index.to_owned()),
+        replicas,
+        ..Data::default()
+    }
 }
 
 #[test]
@@ -45,7 +50,7 @@ fn resource_groups_multiply_and_an_autoscaler_gives_its_least() {
     let grouped =
         "replicaResourceGroups: [a, b]\nqueryNode: {replicas: 5}\nstreamingNode: {replicas: 2}";
     assert_eq!(layers(&[grouped]), (10, 16, 4));
-    assert!(text(&[("v.yaml", grouped)]).contains("the 2 resource groups"));
+    assert!(text(&[("v.yaml", grouped)]).contains(r#"resource_groups = ["a", "b"]"#));
     let scaled = "queryNode: {replicas: 2, hpa: {enabled: true, minReplicas: 7}}";
     assert_eq!(layers(&[scaled]).0, 7);
     assert!(text(&[("v.yaml", scaled)]).contains("the autoscaler"));
@@ -125,7 +130,7 @@ fn what_a_base_states_stays_stated() {
     let imported = import(&[folder.path().to_owned()], &base, &Options::default()).unwrap();
     let scenario = Scenario::parse("ours.toml", imported.text).unwrap();
     assert_eq!(basis(&scenario, "cluster.load_speed"), Basis::Stated);
-    assert_eq!(basis(&scenario, "cluster.memory"), Basis::Assumed);
+    assert_eq!(basis(&scenario, "cluster.memory"), Basis::Unknown);
     assert_eq!(scenario.schedule(Seed(0)).cluster.machine.search_memory, Bytes::gib(2));
 }
 

@@ -15,6 +15,7 @@ mod valid;
 
 mod deployments;
 mod misreadings;
+mod printed;
 mod tables;
 
 use valid::assert_valid;
@@ -115,10 +116,10 @@ fn a_folder_or_another_order_or_other_spellings_give_the_same_scenario() {
 }
 
 #[test]
-fn before_2_6_a_segments_own_size_includes_its_indexes() {
+fn a_segments_own_size_leaves_out_its_indexes_in_every_release() {
     let info = DUMP[0].1.replace("v2.6.2", "v2.5.10");
     let older = schedule(&[("info.json", &info), DUMP[1], DUMP[2]]);
-    assert_eq!(older.collections[0].segments[0], Bytes::mib(100));
+    assert_eq!(older.collections[0].segments[0], Bytes::mib(110));
     assert_eq!(schedule(&DUMP).collections[0].segments[0], Bytes::mib(110));
 }
 
@@ -179,7 +180,8 @@ fn helm_and_the_operator_give_the_pools() {
     let helm = schedule(&[("values.yaml", HELM)]).cluster;
     let streaming = helm.machine_of(Host::StreamingNode(2));
     assert_eq!((helm.nodes, helm.streaming_nodes), (3, 2));
-    assert_eq!((streaming.memory, streaming.cpus), (Bytes::gib(6), 2));
+    // Go rounds a quota of one and a half cores down.
+    assert_eq!((streaming.memory, streaming.cpus), (Bytes::gib(6), 1));
     let operator = schedule(&[("milvus-cr.yaml", OPERATOR)]).cluster;
     let memory = [2, 3].map(|number| operator.machine_of(Host::QueryNode(number)).memory);
     assert_eq!((operator.nodes, memory), (7, [64, 32].map(Bytes::gib)));

@@ -184,7 +184,9 @@ fn a_second_table_in_a_file_must_be_like_the_first() {
 fn shapes(text: &str) -> Result<Vec<shardstorm_scenarios::Shape>, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, lines(text)).unwrap();
-    shardstorm_import::shapes(file.path()).map_err(|error| error.to_string())
+    shardstorm_import::shapes(file.path())
+        .map(|list| list.shapes)
+        .map_err(|error| error.to_string())
 }
 
 #[test]

@@ -9,7 +9,6 @@ mod gate;
 mod messages;
 mod namespace;
 mod process;
-mod resident;
 mod rpc;
 mod stream;
 mod translate;
@@ -132,9 +131,6 @@ impl Agent {
             Request::Collect(collection, segment) => data.collect(collection, segment).await?,
             Request::Load { collection, replicas } => data.load(collection, replicas).await?,
             Request::Read(collection) => return Ok(Answer::Read(data.read(collection).await?)),
-            Request::Measure(trial) => {
-                return Ok(Answer::Resident(resident::measure(self, &trial).await?));
-            }
             Request::Version => {
                 let reply: Version = self.rpc.ask(Server::Proxy, "GetVersion", Empty {}).await?;
                 return Ok(Answer::Version(reply.version));

@@ -97,15 +97,6 @@ impl Process {
             .cannot(&format!("set the memory of {}", self.name))
     }
 
-    /// What it really has resident, less what it shares, which is how Milvus counts its use.
-    pub(super) fn resident_bytes(&self) -> Result<u64> {
-        let text =
-            fs::read_to_string(format!("/proc/{}/statm", self.child.id())).cannot("read statm")?;
-        let pages = text.split_whitespace().map(str::parse);
-        let pages = pages.collect::<Result<Vec<u64>, _>>().cannot("read statm")?;
-        Ok((pages[1] - pages[2]) * rustix::param::page_size() as u64)
-    }
-
     pub(super) fn signal(&self, signal: Signal) {
         // This fails only if it has ended, which the next look at `exit` shows.
         let _ = kill_process(Pid::from_child(&self.child), signal);

@@ -2,7 +2,7 @@
 //!
 //! Models `datacoord/compaction_trigger.go`, `compaction_policy_l0.go` and the task scheduler.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,9 +10,9 @@ use shardstorm_proto::pb;
 use shardstorm_types::event::{DataChange, MetaEvent};
 use shardstorm_types::{Bytes, ChannelId, CollectionId, SegmentId, Timestamp, whole_millis};
 
-use super::Catalogue;
 use super::merge_policy::{self, Candidate};
 use super::slots::{DataNodes, Scheduler, Task};
+use super::{Catalogue, Segment};
 
 /// After so many looks with no new L0 segment, Milvus compacts those that there are.
 const IDLE_LOOKS: u32 = 3;
@@ -152,8 +152,13 @@ impl Catalogue {
             .sealed
             .of_channel(channel)
             .filter(|(id, segment)| !busy.contains(id) && segment.stand_ins(now).is_none());
-        let candidates = free.map(|(id, s)| Candidate { id, bytes: s.bytes, dead: s.dead });
-        for inputs in merge_policy::plan(candidates.collect(), &self.settings) {
+        let mut partitions = BTreeMap::<u32, Vec<_>>::new();
+        for (id, &Segment { partition, bytes, dead, .. }) in free {
+            partitions.entry(partition).or_default().push(Candidate { id, bytes, dead });
+        }
+        let plans =
+            partitions.into_values().flat_map(|own| merge_policy::plan(own, &self.settings));
+        for inputs in plans.collect::<Vec<_>>() {
             let reads = inputs.iter().map(|input| self.sealed[input].bytes).sum();
             self.enqueue(channel, Work::Merge(inputs), reads, grant);
         }

@@ -34,8 +34,10 @@ impl Catalogue {
         let indexed_at = now + Duration::from_millis(compact.build_time_ms);
         let mut added = Vec::new();
         if compact.inputs > 0 {
-            let channel = inputs.first().map(|first| self.sealed[first].channel);
-            inputs.retain(|input| Some(self.sealed[input].channel) == channel);
+            let home =
+                |input: &SegmentId| (self.sealed[input].channel, self.sealed[input].partition);
+            let first = inputs.first().map(home);
+            inputs.retain(|input| Some(home(input)) == first);
             inputs.truncate(compact.inputs as usize);
             if compact.pick() == pb::Pick::Smallest {
                 inputs.truncate(self.worth_merging(&inputs, compact));
@@ -65,7 +67,7 @@ impl Catalogue {
         if smallest.len() == wanted && fitting >= wanted.min(2) { fitting } else { 0 }
     }
 
-    /// Drops `inputs`, which share a channel, and adds segments that hold their live rows.
+    /// Drops `inputs`, which share a channel and a partition, and adds segments that hold their live rows.
     pub(super) fn rewrite(
         &mut self,
         inputs: &[SegmentId],
@@ -75,15 +77,15 @@ impl Catalogue {
     ) -> Vec<(ChannelId, SegmentId)> {
         let mut rows = Rows::new();
         let mut bytes = Bytes::ZERO;
-        let mut channel = None;
+        let mut home = None;
         for &input in inputs {
             let Some(segment) = self.sealed.remove(input) else { continue };
             rows.extend(segment.rows.iter().cloned());
             bytes += segment.live_bytes();
-            channel = Some(segment.channel);
+            home = Some((segment.channel, segment.partition));
             self.dropped.insert(input, (segment, now));
         }
-        let Some(channel) = channel else { return Vec::new() };
+        let Some((channel, partition)) = home else { return Vec::new() };
         let parts = split(rows, outputs.into());
         let mut parts_left = parts.len() as u64;
         let into_segment = |rows| {
@@ -94,6 +96,7 @@ impl Catalogue {
             Segment {
                 compacted_from: inputs.to_vec(),
                 indexed_at,
+                partition,
                 ..Segment::new(channel, share, rows)
             }
         };

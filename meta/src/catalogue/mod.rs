@@ -69,6 +69,30 @@ struct Collection {
     indexes: Vec<Index>,
     writes: Vec<Write>,
     mapped_fraction: f64,
+    partitions: u32,
+    costs: Costs,
+}
+
+/// See [`pb::Costs`].
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Costs {
+    deferred_fraction: f64,
+    load_estimate: f64,
+    load_buffer: Bytes,
+    delegator: Bytes,
+    growing_overhead: Bytes,
+}
+
+impl From<pb::Costs> for Costs {
+    fn from(costs: pb::Costs) -> Self {
+        Self {
+            deferred_fraction: costs.deferred_fraction,
+            load_estimate: costs.load_estimate,
+            load_buffer: Bytes(costs.load_buffer_bytes),
+            delegator: Bytes(costs.delegator_bytes),
+            growing_overhead: Bytes(costs.growing_overhead_bytes),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -86,12 +110,16 @@ struct Shard {
     growing: Option<(SegmentId, u64)>,
     /// How much of the growing segment replaces older rows.
     upserted: Bytes,
+    /// How many partitions have a full growing segment, which waits for those of the others.
+    filled: u32,
     deletes: Deletes,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Segment {
     channel: ChannelId,
+    /// From 0.
+    partition: u32,
     bytes: Bytes,
     /// The part of `bytes` that has been deleted or replaced, and that a compaction leaves out.
     dead: Bytes,
@@ -105,6 +133,7 @@ impl Segment {
     fn new(channel: ChannelId, bytes: Bytes, rows: Vec<(RowSource, Range<u64>)>) -> Self {
         Self {
             channel,
+            partition: 0,
             bytes,
             dead: Bytes::ZERO,
             rows,
@@ -240,7 +269,13 @@ impl Catalogue {
         });
         self.collections.insert(
             collection,
-            Collection { indexes, writes: Vec::new(), mapped_fraction: create.mapped_fraction },
+            Collection {
+                indexes,
+                writes: Vec::new(),
+                mapped_fraction: create.mapped_fraction,
+                partitions: create.partitions.max(1),
+                costs: create.costs.unwrap_or_default().into(),
+            },
         );
         for shard in 1..=create.shards {
             self.shards.insert(ChannelId::new(collection, shard), Shard::default());
@@ -275,7 +310,8 @@ impl Catalogue {
             let end = start + row_count(bytes);
             self.shards.update(&channel, |shard| shard.head.imported = end);
             let rows = vec![(RowSource::Imported, start..end)];
-            added.push(self.add(Segment::new(channel, bytes, rows)));
+            let partition = count as u32 % self.collections[&collection].partitions;
+            added.push(self.add(Segment { partition, ..Segment::new(channel, bytes, rows) }));
         }
         self.record_change(DataChange::Import, added, Vec::new())
     }
@@ -360,6 +396,12 @@ impl Catalogue {
                     growing_rows: shard.head.inserted - inserted,
                     deletes_compacted: shard.deletes.compacted,
                     deletes_flushed: shard.deletes.flushed,
+                    fixed_bytes: collection.costs.delegator.0,
+                    growing_overhead_bytes: collection
+                        .costs
+                        .growing_overhead
+                        .scaled(collection.partitions.into())
+                        .0,
                 }),
             }
         };
@@ -411,11 +453,14 @@ impl Catalogue {
         let digest =
             |(source, rows): &(RowSource, Range<u64>)| RowDigest::of(*source, rows.clone());
         let collection = self.collection(segment.channel.collection)?;
+        let costs = collection.costs;
         let info = pb::SegmentLoadInfo {
             segment_id: id.0,
             channel: segment.channel.to_wire(),
             bytes: segment.bytes.0,
             mapped_bytes: segment.bytes.scaled(collection.mapped_fraction).0,
+            deferred_bytes: segment.bytes.scaled(costs.deferred_fraction).0,
+            estimate_bytes: (segment.bytes.scaled(costs.load_estimate) + costs.load_buffer).0,
             rows: segment.rows.iter().map(digest).sum::<RowDigest>().into(),
             indexes: self.built_indexes(segment, now).map(Into::into).collect(),
         };

@@ -1,4 +1,4 @@
-//! The insert stream: rows arrive, and fill one growing segment for each shard.
+//! The insert stream: rows arrive, and fill one growing segment for each shard and partition.
 
 use std::time::Duration;
 
@@ -183,8 +183,12 @@ impl Catalogue {
                 shard.upserted += Bytes(taken * ROW_BYTES);
             }
             self.shards.insert(channel, shard);
-            if shard.head.inserted >= full_at {
-                self.seal(channel, write.flush_lag, now);
+            if shard.head.inserted < full_at {
+                continue;
+            }
+            match shard.filled + 1 < self.collections[&channel.collection].partitions {
+                true => self.close_growing(channel),
+                false => self.seal(channel, write.flush_lag, now),
             }
         }
     }

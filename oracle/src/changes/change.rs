@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use shardstorm_types::event::{DataChange, Phase};
+use shardstorm_types::event::{DataChange, Phase, ReplicaFacts};
 use shardstorm_types::{
     ChannelId, CollectionId, IndexId, NodeId, SegmentId, Span, Subject, Timestamp,
 };
@@ -42,6 +42,8 @@ pub(super) enum What {
     Load(CollectionId),
     Indexes(CollectionId, Vec<IndexId>),
     NodeLoss(NodeId),
+    /// Nodes have left a replica's resource group, or the replica has left theirs.
+    Transfer(CollectionId),
 }
 
 /// Why a change is still open. It is cheap to make, and put into words only for a finding.
@@ -71,6 +73,7 @@ impl Change {
         match self.what {
             What::Data { collection, .. }
             | What::Load(collection)
+            | What::Transfer(collection)
             | What::Indexes(collection, _) => Some(collection),
             What::NodeLoss(_) => None,
         }
@@ -81,6 +84,7 @@ impl Change {
             What::Data { collection, kind, .. } => format!("the {kind} in {collection}"),
             What::Load(collection) => format!("the load of {collection}"),
             What::Indexes(collection, _) => format!("the index replacement in {collection}"),
+            What::Transfer(collection) => format!("the transfer of {collection}"),
             What::NodeLoss(node) => format!("the loss of {}", model.name(*node)),
         };
         let wait = match pending {
@@ -113,6 +117,7 @@ impl Change {
         match self.what {
             What::NodeLoss(_) => model.loaded().find_map(|(id, _)| not_serving(id, model)),
             What::Load(id) => not_serving(id, model),
+            What::Transfer(id) => left_behind(id, model.replicas(id), model),
             What::Data { collection, .. } | What::Indexes(collection, _)
                 if model.replicas(collection).len() < model.collections[&collection].owed() =>
             {
@@ -133,6 +138,23 @@ impl Change {
 
 fn not_serving(id: CollectionId, model: &ClusterModel) -> Option<Pending> {
     model.unreadable_shard(id).map(Pending::NotServing)
+}
+
+/// A copy on a node that its replica must give up, although that node is not stopping.
+pub(super) fn left_behind(
+    id: CollectionId,
+    replicas: &[ReplicaFacts],
+    model: &ClusterModel,
+) -> Option<Pending> {
+    let leaving =
+        replicas.iter().flat_map(|own| own.nodes.iter().filter(|node| !own.workers.contains(node)));
+    let mut staying = leaving
+        .filter_map(|&node| Some((node, model.nodes.get(&node)?)))
+        .filter(|(_, own)| own.draining_since.is_none());
+    staying.find_map(|(node, own)| {
+        let (&segment, copy) = own.copies.iter().find(|(_, copy)| copy.channel.collection == id)?;
+        Some(Pending::NotFreed(copy.channel, segment, node))
+    })
 }
 
 fn view_pending(

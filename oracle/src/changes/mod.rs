@@ -4,6 +4,7 @@
 //!   outputs or their descendants, and what they replace is freed everywhere.
 //! - A load, or the loss of a node, has converged when each replica can read each shard from live
 //!   nodes.
+//! - A transfer between resource groups has converged when the nodes that a replica gives up are empty.
 //! - An index replacement has converged when each copy has the new index or a later one.
 
 mod change;
@@ -17,7 +18,7 @@ use shardstorm_types::{
     WorkloadKind, whole_millis,
 };
 
-use self::change::What;
+use self::change::{What, left_behind};
 use crate::Metric;
 use crate::model::ClusterModel;
 
@@ -101,6 +102,13 @@ impl Changes {
                 let asks_more =
                     model.collections.get(&collection).is_some_and(|c| c.asked > Some(c.wanted));
                 asks_more.then_some(What::Load(collection))
+            }
+            Event::Coord(CoordEvent::ReplicasChanged { collection, ref replicas })
+                if model.has_resource_groups && is_loaded(collection) =>
+            {
+                let is_left = |replicas| left_behind(collection, replicas, model).is_some();
+                (is_left(replicas) && !is_left(model.replicas(collection)))
+                    .then_some(What::Transfer(collection))
             }
             Event::Rig(RigEvent::LoadChangeAsked { collection, replicas: 0 })
             | Event::Coord(CoordEvent::LoadGivenUp { collection }) => {

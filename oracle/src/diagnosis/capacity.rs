@@ -209,6 +209,10 @@ impl Stall<'_> {
             let wait = format!("{host} has just been killed for its memory use");
             return because(Cause::InsufficientCapacity, None, wait);
         }
+        if model.has_empty_group(self.id) {
+            let wait = "the resource group of a replica has no node for it".to_owned();
+            return because(Cause::InsufficientCapacity, None, wait);
+        }
         let needed = self.collection.asked.unwrap_or(self.collection.wanted);
         let most = model.most_replicas();
         let wait =

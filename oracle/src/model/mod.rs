@@ -33,6 +33,8 @@ pub(crate) struct ClusterModel {
     pub(crate) settings: Arc<MilvusSettings>,
     pub(crate) timers: Timers,
     pub(crate) faults: Faults,
+    /// Whether the driver keeps replicas to resource groups.
+    pub(crate) has_resource_groups: bool,
     pub(crate) collections: BTreeMap<CollectionId, Collection>,
     /// Every segment that was ever sealed.
     pub(crate) segments: BTreeMap<SegmentId, Segment>,
@@ -357,6 +359,12 @@ impl ClusterModel {
             true => workers.len().min(streaming.len()),
             false => workers.len(),
         }
+    }
+
+    /// Whether a replica has no QueryNode because its resource group has none to give. Only the
+    /// coordinator knows which nodes a group has, so with groups its word is taken for this.
+    pub(crate) fn has_empty_group(&self, id: CollectionId) -> bool {
+        self.has_resource_groups && self.replicas(id).iter().any(|own| own.workers.is_empty())
     }
 
     /// What findings call a node, also one that is gone: its host, as scenarios and charts do.

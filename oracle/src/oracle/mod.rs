@@ -67,6 +67,11 @@ impl Oracle {
         self
     }
 
+    pub fn with_resource_groups(mut self, has_any: bool) -> Self {
+        self.model.has_resource_groups = has_any;
+        self
+    }
+
     /// Returns the probes that the event fired.
     pub fn observe(&mut self, record: &Record) -> Vec<Probe> {
         self.advance_to(record.at);

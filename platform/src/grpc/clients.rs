@@ -139,6 +139,7 @@ client! {
     /// Calls the coordinator.
     CoordClient => pb::query_coord_client::QueryCoordClient<Channel>;
     load_collection(LoadCollectionRequest) -> Ack;
+    update_resource_groups(UpdateResourceGroupsRequest) -> Ack;
     release_collection(ReleaseCollectionRequest) -> Ack;
     get_shard_leaders(GetShardLeadersRequest) -> GetShardLeadersResponse;
 }

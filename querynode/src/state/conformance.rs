@@ -378,7 +378,7 @@ fn a_sync_is_taken_although_its_sealed_segment_is_only_held_as_growing() {
 fn l0_segments_leave_one_by_one_as_the_deletes_checkpoint_passes_them() {
     let mut deletes = Deletes::default();
     let held = [0, 1, 2].map(|deletes_compacted| {
-        deletes.follow(pb::Backlog { deletes_compacted, deletes_flushed: 2, growing_rows: 0 });
+        deletes.follow(pb::Backlog { deletes_compacted, deletes_flushed: 2, ..Default::default() });
         deletes.bytes().0 / DELETE_BYTES
     });
     assert_eq!(held, [2, 1, 0]);
@@ -398,6 +398,6 @@ fn a_read_that_finds_a_worker_gone_takes_routes_offline_from_2_6() {
 
 #[test]
 fn a_load_reserves_a_multiple_of_its_size_that_follows_the_release() {
-    let multiple = |release| policy(release).reserve_factor(2.0);
+    let multiple = |release| policy(release).load_reserve.factor(2.0);
     assert_eq!(["2.3.5", "2.4.18", "2.5.27", "2.6.20"].map(multiple), [1.0, 2.5, 2.0, 2.0]);
 }

@@ -30,6 +30,9 @@ pub(crate) struct Delegator {
     unrouted: usize,
     was_serviceable: bool,
     growing: BTreeMap<SegmentId, Range<u64>>,
+    /// What it takes whatever it holds, and what growing segments take beside their rows.
+    fixed_memory: Bytes,
+    growing_overhead: Bytes,
     /// The next row to take from the stream.
     consumed: u64,
     is_catching_up: bool,
@@ -74,6 +77,7 @@ impl Delegator {
         policy: ViewPolicy,
         events: &mut Events,
     ) -> Self {
+        let backlog = view.backlog.unwrap_or_default();
         let mut delegator = Self {
             channel,
             policy,
@@ -84,6 +88,8 @@ impl Delegator {
             unrouted: 0,
             was_serviceable: false,
             growing: BTreeMap::new(),
+            fixed_memory: Bytes(backlog.fixed_bytes),
+            growing_overhead: Bytes(backlog.growing_overhead_bytes),
             consumed: 0,
             is_catching_up: true,
             stalled_at: None,
@@ -258,6 +264,12 @@ impl Delegator {
         let Some(rows) = self.growing.remove(&segment) else { return Bytes::ZERO };
         events.push(NodeEvent::GrowingReleased { channel: self.channel, segment });
         size_of(&rows)
+    }
+
+    /// What it takes beside [`Self::bytes`].
+    pub(crate) fn overhead(&self) -> Bytes {
+        self.fixed_memory
+            + if self.growing.is_empty() { Bytes::ZERO } else { self.growing_overhead }
     }
 
     /// What its growing segments and deletes take.

@@ -50,7 +50,7 @@ mod tests {
         let view = |deletes_compacted, deletes_flushed| pb::Backlog {
             deletes_compacted,
             deletes_flushed,
-            growing_rows: 0,
+            ..Default::default()
         };
         let mut deletes = Deletes::default();
         assert_eq!(deletes.load_need(view(10, 40)), Bytes(2 * 30 * 16));

@@ -8,6 +8,8 @@ use shardstorm_types::{Bytes, ErrorCode, Result};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Ledger {
     pub(crate) memory: Memory,
+    /// What other processes in its container use. Milvus sees only its own memory.
+    pub(crate) neighbours: Bytes,
     /// The share of the capacity up to which loads are admitted.
     admission_share: f64,
     /// What is mapped, and what the loads in flight will map.
@@ -19,7 +21,7 @@ pub(crate) struct Ledger {
 impl Ledger {
     pub(crate) fn new(capacity: Bytes, overhead: Bytes, admission_share: f64) -> Self {
         let memory = Memory { capacity, overhead, ..Memory::default() };
-        Self { memory, admission_share, disk: Bytes::ZERO, disk_limits: None }
+        Self { memory, admission_share, ..Self::default() }
     }
 
     /// Whether `need` more would be admitted. Nothing queues or is evicted.
@@ -58,7 +60,7 @@ impl Ledger {
 
     /// A reservation is only a number in the loader, so the kernel does not count it.
     pub(crate) fn is_overdrawn(&self) -> bool {
-        self.memory.resident() > self.memory.capacity
+        self.memory.resident() + self.neighbours > self.memory.capacity
     }
 
     /// The share of the capacity that is really in use.

@@ -33,7 +33,9 @@ pub(crate) struct State {
     pub(crate) unreported: Unreported,
     pub(crate) ledger: Ledger,
     /// The part of the ledger's overhead that is for collections.
-    pub(crate) collections_memory: Bytes,
+    collections_memory: Bytes,
+    /// And that which is for delegators.
+    delegators_memory: BTreeMap<ChannelId, Bytes>,
     pub(crate) segments: Segments,
     /// Segments with an admitted load, of their data or of indexes.
     pub(crate) loading: BTreeSet<SegmentId>,
@@ -88,6 +90,32 @@ impl State {
             let before = std::mem::replace(&mut self.collections_memory, charge);
             self.ledger.memory.overhead = self.ledger.memory.overhead + charge - before;
         }
+    }
+
+    /// The same for the fixed costs of the delegators that the pending events are about.
+    pub(crate) fn charge_delegators(&mut self) {
+        use NodeEvent as E;
+        for event in &self.events {
+            let (E::DelegatorStarted { channel, .. }
+            | E::DelegatorStopped { channel }
+            | E::GrowingChanged { channel, .. }
+            | E::GrowingReleased { channel, .. }) = *event
+            else {
+                continue;
+            };
+            let charge = self.delegators.get(&channel).map_or(Bytes::ZERO, Delegator::overhead);
+            let before = match charge {
+                Bytes::ZERO => self.delegators_memory.remove(&channel),
+                _ => self.delegators_memory.insert(channel, charge),
+            };
+            self.ledger.memory.overhead =
+                self.ledger.memory.overhead + charge - before.unwrap_or_default();
+        }
+    }
+
+    /// The part of the ledger's overhead that comes and goes with what the node holds.
+    pub(crate) fn charged(&self) -> Bytes {
+        self.collections_memory + self.delegators_memory.values().copied().sum()
     }
 
     /// Asserts the laws of the state, as often as the budget allows. A breach is a `panic` finding.

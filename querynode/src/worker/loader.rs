@@ -62,13 +62,19 @@ async fn load_unstamped(
     });
     let Some(bytes) = node.unless_abandoned(abandoned, to_fetch).await? else { return Ok(()) };
     let whole_request: Bytes = info.indexes.iter().map(|index| Bytes(index.bytes)).sum();
-    let mapped = Bytes(if scope == pb::LoadScope::Full { info.mapped_bytes } else { 0 });
-    let size = bytes.saturating_sub(mapped).max(whole_request);
-    let need = size.scaled(node.reserve_factor());
+    let [mapped, deferred, estimate] =
+        [info.mapped_bytes, info.deferred_bytes, info.estimate_bytes]
+            .map(|part| Bytes(if scope == pb::LoadScope::Full { part } else { 0 }));
+    let need = match estimate {
+        Bytes::ZERO => {
+            bytes.saturating_sub(mapped).max(whole_request).scaled(node.reserve_factor())
+        }
+        _ => estimate + whole_request.scaled(node.reserve_factor()),
+    };
     admit(node, channel, segment, need, bytes, mapped)?;
     let fetch = async {
         node.platform.failpoints().hang(Hang::Load, channel).await;
-        transfer(node, channel, segment, bytes).await;
+        transfer(node, channel, segment, bytes.saturating_sub(deferred)).await;
     };
     let fetched = node.unless_abandoned(abandoned, fetch).await;
     node.update(|state| {

@@ -140,6 +140,8 @@ mod tests {
                 load_peak: 2.0,
                 disk: None,
                 shares_storage: false,
+                drains: true,
+                resource_group: Default::default(),
             };
             45.0 * f64::from(cpus) / crowding(&config, loads)
         };

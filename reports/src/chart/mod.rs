@@ -18,7 +18,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 pub(crate) use self::grid::{grid, scenario_anchor};
 pub(crate) use self::metric::{histogram, percentile_curve};
-pub(crate) use self::plan::{by_size, shares};
+pub(crate) use self::plan::{by_size, courses, shares};
 pub(crate) use self::timeline::{timeline, timeline_file};
 pub(crate) use self::trend::{figure_by_night, rate_by_night};
 use crate::document::{Block, Text, markup, text};

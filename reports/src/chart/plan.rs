@@ -2,11 +2,11 @@
 
 use maud::html;
 use plotters::prelude::*;
-use shardstorm_summary::plan::Sample;
+use shardstorm_summary::plan::{Course, Sample};
 use shardstorm_types::Bytes;
 
-use super::{ALARM, Axis, GREY, PALETTE, colour, frame, keys, pair, svg};
-use crate::document::Block;
+use super::{ALARM, Axis, GREY, PALETTE, colour, frame, gallery, key, keys, pair, svg};
+use crate::document::{Block, Text, text};
 
 /// For the parts of a node's memory, in order. Those that a timeline has too keep their colours.
 const PARTS: [RGBColor; 6] = [PALETTE[4], PALETTE[1], PALETTE[0], PALETTE[3], PALETTE[2], GREY];
@@ -25,6 +25,63 @@ pub(crate) fn shares(parts: [(&str, Bytes); 6]) -> Block {
     });
     let names = PARTS.into_iter().zip(parts.map(|(name, _)| name));
     Block::Figure(html! { figure { (bar) figcaption.legend { (keys(names)) } } })
+}
+
+/// Today's run and that with the advice, as far as there are any.
+type Sides = [Option<Course>; 2];
+
+/// Reads during the upgrade, and memory against the level at which loads are refused.
+pub(crate) fn courses(upgrade: &Sides, (memory, caption): (&Sides, Text)) -> Option<Block> {
+    const SIDES: [(RGBColor, &str); 2] = [(PALETTE[5], "today"), (PALETTE[1], "after")];
+    let chart = |sides: &Sides,
+                 caption: Text,
+                 limit: Option<u8>,
+                 line: fn(&Course) -> Vec<Option<u8>>| {
+        let end = sides
+            .iter()
+            .flatten()
+            .map(|own| own.step_ms * own.fullest_percent.len() as u64)
+            .max()? as f64;
+        let description =
+            if limit.is_some() { "Memory over time" } else { "Answered reads over time" };
+        let figure = svg("chart", description, (380, 150), |area| {
+            let mut chart = frame(
+                area,
+                (50, 24),
+                Axis::of_time(0.0..end, 5),
+                Axis::of_share(105.0, 5, &[25.0]),
+            )?;
+            let limit = limit
+                .map(|level| PathElement::new([(0.0, level.into()), (end, level.into())], ALARM));
+            chart.draw_series(limit)?;
+            // Today's line is the wider, so that it shows where the two agree.
+            for ((course, (colour, _)), width) in sides.iter().zip(SIDES).zip([4, 2]) {
+                let Some(course) = course else { continue };
+                let point = |(step, value): (u64, Option<u8>)| {
+                    Some(((step * course.step_ms) as f64, f64::from(value?)))
+                };
+                let points: Vec<_> = (0..).zip(line(course)).filter_map(point).collect();
+                chart.draw_series([PathElement::new(points, colour.stroke_width(width))])?;
+            }
+            Ok(())
+        });
+        let shown =
+            SIDES.into_iter().zip(sides).filter(|(_, own)| own.is_some()).map(|(side, _)| side);
+        let names =
+            shown.chain(limit.map(|_| (ALARM, "limit"))).map(|(colour, name)| key(colour, name));
+        Some((figure, text!("{}. {}", caption, Text::join(names, " "))))
+    };
+    let limit = memory.iter().flatten().next().map(|own| own.limit_percent);
+    let reads = chart(upgrade, "Reads answered during the upgrade".into(), None, |own| {
+        own.answered_percent.clone()
+    });
+    let memory = chart(memory, caption, limit, |own| {
+        own.fullest_percent.iter().copied().map(Some).collect()
+    });
+    match (reads, memory) {
+        (Some(reads), Some(memory)) => Some(pair([reads, memory])),
+        (reads, memory) => gallery(reads.or(memory)),
+    }
 }
 
 /// Success, and p99 convergence, along whichever of nodes and memory differs.

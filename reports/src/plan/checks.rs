@@ -6,7 +6,7 @@ use shardstorm_types::{Bytes, Cause, Check, Mechanism, Signature};
 use super::units::memory;
 use crate::document::{Block, Card, Style, Text, Tone, name, paragraph, text, tight};
 use crate::plain;
-use crate::wording::{plural, time};
+use crate::wording::{UNKNOWN, time};
 
 /// A card for every event, those that were not run too.
 pub(super) fn cards(summary: &PlanSummary) -> Block {
@@ -55,7 +55,12 @@ fn outcome(summary: &PlanSummary, check: &EventCheck) -> (&'static str, Tone, Te
         None => {
             let slowest =
                 today.slowest_ms.map(|ms| format!(" Changes settle within {}.", time(ms)));
-            ("PASS", Tone::Good, text!("{}.{}", reads, slowest.unwrap_or_default()))
+            let (word, tone) = if summary.unknowns().is_empty() {
+                ("PASS", Tone::Good)
+            } else {
+                (UNKNOWN, Tone::Doubtful)
+            };
+            (word, tone, text!("{}.{}", reads, slowest.unwrap_or_default()))
         }
         Some(defect) if is_inconclusive(today) => (
             "INCONCLUSIVE",
@@ -84,7 +89,8 @@ fn outcome(summary: &PlanSummary, check: &EventCheck) -> (&'static str, Tone, Te
             let some = (today.passed > 0)
                 .then(|| format!(" in {} of {} runs", today.runs - today.passed, today.runs));
             let trouble = format!("{reads}{joint} {trouble}{}", some.unwrap_or_default());
-            (word, tone, text!("{}. {}", trouble, remedy(summary, need, found)))
+            let lack = need.and_then(lack).map(|own| format!(" {own}"));
+            (word, tone, text!("{} ({}).{}", trouble, name(found), lack.unwrap_or_default()))
         }
     }
 }
@@ -148,33 +154,34 @@ pub(super) fn cost_of_own_nodes(need: &Need) -> Option<Text> {
     ))
 }
 
-fn remedy(summary: &PlanSummary, need: Option<&Need>, found: Signature) -> Text {
-    let applies = |need: &&Need| need.safe_nodes > Some(summary.today.nodes);
-    let more = need.filter(applies).and_then(cost_of_own_nodes);
-    Text::join([first_remedy(summary, need, found)].into_iter().chain(more), " ")
+/// What the arithmetic says is lacking, if anything. It is no advice, since no run has tried it.
+fn lack(need: &Need) -> Option<String> {
+    match (need.short_bytes, need.disk_short_bytes) {
+        _ if need.memory_bytes.is_none() => {
+            Some("There are too few nodes for the replicas.".to_owned())
+        }
+        (Bytes::ZERO, Bytes::ZERO) => None,
+        (Bytes::ZERO, disk) => Some(format!("It is {} of disk short on each node.", memory(disk))),
+        (short, _) => Some(format!("It is {} short on each node.", memory(short))),
+    }
 }
 
-fn first_remedy(summary: &PlanSummary, need: Option<&Need>, found: Signature) -> Text {
-    let today = summary.today.nodes;
-    let Some(need) = need.filter(|need| need.nodes.is_none_or(|nodes| nodes > today)) else {
-        return match is_for_lack_of_time(found) {
-            true => text!(
-                "There is room enough. `--tune` tries Milvus's settings, and `--vary nodes` more nodes."
-            ),
-            false => text!(
-                "By arithmetic it fits, yet a run has {}. `--vary nodes` finds the size.",
-                found
-            ),
-        };
+/// For the table of today beside after.
+pub(super) fn in_brief(summary: &PlanSummary, check: &EventCheck) -> Text {
+    let (word, tone, _) = outcome(summary, check);
+    let today = &check.today;
+    let words = match (today.harm(), today.longest_outage_ms) {
+        _ if today.has_never_served() => "does not load".to_owned(),
+        (_, None) => "reads do not come back".to_owned(),
+        (_, Some(longest @ 1..)) => format!("reads down for {}", time(longest)),
+        (Some(found), _) if today.finding.is_none() || found.check == Check::MissedGoal => {
+            plain::finding(found).to_string()
+        }
+        (Some(found), _) => trouble(check.event, found, false, summary.within_ms),
+        (None, _) => match today.first_load_ms.filter(|_| check.event == Event::ColdStart) {
+            Some(ms) => format!("reads begin in {}", time(ms)),
+            None => "no read fails".to_owned(),
+        },
     };
-    let lack = match (need.short_bytes, need.disk_short_bytes) {
-        (Bytes::ZERO, Bytes::ZERO) => "There are too few nodes for the replicas.".to_owned(),
-        (Bytes::ZERO, disk) => format!("It is {} of disk short on each node.", memory(disk)),
-        (short, _) => format!("It is {} short on each node.", memory(short)),
-    };
-    match need.nodes.map(|nodes| nodes - today) {
-        Some(1) => text!("{} Add one node.", lack),
-        Some(more) => text!("{} Add {}.", lack, plural(more.into(), "node")),
-        None => text!("{} No number of such nodes is enough; use larger ones.", lack),
-    }
+    text!("{} {}", tone.of(word), words)
 }

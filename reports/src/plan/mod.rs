@@ -1,10 +1,12 @@
 //! The document of a capacity plan, and its CSV file.
 
-mod advice;
 mod checks;
+mod decision;
+mod paste;
 mod tables;
 pub(crate) mod tuning;
 mod units;
+mod verdict;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -18,23 +20,25 @@ pub(crate) use self::tables::csv;
 use crate::chart;
 use crate::command::{Next, command_line, on_case};
 use crate::document::{
-    Block, Style, blocks, detail, gist, lines, list, listing, paragraph, section, text, tight,
+    Block, Headline, Style, blocks, detail, folded, gist, lines, list, listing, paragraph, section,
+    text, tight,
 };
 use crate::wording::DISCLAIMER;
 
 pub(crate) fn brief(summary: &PlanSummary) -> Block {
     let answers = match summary.checks.is_empty() {
-        true => blocks![lines(advice::data(summary)), tables::estimate(summary)],
+        true => blocks![lines(verdict::data(summary)), tables::estimate(summary)],
         false => blocks![checks::lines(summary), tables::plans(summary)],
     };
     // A search for a pool's size is the answer, and arithmetic would only contradict it.
     let is_short =
         |own: &Streaming| summary.pool.is_none() && own.needed_bytes > Some(own.memory_bytes);
     let streaming =
-        advice::streaming(summary).filter(|_| summary.streaming.as_ref().is_some_and(is_short));
-    let notes = advice::other_findings(summary).into_iter().chain(advice::caveats(summary));
+        verdict::streaming(summary).filter(|_| summary.streaming.as_ref().is_some_and(is_short));
+    let notes = verdict::other_findings(summary).into_iter().chain(verdict::caveats(summary));
     blocks![
-        advice::headline(summary),
+        verdict::headline(summary),
+        decision::brief(summary),
         answers,
         summary.tuning.as_ref().map(tuning::settings),
         streaming.map(|answer| Block::RunIn("Streaming nodes".into(), answer)),
@@ -64,8 +68,15 @@ pub(crate) fn next(summary: &PlanSummary, folder: &Path) -> Next {
     let (why, command) = match witness.and_then(|plan| plan.witness.as_ref()) {
         _ if summary.partial => ("to go on", again("--resume", &["--resume"])),
         _ if summary.checks.is_empty() => ("to check that with runs", again("--estimate", &[])),
+        _ if !summary.unknowns().is_empty() => {
+            ("for all the figures", on_case("report --verbose", folder))
+        }
         Some(case) => ("to see why less will not do", on_case("explain", &folder.join(case))),
-        None if summary.vary.is_none() && !failed.is_empty() => {
+        None if summary.vary.is_none()
+            && summary.advice.is_empty()
+            && !summary.standalone
+            && !failed.is_empty() =>
+        {
             ("to find a size that passes", again("--resume", search))
         }
         None => ("for all the figures", on_case("report --verbose", folder)),
@@ -78,23 +89,33 @@ pub(crate) fn page(summary: &PlanSummary) -> String {
 }
 
 pub(crate) fn document(summary: &PlanSummary) -> Block {
-    let checks: Block = summary.checks.iter().map(|check| check_line(summary, check)).collect();
     let cost = blocks![tables::fleets(summary), tables::plans(summary), tables::estimate(summary)];
-    blocks![
+    let details = blocks![
         tight(blocks![
-            advice::headline(summary),
-            lines(advice::data(summary)),
-            list(advice::other_findings(summary).into_iter().chain(advice::caveats(summary))),
+            lines(verdict::data(summary)),
+            list(verdict::other_findings(summary).into_iter().chain(verdict::caveats(summary))),
         ]),
-        gist(tight(checks)),
-        detail(section("Today's size", checks::cards(summary))),
-        advice::streaming(summary).map(|answer| Block::RunIn("Streaming nodes".into(), answer)),
-        section("Settings", summary.tuning.as_ref().map(tuning::settings)),
+        gist(tight(
+            summary.checks.iter().map(|check| check_line(summary, check)).collect::<Block>()
+        )),
+        detail(section("Each check", checks::cards(summary))),
+        verdict::streaming(summary).map(|answer| Block::RunIn("Streaming nodes".into(), answer)),
         section("Cost and headroom", cost),
         section("The runs", blocks![tables::witnesses(summary), tables::today(summary)]),
         section("Where the memory goes", fullest_node(summary)),
         section("Around the answer", sensitivity(summary)),
         section("How far to trust it", provenance(summary)),
+    ];
+    blocks![
+        Headline { more: decision::what_to_do(summary), ..verdict::headline(summary) },
+        decision::sheet(summary),
+        section("Settings", summary.tuning.as_ref().map(tuning::settings)),
+        // With no run, the arithmetic is all that there is.
+        if summary.checks.is_empty() {
+            details
+        } else {
+            blocks![detail(folded("The arithmetic and the runs", details.clone())), gist(details)]
+        },
     ]
 }
 

@@ -7,7 +7,7 @@ use shardstorm_summary::plan::{Answer, Breakdown, PlanSummary, Sample, Sensitivi
 use shardstorm_types::Bytes;
 
 use super::units::{growth, memory, price, size, sizes, total};
-use super::{advice, checks};
+use super::{checks, verdict};
 use crate::document::{Shape, Table, Text, row, text};
 use crate::evidence;
 use crate::spreadsheet::{self, name};
@@ -72,7 +72,8 @@ pub(super) fn plans(summary: &PlanSummary) -> Table {
                     .join(" or "),
             },
             total_of(plan).map_or("-".to_owned(), memory),
-            size.map(|size| change(total(summary.today, &summary.today_pools), size))
+            size.filter(|_| !summary.is_new())
+                .map(|size| change(total(summary.today, &summary.today_pools), size))
                 .unwrap_or_default(),
             against.unwrap_or_default(),
             plan.price.map(price).unwrap_or_default(),
@@ -102,7 +103,7 @@ pub(super) fn witnesses(summary: &PlanSummary) -> Table {
     let rows = summary.plans.iter().filter_map(|plan| {
         let (case, (at, found)) = plan.witness.as_ref().zip(plan.limit)?;
         let confirmed = evidence::confirmed(plan.confirmed_on).unwrap_or_default();
-        Some(row![case, &plan.profile, advice::size_with(at, plan), found, confirmed])
+        Some(row![case, &plan.profile, verdict::size_with(at, plan), found, confirmed])
     });
     Table::new(row!["Witness", "profile", "size", "finding", ""], 5, rows).shaped(Shape::Wide)
 }

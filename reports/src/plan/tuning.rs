@@ -1,8 +1,8 @@
 //! The settings that `--tune` found.
 
-use itertools::Itertools;
 use shardstorm_summary::plan::{Change, Figures, Tuning};
 
+use super::paste::{self, Entry};
 use super::units::memory;
 use crate::document::{Block, Table, blocks, listing, paragraph, row, text};
 use crate::wording::time;
@@ -54,18 +54,10 @@ fn cost(change: &Change) -> &'static str {
 
 /// `None` if nothing helps.
 pub(crate) fn user_yaml(tuning: &Tuning) -> Option<String> {
-    let mut text = String::new();
-    let mut open = Vec::new();
-    for change in tuning.changes.iter().sorted_by_key(|change| &change.key) {
-        let path: Vec<_> = change.key.split('.').collect();
-        let (name, sections) = path.split_last()?;
-        let shared = open.iter().zip(sections).take_while(|(one, other)| one == other).count();
-        for (depth, section) in sections.iter().enumerate().skip(shared) {
-            text += &format!("{}{section}:\n", "  ".repeat(depth));
-        }
-        let indent = "  ".repeat(sections.len());
-        text += &format!("{indent}# {}\n{indent}{name}: {}\n", cost(change), change.to);
-        open = sections.to_vec();
-    }
-    Some(text).filter(|text| !text.is_empty())
+    let entry = |change: &Change| Entry {
+        path: change.key.clone(),
+        value: change.to.clone(),
+        comment: Some(cost(change)),
+    };
+    Some(paste::yaml(tuning.changes.iter().map(entry).collect())).filter(|text| !text.is_empty())
 }

@@ -1,5 +1,6 @@
 //! Sizes and prices, rounded to the safe side.
 
+use shardstorm_scenarios::{Period, PriceUnit};
 use shardstorm_summary::plan::Size;
 use shardstorm_types::Bytes;
 
@@ -30,6 +31,27 @@ pub(super) fn total(all: Size, pools: &[Size]) -> Bytes {
 /// Rounded down, since it says how much more will fit.
 pub(super) fn growth(share: f64) -> String {
     format!("{:+}%", (share * 100.0).floor())
+}
+
+/// As in `$6.05 an hour` or `4,415 CHF a month`, with as much as the price list says.
+pub(super) fn money(amount: f64, unit: Option<&PriceUnit>) -> String {
+    let digits = if amount < 100.0 { price(amount) } else { grouped(amount.round() as u64) };
+    let priced = match unit.and_then(|unit| unit.currency.as_deref()) {
+        Some(code) if code.chars().all(char::is_alphabetic) => format!("{digits} {code}"),
+        sign => format!("{}{digits}", sign.unwrap_or_default()),
+    };
+    match unit.and_then(|unit| unit.period) {
+        Some(Period::Hour) => format!("{priced} an hour"),
+        Some(period) => format!("{priced} a {period}"),
+        None => priced,
+    }
+}
+
+fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
 }
 
 pub(super) fn price(amount: f64) -> String {

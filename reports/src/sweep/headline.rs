@@ -8,7 +8,7 @@ use strum::IntoEnumIterator;
 use super::phrases::never_reached;
 use super::{clients, comparison, fix, night};
 use crate::document::{Headline, Text, Tone, text};
-use crate::wording::{plural, total, verdict_word};
+use crate::wording::{UNKNOWN, plural, total, verdict_word};
 
 const EMPTY_PASS: &str =
     "The pass does not show that this defect is fixed, only that it had no chance to occur.";
@@ -41,6 +41,12 @@ fn of_sweep(headline: &mut Headline, summary: &Summary) {
     let (last, others) = named.split_last().expect("a summary has a result");
     let other = |one: &&SweepResult| text!("Under {} it has {}.", &one.profile, outcome(one));
     headline.more.extend(others.iter().map(other));
+    if let unknown @ [_, ..] = summary.unknown_sizes() {
+        if last.failed_runs == 0 {
+            (headline.word, headline.tone) = (UNKNOWN, Tone::Doubtful);
+        }
+        headline.more.push(text!("Its size is a guess until it has {}.", unknown.join(", ")));
+    }
     let doubt = never_reached(summary).map(|words| format!(", but {words}"));
     if headline.tone == Tone::Good {
         let (luck, is_all_luck) = comparison::luck(summary);

@@ -44,8 +44,8 @@ pub(crate) fn replicas_and_nodes(schedule: &mut Schedule) {
     for step in &mut schedule.steps {
         let Action::Workload(workload) = &mut step.action else { continue };
         match workload {
-            Workload::SetReplicas { collection, replicas }
-            | Workload::Load { collection, replicas: Some(replicas) } => {
+            Workload::SetReplicas { collection, replicas, .. }
+            | Workload::Load { collection, replicas: Some(replicas), .. } => {
                 let most = nodes_now.most_replicas().min(nodes_after_probe);
                 *replicas = most.min(*replicas);
                 match step.when {

@@ -6,12 +6,15 @@
 pub(crate) mod fit;
 mod steps;
 
-use shardstorm_types::{CollectionId, EngineKind, Seed};
+use std::collections::BTreeMap;
+
+use shardstorm_types::{Behavior, Bytes, CollectionId, EngineKind, Host, Seed};
 
 use crate::drawn::Draws;
 use crate::plan::{Plan, TableId};
-use crate::schedule::{Cluster, Collection, Phases, Schedule, WarmUp};
+use crate::schedule::{self, Cluster, Collection, Footprint, Phases, Schedule, WarmUp, Workload};
 use crate::tables::collection::CollectionPlan;
+use crate::tables::footprint::Rules;
 
 /// A schedule, and where in the scenario its steps come from.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +22,8 @@ pub struct Expansion {
     pub schedule: Schedule,
     /// One for each step.
     pub tables: Vec<TableId>,
+    /// One for each collection. Only those with `rows` have one.
+    pub footprints: Vec<Option<Footprint>>,
 }
 
 /// All that is drawn before the steps.
@@ -37,33 +42,81 @@ struct Member<'a> {
     id: CollectionId,
     plan: &'a CollectionPlan,
     drawn: Collection,
+    footprint: Option<Footprint>,
 }
 
-pub(crate) fn expand(plan: &Plan, seed: Seed, engine: EngineKind) -> Expansion {
+pub(crate) fn expand(
+    plan: &Plan,
+    seed: Seed,
+    engine: EngineKind,
+    behavior: &Behavior,
+) -> Expansion {
     let draws = Draws(seed.child("scenario"));
     let cluster = plan.cluster.draw(draws.of("cluster"));
-    let members = members(plan, &cluster, draws.of("collection"));
-    let layout = Layout { cluster, phases: draws.of("run").table(&plan.phases), members };
-    let (steps, tables) = steps::draw_all(plan, &layout, draws.of("step"));
     let milvus =
         plan.milvus.iter().map(|(&key, value)| (key, draws.of("milvus").value(key, value).0));
+    let milvus = milvus.collect();
+    let rules = Rules {
+        behavior: *behavior,
+        settings: schedule::settings(behavior, &milvus),
+        load_peak: cluster.machine_of(Host::QueryNode(1)).load_peak,
+        is_standalone: cluster.is_standalone,
+    };
+    let members = members(plan, &cluster, draws.of("collection"), &rules);
+    let footprints: Vec<_> = members.iter().map(|member| member.footprint).collect();
+    let layout = Layout { cluster, phases: draws.of("run").table(&plan.phases), members };
+    let (steps, tables) = steps::draw_all(plan, &layout, draws.of("step"));
     let mut schedule = Schedule {
         seed,
         engine,
         warm_up: WarmUp::Quick,
         cluster: layout.cluster,
         collections: layout.members.into_iter().map(|member| member.drawn).collect(),
-        milvus: milvus.collect(),
+        milvus,
         phases: layout.phases,
         goals: plan.goals,
         steps,
     };
     fit::replicas_and_nodes(&mut schedule);
     fit::node_numbers(&mut schedule);
-    Expansion { schedule, tables }
+    if schedule.cluster.is_standalone && schedule.cluster.machine.build_memory.is_none() {
+        schedule.cluster.machine.build_memory = build_memory(&schedule, &footprints, &rules);
+    }
+    Expansion { schedule, tables, footprints }
 }
 
-fn members<'a>(plan: &'a Plan, cluster: &Cluster, draws: Draws) -> Vec<Member<'a>> {
+/// What building the largest index that the workloads can call for takes. `None` if they write nothing.
+fn build_memory(
+    schedule: &Schedule,
+    footprints: &[Option<Footprint>],
+    rules: &Rules,
+) -> Option<Bytes> {
+    // The raw data, the index that is made of it, and that index as it is written out.
+    const COPIES: f64 = 3.0;
+    let mut reach = BTreeMap::<CollectionId, Bytes>::new();
+    for workload in schedule.workloads() {
+        let (id, added) = match *workload {
+            Workload::Insert { collection, rate, over, .. } => {
+                (collection, rate.scaled(over.as_secs_f64()))
+            }
+            Workload::Import { collection, ref segments, .. } => {
+                (collection, segments.iter().copied().sum())
+            }
+            Workload::Upsert { collection, .. } | Workload::Compact { collection, .. } => {
+                (collection, Bytes::ZERO)
+            }
+            _ => continue,
+        };
+        let at_start = || schedule.collection(id).segments.iter().copied().sum();
+        *reach.entry(id).or_insert_with(at_start) += added;
+    }
+    let usual = Bytes::mib(rules.settings.segment_max_mib.into());
+    let full =
+        |id: CollectionId| footprints[id.0 as usize - 1].map_or(usual, |own| own.full_segment);
+    reach.into_iter().map(|(id, all)| all.min(full(id)).scaled(COPIES)).max()
+}
+
+fn members<'a>(plan: &'a Plan, cluster: &Cluster, draws: Draws, rules: &Rules) -> Vec<Member<'a>> {
     let mut members = Vec::new();
     for (table, plan) in plan.collections.iter().enumerate() {
         let count = draws.of(&plan.keys.name).optional("count", &plan.group.count);
@@ -71,11 +124,11 @@ fn members<'a>(plan: &'a Plan, cluster: &Cluster, draws: Draws) -> Vec<Member<'a
             let name = plan.member_name(number);
             let draws = draws.of(&name);
             if draws.is_in_run(&plan.group.run_share) {
-                let mut drawn = plan.draw(name, draws);
+                let (mut drawn, footprint) = plan.draw(name, draws, rules);
                 drawn.replicas = drawn.replicas.min(fit::most_replicas(cluster));
                 fit::places(&mut drawn, cluster.nodes);
                 let id = CollectionId(members.len() as u64 + 1);
-                members.push(Member { table, number, id, plan, drawn });
+                members.push(Member { table, number, id, plan, drawn, footprint });
             }
         }
     }

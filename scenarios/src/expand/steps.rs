@@ -148,7 +148,9 @@ fn add_workload(
         && let Lasts::For(released) = draws.value("for", lasts)
         && at + released <= layout.phases.last_start(table.kind)
     {
-        let action = Action::Workload(Workload::Load { collection: member.id, replicas: None });
+        let load =
+            Workload::Load { collection: member.id, replicas: None, resource_groups: Vec::new() };
+        let action = Action::Workload(load);
         steps.push(Step { at: at + released, when, salt, action });
     }
 }

@@ -5,10 +5,10 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
-use shardstorm_types::{Bytes, Signature};
+use shardstorm_types::{Bytes, ResourceGroup, Signature};
 use strum::VariantNames;
 
-use super::{Optional, Required, WithDefault};
+use super::{Neutral, Optional, Required, WithDefault};
 use crate::document::{Node, Value};
 use crate::error::{Problem, Result, quoted};
 use crate::limits;
@@ -40,6 +40,10 @@ pub(crate) trait Form: Copy {
 
     fn or<D: Into<Self::Value>>(self, default: D) -> WithDefault<Self, D> {
         WithDefault { form: self, default, is_placeholder: false }
+    }
+
+    fn or_neutral<D: Into<Self::Value>>(self, none: D) -> Neutral<Self, D> {
+        Neutral(self.or(none))
     }
 
     /// For a default that follows from other tables, and is put in once those have been read.
@@ -269,6 +273,11 @@ pub(crate) fn label() -> impl Form<Value = String> {
         ..=limits::NAME_LENGTH => Ok(()),
         _ => Err(node.origin.problem("this name is past the limit of 255 characters")),
     })
+}
+
+pub(crate) fn resource_group() -> impl Form<Value = ResourceGroup> {
+    let read = |node: &Node| Ok(ResourceGroup::named(&label().read(node)?));
+    form(read, |group| syntax::text(&group.to_string()), || text().schema())
 }
 
 /// One of an enum's names. `what` says in messages what they are names of.

@@ -117,6 +117,28 @@ impl<F: Form, D: Clone + Into<F::Value>> Key for WithDefault<F, D> {
     }
 }
 
+/// A key whose absence means "none of that", in a case too. No release can change that meaning, so it
+/// needs no new format, and a case has it only where it counts.
+pub(crate) struct Neutral<F, D>(WithDefault<F, D>);
+
+impl<F: Form<Value: PartialEq>, D: Clone + Into<F::Value>> Key for Neutral<F, D> {
+    type Plan = F::Value;
+
+    fn describe(&self, name: &'static str, list: &mut KeyList) {
+        self.0.describe(name, list);
+    }
+
+    fn read(&self, name: &'static str, fields: Fields<'_>) -> Result<F::Value> {
+        Ok(fields.value(name, self.0.form)?.unwrap_or_else(|| self.0.default.clone().into()))
+    }
+
+    fn write(&self, name: &'static str, plan: &F::Value, out: &mut Pairs) {
+        if *plan != self.0.default.clone().into() {
+            self.0.write(name, plan, out);
+        }
+    }
+}
+
 /// A name that defaults to this word and the table's number, as in `pool-2`.
 pub(crate) struct Numbered(pub(crate) &'static str);
 

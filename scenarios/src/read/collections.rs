@@ -9,9 +9,10 @@ use crate::keys::fields::{blame, tables};
 use crate::keys::forms::{form, text, unknown};
 use crate::plan::CollectionRef;
 use crate::tables::collection::{CollectionPlan, split_member_name};
+use crate::tables::footprint::Rules;
 use crate::{limits, syntax};
 
-pub(super) fn collections(document: &Node) -> Result<Vec<CollectionPlan>> {
+pub(super) fn collections(document: &Node, rules: &Rules) -> Result<Vec<CollectionPlan>> {
     let tables = tables(document, "collection")?;
     let Some(first) = tables.first() else {
         let problem = document.origin.problem("the scenario has no collection");
@@ -23,7 +24,7 @@ pub(super) fn collections(document: &Node) -> Result<Vec<CollectionPlan>> {
     }
     let (mut plans, mut total) = (Vec::new(), 0);
     for (table, number) in tables.iter().zip(1..) {
-        let plan = CollectionPlan::from_table(table, number)?;
+        let plan = CollectionPlan::from_table(table, number, rules)?;
         check_count(&plan, table, number == 1)?;
         total += plan.most().max(1);
         if total > limits::COLLECTIONS {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use shardstorm_types::settings::{Balancer, KEYS, Key, UNMODELLED_KEYS, Unit};
+use shardstorm_types::settings::{Balancer, CACHE_KEYS, KEYS, Key, UNMODELLED_KEYS, Unit, Warmup};
 
 use crate::document::{Entry, Node};
 use crate::drawn::{Drawn, Setting};
@@ -12,9 +12,17 @@ use crate::keys::ranges::{check_one_value, drawn};
 use crate::keys::{Form, Key as _, KeyList};
 use crate::syntax::word;
 
+/// Without the keys that only tune a cache.
+fn entries(owner: &Node) -> Result<Vec<Entry>> {
+    let mut entries = owner.get("milvus").map_or(Ok(Vec::new()), Node::flattened)?;
+    let cache_keys: Vec<_> = CACHE_KEYS.iter().map(|name| Key::plain(name)).collect();
+    entries.retain(|entry| !cache_keys.contains(&Key::plain(&entry.key)));
+    Ok(entries)
+}
+
 pub(super) fn settings(document: &Node) -> Result<BTreeMap<&'static str, Drawn<Setting>>> {
     let mut settings = BTreeMap::new();
-    for entry in document.get("milvus").map_or(Ok(Vec::new()), Node::flattened)? {
+    for entry in entries(document)? {
         let key = Key::find(&entry.key).ok_or_else(|| unknown(&entry))?;
         let value = drawn(setting(key)).read(&entry.node)?;
         if settings.insert(key.name, value).is_some() {
@@ -29,7 +37,7 @@ pub(super) fn settings(document: &Node) -> Result<BTreeMap<&'static str, Drawn<S
 
 /// The `milvus` table of a case or of a profile, in which nothing is drawn.
 pub(crate) fn fixed_settings(owner: &Node) -> Result<BTreeMap<&'static str, f64>> {
-    for entry in owner.get("milvus").map_or(Ok(Vec::new()), Node::flattened)? {
+    for entry in entries(owner)? {
         Key::find(&entry.key).ok_or_else(|| unknown(&entry))?;
         check_one_value(&entry.node)?;
     }
@@ -38,6 +46,10 @@ pub(crate) fn fixed_settings(owner: &Node) -> Result<BTreeMap<&'static str, f64>
 
 fn balancer() -> impl Form<Value = Balancer> {
     name("balancer")
+}
+
+fn warmup() -> impl Form<Value = Warmup> {
+    name("warmup")
 }
 
 fn setting(key: &Key) -> impl Form<Value = Setting> {
@@ -55,18 +67,20 @@ fn setting(key: &Key) -> impl Form<Value = Setting> {
             Unit::Balancer => {
                 return balancer().read(node).map(|name| Setting((name as u8).into()));
             }
+            Unit::Warmup => return warmup().read(node).map(|name| Setting((name as u8).into())),
         };
         let help =
             || format!("`{}` has Milvus's own unit, and defaults to {}", key.name, key.default);
         value.map(Setting).map_err(|problem| problem.help(help()))
     };
     let write = |&Setting(value): &Setting| match key.unit {
-        Unit::Balancer => word(key.spell(value)),
+        Unit::Balancer | Unit::Warmup => word(key.spell(value)),
         _ => key.spell(value),
     };
     let schema = move || match key.unit {
         Unit::Flag => flag().schema(),
         Unit::Balancer => balancer().schema(),
+        Unit::Warmup => warmup().schema(),
         Unit::Count => whole().schema(),
         _ => number("").schema(),
     };

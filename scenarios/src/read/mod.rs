@@ -6,6 +6,7 @@
 pub(crate) mod behavior;
 mod collections;
 pub(crate) mod expect;
+mod groups;
 pub(crate) mod milvus;
 pub(crate) mod schema;
 mod step;
@@ -15,6 +16,8 @@ pub(crate) use behavior::behaviors;
 pub(crate) use expect::expects;
 pub(crate) use step::section_of;
 
+use shardstorm_types::Profile;
+
 use crate::document::Node;
 use crate::drawn::Drawn;
 use crate::error::Result;
@@ -22,9 +25,10 @@ use crate::keys::forms::{count, label, text};
 use crate::keys::{Fields, Form, Format};
 use crate::plan::Plan;
 use crate::tables::cluster::ClusterPlan;
+use crate::tables::footprint::Rules;
 use crate::tables::goals::GoalKeys;
 use crate::tables::run::PhasesPlan;
-use crate::{limits, provenance};
+use crate::{limits, provenance, schedule};
 
 /// Refuses a newer format, and returns the one that the file gives. It is checked first, because
 /// "this file is newer" explains an unknown key better than "unknown key" does.
@@ -53,15 +57,26 @@ pub(crate) fn heading(document: &Node) -> Result<(Option<String>, String)> {
 }
 
 pub(crate) fn plan(document: &Node) -> Result<Plan> {
+    let cluster = ClusterPlan::from_document(document, Format::Scenario)?;
+    let milvus = milvus::settings(document)?;
+    let behavior = Profile::default().behavior();
+    let least = milvus.iter().map(|(&key, value)| (key, value.least().0)).collect();
+    let rules = Rules {
+        behavior,
+        settings: schedule::settings(&behavior, &least),
+        load_peak: cluster.machine.load_peak.most(),
+        is_standalone: cluster.is_standalone,
+    };
     let mut plan = Plan {
-        cluster: ClusterPlan::from_document(document, Format::Scenario)?,
-        collections: collections::collections(document)?,
-        milvus: milvus::settings(document)?,
+        cluster,
+        collections: collections::collections(document, &rules)?,
+        milvus,
         phases: PhasesPlan::from_document(document, Format::Scenario)?,
         goals: GoalKeys::from_document(document, Format::Scenario)?,
         steps: Vec::new(),
     };
     let is_counted = provenance::is_written(document, "cluster.streaming_nodes")
+        || plan.cluster.is_standalone
         || plan.cluster.pools.iter().any(|pool| pool.is_streaming);
     // A step may name any streaming node that the collections are sure to bring.
     if !is_counted {
@@ -74,5 +89,6 @@ pub(crate) fn plan(document: &Node) -> Result<Plan> {
         plan.cluster.streaming_nodes = plan.most_replicas().min(room).into();
     }
     totals::check(document, &plan)?;
+    groups::check(document, &plan)?;
     Ok(plan)
 }

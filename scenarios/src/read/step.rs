@@ -8,7 +8,7 @@ use shardstorm_types::{FaultKind, StepKind, WorkloadKind};
 use strum::VariantNames;
 
 use super::collections::CollectionNames;
-use crate::document::Node;
+use crate::document::{Node, Value};
 use crate::drawn::Drawn;
 use crate::error::Result;
 use crate::keys::fields::tables;
@@ -85,8 +85,14 @@ fn step(
     if let Some(shard) = shard.as_ref().map(Drawn::least).filter(|&shard| shard > most_shards) {
         return Err(steps::no_such_shard(fields, shard, most_shards));
     }
-    let common: CommonKeys = fields.read()?;
-    let timing = timing(fields, &common, kind, plan)?;
+    // The `from` of a transfer is a resource group, and no time.
+    let is_transfer = kind == StepKind::Workload(WorkloadKind::TransferNodes);
+    let timed = table.entries()?.iter().filter(|entry| !is_transfer || entry.key != "from");
+    let timed =
+        Node { origin: table.origin.clone(), value: Value::Table(timed.cloned().collect()) };
+    let timed = Fields { table: &timed, ..fields };
+    let common: CommonKeys = timed.read()?;
+    let timing = timing(timed, &common, kind, plan)?;
     let streaming = &plan.cluster.streaming_nodes;
     let nodes = NodeLimits {
         most_query_nodes: most_nodes.query,

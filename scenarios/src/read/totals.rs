@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use shardstorm_types::Bytes;
+
 use crate::document::Node;
 use crate::drawn::Drawn;
 use crate::error::{Origin, Result};
@@ -148,7 +150,11 @@ impl Totals {
         let (segments, bytes) = match workload {
             WorkloadPlan::Insert { rate, flush_at, .. } => {
                 let bytes = rate.most().0 as f64 * window.as_secs_f64() * copies;
-                (bytes / flush_at.least().0 as f64, bytes)
+                // Each further partition has a segment of its own in each write, and makes the others smaller.
+                let more =
+                    named.iter().map(|own| own.keys.partitions.most() - 1).max().unwrap_or(0);
+                let flushes = steps + bytes / Bytes::gib(1).0 as f64;
+                (bytes / flush_at.least().0 as f64 + flushes * f64::from(more), bytes)
             }
             WorkloadPlan::Upsert { fraction, flush_at, .. } => {
                 let bytes =

@@ -14,7 +14,7 @@ use super::macros::steps;
 use super::target::Target;
 use crate::drawn::{Drawn, Sample};
 use crate::error::Result;
-use crate::keys::forms::{count, name, number, share, size, time};
+use crate::keys::forms::{count, flag, name, number, share, size, time};
 use crate::keys::ranges::{drawn, range};
 use crate::keys::{Fields, Form, Key};
 use crate::limits;
@@ -54,6 +54,9 @@ steps! {
             /// The memory that is taken away. Half of the node's if not given.
             bytes: Bytes as Option<Drawn<Bytes>> =
                 Computed::new(size(Bytes(1)), half_of_memory) => halve_size,
+            /// Whether another process in the container takes it. Milvus then admits loads as if it
+            /// were free, and the kernel still kills for it.
+            other_process: bool = drawn(flag()).or_neutral(false),
         },
         Crash {
             target: Target = ONE_PROCESS,
@@ -62,6 +65,8 @@ steps! {
             target: Target = ONE_PROCESS,
             /// How long the process may drain before it is killed.
             grace: Option<Duration> = drawn(time()).optional(),
+            /// Whether a node's successor starts at once, as when its pod is deleted.
+            replaced: bool = drawn(flag()).or_neutral(false),
         },
         Pause {
             target: Target = ONE_PROCESS,

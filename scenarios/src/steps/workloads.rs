@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shardstorm_types::{Bytes, CollectionId, FieldId, Host, StepKind, WorkloadKind};
+use shardstorm_types::{Bytes, CollectionId, FieldId, Host, ResourceGroup, StepKind, WorkloadKind};
 use strum::{Display, EnumString, VariantNames};
 
 use super::key::{Computed, FromFilter};
@@ -13,7 +13,9 @@ pub(crate) use super::workload_keys::{CompactionPlan, ImportPlan};
 use super::{Lasts, acts_on_collections, lasts};
 use crate::drawn::{Drawn, Sample};
 use crate::error::Result;
-use crate::keys::forms::{TICK, count, duration, name, positive_share, rate, size, time};
+use crate::keys::forms::{
+    TICK, count, duration, list, name, positive_share, rate, resource_group, size, time,
+};
 use crate::keys::ranges::drawn;
 use crate::keys::{Fields, Form, Key};
 use crate::limits::{self, SMALLEST_SEGMENT};
@@ -69,6 +71,8 @@ steps! {
             collection: CollectionId as () = FromFilter,
             /// If not given, as many as the collection last had.
             replicas: Option<u32> = drawn(count(1, limits::NODES)).optional(),
+            /// One for all the replicas, or one for each. If not given, those that it last had.
+            resource_groups: Vec<ResourceGroup> as Vec<ResourceGroup> = resource_groups(),
         },
         Release {
             collection: CollectionId as () = FromFilter,
@@ -79,6 +83,8 @@ steps! {
         SetReplicas {
             collection: CollectionId as () = FromFilter,
             replicas: u32 = drawn(count(1, limits::NODES)).or(2),
+            /// One for all the replicas, or one for each. If not given, those that it has.
+            resource_groups: Vec<ResourceGroup> as Vec<ResourceGroup> = resource_groups(),
         },
         Scale {
             /// The new number of nodes. For QueryNodes, one more than at the start if not given.
@@ -92,7 +98,8 @@ steps! {
         RollingRestart {
             /// How long a node may drain before it is killed. `gracefulStopTimeout` also applies.
             grace: Option<Duration> = drawn(time()).optional(),
-            /// How many new nodes start before their predecessors stop. With 0, each stops first.
+            /// How many new nodes start before their predecessors stop. With 0, each stops first. With
+            /// `cluster.deployed_by`, that decides instead.
             surge: u32 = drawn(count(0, limits::NODES)).or(1),
             /// Which nodes are replaced.
             target: Tier = drawn(name::<Tier>("target")).or(Tier::All),
@@ -117,6 +124,13 @@ steps! {
             speed: Bytes = drawn(rate(Bytes(1000))).or(Bytes(50_000_000)),
             /// How long it goes on. A scenario says this with `until`.
             over: Duration as Option<Drawn<Duration>> = rest_of_its_time(),
+        },
+        TransferNodes {
+            /// If not given, whichever other groups have nodes, those with no replica first.
+            from: Option<ResourceGroup> as Option<ResourceGroup> = resource_group().optional(),
+            to: ResourceGroup as ResourceGroup = resource_group().required(),
+            /// How many go, as far as there are so many.
+            nodes: u32 = drawn(count(1, limits::NODES)).or(1),
         },
     }
 }
@@ -199,6 +213,10 @@ impl Sample for Pick {}
 
 fn flush_at() -> impl Key<Plan = Drawn<Bytes>> {
     drawn(size(SMALLEST_SEGMENT)).or(Bytes::mib(128))
+}
+
+fn resource_groups() -> impl Key<Plan = Vec<ResourceGroup>> {
+    list(resource_group()).or_neutral(Vec::new())
 }
 
 fn flush_lag() -> impl Key<Plan = Drawn<Duration>> {

@@ -1,26 +1,31 @@
 //! `[cluster]` and `[[cluster.pool]]`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use shardstorm_types::{Bytes, Host};
+use shardstorm_types::{Bytes, Host, ResourceGroup};
 
+use super::deployment::{Deployment, DeploymentPlan};
 use crate::document::Node;
 use crate::drawn::{Draw, Drawn, Draws};
 use crate::error::{Origin, Result, quoted};
 use crate::keys::fields::{at_most, blame, tables};
-use crate::keys::forms::{count, flag, list_schema, number, rate, size, time};
+use crate::keys::forms::{count, flag, list_schema, number, rate, resource_group, size, time};
 use crate::keys::ranges::{check_one_value, drawn, range};
 use crate::keys::{Fields, Form, Format, Key, KeyList, Keys, Numbered, Pairs, inline, table};
 use crate::limits;
 
 table! {
     pub struct Cluster from ClusterPlan {
+        /// Whether one process has every role. It is the only node, and a restart is an outage.
+        is_standalone("standalone"): bool as bool = flag().or_neutral(false),
         /// The number of QueryNodes.
         nodes: u32 = drawn(count(1, limits::NODES)).or(4),
         /// They host all the delegators. If not given, there is one for each replica. A release before 2.6 has none.
         streaming_nodes: u32 = drawn(count(0, limits::NODES)).or_for_now(0),
         /// Describes each node whose kind has no pool.
         machine: Machine = inline::<MachinePlan>(),
+        deployment: Deployment = inline::<DeploymentPlan>(),
         /// Groups of like nodes. If a kind of node has any, they hold all its nodes, in order.
         pools("pool"): Vec<Pool> as Vec<PoolPlan> = Pools,
         /// The object store's bytes a second, for all nodes together. Unlimited if not given.
@@ -41,6 +46,9 @@ table! {
         base_memory: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::mib(512)),
         /// What a node's searches use, on top of `base_memory`.
         search_memory: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::ZERO),
+        /// What index builds and compactions use in a standalone. If not given, and if anything is
+        /// written, it is what one build takes.
+        build_memory: Option<Bytes> = drawn(size(Bytes::ZERO)).optional(),
         /// What a node uses for each collection of which it holds something.
         collection_overhead: Bytes = drawn(size(Bytes::ZERO)).or(Bytes::ZERO),
         cpus: u32 = drawn(count(1, 4096)).or(8),
@@ -63,6 +71,9 @@ table! {
         /// Whether these are streaming nodes, and not QueryNodes.
         is_streaming("streaming"): bool as bool = flag().or(false),
         nodes: u32 = drawn(count(1, limits::NODES)).required(),
+        /// The resource group that its QueryNodes begin in.
+        resource_group: ResourceGroup as ResourceGroup =
+            resource_group().or_neutral(ResourceGroup::default()),
         machine: Machine = inline::<MachinePlan>(),
     }
 }
@@ -72,12 +83,29 @@ impl ClusterPlan {
         let fields = Fields::section(document, "cluster", format, Self::describe)?;
         check_memory(&fields.read()?, fields)?;
         let mut cluster: Self = fields.read()?;
+        if cluster.is_standalone {
+            cluster.check_is_alone(fields)?;
+            cluster.nodes = 1.into();
+        }
         cluster.nodes = node_count(fields, "nodes", &cluster.nodes, &cluster.pools, false)?;
         cluster.streaming_nodes =
             node_count(fields, "streaming_nodes", &cluster.streaming_nodes, &cluster.pools, true)?;
         let nodes = cluster.nodes.most() + cluster.streaming_nodes.most();
         check_all_nodes(nodes, blame(fields.table, &["streaming_nodes", "pool"]))?;
         Ok(cluster)
+    }
+
+    fn check_is_alone(&self, fields: Fields<'_>) -> Result<()> {
+        let of_a_cluster = [
+            ("nodes", fields.has("nodes") && self.nodes.most() > 1),
+            ("streaming_nodes", self.streaming_nodes.most() > 0),
+            ("pool", !self.pools.is_empty()),
+        ];
+        let Some((key, _)) = of_a_cluster.into_iter().find(|&(_, is_so)| is_so) else {
+            return Ok(());
+        };
+        let problem = fields.problem(&[key], "a standalone is one process, and has no other nodes");
+        Err(problem.help(format!("leave out `{key}`, or `standalone`")))
     }
 
     pub(crate) fn draw(&self, draws: Draws) -> Cluster {
@@ -186,7 +214,7 @@ impl Draw<Vec<Pool>> for Vec<PoolPlan> {
 impl Machine {
     /// What it uses with nothing loaded.
     pub fn fixed_memory(&self) -> Bytes {
-        self.base_memory + self.search_memory
+        self.base_memory + self.search_memory + self.build_memory.unwrap_or_default()
     }
 }
 
@@ -195,19 +223,58 @@ impl Cluster {
         self.pools.iter().filter(move |pool| pool.is_streaming == is_streaming)
     }
 
-    /// A node that a `scale` adds is like those of the last pool.
-    pub fn machine_of(&self, host: Host) -> Machine {
+    /// A node that a `scale` adds is in the last pool. `None` if its kind has no pools.
+    pub fn pool_of(&self, host: Host) -> Option<&Pool> {
         let (pools, number) = match host {
             Host::QueryNode(number) => (self.pools_of(false), number),
             Host::StreamingNode(number) => (self.pools_of(true), number),
-            _ => return self.machine,
+            _ => return None,
         };
         let mut last_number = 0;
         let own = pools.clone().find(|pool| {
             last_number += pool.nodes;
             number <= last_number
         });
-        own.or(pools.last()).map_or(self.machine, |pool| pool.machine)
+        own.or(pools.last())
+    }
+
+    pub fn machine_of(&self, host: Host) -> Machine {
+        self.pool_of(host).map_or(self.machine, |pool| pool.machine)
+    }
+
+    pub fn group_of(&self, host: Host) -> ResourceGroup {
+        self.pool_of(host).map(|pool| pool.resource_group.clone()).unwrap_or_default()
+    }
+
+    /// How many QueryNodes each resource group begins with.
+    pub fn groups(&self) -> BTreeMap<ResourceGroup, u32> {
+        let mut groups = BTreeMap::new();
+        for number in 1..=self.nodes {
+            *groups.entry(self.group_of(Host::QueryNode(number))).or_default() += 1;
+        }
+        groups
+    }
+
+    pub fn has_resource_groups(&self) -> bool {
+        self.pools_of(false).any(|pool| !pool.resource_group.is_default())
+    }
+
+    /// Gives it this many QueryNodes. Resource groups keep their proportions, since each must hold its
+    /// own replicas. Without them, the last pools take the change.
+    pub fn resize(&mut self, nodes: u32) {
+        if !self.has_resource_groups() {
+            self.nodes = nodes;
+            return self.fit_pools();
+        }
+        let mut pools: Vec<_> = self.pools.iter_mut().filter(|pool| !pool.is_streaming).collect();
+        let weights: Vec<_> =
+            pools.iter_mut().map(|pool| std::mem::replace(&mut pool.nodes, 1)).collect();
+        for _ in pools.len() as u32..nodes {
+            let share = |&at: &usize| f64::from(pools[at].nodes) / f64::from(weights[at]);
+            let neediest = (0..pools.len()).min_by(|a, b| share(a).total_cmp(&share(b)));
+            pools[neediest.expect("a group has a pool")].nodes += 1;
+        }
+        self.count_pools();
     }
 
     /// Takes the numbers of nodes from the pools, for each kind that has any.

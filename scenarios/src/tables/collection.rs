@@ -2,30 +2,41 @@
 
 use std::collections::BTreeSet;
 
-use shardstorm_types::Bytes;
+use shardstorm_types::{Bytes, ResourceGroup};
 
+use super::footprint::{Footprint, GROWING_OVERHEAD, Rules};
 use super::segments::{self, Place, SegmentsPlan};
 use crate::document::Node;
 use crate::drawn::{Draw, Drawn, Draws};
 use crate::error::{Result, quoted};
 use crate::keys::fields::at_most;
-use crate::keys::forms::{checked, count, flag, list, list_schema, share, size};
+use crate::keys::forms::{
+    checked, count, flag, list, list_schema, number, resource_group, share, size,
+};
 use crate::keys::ranges::drawn;
-use crate::keys::{Fields, Form, Format, Key, KeyList, Keys, Numbered, Pairs, keys, table};
+use crate::keys::{Fields, Form, Format, Key, KeyList, Keys, Numbered, Pairs, inline, keys, table};
 use crate::{limits, syntax};
 
 table! {
     pub struct Collection from CollectionKeys {
         /// `collection-1` and so on, if not given.
         name: String as String = Numbered("collection"),
-        /// Each is one channel, with a delegator in each replica.
+        /// Each is one channel, with a delegator in each replica. A collection with `rows` has one
+        /// unless this is given, as in Milvus.
         shards: u32 = drawn(count(1, limits::SHARDS)).or(2),
+        /// Each has segments of its own in each shard, growing ones too. A partition key makes 16
+        /// unless it is told otherwise.
+        partitions: u32 = drawn(count(1, limits::PARTITIONS)).or_neutral(1),
         /// At most `nodes`, and at most `streaming_nodes` if there are any.
         replicas: u32 = drawn(count(1, limits::NODES)).or(1),
+        /// One resource group for all its replicas, or one for each. If empty, the default group.
+        resource_groups: Vec<ResourceGroup> as Vec<ResourceGroup> =
+            list(resource_group()).or_neutral(Vec::new()),
         /// Whether it is loaded from the start, or waits for a `load` step.
         loaded: bool = drawn(flag()).or(true),
         /// The share of a segment that takes memory. The rest is mapped from disk.
         resident_fraction: f64 = drawn(share()).or(1.0),
+        costs: Costs = inline::<CostsPlan>(),
         /// The QueryNodes with which each replica begins. If empty, the coordinator chooses.
         replica_nodes: Vec<Vec<u32>> as Vec<Vec<u32>> = replica_nodes().or(Vec::new()),
         /// Scalar indexes. The first is on the field with the id 1, and so on.
@@ -36,6 +47,23 @@ table! {
         segments: Vec<Bytes>,
         /// Empty, or one for each segment.
         places: Vec<Place>,
+    }
+}
+
+table! {
+    /// What a collection takes beside its segments. For one with `rows`, they follow from those.
+    #[derive(Copy)]
+    pub struct Costs from CostsPlan {
+        /// The share of a segment that its load leaves for a read to fetch.
+        deferred_fraction: f64 = drawn(share()).or_neutral(0.0),
+        /// The multiple of a segment's whole size that its load reserves, in place of `load_peak`.
+        load_estimate: Option<f64> = drawn(number(0.0, 1000.0)).optional(),
+        /// What each load reserves on top of that.
+        load_buffer: Bytes = drawn(size(Bytes::ZERO)).or_neutral(Bytes::ZERO),
+        /// What each of its delegators takes, with the filters of the shard's keys.
+        delegator_memory: Bytes = drawn(size(Bytes::ZERO)).or_neutral(Bytes::ZERO),
+        /// What each growing segment takes beside its rows.
+        growing_overhead: Bytes = drawn(size(Bytes::ZERO)).or_neutral(Bytes::ZERO),
     }
 }
 
@@ -80,28 +108,46 @@ pub(crate) fn describe(list: &mut KeyList) {
 }
 
 impl CollectionPlan {
-    pub(crate) fn from_table(table: &Node, number: usize) -> Result<Self> {
+    /// Its limits are checked by the sizes that `rules` give.
+    pub(crate) fn from_table(table: &Node, number: usize, rules: &Rules) -> Result<Self> {
         let fields = Fields::new(table, "[[collection]]", Format::Scenario, describe)?;
-        let keys: CollectionKeys = Fields { number, ..fields }.read()?;
+        let mut keys: CollectionKeys = Fields { number, ..fields }.read()?;
+        if fields.has("rows") && !fields.has("shards") {
+            keys.shards = 1.into();
+        }
         let (group, has_resident_fraction) =
             (fields.read::<GroupKeys>()?, fields.has("resident_fraction"));
         let maps_index = group.mmap && !has_resident_fraction;
-        let segments = SegmentsPlan::read(fields, keys.shards.most(), maps_index)?;
+        let most = (keys.shards.most(), keys.partitions.most());
+        let segments = SegmentsPlan::read(fields, most, maps_index, rules)?;
         Ok(Self { keys, group, segments, has_resident_fraction })
     }
 
     /// Mere sizes do not tell how much of a segment is its vector index.
-    pub(crate) fn is_mapped_by_an_unknown_share(&self) -> bool {
-        self.group.mmap && !self.has_resident_fraction && self.segments.shares.is_none()
+    pub(crate) fn has_unknown_parts(&self) -> bool {
+        !self.has_resident_fraction && self.segments.vectors.is_none()
     }
 
-    /// `draws` are those of the collection called `name`.
-    pub(crate) fn draw(&self, name: String, draws: Draws) -> Collection {
-        let (segments, places) = self.segments.draw(draws);
-        let drawn: Collection = draws.table(&self.keys);
-        let resident_fraction =
-            drawn.resident_fraction * self.segments.shares.map_or(1.0, |own| own.in_memory);
-        Collection { name, segments, places, resident_fraction, ..drawn }
+    /// `draws` are those of the collection called `name`. It has a footprint if it has `rows`.
+    pub(crate) fn draw(
+        &self,
+        name: String,
+        draws: Draws,
+        rules: &Rules,
+    ) -> (Collection, Option<Footprint>) {
+        let mut drawn = Collection { name, ..draws.table(&self.keys) };
+        let described = self.segments.vectors.as_ref();
+        let footprint = described.map(|own| own.footprint((drawn.shards, drawn.partitions), rules));
+        match footprint {
+            Some(footprint) => drawn.take_sizes_from(footprint),
+            None => (drawn.segments, drawn.places) = self.segments.draw(draws),
+        }
+        if (footprint.is_some() || drawn.partitions > 1)
+            && drawn.costs.growing_overhead == Bytes::ZERO
+        {
+            drawn.costs.growing_overhead = GROWING_OVERHEAD;
+        }
+        (drawn, footprint)
     }
 
     /// How many collections the table stands for, on the worst draw.
@@ -125,6 +171,30 @@ pub(crate) fn split_member_name(name: &str) -> Option<(&str, u32)> {
 }
 
 impl Collection {
+    /// What the file itself says stands.
+    fn take_sizes_from(&mut self, own: Footprint) {
+        let (size, costs) = (own.segment_size(), &mut self.costs);
+        let share = |part: f64| part / size.0 as f64;
+        self.segments = vec![size; own.segments as usize];
+        costs.load_estimate.get_or_insert(self.resident_fraction * share(own.segment.estimate));
+        self.resident_fraction *= share(own.segment.resident()).min(1.0);
+        if costs.deferred_fraction == 0.0 {
+            costs.deferred_fraction = share(own.segment.deferred).min(1.0);
+        }
+        let sizes = [
+            (&mut costs.load_buffer, Bytes(own.segment.buffer as u64)),
+            (&mut costs.delegator_memory, own.delegator),
+        ];
+        for (given, found) in sizes.into_iter().filter(|(given, _)| **given == Bytes::ZERO) {
+            *given = found;
+        }
+    }
+
+    /// The group of each replica.
+    pub fn replica_groups(&self) -> Vec<ResourceGroup> {
+        ResourceGroup::of_replicas(&self.resource_groups, self.replicas)
+    }
+
     pub(crate) fn from_case(table: &Node) -> Result<Self> {
         let fields = Fields::new(table, "a case's [[collection]]", Format::Case, describe)?;
         let collection: Self = Draws::NONE.table(&fields.read::<CollectionKeys>()?);

@@ -5,7 +5,9 @@
 
 pub(crate) mod cluster;
 pub(crate) mod collection;
+pub(crate) mod deployment;
+pub(crate) mod footprint;
 pub(crate) mod goals;
 pub(crate) mod run;
 pub(crate) mod segments;
-mod vectors;
+pub(crate) mod vectors;

@@ -5,7 +5,8 @@
 
 use shardstorm_types::Bytes;
 
-use super::vectors::{Shares, VectorKeys};
+use super::footprint::Rules;
+use super::vectors::{self, Vectors};
 use crate::drawn::{Drawn, Draws};
 use crate::error::Result;
 use crate::keys::fields::at_most;
@@ -55,8 +56,8 @@ pub(crate) struct SegmentsPlan {
     /// With a list, these are its length and the range of its sizes.
     pub(crate) keys: SegmentKeys,
     pub(crate) list: Option<Segments>,
-    /// Only vectors tell these.
-    pub(crate) shares: Option<Shares>,
+    /// With these, each release has its own sizes, and `keys` only bound them.
+    pub(crate) vectors: Option<Vectors>,
 }
 
 pub(super) fn describe(keys: &mut KeyList) {
@@ -65,7 +66,7 @@ pub(super) fn describe(keys: &mut KeyList) {
         Format::Case => keys.add(SIZES, || sizes().schema()),
         Format::Scenario => {
             SegmentKeys::describe(keys);
-            VectorKeys::describe(keys);
+            vectors::describe(keys);
         }
     }
 }
@@ -75,28 +76,39 @@ pub(crate) fn sizes() -> impl Form<Value = Vec<Bytes>> {
 }
 
 impl SegmentsPlan {
-    pub(super) fn read(fields: Fields<'_>, shards: u32, maps_index: bool) -> Result<Self> {
+    pub(super) fn read(
+        fields: Fields<'_>,
+        (shards, partitions): (u32, u32),
+        maps_index: bool,
+        rules: &Rules,
+    ) -> Result<Self> {
         let given = |names: Vec<&'static str>| names.into_iter().find(|name| fields.has(name));
         let by_count = given(KeyList::names(fields.format, SegmentKeys::describe));
-        let by_vectors = given(KeyList::names(fields.format, VectorKeys::describe));
+        let by_vectors = given(KeyList::names(fields.format, vectors::describe));
         let mut ways = [by_count, given(vec![LIST]), by_vectors].into_iter().flatten();
         if let (Some(one), Some(other)) = (ways.next(), ways.next()) {
             let message = format!("`{one}` and `{other}` each describe the segments; keep one way");
             return Err(fields.problem(&[other], message));
         }
         let (mut keys, list) = (fields.read::<SegmentKeys>()?, read_list(fields, shards)?);
-        let mut shares = None;
+        let mut vectors = None;
         if let Some((sizes, _)) = &list {
             keys.count = (sizes.len() as u32).into();
             if let Some((&low, &high)) = sizes.iter().min().zip(sizes.iter().max()) {
                 keys.size = Drawn::between(low, high);
             }
         } else if by_vectors.is_some() {
-            let sized = VectorKeys::segments(fields, maps_index)?;
-            keys = SegmentKeys { count: sized.count.into(), size: sized.size.into() };
-            shares = Some(sized.shares);
+            let described = vectors.insert(Vectors::read(fields, maps_index)?);
+            let (count, limit) =
+                (described.segments((shards, partitions), rules), limits::SEGMENTS);
+            if count > limit.into() {
+                let message = format!("this makes {count} segments, past the limit of {limit}");
+                return Err(fields.problem(&["rows"], message));
+            }
+            let sized = described.footprint((shards, partitions), rules);
+            keys = SegmentKeys { count: sized.segments.into(), size: sized.segment_size().into() };
         }
-        Ok(Self { keys, list, shares })
+        Ok(Self { keys, list, vectors })
     }
 
     pub(super) fn draw(&self, draws: Draws) -> Segments {

@@ -1,64 +1,66 @@
-//! Sizes a collection from its vectors, by the formulas of Milvus's sizing tool.
-//!
-//! The tool knows only float32, and not every index. The rest follows Knowhere, Milvus's index library.
+//! The keys that describe a collection by its rows and vector fields. `footprint` sizes it.
 
 use shardstorm_types::Bytes;
 use strum::{Display, EnumString, VariantNames};
 
 use crate::error::Result;
-use crate::keys::forms::{count, flag, form, name, size, text, whole_number_of};
-use crate::keys::{Fields, Form, keys};
-use crate::limits::{self, SMALLEST_SEGMENT};
+use crate::keys::fields::at_most;
+use crate::keys::forms::{count, flag, form, list_schema, name, size, text, whole_number_of};
+use crate::keys::{Fields, Form, Format, KeyList, Keys, keys};
+use crate::limits;
 
 /// Milvus's `proxy.maxDimension`. Binary vectors may have eight times as many.
 const MOST_DIMENSIONS: u32 = 32_768;
-/// Of what is mapped from disk and yet searched, the sizing tool counts this share as memory.
-const MAPPED_SHARE: f64 = 0.1;
-/// Each row's key, timestamp and ids, and the index of the keys. The sizing tool leaves them out.
-/// This and the next are fitted to the nodes that `benches/resident_memory.rs` measures.
-/// Without them, the tool's formulas are 55% too low for IVF_PQ.
-const ROW_OVERHEAD: f64 = 72.0;
-const COLLECTION_OVERHEAD: f64 = 1_048_576.0;
-/// DiskANN reads whole sectors, and lays no vector across two.
-const SECTOR_BYTES: f64 = 4096.0;
+const FIELDS: &str = "vectors";
 
 keys! {
-    pub(super) struct VectorKeys {
-        /// The number of vectors. It goes with `dim` and `vector_index`.
+    pub(crate) struct RowKeys {
+        /// The number of rows. It goes with `dim` and `vector_index`, or with `vectors`.
         rows: Option<f64> = whole_number_of("a number of rows", 1.0, 1e15).optional(),
+        /// The other fields of each row, in bytes.
+        scalar_bytes: u32 = count(0, 1 << 26).or(0_u32),
+        /// Whether raw vectors that no index holds are mapped from disk. If not given, as
+        /// `queryNode.mmap.vectorField` says.
+        mmap_vectors: Option<bool> = flag().optional(),
+        /// Whether the other fields are mapped from disk.
+        mmap_scalars: bool = flag().or(false),
+        /// The raw data in one segment. If not given, as `dataCoord.segment.maxSize` says, or for an
+        /// index on disk `diskSegmentMaxSize`.
+        max_segment_size: Option<Bytes> = size(Bytes::mib(1)).optional(),
+    }
+}
+
+keys! {
+    struct FieldKeys {
         /// The vectors' dimensions: up to 32,768, or for binary vectors a multiple of 8 up to 262,144.
         dim: Option<u32> = count(1, MOST_DIMENSIONS * 8).optional(),
         vector_type: VectorType = name::<VectorType>("vector type").or(VectorType::Float32),
-        index("vector_index"): Option<VectorIndex> = vector_index().optional(),
+        /// The values that a sparse vector has on average. Without it, the field's size is unknown.
+        nonzeros: Option<u32> = count(1, 1 << 24).optional(),
+        index("vector_index"): Option<VectorIndex> = in_any_case::<VectorIndex>("vector index").optional(),
+        /// With L2, each segment of IVF_PQ has a table that can be many times its size.
+        metric: Metric = in_any_case::<Metric>("metric").or(Metric::L2),
         /// HNSW's links from each vector.
-        links("M"): u32 = count(2, 2048).or(16_u32),
+        links("M"): u32 = count(2, 2048).or(30_u32),
         /// The one-byte codes of each vector in IVF_PQ and HNSW_PQ, by default half of `dim` and 32.
         /// For HNSW, another spelling of `M`.
-        links_in_lower_case("m"): Option<u32> = count(2, 2048).optional(),
+        links_in_lower_case("m"): Option<u32> = count(1, MOST_DIMENSIONS).optional(),
         /// The clusters of an IVF index.
         nlist: u32 = count(1, 65_536).or(128_u32),
-        /// DiskANN's links from each vector.
+        /// The links from each vector in DISKANN and AISAQ.
         max_degree: u32 = count(1, 2048).or(56_u32),
         /// How HNSW_SQ keeps each dimension.
         sq_type: Precision = name::<Precision>("precision").or(Precision::Sq8),
         /// A second, finer copy of the vectors, with which a quantized index reorders its results.
         refine_type: Option<Precision> = name::<Precision>("precision").optional(),
-        /// The other fields of each row, in bytes.
-        scalar_bytes: u32 = count(0, 1 << 26).or(0_u32),
-        /// Whether the raw vectors are mapped from disk, where the index does not hold them itself.
-        mmap_vectors: bool = flag().or(true),
-        /// Whether the other fields are mapped from disk.
-        mmap_scalars: bool = flag().or(false),
         /// Whether SCANN keeps the vectors beside its codes.
         with_raw_data: bool = flag().or(true),
-        /// The raw data in one segment.
-        max_segment_size: Bytes = size(Bytes::mib(1)).or(Bytes::gib(1)),
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE", ascii_case_insensitive)]
-pub(super) enum VectorIndex {
+pub enum VectorIndex {
     Flat,
     IvfFlat,
     #[strum(serialize = "IVF_SQ8")]
@@ -71,24 +73,28 @@ pub(super) enum VectorIndex {
     HnswSq,
     HnswPq,
     Diskann,
+    Aisaq,
     Autoindex,
     BinFlat,
     BinIvfFlat,
+    SparseInvertedIndex,
+    SparseWand,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
-pub(super) enum VectorType {
+pub enum VectorType {
     Float32,
     Float16,
     Bfloat16,
     Int8,
     Binary,
+    Sparse,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
-#[strum(serialize_all = "UPPERCASE")]
-pub(super) enum Precision {
+#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
+pub enum Precision {
     Sq4u,
     Sq6,
     Sq8,
@@ -97,54 +103,67 @@ pub(super) enum Precision {
     Fp32,
 }
 
-impl Precision {
-    fn bytes(self) -> f64 {
-        match self {
-            Self::Sq4u => 0.5,
-            Self::Sq6 => 0.75,
-            Self::Sq8 => 1.0,
-            Self::Fp16 | Self::Bf16 => 2.0,
-            Self::Fp32 => 4.0,
-        }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
+pub enum Metric {
+    L2,
+    Ip,
+    Cosine,
+    Hamming,
+    Jaccard,
+    Bm25,
 }
 
-/// The segments of a collection that is described by its vectors.
-pub(super) struct VectorSegments {
-    pub(super) count: u32,
-    /// In memory and on disk together.
-    pub(super) size: Bytes,
-    pub(super) shares: Shares,
+/// A collection that is described by its rows.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Vectors {
+    pub(super) rows: f64,
+    pub(super) keys: RowKeys,
+    pub(super) fields: Vec<Field>,
+    pub(super) maps_indexes: bool,
 }
 
-/// The parts of a segment that is described by its vectors.
+/// One vector field, with its defaults filled in.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Shares {
-    pub(crate) in_memory: f64,
-    /// Of that part, what Milvus's sizing tool counts.
-    pub(crate) by_sizing_tool: f64,
+pub(super) struct Field {
+    pub(super) vector_type: VectorType,
+    /// Of a sparse field, the values that are not zero, which may be unknown.
+    pub(super) dim: Option<u32>,
+    pub(super) index: VectorIndex,
+    pub(super) metric: Metric,
+    pub(super) links: u32,
+    pub(super) codes: u32,
+    pub(super) nlist: u32,
+    pub(super) max_degree: u32,
+    pub(super) sq_type: Precision,
+    pub(super) refine_type: Option<Precision>,
+    pub(super) with_raw_data: bool,
 }
 
-/// What an index takes, in bytes.
-struct IndexSize {
-    memory: f64,
-    disk: f64,
-    /// If it cannot give the vectors back, a node loads them beside it.
-    has_vectors: bool,
+impl VectorIndex {
+    /// Whether `key` is one of the parameters that decide its size.
+    pub fn has_parameter(self, key: &str) -> bool {
+        use VectorIndex as V;
+        let owners: &[_] = match key {
+            "M" => &[V::Hnsw, V::HnswSq, V::HnswPq],
+            "m" => &[V::Hnsw, V::IvfPq, V::HnswPq],
+            "nlist" => &[V::IvfFlat, V::IvfSq8, V::IvfPq, V::IvfRabitq, V::Scann, V::BinIvfFlat],
+            "max_degree" => &[V::Diskann, V::Aisaq],
+            "sq_type" => &[V::HnswSq],
+            "refine_type" => &[V::IvfSq8, V::IvfPq, V::IvfRabitq, V::HnswSq, V::HnswPq],
+            "with_raw_data" => &[V::Scann],
+            _ => &[],
+        };
+        owners.contains(&self)
+    }
+
+    pub const PARAMETERS: [&str; 7] =
+        ["M", "m", "nlist", "max_degree", "sq_type", "refine_type", "with_raw_data"];
 }
 
 impl VectorType {
-    fn bytes_per_dimension(self) -> f64 {
-        match self {
-            Self::Float32 => 4.0,
-            Self::Float16 | Self::Bfloat16 => 2.0,
-            Self::Int8 => 1.0,
-            Self::Binary => 0.125,
-        }
-    }
-
     /// The indexes that Milvus can build on it, as Knowhere's `index_table.h` lists them.
-    fn indexes(self) -> &'static [VectorIndex] {
+    pub fn indexes(self) -> &'static [VectorIndex] {
         use VectorIndex as V;
         match self {
             Self::Float32 | Self::Float16 | Self::Bfloat16 => &[
@@ -158,161 +177,138 @@ impl VectorType {
                 V::HnswSq,
                 V::HnswPq,
                 V::Diskann,
+                V::Aisaq,
                 V::Autoindex,
             ],
             Self::Int8 => &[V::Hnsw, V::HnswSq, V::HnswPq, V::Autoindex],
             Self::Binary => &[V::BinFlat, V::BinIvfFlat, V::Hnsw, V::Autoindex],
+            Self::Sparse => &[V::SparseInvertedIndex, V::SparseWand, V::Autoindex],
         }
-    }
-
-    fn check(self, fields: Fields<'_>, index: VectorIndex, dim: u32) -> Result<()> {
-        if !self.indexes().contains(&index) {
-            let names: Vec<_> = self.indexes().iter().map(|index| format!("`{index}`")).collect();
-            return Err(fields
-                .problem(&["vector_index"], format!("Milvus has no `{index}` for {self} vectors"))
-                .help(format!("change `vector_type`, or choose from {}", names.join(", "))));
-        }
-        if self != Self::Binary {
-            fields.value("dim", count(1, MOST_DIMENSIONS))?;
-        } else if !dim.is_multiple_of(8) {
-            return Err(fields.problem(&["dim"], "a binary vector's `dim` must be a multiple of 8"));
-        }
-        Ok(())
     }
 }
 
-/// The names are read in any case, so the schema offers them as examples and allows other text.
-fn vector_index() -> impl Form<Value = VectorIndex> {
-    let names = name("vector index");
+/// The schema offers the names as examples, and allows other text.
+fn in_any_case<T>(what: &'static str) -> impl Form<Value = T>
+where
+    T: std::str::FromStr + std::fmt::Display + VariantNames,
+{
+    let names = name(what);
     let schema = || {
         let mut schema = text().schema();
-        schema["examples"] = VectorIndex::VARIANTS.into();
+        schema["examples"] = T::VARIANTS.into();
         schema
     };
-    form(move |node| names.read(node), move |index| names.write(index), schema)
+    form(move |node| names.read(node), move |own| names.write(own), schema)
 }
 
-impl VectorKeys {
-    /// With `maps_index`, only a part of the index counts as memory.
-    pub(super) fn segments(fields: Fields<'_>, maps_index: bool) -> Result<VectorSegments> {
-        let keys: Self = fields.read()?;
-        let rows = keys.rows.ok_or_else(|| fields.lacks("rows"))?;
-        let dim = keys.dim.ok_or_else(|| fields.lacks("dim"))?;
+pub(super) fn describe(list: &mut KeyList) {
+    RowKeys::describe(list);
+    FieldKeys::describe(list);
+    list.doc = "Several vector fields, each with its own `dim`, `vector_index` and so on.";
+    list.add(FIELDS, || list_schema(KeyList::schema(FieldKeys::describe)));
+    list.doc = "";
+}
+
+impl Vectors {
+    pub(super) fn read(collection: Fields<'_>, maps_indexes: bool) -> Result<Self> {
+        let keys: RowKeys = collection.read()?;
+        let rows = keys.rows.ok_or_else(|| collection.lacks("rows"))?;
+        let Some(listed) = collection.get(FIELDS) else {
+            return Ok(Self { rows, keys, fields: vec![Field::read(collection)?], maps_indexes });
+        };
+        let names = KeyList::names(Format::Scenario, FieldKeys::describe);
+        if let Some(stray) = names.iter().find(|&&key| key != "metric" && collection.has(key)) {
+            let message = format!("with `{FIELDS}`, each field has its own `{stray}`");
+            return Err(collection.problem(&[stray], message));
+        }
+        let read = |table| {
+            let own = Fields::with_keys(table, "a vector field", Format::Scenario, &names)?;
+            Field::read(Fields { parent: Some(collection.table), ..own })
+        };
+        let tables = at_most(listed.list()?, limits::VECTOR_FIELDS, "vector fields")?;
+        if tables.is_empty() {
+            return Err(collection.problem(&[FIELDS], format!("`{FIELDS}` has no field")));
+        }
+        Ok(Self {
+            rows,
+            keys,
+            fields: tables.iter().map(read).collect::<Result<_>>()?,
+            maps_indexes,
+        })
+    }
+
+    pub(crate) fn has_unknown_size(&self) -> bool {
+        self.fields.iter().any(|field| field.dim.is_none())
+    }
+}
+
+impl Field {
+    fn read(fields: Fields<'_>) -> Result<Self> {
+        let keys: FieldKeys = fields.read()?;
+        let FieldKeys {
+            vector_type,
+            metric,
+            nlist,
+            max_degree,
+            sq_type,
+            refine_type,
+            with_raw_data,
+            ..
+        } = keys;
+        let dim = Self::read_dim(fields, &keys)?;
         let index = keys.index.ok_or_else(|| fields.lacks("vector_index"))?;
-        keys.vector_type.check(fields, index, dim)?;
-        check_parameters(fields, index)?;
-        let raw = rows * f64::from(dim) * keys.vector_type.bytes_per_dimension();
-        let scalars = rows * f64::from(keys.scalar_bytes);
-        let own = keys.index_size(fields, index, rows, dim)?;
-        let overhead = rows * ROW_OVERHEAD + COLLECTION_OVERHEAD;
-        let share = |is_mapped, kept| if is_mapped { kept } else { 1.0 };
-        // Each part's bytes, and the share of them that is in memory. No search reads raw vectors.
-        let parts = [
-            (own.memory, share(maps_index && index != VectorIndex::Diskann, MAPPED_SHARE)),
-            (own.disk, 0.0),
-            (overhead, 1.0),
-            (if own.has_vectors { 0.0 } else { raw }, share(keys.mmap_vectors, 0.0)),
-            (scalars, share(keys.mmap_scalars, MAPPED_SHARE)),
-        ];
-        let all: f64 = parts.iter().map(|(bytes, _)| bytes).sum();
-        let memory: f64 = parts.iter().map(|(bytes, share)| bytes * share).sum();
-        // Milvus cuts segments by their raw size, whatever the index makes of that.
-        let segments = ((raw + scalars) / keys.max_segment_size.0 as f64).ceil();
-        if segments > limits::SEGMENTS.into() {
-            let message =
-                format!("this makes {segments} segments, past the limit of {}", limits::SEGMENTS);
-            return Err(fields.problem(&["rows"], message));
+        if !vector_type.indexes().contains(&index) {
+            let names: Vec<_> =
+                vector_type.indexes().iter().map(|own| format!("`{own}`")).collect();
+            return Err(fields
+                .problem(
+                    &["vector_index"],
+                    format!("Milvus has no `{index}` for {vector_type} vectors"),
+                )
+                .help(format!("change `vector_type`, or choose from {}", names.join(", "))));
         }
-        let size = Bytes((all / segments) as u64).max(SMALLEST_SEGMENT);
-        let by_sizing_tool = 1.0 - overhead / memory;
-        let shares = Shares { in_memory: memory / all, by_sizing_tool };
-        Ok(VectorSegments { count: segments as u32, size, shares })
+        let is_stray = |key: &&str| fields.has(key) && !index.has_parameter(key);
+        if let Some(key) = VectorIndex::PARAMETERS.into_iter().find(is_stray) {
+            return Err(fields.problem(&[key], format!("this `vector_index` has no `{key}`")));
+        }
+        let (lower_case, dimensions) = (keys.links_in_lower_case, dim.unwrap_or(1));
+        let (links, codes) = match index {
+            VectorIndex::IvfPq => (0, lower_case.unwrap_or(dimensions.div_ceil(2))),
+            VectorIndex::HnswPq => (keys.links, lower_case.unwrap_or(dimensions.min(32))),
+            _ => (lower_case.filter(|_| !fields.has("M")).unwrap_or(keys.links), 1),
+        };
+        if lower_case.is_some() && !dimensions.is_multiple_of(codes) {
+            return Err(fields.problem(&["m"], "this index's `m` must divide `dim`"));
+        }
+        Ok(Self {
+            vector_type,
+            dim,
+            index,
+            metric,
+            links,
+            codes,
+            nlist,
+            max_degree,
+            sq_type,
+            refine_type,
+            with_raw_data,
+        })
     }
 
-    fn index_size(
-        &self,
-        fields: Fields<'_>,
-        index: VectorIndex,
-        rows: f64,
-        dim: u32,
-    ) -> Result<IndexSize> {
-        use VectorIndex as V;
-        let links = self.links_in_lower_case.filter(|_| index != V::HnswPq && !fields.has("M"));
-        // These are the defaults of `autoIndex.params`.
-        let (index, links, nlist) = match (index, self.vector_type) {
-            (V::Autoindex, VectorType::Binary) => (V::BinIvfFlat, 0, 1024),
-            (V::Autoindex, _) => (V::Hnsw, 18, 0),
-            _ => (index, links.unwrap_or(self.links), self.nlist),
-        };
-        let stored_as = match index {
-            V::Hnsw | V::BinFlat | V::BinIvfFlat => self.vector_type,
-            // Knowhere converts 16-bit floats to 32 bits before it builds the others. For DiskANN
-            // only some releases do, and this is the safe choice.
-            _ => VectorType::Float32,
-        };
-        let (dimensions, row) = (f64::from(dim), f64::from(dim) * stored_as.bytes_per_dimension());
-        // Each vector has 2M links of 4 bytes, whatever its type.
-        let (graph, centroids) = (8.0 * f64::from(links), f64::from(nlist) * row);
-        // Each code picks one of 256 parts of a vector.
-        let (codes, code_book) = (|usual| self.codes(fields, dim, usual), 256.0 * row);
-        let (each_row, once) = match index {
-            V::Flat | V::BinFlat => (row, 0.0),
-            V::IvfFlat | V::BinIvfFlat => (row, centroids),
-            V::IvfSq8 => (dimensions, centroids),
-            V::IvfPq => (codes(dim.div_ceil(2))?, centroids + code_book),
-            V::IvfRabitq => (dimensions / 8.0, centroids),
-            V::Scann if self.with_raw_data => (row * 9.0 / 8.0, 0.0),
-            V::Scann => (row / 8.0, 0.0),
-            V::Hnsw | V::Autoindex => (row + graph, 0.0),
-            V::HnswSq => (dimensions * self.sq_type.bytes() + graph, 0.0),
-            V::HnswPq => (codes(dim.min(32))? + graph, code_book),
-            V::Diskann => (row / 4.0, 0.0),
-        };
-        let refining = self.refine_type.map_or(0.0, |precision| dimensions * precision.bytes());
-        let on_disk = match index {
-            V::Diskann => in_sectors(row + 4.0 * f64::from(self.max_degree + 1)) + row / 8.0,
-            _ => 0.0,
-        };
-        let has_vectors = match index {
-            V::Scann => self.with_raw_data,
-            V::IvfSq8 | V::IvfPq | V::IvfRabitq | V::HnswSq | V::HnswPq => false,
-            _ => true,
-        };
-        let memory = rows * (each_row + refining) + once;
-        Ok(IndexSize { memory, disk: rows * on_disk, has_vectors })
-    }
-
-    fn codes(&self, fields: Fields<'_>, dim: u32, usual: u32) -> Result<f64> {
-        match self.links_in_lower_case {
-            Some(codes) if !dim.is_multiple_of(codes) => {
-                Err(fields.problem(&["m"], "this index's `m` must divide `dim`"))
+    fn read_dim(fields: Fields<'_>, keys: &FieldKeys) -> Result<Option<u32>> {
+        let refusal = |key, message| Err(fields.problem(&[key], message));
+        match (keys.vector_type, keys.dim, keys.nonzeros) {
+            (VectorType::Sparse, None, nonzeros) => Ok(nonzeros),
+            (VectorType::Sparse, ..) => {
+                refusal("dim", "a sparse vector has `nonzeros`, and no `dim`")
             }
-            codes => Ok(codes.unwrap_or(usual).into()),
+            (_, _, Some(_)) => refusal("nonzeros", "only a sparse vector has `nonzeros`"),
+            (_, None, _) => Err(fields.lacks("dim")),
+            (VectorType::Binary, Some(dim), _) if !dim.is_multiple_of(8) => {
+                refusal("dim", "a binary vector's `dim` must be a multiple of 8")
+            }
+            (VectorType::Binary, dim, _) => Ok(dim),
+            _ => fields.value("dim", count(1, MOST_DIMENSIONS)),
         }
     }
-}
-
-/// What a vector with its links takes, with its part of the sector's unused end.
-fn in_sectors(bytes: f64) -> f64 {
-    match (SECTOR_BYTES / bytes).floor() {
-        0.0 => (bytes / SECTOR_BYTES).ceil() * SECTOR_BYTES,
-        in_one => SECTOR_BYTES / in_one,
-    }
-}
-
-/// Refuses a parameter that belongs to another index.
-fn check_parameters(fields: Fields<'_>, index: VectorIndex) -> Result<()> {
-    use VectorIndex as V;
-    let owners = [
-        ("M", &[V::Hnsw, V::HnswSq, V::HnswPq][..]),
-        ("m", &[V::Hnsw, V::IvfPq, V::HnswPq]),
-        ("nlist", &[V::IvfFlat, V::IvfSq8, V::IvfPq, V::IvfRabitq, V::Scann, V::BinIvfFlat]),
-        ("max_degree", &[V::Diskann]),
-        ("sq_type", &[V::HnswSq]),
-        ("refine_type", &[V::IvfRabitq, V::HnswSq, V::HnswPq]),
-        ("with_raw_data", &[V::Scann]),
-    ];
-    let stray = owners.iter().find(|(key, owners)| fields.has(key) && !owners.contains(&index));
-    let Some((key, _)) = stray else { return Ok(()) };
-    Err(fields.problem(&[key], format!("this `vector_index` has no `{key}`")))
 }

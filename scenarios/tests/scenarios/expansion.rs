@@ -91,7 +91,10 @@ fn a_release_for_a_time_is_followed_by_a_load() {
     assert_eq!(seconds(table), [60, 90]);
     assert_eq!(
         workloads(table, 0),
-        [Workload::Release { collection }, Workload::Load { collection, replicas: None }]
+        [
+            Workload::Release { collection },
+            Workload::Load { collection, replicas: None, resource_groups: Vec::new() }
+        ]
     );
 }
 
@@ -125,7 +128,11 @@ fn replicas_may_use_the_nodes_that_an_earlier_scale_adds() {
         [[workload]]; kind = 'scale'; nodes = 6; at = '20s'; \
         [[workload]]; kind = 'set-replicas'; replicas = 6; at = '30s'; \
         [[workload]]; kind = 'scale'; nodes = 2; at = '40s'";
-    let replicas = |replicas| Workload::SetReplicas { collection: CollectionId(1), replicas };
+    let replicas = |replicas| Workload::SetReplicas {
+        collection: CollectionId(1),
+        replicas,
+        resource_groups: Vec::new(),
+    };
     let six_nodes = Workload::Scale { nodes: 6, grace: None, target: None };
     assert_eq!(workloads(text, 0), [replicas(4), six_nodes.clone(), replicas(6), six_nodes]);
 }

@@ -38,7 +38,7 @@ fn a_format_and_a_collection_are_enough() {
     assert_eq!((scenario.name(), scenario.default_profile()), ("small", "milvus-2.6"));
     let schedule = scenario.schedule(Seed(0));
     insta::assert_snapshot!(format!("{:?}\n{:?}", schedule.cluster, schedule.phases), @r"
-    Cluster { nodes: 4, streaming_nodes: 1, machine: Machine { memory: 16.0 GiB, base_memory: 512.0 MiB, search_memory: 0 B, collection_overhead: 0 B, cpus: 8, load_speed: 286.1 MiB, load_overhead: 500ms, load_contention: None, load_peak: 2.0, disk: None }, pools: [], storage_speed: None, latency: (1ms, 5ms) }
+    Cluster { is_standalone: false, nodes: 4, streaming_nodes: 1, machine: Machine { memory: 16.0 GiB, base_memory: 512.0 MiB, search_memory: 0 B, build_memory: None, collection_overhead: 0 B, cpus: 8, load_speed: 286.1 MiB, load_overhead: 500ms, load_contention: None, load_peak: 2.0, disk: None }, deployment: Deployment { deployer: None, grace: None, max_surge: None, max_unavailable: None, coordinator_standby: false }, pools: [], storage_speed: None, latency: (1ms, 5ms) }
     Phases { start: Loaded, duration: 1200s, settle: 1200s, quiet: 1200s, read_every: 5s, within: None }
     ");
 }

@@ -18,7 +18,8 @@ fn tables() -> Vec<(String, Map<String, Value>)> {
     for section in ["workload", "fault"] {
         for kind in top[section]["items"]["allOf"].as_array().unwrap() {
             let name = &kind["then"]["properties"]["kind"]["const"];
-            add(format!("[[{section}]]\nkind = {name}"), &kind["then"]);
+            let required = if name == "transfer-nodes" { "\nto = 'spare'" } else { "" };
+            add(format!("[[{section}]]\nkind = {name}{required}"), &kind["then"]);
         }
     }
     tables
@@ -56,7 +57,11 @@ fn the_reader_refuses_what_is_just_past_a_bound_of_the_schema() {
             }
             for (bound, step) in [("minimum", -1.0), ("maximum", 1.0)] {
                 let Some(bound) = one[bound].as_f64() else { continue };
-                let error = read(&opening, &format!("'{key}' = {}", bound + step)).unwrap_err();
+                let line = format!("'{key}' = {}", bound + step);
+                let mut error = read(&opening, &line).unwrap_err();
+                if error.contains("has no `rows`") {
+                    error = read(&opening, &format!("rows = 1\n{line}")).unwrap_err();
+                }
                 assert!(error.contains("error: expected a"), "{opening}: {error}");
                 tried += 1;
             }

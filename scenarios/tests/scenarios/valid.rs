@@ -51,8 +51,8 @@ pub(crate) fn assert_valid(schedule: &Schedule) {
                     let known = 1..=schedule.collection(collection).indexes.len() as u64;
                     assert!(!fields.is_empty() && fields.iter().all(|id| known.contains(&id.0)));
                 }
-                Workload::SetReplicas { collection, replicas: count }
-                | Workload::Load { collection, replicas: Some(count) } => {
+                Workload::SetReplicas { collection, replicas: count, .. }
+                | Workload::Load { collection, replicas: Some(count), .. } => {
                     replicas[collection.0 as usize - 1] = count;
                 }
                 Workload::Scale { nodes: count, target, .. } => nodes = nodes.scaled(target, count),

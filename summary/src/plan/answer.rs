@@ -31,6 +31,9 @@ pub struct EventCheck {
     #[serde(default)]
     pub is_note: bool,
     pub today: Sample,
+    /// Only for the events that the page draws.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub course: Option<Course>,
 }
 
 /// For one profile and one event. A frontier has one for each number of nodes.
@@ -111,6 +114,9 @@ pub struct Sample {
     pub first_load_ms: Option<u64>,
     /// The most time that a drain was given, of those that were cut short.
     pub cut_drain_ms: Option<u64>,
+    /// The most that any node used.
+    #[serde(default)]
+    pub peak_resident_bytes: Bytes,
 }
 
 impl Sample {
@@ -173,4 +179,16 @@ pub struct InputChange {
     pub change: String,
     /// `None` if no size passes.
     pub size: Option<Size>,
+}
+
+/// One run over time, in equal steps from scenario time 0.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Course {
+    pub step_ms: u64,
+    /// Of the reads that began in each step. `None` if none did.
+    pub answered_percent: Vec<Option<u8>>,
+    /// The most of its memory that any QueryNode used.
+    pub fullest_percent: Vec<u8>,
+    /// The level from which loads are refused.
+    pub limit_percent: u8,
 }

@@ -9,6 +9,9 @@ use super::Event;
 pub struct Estimate {
     /// What one replica of every loaded collection takes in memory at the start.
     pub data_bytes: Bytes,
+    /// What searches want beside that, for the files that are mapped. The sizes allow for it.
+    #[serde(default)]
+    pub page_cache_bytes: Bytes,
     pub disk_bytes: Bytes,
     /// The most that any collection has.
     pub replicas: u32,
@@ -61,6 +64,6 @@ pub struct Streaming {
     pub least_nodes: u32,
     /// The most that one used, in one run of the scenario. `None` until that has been made.
     pub peak_bytes: Option<Bytes>,
-    /// The memory at which that peak stays under the level where writes are turned away.
+    /// The memory with which Milvus forces no flush. `None` too if nothing is inserted.
     pub needed_bytes: Option<Bytes>,
 }

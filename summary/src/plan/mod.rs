@@ -1,5 +1,6 @@
 //! The result of `plan`.
 
+mod advice;
 mod answer;
 mod estimate;
 mod question;
@@ -8,11 +9,14 @@ mod tuning;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use shardstorm_scenarios::{Case, Input};
+use shardstorm_scenarios::{Basis, Case, Input};
 use shardstorm_types::EngineKind;
 
 use crate::{Elapsed, Origin, SweepVerdict, is_case_path};
-pub use answer::{Answer, Breakdown, EventCheck, Fleet, InputChange, Sample, Sensitivity, Size};
+pub use advice::{Advice, Cost, Remedy, Weight};
+pub use answer::{
+    Answer, Breakdown, Course, EventCheck, Fleet, InputChange, Sample, Sensitivity, Size,
+};
 pub use estimate::{Estimate, Formula, Need, Streaming};
 pub use question::{Event, Vary};
 pub use tuning::{Change, Figures, Tuning};
@@ -52,6 +56,21 @@ pub struct PlanSummary {
     pub estimate: Option<Estimate>,
     pub checks: Vec<EventCheck>,
     pub not_run: Vec<Event>,
+    /// At most one, since it is the smallest change that passes.
+    #[serde(default)]
+    pub advice: Vec<Advice>,
+    #[serde(default)]
+    pub cost: Option<Cost>,
+    /// The heaviest first.
+    #[serde(default)]
+    pub weights: Vec<Weight>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    #[serde(default)]
+    pub standalone: bool,
+    /// How the upgrade was made. Absent in a plan that knew of no deployer.
+    #[serde(default)]
+    pub deployed_by: Option<String>,
     pub streaming: Option<Streaming>,
     pub tuning: Option<Tuning>,
     /// The cheapest first.
@@ -72,6 +91,17 @@ pub struct PlanSummary {
 }
 
 impl PlanSummary {
+    /// Whether the cluster is yet to be bought, so that today's size is only a first guess.
+    pub fn is_new(&self) -> bool {
+        self.inputs.iter().any(|input| input.basis == Basis::ToFind)
+    }
+
+    /// The sizes that nobody has given. With any, the plan does not pass.
+    pub fn unknowns(&self) -> Vec<&str> {
+        let unknown = self.inputs.iter().filter(|input| input.basis == Basis::Unknown);
+        unknown.map(|input| input.name.as_str()).collect()
+    }
+
     /// The index of the first profile's largest answer. Frontiers are compared at today's
     /// number of nodes, and of the shapes only the cheapest counts.
     pub fn most_demanding(&self) -> Option<usize> {

@@ -406,6 +406,7 @@ impl SweepResult {
         }
         self.warnings = self.tables.iter().filter_map(|table| table.warning(self.runs)).collect();
         self.warnings.extend(self.ran_under().warnings());
+        self.warnings.extend_from_slice(&spec.cautions);
         self.warnings.extend(self.writes.and_then(WriteSums::warning));
         if self.runs_without_streaming_nodes > Some(0) && self.switches().streaming == Streaming::On
         {

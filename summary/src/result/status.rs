@@ -20,6 +20,12 @@ pub struct ResultSpec {
     pub expects: Vec<Expectation>,
     #[serde(default)]
     pub documented: Documented,
+    /// What the scenario's sizes and times leave out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cautions: Vec<String>,
+    /// The keys that the size of its data lacks. Runs on a guess do not pass.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_sizes: Vec<String>,
 }
 
 /// When a documented defect of the behaviour counts as known.

@@ -102,10 +102,17 @@ impl Summary {
         let has_failed = match (&self.night, &self.judgement) {
             (Some(night), _) => !night.alarms.is_empty(),
             (_, Some(judgement)) => judgement.cures.is_empty() || !judgement.breaks.is_empty(),
-            _ => self.results.last().is_some_and(|last| last.failed_runs > 0),
+            _ => {
+                self.results.last().is_some_and(|last| last.failed_runs > 0)
+                    || !self.unknown_sizes().is_empty()
+            }
         };
         let has_failed = has_failed || self.has_rig_failed();
         self.verdict = if has_failed { SweepVerdict::Fail } else { SweepVerdict::Pass };
+    }
+
+    pub fn unknown_sizes(&self) -> &[String] {
+        self.request.subjects.last().map_or(&[], |last| &last.unknown_sizes)
     }
 
     pub fn has_rig_failed(&self) -> bool {

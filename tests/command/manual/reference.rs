@@ -87,11 +87,15 @@ fn keys(dir: &TestDir) -> String {
         let kinds = top[section]["items"]["allOf"].as_array().unwrap();
         let kinds: Vec<_> = kinds.iter().map(|kind| of(&kind["then"])).collect();
         let mut shared = kinds[0].clone();
-        shared.retain(|key, schema| kinds.iter().all(|kind| kind.get(key) == Some(schema)));
+        // One kind may give a shared key another meaning, and then lists it again.
+        shared.retain(|key, schema| {
+            kinds.iter().all(|kind| kind.contains_key(key))
+                && kinds.iter().filter(|kind| kind[key] != *schema).count() <= 1
+        });
         page += &key_table(&format!("## `[[{section}]]`\n\nEvery `kind` takes these."), &shared);
         for mut keys in kinds {
             let kind = keys.remove("kind").unwrap();
-            keys.retain(|key, _| !shared.contains_key(key));
+            keys.retain(|key, schema| shared.get(key) != Some(schema));
             let heading =
                 format!("### `{}`\n\n{}", text(&kind["const"]), text(&kind["description"]));
             page += &if keys.is_empty() {

@@ -175,7 +175,7 @@ fn the_order_of_runs_and_the_number_of_threads_change_nothing() {
     let mut seeds = (0..100).map(Seed).collect::<Vec<_>>();
     Seed(1).stream("order").shuffle(&mut seeds);
     for seed in seeds {
-        let Expansion { schedule, tables } = scenario.expand(seed);
+        let Expansion { schedule, tables, .. } = scenario.expand(seed, &setup.behavior);
         let outcome = made_up(&schedule, setup.behavior, Recording::Off);
         shuffled.add(&schedule, &tables, outcome.as_run(), false);
     }

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use shardstorm_types::event::ReplicaFacts;
 use shardstorm_types::settings::Balancer;
-use shardstorm_types::{ChannelId, MilvusSettings, NodeId, ReplicaId};
+use shardstorm_types::{ChannelId, MilvusSettings, NodeId, ReplicaId, ResourceGroup};
 
 /// Which nodes run delegators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +24,7 @@ pub enum DelegatorHosts {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Replica {
     pub(crate) id: ReplicaId,
+    pub(crate) group: ResourceGroup,
     pub(crate) workers: NodeSet,
     pub(crate) streaming: NodeSet,
     /// The workers that each shard has to itself, if the shards may have any. All are empty while
@@ -133,6 +134,40 @@ impl Replica {
             delegator_hosts: self.delegator_nodes(hosts).rw.iter().copied().collect(),
             nodes: self.nodes().collect(),
         }
+    }
+}
+
+/// Gives the replicas these groups, one each. One that is in a wanted group stays there. Of the others
+/// the first ones move, and the rest are dropped. `new` makes any that are still lacking.
+pub(crate) fn regroup(
+    replicas: &mut Vec<Replica>,
+    mut wanted: Vec<ResourceGroup>,
+    mut new: impl FnMut() -> Replica,
+) {
+    let mut stays = |replica: &Replica| {
+        let place = wanted.iter().position(|group| *group == replica.group);
+        place.map(|place| wanted.remove(place)).is_some()
+    };
+    let mut others =
+        replicas.extract_if(.., |replica| !stays(replica)).collect::<Vec<_>>().into_iter();
+    let moved =
+        wanted.into_iter().map(|group| Replica { group, ..others.next().unwrap_or_else(&mut new) });
+    replicas.extend(moved);
+    replicas.sort_by_key(|replica| replica.id);
+}
+
+/// Shares each group's nodes among the replicas that are in it. A node that a replica of another group
+/// still holds is left to that one until it is drained.
+pub(crate) fn share_groups(
+    replicas: &mut [Replica],
+    nodes_in: impl Fn(&ResourceGroup) -> BTreeSet<NodeId>,
+) {
+    for group in replicas.iter().map(|replica| replica.group.clone()).collect::<BTreeSet<_>>() {
+        let (own, others): (Vec<_>, Vec<_>) =
+            replicas.iter_mut().partition(|replica| replica.group == group);
+        let mut available = nodes_in(&group);
+        available.retain(|&node| !others.iter().any(|replica| replica.has(node)));
+        share_nodes(own.into_iter().map(|replica| &mut replica.workers).collect(), &available);
     }
 }
 

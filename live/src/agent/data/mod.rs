@@ -12,15 +12,13 @@ use shardstorm_types::{Bytes, ChannelId, CollectionId, Host, ROW_BYTES, SegmentI
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-pub(super) use self::table::{Table, WORK_LIMIT};
+use self::table::{Table, WORK_LIMIT};
 use super::messages::{Compact, Empty, GetFlushState};
 use super::rpc::Server;
 use super::stream::{ROWS_KEPT, Stream};
 use super::{Agent, Patience, watch};
 use crate::protocol::Result;
 
-/// With it a row is as large as the model's.
-const DIM: u32 = (ROW_BYTES / size_of::<f32>() as u64) as u32;
 const BATCH_ROWS: u64 = 512;
 const WRITE_INTERVAL: Duration = Duration::from_millis(250);
 /// What the proxy's refusal says while a node is past a water level.
@@ -41,7 +39,7 @@ impl Data {
     }
 
     fn table(&self, id: CollectionId) -> Table<'_> {
-        Table { rpc: &self.agent.rpc, name: format!("c{}", id.0), dim: DIM }
+        Table { rpc: &self.agent.rpc, name: format!("c{}", id.0) }
     }
 
     fn channels(&self, id: CollectionId, shard: Option<u32>) -> Vec<ChannelId> {
@@ -62,8 +60,7 @@ impl Data {
         shards: u32,
         segments: &[Bytes],
     ) -> Result<bool> {
-        // With one list, the index is as large as the vectors, and is built at once.
-        let described = self.table(id).create(shards, "IVF_FLAT", r#"{"nlist": 1}"#).await?;
+        let described = self.table(id).create(shards).await?;
         self.agent.change(|state| {
             let streams =
                 (1..=shards).map(|shard| (ChannelId::new(id, shard), Stream::new(shard, shards)));
@@ -164,7 +161,7 @@ impl Data {
     }
 
     async fn wait_until_indexed(&self, id: CollectionId) -> Result<()> {
-        self.table(id).wait_until_indexed(self.flushed_rows(id), WORK_LIMIT).await
+        self.table(id).wait_until_indexed(self.flushed_rows(id)).await
     }
 
     /// Writes for as long as `over`. When one shard has `flush_at` unflushed, all are flushed.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use shardstorm_types::Seed;
+use shardstorm_types::{ROW_BYTES, Seed};
 use tokio::time::sleep;
 
 use crate::agent::Patience;
@@ -16,15 +16,16 @@ use crate::agent::rpc::{Rpc, Server};
 use crate::protocol::{Failure, Result};
 use crate::support::FASTEST_WRITE;
 
+/// With it a row is as large as the model's.
+const DIM: u32 = (ROW_BYTES / size_of::<f32>() as u64) as u32;
 const KEY: &str = "id";
 const VECTOR: &str = "vector";
 /// For what Milvus does in seconds on a quiet machine.
-pub(in crate::agent) const WORK_LIMIT: Duration = Duration::from_secs(100);
+pub(super) const WORK_LIMIT: Duration = Duration::from_secs(100);
 
-pub(in crate::agent) struct Table<'a> {
-    pub(in crate::agent) rpc: &'a Rpc,
-    pub(in crate::agent) name: String,
-    pub(in crate::agent) dim: u32,
+pub(super) struct Table<'a> {
+    pub(super) rpc: &'a Rpc,
+    pub(super) name: String,
 }
 
 impl Table<'_> {
@@ -32,13 +33,7 @@ impl Table<'_> {
         ByName { collection_name: self.name.clone() }
     }
 
-    /// `parameters` are those of the index, as a JSON object.
-    pub(in crate::agent) async fn create(
-        &self,
-        shards: u32,
-        index: &str,
-        parameters: &str,
-    ) -> Result<Description> {
+    pub(super) async fn create(&self, shards: u32) -> Result<Description> {
         let patience = Patience::new("Milvus to be healthy", WORK_LIMIT);
         let health = || self.rpc.ask::<YesOrNo>(Server::Proxy, "CheckHealth", Empty {});
         while !health().await.is_ok_and(|reply| reply.is_so) {
@@ -51,12 +46,16 @@ impl Table<'_> {
         };
         let key = FieldSchema { is_primary_key: true, ..field(KEY, INT64) };
         let vector =
-            FieldSchema { type_params: vec![pair("dim", self.dim)], ..field(VECTOR, FLOAT_VECTOR) };
+            FieldSchema { type_params: vec![pair("dim", DIM)], ..field(VECTOR, FLOAT_VECTOR) };
         let schema = Some(Schema { name: self.name.clone(), fields: vec![key, vector] });
         let request = CreateCollection { collection_name: self.name.clone(), schema, shards };
         self.rpc.tell("CreateCollection", request).await?;
-        let parameters =
-            vec![pair("index_type", index), pair("metric_type", "L2"), pair("params", parameters)];
+        // With one list, the index is as large as the vectors, and is built at once.
+        let parameters = vec![
+            pair("index_type", "IVF_FLAT"),
+            pair("metric_type", "L2"),
+            pair("params", r#"{"nlist": 1}"#),
+        ];
         let request = CreateIndex {
             collection_name: self.name.clone(),
             field_name: VECTOR.to_owned(),
@@ -67,10 +66,10 @@ impl Table<'_> {
     }
 
     /// The vectors are random, because Milvus estimates a segment's memory from its compressed size.
-    pub(in crate::agent) async fn insert(&self, keys: &[i64]) -> Result<()> {
+    pub(super) async fn insert(&self, keys: &[i64]) -> Result<()> {
         let mut random = Seed(keys[0] as u64).stream("vectors");
         let data: Vec<_> =
-            (0..keys.len() * self.dim as usize).map(|_| random.fraction() as f32).collect();
+            (0..keys.len() * DIM as usize).map(|_| random.fraction() as f32).collect();
         let pace =
             sleep(Duration::from_secs_f64(size_of_val(&data[..]) as f64 / FASTEST_WRITE.0 as f64));
         let field = |name: &str, data_type| FieldData {
@@ -79,7 +78,7 @@ impl Table<'_> {
             ..FieldData::default()
         };
         let scalars = Some(Scalars { numbers: Some(Numbers { data: keys.to_vec() }) });
-        let vectors = Some(Vectors { dim: self.dim, floats: Some(Floats { data }) });
+        let vectors = Some(Vectors { dim: DIM, floats: Some(Floats { data }) });
         let fields = vec![
             FieldData { scalars, ..field(KEY, INT64) },
             FieldData { vectors, ..field(VECTOR, FLOAT_VECTOR) },
@@ -92,7 +91,7 @@ impl Table<'_> {
     }
 
     /// Seals every growing segment. Later rows go to new ones, even before these are flushed.
-    pub(in crate::agent) async fn seal(&self) -> Result<GetFlushState> {
+    pub(super) async fn seal(&self) -> Result<GetFlushState> {
         let mut reply: Flushing = self.rpc.ask(Server::Proxy, "Flush", self.by_name()).await?;
         Ok(GetFlushState {
             segment_ids: reply.segments.remove(&self.name).unwrap_or_default().data,
@@ -101,7 +100,7 @@ impl Table<'_> {
         })
     }
 
-    pub(in crate::agent) async fn wait_until_flushed(&self, sealed: GetFlushState) -> Result<()> {
+    pub(super) async fn wait_until_flushed(&self, sealed: GetFlushState) -> Result<()> {
         let patience = Patience::new("a flush", WORK_LIMIT);
         while !self.rpc.ask::<YesOrNo>(Server::Proxy, "GetFlushState", sealed.clone()).await?.is_so
         {
@@ -110,13 +109,11 @@ impl Table<'_> {
         Ok(())
     }
 
-    pub(in crate::agent) async fn wait_until_indexed(
-        &self,
-        rows: u64,
-        limit: Duration,
-    ) -> Result<()> {
-        let patience =
-            Patience::new("an index of all rows, some of which the broker may have lost", limit);
+    pub(super) async fn wait_until_indexed(&self, rows: u64) -> Result<()> {
+        let patience = Patience::new(
+            "an index of all rows, some of which the broker may have lost",
+            WORK_LIMIT,
+        );
         loop {
             let reply: Indexes =
                 self.rpc.ask(Server::Proxy, "DescribeIndex", self.by_name()).await?;
@@ -128,14 +125,14 @@ impl Table<'_> {
     }
 
     /// With no replicas, it is released.
-    pub(in crate::agent) async fn load(&self, replicas: u32) -> Result<()> {
+    pub(super) async fn load(&self, replicas: u32) -> Result<()> {
         if replicas == 0 {
             return self.rpc.tell("ReleaseCollection", self.by_name()).await;
         }
         self.rpc.tell("LoadCollection", Load { collection_name: self.name.clone(), replicas }).await
     }
 
-    pub(in crate::agent) async fn count(&self, Range { start, end }: Range<i64>) -> Result<u64> {
+    pub(super) async fn count(&self, Range { start, end }: Range<i64>) -> Result<u64> {
         let filter = format!("{KEY} >= {start} && {KEY} < {end}");
         let output_fields = vec!["count(*)".to_owned()];
         let request = Query { collection_name: self.name.clone(), filter, output_fields };

@@ -6,9 +6,9 @@ use shardstorm_summary::plan::{Answer, Event, EventCheck, PlanSummary, Size, Str
 use shardstorm_types::{Bytes, Class, Mechanism, Signature};
 
 use super::checks;
-use super::units::{memory, price, size, sizes};
+use super::units::{memory, money, size, sizes};
 use crate::document::{Headline, Text, Tone, name, text};
-use crate::wording::{plural, time, verdict_word};
+use crate::wording::{UNKNOWN, joined, plural, time, verdict_word};
 use crate::{evidence, plain};
 
 /// Past this share of runs that could miss unnoticed, an answer is not to be trusted.
@@ -48,17 +48,41 @@ pub(super) fn data(summary: &PlanSummary) -> Option<String> {
     let estimate = summary.estimate.as_ref()?;
     let disk = (estimate.disk_bytes > Bytes::ZERO)
         .then(|| format!(" and {} on disk", memory(estimate.disk_bytes)));
+    let cache = (estimate.page_cache_bytes > Bytes::ZERO).then(|| {
+        format!(" Searches want {} more as page cache.", memory(estimate.page_cache_bytes))
+    });
     Some(format!(
-        "{} has {} in memory{} for each replica, and {} on {}.",
+        "{} has {} in memory{} for each replica, and {} on {}.{}",
         subject(summary),
         memory(estimate.data_bytes),
         disk.unwrap_or_default(),
         plural(estimate.replicas.into(), "replica"),
-        sizes(summary.today, &summary.today_pools),
+        today(summary),
+        cache.unwrap_or_default(),
     ))
 }
 
+pub(super) fn fleet(summary: &PlanSummary, all: Size, pools: &[Size]) -> String {
+    if summary.standalone {
+        format!("standalone of {}", memory(all.memory))
+    } else {
+        sizes(all, pools)
+    }
+}
+
+fn today(summary: &PlanSummary) -> String {
+    fleet(summary, summary.today, &summary.today_pools)
+}
+
 fn recommendation(summary: &PlanSummary) -> (String, Tone) {
+    if let unknowns @ [_, ..] = &summary.unknowns()[..] {
+        let sentence = format!(
+            "{} cannot be sized until it has {}.",
+            subject(summary),
+            joined(unknowns.iter().map(|own| own.to_string()))
+        );
+        return (sentence, Tone::Doubtful);
+    }
     let Some(vary) = summary.vary else { return of_checks(summary) };
     let scenario = subject(summary);
     let within = time(summary.within_ms);
@@ -78,7 +102,7 @@ fn recommendation(summary: &PlanSummary) -> (String, Tone) {
     };
     let goal = format!("converge within {within}{} under {}", through(plan.event), plan.profile);
     let pool = summary.pool.as_ref().map(|name| format!(" in the pool {name}")).unwrap_or_default();
-    let today = sizes(summary.today, &summary.today_pools);
+    let today = today(summary);
     let sentence = match (plan.growth, plan.shape.as_ref().zip(plan.price)) {
         (Some(growth @ 0.0..), _) => {
             format!(
@@ -92,27 +116,35 @@ fn recommendation(summary: &PlanSummary) -> (String, Tone) {
         (_, Some((shape, amount))) => format!(
             "The cheapest fleet{pool} on which {scenario} can {goal} is {} of {shape}, for {}.",
             plural(needed.nodes.into(), "node"),
-            price(amount)
+            money(amount, summary.cost.as_ref().map(|cost| &cost.unit))
         ),
-        _ => format!(
-            "{scenario} needs {}{pool} to {goal}; today it has {today}.",
-            sizes(needed, &plan.pools)
-        ),
+        _ => {
+            let has =
+                if summary.is_new() { String::new() } else { format!("; today it has {today}") };
+            format!("{scenario} needs {}{pool} to {goal}{has}.", sizes(needed, &plan.pools))
+        }
     };
-    let is_enough_today = summary.plans.iter().all(|plan| plan.today.passed == plan.today.runs);
+    let is_enough_today = summary.checks.iter().all(|check| check.passes)
+        && summary.plans.iter().all(|plan| plan.today.passed == plan.today.runs);
     (sentence, if is_enough_today { Tone::Good } else { Tone::Doubtful })
 }
 
 fn of_checks(summary: &PlanSummary) -> (String, Tone) {
     let scenario = subject(summary);
-    let today = sizes(summary.today, &summary.today_pools);
+    let today = today(summary);
     let names = |wanted: fn(&EventCheck) -> bool| {
         let checks = summary.checks.iter().filter(|own| wanted(own));
         checks.map(|own| own.event).sorted().dedup().join(", ")
     };
     let failed = names(|own| !own.passes && !own.is_note && !checks::is_inconclusive(&own.today));
     let is_short = summary.estimate.as_ref().is_some_and(|own| own.is_short(summary.today.nodes));
+    let bought = summary.advice.first().filter(|_| summary.is_new() && failed.is_empty());
     match (names(|own| !own.passes && !own.is_note), names(|own| own.passes)) {
+        (_, passed) if bought.is_some() => {
+            let fleet = bought.map(|own| fleet(summary, own.size, &own.pools)).unwrap_or_default();
+            let fleet = if summary.standalone { format!("a {fleet}") } else { fleet };
+            (format!("{scenario} needs {fleet}, and on that it passes: {passed}."), Tone::Good)
+        }
         _ if !failed.is_empty() => {
             (format!("On today's {today}, {scenario} fails: {failed}."), Tone::Bad)
         }
@@ -223,6 +255,9 @@ pub(super) fn caveats(summary: &PlanSummary) -> Vec<Text> {
             runs
         ));
     }
+    lines.extend(
+        summary.warnings.iter().map(|warning| text!("Warning: {}.", Text::marked(warning))),
+    );
     if !summary.not_run.is_empty() {
         lines.push(text!("Not run: {}.", Text::join(&summary.not_run, ", ")));
     }
@@ -261,13 +296,14 @@ pub(super) fn other_findings(summary: &PlanSummary) -> Vec<Text> {
 pub(super) fn headline(summary: &PlanSummary) -> Headline {
     let (sentence, tone) = recommendation(summary);
     let (word, of_verdict) = match verdict_word(summary.verdict, summary.partial) {
+        _ if !summary.unknowns().is_empty() => (UNKNOWN, Tone::Doubtful),
         (_, Tone::Good) if summary.checks.is_empty() => ("ESTIMATE", Tone::Doubtful),
         verdict => verdict,
     };
     let mut counted = summary.checks.iter().filter(|check| !check.is_note);
     let longest =
         counted.try_fold(0, |most: u64, own| Some(most.max(own.today.longest_outage_ms?)));
-    let outage = (!summary.checks.is_empty())
+    let outage = (!summary.checks.is_empty() && !summary.is_new())
         .then(|| format!(" Longest outage today: {}.", plain::outage(longest)));
     Headline {
         word,
@@ -279,7 +315,7 @@ pub(super) fn headline(summary: &PlanSummary) -> Headline {
 
 /// `None` for a plan of the first release, which says nothing of them.
 pub(super) fn streaming(summary: &PlanSummary) -> Option<Text> {
-    summary.estimate.as_ref()?;
+    summary.estimate.as_ref().filter(|_| !summary.standalone)?;
     let Some(Streaming { nodes, memory_bytes, least_nodes, peak_bytes, needed_bytes }) =
         summary.streaming
     else {
@@ -289,16 +325,14 @@ pub(super) fn streaming(summary: &PlanSummary) -> Option<Text> {
     };
     let loss = match nodes > least_nodes {
         true => format!("so {} can be lost", nodes - least_nodes),
-        false => {
-            "so losing one stops a replica until it is back. Add one to get through that".to_owned()
-        }
+        false => "so losing one stops a replica until it is back".to_owned(),
     };
     let use_of_memory = peak_bytes.zip(needed_bytes).map(|(peak, needed)| {
         let peak = memory(peak);
         let least = memory(needed);
         match needed > memory_bytes {
-            true => format!(" The fullest reached {peak}, where Milvus turns writes away. Give each more than {least}."),
-            false => format!(" The fullest reached {peak}, so {least} each is enough for these writes."),
+            true => format!(" The fullest reached {peak}, so Milvus forces flushes unless each has {least}."),
+            false => format!(" The fullest reached {peak}, so these writes need {least} each. Milvus's sizing tool never goes below 8 GiB."),
         }
     });
     let is_assumed = summary.inputs.iter().any(|input| {
