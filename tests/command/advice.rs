@@ -71,6 +71,8 @@ fn a_standalone_is_down_while_it_restarts_and_gets_memory_in_place_of_nodes() {
     let outage = check(&planned, "rolling-restart")["today"]["longest_outage_ms"].as_u64().unwrap();
     assert!((200_000..300_000).contains(&outage), "{outage}");
     assert_eq!(followed(&dir, "--stress rolling-restart"), ["window"]);
+    let run = dir.json("run ours.toml --runs 1 --engine direct", 0);
+    assert_eq!(run["results"][0]["runs_without_streaming_nodes"], 0);
     let small = imported(&values.replace("32Gi", "12Gi"), DATA);
     assert_eq!(followed(&small, "--stress scenario"), ["memory"]);
 }

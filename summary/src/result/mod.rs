@@ -264,7 +264,9 @@ impl SweepResult {
         let streaming = self.behavior.get(<&str>::from(Switch::Streaming));
         let is_off = streaming.is_some_and(|value| value.parse() == Ok(Streaming::Off));
         if let Some(runs) = &mut self.runs_without_streaming_nodes {
-            *runs += u64::from(is_off || schedule.cluster.streaming_nodes == 0);
+            // A standalone is its own streaming node.
+            let has_none = schedule.cluster.streaming_nodes == 0 && !schedule.cluster.is_standalone;
+            *runs += u64::from(is_off || has_none);
         }
         for finding in &verdict.findings {
             let mut found = FindingSummary::of_run(schedule, finding, run);
