@@ -149,8 +149,9 @@ fn answer(cache: &TrialCache, output: &mut PlanOutput) -> Result<(), PlanError> 
         let (set, checks) = (advice.set.clone(), advice.checks.clone());
         cache.with(&set, |bought| check_today(bought, summary))?;
         for after in checks {
-            let own = summary.checks.iter_mut().find(|own| own.event == after.event);
-            own.into_iter().for_each(|own| *own = after.clone());
+            if let Some(own) = summary.checks.iter_mut().find(|own| own.event == after.event) {
+                *own = after;
+            }
         }
         return explain(cache, summary);
     }
