@@ -86,11 +86,10 @@ fn step(
         return Err(steps::no_such_shard(fields, shard, most_shards));
     }
     // The `from` of a transfer is a resource group, and no time.
-    let is_transfer = kind == StepKind::Workload(WorkloadKind::TransferNodes);
-    let timed = table.entries()?.iter().filter(|entry| !is_transfer || entry.key != "from");
-    let timed =
-        Node { origin: table.origin.clone(), value: Value::Table(timed.cloned().collect()) };
-    let timed = Fields { table: &timed, ..fields };
+    let of_transfer = (kind == StepKind::Workload(WorkloadKind::TransferNodes))
+        .then(|| without_from(table))
+        .transpose()?;
+    let timed = Fields { table: of_transfer.as_ref().unwrap_or(table), ..fields };
     let common: CommonKeys = timed.read()?;
     let timing = timing(timed, &common, kind, plan)?;
     let streaming = &plan.cluster.streaming_nodes;
@@ -118,6 +117,11 @@ fn step(
     let CommonKeys { when, run_share, .. } = common;
     let (label, spread) = (label(kind, fields), Spread::of(kind, timing.every.is_some()));
     Ok(StepPlan { kind, label, run_share, timing, when, collection, shard, spread, action })
+}
+
+fn without_from(table: &Node) -> Result<Node> {
+    let others = table.entries()?.iter().filter(|entry| entry.key != "from");
+    Ok(Node { origin: table.origin.clone(), value: Value::Table(others.cloned().collect()) })
 }
 
 /// Names the table's random streams by its kind and what it applies to.
