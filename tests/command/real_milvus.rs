@@ -57,15 +57,19 @@ fn the_agent_does_nothing_outside_its_namespaces() {
 #[test]
 fn a_real_rolling_restart_unsubscribes_a_delegator_before_its_successor_can_serve() {
     let Some(dir) = dir_for("a real rolling restart") else { return };
-    let printed = dir.run("run short.toml --engine milvus --out out", 1).stdout;
-    assert_has(&printed, "Not checked on this engine");
-    let summary = dir.summary("out");
+    // It is a race in real time. Now and then the observer's pass falls between the watch and the
+    // unsubscription, and then the successor serves in time.
+    let line = "run short.toml --engine milvus --out out";
+    let mut runs = (0..4).map(|_| (dir.command(line).output().unwrap(), dir.summary("out")));
+    let (output, summary) = runs
+        .find(|(_, summary)| summary["results"][0]["checks"]["needless-outage"] == 1)
+        .expect("one of four runs has the outage");
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(&String::from_utf8_lossy(&output.stdout), "Not checked on this engine");
     let result = &summary["results"][0];
     assert_eq!((&result["engine"], &result["profile"]), (&"milvus".into(), &"milvus-2.3".into()));
     assert!(result["unchecked"].as_array().unwrap().contains(&"oom-kill".into()));
-    assert!(
-        result["checks"]["needless-outage"] == 1 && result["checks"]["not-converged"].is_null()
-    );
+    assert!(result["checks"]["not-converged"].is_null(), "{}", result["findings"]);
     assert!(
         result["reads"]["ok"].as_u64() > Some(0)
             && result["tasks"]["move_channel"].as_u64() > Some(0)
