@@ -12,6 +12,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(Path::new(&out).join("descriptors.bin"), descriptors.encode_to_vec())?;
     tonic_prost_build::configure()
         .build_transport(false)
+        // So that a test or a benchmark can serve one method. The services themselves lack none.
+        .generate_default_stubs(true)
         .codec_path("crate::SmallBufferCodec")
         .type_attribute("Role", "#[derive(serde::Serialize, serde::Deserialize)]")
         .compile_fds(descriptors)?;

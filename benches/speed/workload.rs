@@ -3,22 +3,17 @@
 //! A coordinator polls each node every 500 ms, and the metadata host twice a second. Nine replies
 //! in ten are tiny, and one lists 50 segments. Each node calls the metadata host every 3 s.
 
-use std::convert::Infallible;
-use std::future::{Ready, ready};
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use shardstorm_platform::grpc::{MetaClient, NodeClient, serve};
+use shardstorm_platform::grpc::{
+    Answer, MetaClient, NodeClient, ack, answer, serve_meta, serve_node,
+};
 use shardstorm_platform::{Platform, Ticker};
-use shardstorm_proto::{SmallBufferCodec, pb};
+use shardstorm_proto::pb;
 use shardstorm_sim::{EngineConfig, Program};
 use shardstorm_types::{EngineKind, Host, NodeId, Seed};
-use tonic::body::Body;
-use tonic::server::{Grpc, NamedService, UnaryService};
-use tonic::{Request, Response, Status};
-use tower_service::Service;
+use tonic::Request;
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
 const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(3);
@@ -39,7 +34,10 @@ pub(crate) fn simulate(engine: EngineKind, nodes: u32, time: Duration) {
 }
 
 async fn play(host: Host, nodes: u32, platform: Platform) {
-    serve(&platform, Server).await;
+    match host {
+        Host::QueryNode(_) => serve_node(&platform, Arc::new(Server)).await,
+        _ => serve_meta(&platform, Arc::new(Server)).await,
+    }
     let settings = Arc::default();
     let meta = MetaClient::new(&platform, &settings);
     for number in (1..=nodes).filter(|_| host == Host::Coord) {
@@ -90,44 +88,21 @@ fn report(request: pb::GetDataDistributionRequest) -> pb::GetDataDistributionRes
     }
 }
 
-/// What tonic generates, for only the two methods that W calls.
-#[derive(Clone)]
 struct Server;
 
-impl NamedService for Server {
-    const NAME: &'static str = "w";
-}
-
-impl Service<http::Request<Body>> for Server {
-    type Response = http::Response<Body>;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
-        if request.uri().path().ends_with("KeepAlive") {
-            let method = Method(|_: pb::KeepAliveRequest| pb::Ack::default());
-            Box::pin(async {
-                Ok(Grpc::new(SmallBufferCodec::default()).unary(method, request).await)
-            })
-        } else {
-            Box::pin(async {
-                Ok(Grpc::new(SmallBufferCodec::default()).unary(Method(report), request).await)
-            })
-        }
+#[tonic::async_trait]
+impl pb::meta_server::Meta for Server {
+    async fn keep_alive(&self, _: Request<pb::KeepAliveRequest>) -> Answer<pb::Ack> {
+        ack(Ok(()))
     }
 }
 
-struct Method<Q, A>(fn(Q) -> A);
-
-impl<Q, A> UnaryService<Q> for Method<Q, A> {
-    type Response = A;
-    type Future = Ready<Result<Response<A>, Status>>;
-
-    fn call(&mut self, request: Request<Q>) -> Self::Future {
-        ready(Ok(Response::new(self.0(request.into_inner()))))
+#[tonic::async_trait]
+impl pb::query_node_server::QueryNode for Server {
+    async fn get_data_distribution(
+        &self,
+        request: Request<pb::GetDataDistributionRequest>,
+    ) -> Answer<pb::GetDataDistributionResponse> {
+        answer(Ok(report(request.into_inner())))
     }
 }

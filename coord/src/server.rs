@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use shardstorm_platform::grpc::serve;
+use shardstorm_platform::grpc::serve_coord;
 use shardstorm_platform::{Lease, Periodic, Platform, TaskHandle};
 use shardstorm_proto::pb;
-use shardstorm_proto::pb::query_coord_server::QueryCoordServer;
 use shardstorm_types::event::{CoordEvent, Exit};
 use shardstorm_types::{Behavior, MilvusSettings, SaveCurrent};
 
@@ -28,8 +27,7 @@ pub async fn run(
     let coord = Arc::new(Coord::new(platform.clone(), hosts, settings, behavior.into()));
     let policy = coord.policy.server;
     let loads = Arc::new(LoadManager::new(coord.clone()));
-    serve(&platform, QueryCoordServer::new(Service { coord: coord.clone(), loads: loads.clone() }))
-        .await;
+    serve_coord(&platform, Arc::new(Service { coord: coord.clone(), loads: loads.clone() })).await;
     let ttl = coord.settings.session_ttl;
     let (role, takes_over) = (pb::Role::Coord.into(), policy.takes_over);
     let request = pb::RegisterRequest { role, takes_over, ..Default::default() };

@@ -43,6 +43,7 @@ impl Service {
 }
 
 #[tonic::async_trait]
+#[deny(clippy::missing_trait_methods)]
 impl pb::query_coord_server::QueryCoord for Service {
     async fn load_collection(
         &self,

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::{Answer, MAX_MESSAGE_BYTES, ack, answer, serve};
+use shardstorm_platform::grpc::{Answer, ack, answer, serve_meta};
 use shardstorm_platform::{Platform, Ticker, wait_until};
 use shardstorm_proto::pb;
-use shardstorm_proto::pb::meta_server::MetaServer;
 use shardstorm_types::event::{Exit, MetaEvent};
 use shardstorm_types::{
     AuditBudget, Behavior, Bytes, ChannelId, CollectionId, ErrorCode, MilvusSettings, NodeId,
@@ -73,8 +72,7 @@ pub async fn run(
         platform: platform.clone(),
         settings,
     });
-    let server = MetaServer::from_arc(meta.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    serve(&platform, server).await;
+    serve_meta(&platform, meta.clone()).await;
     platform.spawn(meta.clone().expire_leases());
     platform.spawn(meta.clone().follow_log_faults());
     platform.spawn(meta.clone().append_rows());
@@ -214,6 +212,7 @@ impl Meta {
 }
 
 #[tonic::async_trait]
+#[deny(clippy::missing_trait_methods)]
 impl pb::meta_server::Meta for Meta {
     async fn get_recovery_info_v2(
         &self,

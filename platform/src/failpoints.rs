@@ -81,6 +81,10 @@ impl Armed {
     pub fn failpoint(&self) -> Failpoint {
         self.failpoint
     }
+
+    pub fn loses_calls(&self) -> bool {
+        matches!(self.failpoint, Failpoint::RpcError { .. })
+    }
 }
 
 /// What can be made to hang.
@@ -200,15 +204,14 @@ impl Failpoints {
 
     /// Whether any call to this process could be lost.
     pub fn can_lose_calls(&self) -> bool {
-        let entries = self.entries.lock();
-        entries.iter().any(|entry| matches!(entry.armed.failpoint, Failpoint::RpcError { .. }))
+        self.entries.lock().iter().any(|entry| entry.armed.loses_calls())
     }
 
-    /// What a call to the gRPC path `/package.Service/Method` loses, if anything.
-    pub(crate) fn rpc_error(&self, path: &str) -> Option<Lose> {
+    /// What a call of the gRPC method with this name loses, if anything.
+    pub(crate) fn rpc_error(&self, called: &str) -> Option<Lose> {
         let mut hits = self.hits(|armed, random| match armed.failpoint {
             Failpoint::RpcError { method, lose, probability } => {
-                let called = path.rsplit('/').next()?.parse().ok()?;
+                let called = called.parse().ok()?;
                 (method.is_none_or(|method| method == called) && random.chance(probability))
                     .then_some(lose)
             }

@@ -43,7 +43,7 @@ pub trait ProcessApi: Send + Sync {
     fn emit_event(&self, event: Event);
     fn failpoints(&self) -> &Failpoints;
     /// Notes that a call which this process sent has been answered, has failed or was given up.
-    fn call_ended(&self, path: &str, peer: &Address, began_at: Timestamp);
+    fn call_ended(&self, method: &str, peer: &Address, began_at: Timestamp);
 }
 
 pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}

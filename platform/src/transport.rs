@@ -1,20 +1,35 @@
-//! Carries whole calls between processes, for an engine that has no sockets and no HTTP/2.
+//! Carries whole calls between processes, for an engine that has no sockets, HTTP/2 or protobuf.
 
-use std::convert::Infallible;
+use std::any::Any;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use shardstorm_proto::pb;
 use shardstorm_types::{Address, CollectionId};
-use tonic::body::Body;
 
-pub type Request = http::Request<Body>;
-pub type Response = http::Response<Body>;
+/// The handlers of a process's tonic service.
+#[derive(Clone)]
+pub(crate) enum Handlers {
+    Meta(Arc<dyn pb::meta_server::Meta>),
+    Coord(Arc<dyn pb::query_coord_server::QueryCoord>),
+    Node(Arc<dyn pb::query_node_server::QueryNode>),
+}
 
-pub type ReplyFuture = BoxFuture<'static, Result<Response, Infallible>>;
+/// A call on its way. Its message is never encoded.
+pub struct Request {
+    pub(crate) method: &'static str,
+    /// Gives the message to the method's handler.
+    pub(crate) invoke: Box<dyn FnOnce(Handlers) -> ReplyFuture + Send>,
+}
 
-/// A process's tonic server.
+/// The caller knows the message's type.
+pub type Response = Result<Box<dyn Any + Send>, tonic::Status>;
+
+pub(crate) type ReplyFuture = BoxFuture<'static, Response>;
+
+/// A process's server.
 pub type Handler = Box<dyn Fn(Request) -> ReplyFuture + Send + Sync>;
 
 /// What a server's answer to one kind of poll depends on.

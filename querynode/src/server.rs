@@ -4,10 +4,9 @@
 
 use std::sync::Arc;
 
-use shardstorm_platform::grpc::{MAX_MESSAGE_BYTES, MetaClient, serve};
+use shardstorm_platform::grpc::{MetaClient, serve_node};
 use shardstorm_platform::{Lease, Platform, first_of, wait_until};
 use shardstorm_proto::pb;
-use shardstorm_proto::pb::query_node_server::QueryNodeServer;
 use shardstorm_types::event::{Exit, NodeEvent};
 use shardstorm_types::{Behavior, MilvusSettings};
 
@@ -26,8 +25,7 @@ pub async fn run(
 ) {
     let meta = MetaClient::new(&platform, &settings);
     let service = Arc::new(Service::default());
-    let server = QueryNodeServer::from_arc(service.clone());
-    serve(&platform, server.max_decoding_message_size(MAX_MESSAGE_BYTES)).await;
+    serve_node(&platform, service.clone()).await;
     let (role, resource_group) = (config.role.into(), config.resource_group.to_wire());
     let request = pb::RegisterRequest { role, resource_group, ..Default::default() };
     let Some(lease) = Lease::acquire(&platform, &meta, settings.session_ttl, request).await else {

@@ -48,6 +48,7 @@ impl Service {
 }
 
 #[tonic::async_trait]
+#[deny(clippy::missing_trait_methods)]
 impl pb::query_node_server::QueryNode for Service {
     async fn get_data_distribution(
         &self,

@@ -41,8 +41,8 @@ pub(crate) trait Backend: Send + Sync {
         Parking::Off
     }
 
-    /// Some process has been frozen, or has had a failpoint armed.
-    fn process_disturbed(&self) {}
+    /// The host's process has been frozen or thawed, or has begun to lose calls.
+    fn calls_disturbed(&self, _host: Host) {}
 
     /// A task has just run up to its next wait.
     fn task_yielded(&self, _core: &Core) {}

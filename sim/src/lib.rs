@@ -143,6 +143,12 @@ pub struct Impairment {
     pub effect: LinkEffect,
 }
 
+impl Impairment {
+    fn covers(&self, from: Host, to: Host) -> bool {
+        self.from.contains(&from) && self.to.contains(&to)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LinkEffect {
     /// Nothing arrives until the link heals.

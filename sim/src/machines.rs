@@ -94,14 +94,16 @@ impl Engine for Machines {
         if let Some(process) = self.process(host) {
             process.set_paused(paused);
             process.emit_event(RigEvent::ProcessPaused { paused }.into());
-            self.core.backend.process_disturbed();
+            self.core.backend.calls_disturbed(host);
         }
     }
 
     fn arm(&self, host: Host, armed: Armed) {
         if let Some(process) = self.process(host) {
             process.failpoints().arm(armed.clone());
-            self.core.backend.process_disturbed();
+            if armed.loses_calls() {
+                self.core.backend.calls_disturbed(host);
+            }
         }
         if let Some(machine) = self.machines.lock().get_mut(&host) {
             machine.armed.push(armed);

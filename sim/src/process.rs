@@ -228,12 +228,11 @@ impl ProcessApi for Process {
         &self.failpoints
     }
 
-    fn call_ended(&self, path: &str, peer: &Address, began_at: Timestamp) {
+    fn call_ended(&self, method: &str, peer: &Address, began_at: Timestamp) {
         self.core.rpcs.fetch_add(1, Ordering::Relaxed);
         if let Some(calls) = &self.core.calls {
-            let method = path.rsplit('/').next().unwrap_or(path).to_owned();
             let (host, peer, ended_at) = (self.host, peer.clone(), self.now());
-            calls.lock().push(Call { host, peer, method, began_at, ended_at });
+            calls.lock().push(Call { host, peer, method: method.to_owned(), began_at, ended_at });
         }
     }
 }

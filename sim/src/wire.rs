@@ -41,9 +41,8 @@ pub(crate) struct Wire<P> {
     link_ids: BTreeMap<(Host, Host), LinkId>,
     links: Vec<Link<P>>,
     impairments: Vec<Active>,
-    /// By arrival time, then by the order of sending.
-    in_flight: BTreeMap<(Timestamp, u64), P>,
-    sent: u64,
+    /// By arrival time, and then in the order of sending. No queue is empty.
+    in_flight: BTreeMap<Timestamp, VecDeque<P>>,
     /// Steps that have just touched their first packet.
     pub(crate) newly_hit: Vec<StepId>,
 }
@@ -65,7 +64,7 @@ struct Active {
 
 impl<P> Link<P> {
     fn is_under(&self, active: &Active) -> bool {
-        active.impairment.from.contains(&self.from) && active.impairment.to.contains(&self.to)
+        active.impairment.covers(self.from, self.to)
     }
 }
 
@@ -78,7 +77,6 @@ impl<P: Payload> Wire<P> {
             links: Vec::new(),
             impairments: Vec::new(),
             in_flight: Default::default(),
-            sent: 0,
             newly_hit: Vec::new(),
         }
     }
@@ -175,19 +173,20 @@ impl<P: Payload> Wire<P> {
             return link.held.push_back(packet);
         }
         link.last_arrival = link.last_arrival.max(earliest);
-        self.sent += 1;
-        self.in_flight.insert((link.last_arrival, self.sent), packet);
+        self.in_flight.entry(link.last_arrival).or_default().push_back(packet);
     }
 
     pub(crate) fn take_arrived(&mut self, now: Timestamp) -> Option<P> {
-        self.in_flight
-            .first_entry()
-            .filter(|first| first.key().0 <= now)
-            .map(|first| first.remove())
+        let mut first = self.in_flight.first_entry().filter(|first| *first.key() <= now)?;
+        let packet = first.get_mut().pop_front();
+        if first.get().is_empty() {
+            first.remove();
+        }
+        packet
     }
 
     pub(crate) fn next_arrival(&self) -> Option<Timestamp> {
-        self.in_flight.first_key_value().map(|(&(arrival, _), _)| arrival)
+        self.in_flight.first_key_value().map(|(&arrival, _)| arrival)
     }
 }
 

@@ -1,21 +1,15 @@
 //! gRPC calls under each fault. `direct` must show its callers and handlers what `turmoil-net` does.
 
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use shardstorm_platform::grpc::{Answer, MetaClient, ReplyFuture, Request, Response, serve};
+use shardstorm_platform::grpc::{Answer, MetaClient, serve_meta};
 use shardstorm_platform::{Parking, Platform};
 use shardstorm_proto::pb;
 use shardstorm_sim::{Engine, EngineConfig, Impairment, LinkEffect, Program, run};
 use shardstorm_types::{EngineKind, Host, Seed, StepId};
 use tokio::time::{Instant, sleep, timeout};
-use tonic::server::{Grpc, NamedService, UnaryService};
-use tonic_prost::ProstCodec;
-use tower_service::Service;
 
 const SERVER: Host = Host::Meta;
 const STEP: StepId = StepId(1);
@@ -35,29 +29,7 @@ impl Log {
 }
 
 /// Answers KeepAlive after `node_id` milliseconds.
-#[derive(Clone)]
 struct Server(Log);
-
-impl NamedService for Server {
-    const NAME: &'static str = "test";
-}
-
-impl Service<Request> for Server {
-    type Response = Response;
-    type Error = Infallible;
-    type Future = ReplyFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> ReplyFuture {
-        let handler = Handler(self.0.clone());
-        Box::pin(async { Ok(Grpc::new(ProstCodec::default()).unary(handler, request).await) })
-    }
-}
-
-struct Handler(Log);
 
 /// Notes that a handler was dropped before it had finished.
 struct Unfinished(Option<Log>);
@@ -68,22 +40,18 @@ impl Drop for Unfinished {
     }
 }
 
-impl UnaryService<pb::KeepAliveRequest> for Handler {
-    type Response = pb::Ack;
-    type Future = BoxFuture<'static, Answer<pb::Ack>>;
-
-    fn call(&mut self, request: tonic::Request<pb::KeepAliveRequest>) -> Self::Future {
+#[tonic::async_trait]
+impl pb::meta_server::Meta for Server {
+    async fn keep_alive(&self, request: tonic::Request<pb::KeepAliveRequest>) -> Answer<pb::Ack> {
         let (log, millis) = (self.0.clone(), request.get_ref().node_id);
-        Box::pin(async move {
-            assert_ne!(millis, POISON);
-            log.note("began");
-            let mut unfinished = Unfinished(Some(log));
-            if millis > 0 {
-                sleep(Duration::from_millis(millis)).await;
-            }
-            unfinished.0 = None;
-            Ok(tonic::Response::new(pb::Ack::default()))
-        })
+        assert_ne!(millis, POISON);
+        log.note("began");
+        let mut unfinished = Unfinished(Some(log));
+        if millis > 0 {
+            sleep(Duration::from_millis(millis)).await;
+        }
+        unfinished.0 = None;
+        Ok(tonic::Response::new(pb::Ack::default()))
     }
 }
 
@@ -107,9 +75,11 @@ async fn wait(millis: u64) {
 
 impl Rig {
     fn start_server(&self) {
-        let server = Server(self.log.clone());
-        self.engine
-            .start(SERVER, Program::new(async |platform: Platform| serve(&platform, server).await));
+        let server = Arc::new(Server(self.log.clone()));
+        self.engine.start(
+            SERVER,
+            Program::new(async |platform: Platform| serve_meta(&platform, server).await),
+        );
     }
 
     async fn call(&self, millis: u64) {

@@ -7,18 +7,30 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use shardstorm_types::{Address, MilvusSettings, Timestamp};
+use tonic::Status;
 use tonic::body::Body;
 
-use super::{CallConnection, KeepAlive, PollTopic, Request, Response, TopicWatch};
+use super::{Answer, CallConnection, HttpRequest, HttpResponse, KeepAlive, PollTopic, TopicWatch};
+use crate::transport::{Handlers, ReplyFuture, Request};
 use crate::{Parking, Platform};
 
 /// h2 forgets a reset stream by the wall clock, and answers its late frames differently from
 /// then on. A call that timed out is such a stream, so it must never be forgotten that way.
 const RESET_STREAM_MEMORY: Duration = Duration::from_secs(365 * 86_400);
+
+/// One gRPC method, and how it is called on each kind of connection.
+pub(super) struct Method<Q, R> {
+    pub(super) name: &'static str,
+    pub(super) over_http2: fn(Http2, Q) -> BoxFuture<'static, Answer<R>>,
+    pub(super) directly: fn(Handlers, Q) -> ReplyFuture,
+}
+
+/// What a tonic stub sends through.
+#[derive(Clone)]
+pub(super) struct Http2(SendRequest<Body>);
 
 #[derive(Clone)]
 pub(super) struct Channel(Arc<Shared>);
@@ -33,14 +45,14 @@ struct Shared {
 
 #[derive(Clone)]
 enum Connection {
-    Http2(SendRequest<Body>),
+    Http2(Http2),
     Direct(Arc<dyn CallConnection>),
 }
 
 impl Connection {
     fn is_closed(&self) -> bool {
         match self {
-            Self::Http2(sender) => sender.is_closed(),
+            Self::Http2(Http2(sender)) => sender.is_closed(),
             Self::Direct(connection) => connection.is_closed(),
         }
     }
@@ -49,6 +61,12 @@ impl Connection {
 struct State {
     connection: Option<Connection>,
     dial_timeout: Duration,
+}
+
+impl State {
+    fn open(&self) -> Option<Connection> {
+        self.connection.as_ref().filter(|open| !open.is_closed()).cloned()
+    }
 }
 
 impl Channel {
@@ -85,21 +103,45 @@ impl Channel {
             Connection::Direct(connection) => connection.watch(topic),
         }
     }
+
+    /// Sends the request once.
+    pub(super) async fn call<Q: Send + 'static, R: 'static>(
+        &self,
+        method: &Method<Q, R>,
+        request: Q,
+    ) -> Result<R, Status> {
+        let (shared, broken) =
+            (&*self.0, |error: io::Error| Status::unavailable(error.to_string()));
+        let connection = match shared.state.try_lock().ok().and_then(|state| state.open()) {
+            Some(open) => open,
+            // Boxed, so that the calls that need no dial do not carry its state.
+            None => Box::pin(shared.connect()).await.map_err(broken)?,
+        };
+        let _sent = Sent { shared, method: method.name, began_at: shared.platform.now() };
+        match connection {
+            Connection::Http2(http2) => Ok((method.over_http2)(http2, request).await?.into_inner()),
+            Connection::Direct(connection) => {
+                let directly = method.directly;
+                let invoke = Box::new(move |handlers| directly(handlers, request));
+                let reply = connection.call(Request { method: method.name, invoke }).await;
+                Ok(*reply.map_err(broken)??.downcast().expect("a method has one type of reply"))
+            }
+        }
+    }
 }
 
 impl Shared {
-    async fn connection(&self) -> io::Result<Connection> {
+    async fn connect(&self) -> io::Result<Connection> {
         let failed_before = self.failed_dials.load(Ordering::Acquire);
         let mut state = self.state.lock().await;
-        if let Some(open) = state.connection.as_ref().filter(|open| !open.is_closed()) {
-            return Ok(open.clone());
+        if let Some(open) = state.open() {
+            return Ok(open);
         }
         // Callers that queued behind a dial share its failure, and do not each dial in turn.
         if self.failed_dials.load(Ordering::Acquire) != failed_before {
             return Err(io::ErrorKind::NotConnected.into());
         }
-        // Boxed, so that the calls that need no dial do not carry its state.
-        let dialed = tokio::time::timeout(state.dial_timeout, Box::pin(self.dial())).await;
+        let dialed = tokio::time::timeout(state.dial_timeout, self.dial()).await;
         // As in gRPC, a dial that timed out gets longer next time, so a slow link connects.
         state.dial_timeout = match dialed {
             Ok(_) => self.settings.grpc_dial_timeout,
@@ -130,45 +172,34 @@ impl Shared {
             .await
             .map_err(io::Error::other)?;
         self.platform.spawn(async move { drop(connection.await) });
-        Ok(Connection::Http2(sender))
+        Ok(Connection::Http2(Http2(sender)))
     }
 }
 
 /// Reports a call when it is over, whichever way.
-struct Sent {
-    shared: Arc<Shared>,
-    uri: http::Uri,
+struct Sent<'a> {
+    shared: &'a Shared,
+    method: &'static str,
     began_at: Timestamp,
 }
 
-impl Drop for Sent {
+impl Drop for Sent<'_> {
     fn drop(&mut self) {
-        self.shared.platform.call_ended(self.uri.path(), &self.shared.address, self.began_at);
+        self.shared.platform.call_ended(self.method, &self.shared.address, self.began_at);
     }
 }
 
-impl tower_service::Service<Request> for Channel {
-    type Response = Response;
-    type Error = io::Error;
-    type Future = BoxFuture<'static, io::Result<Self::Response>>;
+impl tower_service::Service<HttpRequest> for Http2 {
+    type Response = HttpResponse;
+    type Error = hyper::Error;
+    type Future = BoxFuture<'static, hyper::Result<HttpResponse>>;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<hyper::Result<()>> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request) -> Self::Future {
-        let shared = self.0.clone();
-        Box::pin(async move {
-            let connection = shared.connection().await?;
-            let (uri, began_at) = (request.uri().clone(), shared.platform.now());
-            let _sent = Sent { shared, uri, began_at };
-            match connection {
-                Connection::Http2(mut sender) => {
-                    let reply = sender.send_request(request).await.map_err(io::Error::other)?;
-                    Ok(reply.map(Body::new))
-                }
-                Connection::Direct(connection) => connection.call(request).await,
-            }
-        })
+    fn call(&mut self, request: HttpRequest) -> Self::Future {
+        let reply = self.0.send_request(request);
+        Box::pin(async { Ok(reply.await?.map(Body::new)) })
     }
 }

@@ -9,15 +9,14 @@ use shardstorm_types::{
     Address, CollectionId, ErrorCode, Host, MilvusSettings, NodeId, Reply, Result,
 };
 
-use super::channel::Channel;
+use super::channel::{Channel, Http2, Method};
 use super::kept::KeptIndexLists;
 use super::{MAX_MESSAGE_BYTES, PollTopic};
+use crate::transport::Handlers;
 use crate::{Platform, idle, within};
 
 /// HTTP/2 wants an authority, and nothing here routes by it.
 static ORIGIN: LazyLock<Uri> = LazyLock::new(|| Uri::from_static("http://shardstorm"));
-
-type Attempt<R> = BoxFuture<'static, Result<tonic::Response<R>, tonic::Status>>;
 
 #[derive(Clone)]
 struct Peer {
@@ -39,14 +38,18 @@ impl Peer {
         }
     }
 
-    async fn call<R: Reply>(&self, send: impl Fn(Channel) -> Attempt<R>) -> Result<R> {
+    async fn call<Q: Clone + Send + 'static, R: Reply + 'static>(
+        &self,
+        method: &Method<Q, R>,
+        request: Q,
+    ) -> Result<R> {
         let settings = self.channel.settings();
         let mut backoff = settings.grpc_initial_backoff;
         let mut attempts_left = self.attempts;
         loop {
-            let (error, maybe_gone) = match send(self.channel.clone()).await {
+            let (error, maybe_gone) = match self.channel.call(method, request.clone()).await {
                 Err(status) => (ErrorCode::ServiceUnavailable.because(status.message()), true),
-                Ok(reply) => match reply.into_inner().into_result() {
+                Ok(reply) => match reply.into_result() {
                     Err(error) if error.code == ErrorCode::NodeNotMatch => (error, true),
                     Err(error) if error.code.is_retriable() => (error, false),
                     answer => return answer,
@@ -77,14 +80,25 @@ impl Peer {
     }
 }
 
-/// Makes a function that sends the request once.
-macro_rules! attempt {
-    ($stub:ty, $method:ident, $request:ident) => {
-        |channel| -> Attempt<_> {
-            let request = Clone::clone(&$request);
-            let mut stub = <$stub>::with_origin(channel, ORIGIN.clone())
-                .max_decoding_message_size(MAX_MESSAGE_BYTES);
-            Box::pin(async move { stub.$method(request).await })
+/// Makes a [`Method`].
+macro_rules! method {
+    ($service:ident, $stub:ty, $name:ident, $method:ident) => {
+        &Method {
+            name: stringify!($name),
+            over_http2: |http2, request| {
+                let mut stub = <$stub>::with_origin(http2, ORIGIN.clone())
+                    .max_decoding_message_size(MAX_MESSAGE_BYTES);
+                Box::pin(async move { stub.$method(request).await })
+            },
+            directly: |handlers, request| {
+                Box::pin(async move {
+                    let Handlers::$service(handlers) = handlers else {
+                        return Err(tonic::Status::unimplemented(stringify!($name)));
+                    };
+                    let reply = handlers.$method(tonic::Request::new(request)).await?;
+                    Ok(Box::new(reply.into_inner()) as _)
+                })
+            },
         }
     };
 }
@@ -92,8 +106,8 @@ macro_rules! attempt {
 /// `reads` gives the topic of a request whose answer can be watched.
 macro_rules! client {
     (
-        $(#[$doc:meta])* $client:ident => $stub:ty;
-        $($method:ident($request:ident) -> $reply:ident $(, reads $topic:expr)?;)+
+        $(#[$doc:meta])* $client:ident => $service:ident, $stub:ty;
+        $($name:ident: $method:ident($request:ident) -> $reply:ident $(, reads $topic:expr)?;)+
     ) => {
         $(#[$doc])*
         #[derive(Clone)]
@@ -108,7 +122,7 @@ macro_rules! client {
             $(pub async fn $method(&self, request: pb::$request) -> Result<pb::$reply> {
                 let topics: &[fn(&pb::$request) -> PollTopic] = &[$($topic)?];
                 idle::note_call(|| self.0.channel.watch(topics.first()?(&request)));
-                self.0.call(attempt!($stub, $method, request)).await
+                self.0.call(method!($service, $stub, $name, $method), request).await
             })+
         }
     };
@@ -116,49 +130,49 @@ macro_rules! client {
 
 client! {
     /// Calls the metadata service.
-    MetaClient => pb::meta_client::MetaClient<Channel>;
-    get_recovery_info_v2(GetRecoveryInfoRequest) -> GetRecoveryInfoResponse,
+    MetaClient => Meta, pb::meta_client::MetaClient<Http2>;
+    GetRecoveryInfoV2: get_recovery_info_v2(GetRecoveryInfoRequest) -> GetRecoveryInfoResponse,
         reads |request| PollTopic::Segments(CollectionId(request.collection_id));
-    get_segment_info(GetSegmentInfoRequest) -> GetSegmentInfoResponse;
-    get_index_info(GetIndexInfoRequest) -> GetIndexInfoResponse;
-    consume_stream(ConsumeStreamRequest) -> ConsumeStreamResponse;
-    read_object(ReadObjectRequest) -> ReadObjectResponse;
-    describe_collection(DescribeCollectionRequest) -> DescribeCollectionResponse;
-    report_memory(ReportMemoryRequest) -> Ack;
-    register(RegisterRequest) -> RegisterResponse;
-    keep_alive(KeepAliveRequest) -> Ack;
-    deregister(SessionRequest) -> Ack;
-    get_session(SessionRequest) -> GetSessionResponse;
-    watch_sessions(WatchSessionsRequest) -> WatchSessionsResponse;
-    put_record(PutRecordRequest) -> Ack;
-    get_record(GetRecordRequest) -> GetRecordResponse;
-    apply(ApplyRequest) -> ApplyResponse;
+    GetSegmentInfo: get_segment_info(GetSegmentInfoRequest) -> GetSegmentInfoResponse;
+    GetIndexInfo: get_index_info(GetIndexInfoRequest) -> GetIndexInfoResponse;
+    ConsumeStream: consume_stream(ConsumeStreamRequest) -> ConsumeStreamResponse;
+    ReadObject: read_object(ReadObjectRequest) -> ReadObjectResponse;
+    DescribeCollection: describe_collection(DescribeCollectionRequest) -> DescribeCollectionResponse;
+    ReportMemory: report_memory(ReportMemoryRequest) -> Ack;
+    Register: register(RegisterRequest) -> RegisterResponse;
+    KeepAlive: keep_alive(KeepAliveRequest) -> Ack;
+    Deregister: deregister(SessionRequest) -> Ack;
+    GetSession: get_session(SessionRequest) -> GetSessionResponse;
+    WatchSessions: watch_sessions(WatchSessionsRequest) -> WatchSessionsResponse;
+    PutRecord: put_record(PutRecordRequest) -> Ack;
+    GetRecord: get_record(GetRecordRequest) -> GetRecordResponse;
+    Apply: apply(ApplyRequest) -> ApplyResponse;
 }
 
 client! {
     /// Calls the coordinator.
-    CoordClient => pb::query_coord_client::QueryCoordClient<Channel>;
-    load_collection(LoadCollectionRequest) -> Ack;
-    update_resource_groups(UpdateResourceGroupsRequest) -> Ack;
-    release_collection(ReleaseCollectionRequest) -> Ack;
-    get_shard_leaders(GetShardLeadersRequest) -> GetShardLeadersResponse;
+    CoordClient => Coord, pb::query_coord_client::QueryCoordClient<Http2>;
+    LoadCollection: load_collection(LoadCollectionRequest) -> Ack;
+    UpdateResourceGroups: update_resource_groups(UpdateResourceGroupsRequest) -> Ack;
+    ReleaseCollection: release_collection(ReleaseCollectionRequest) -> Ack;
+    GetShardLeaders: get_shard_leaders(GetShardLeadersRequest) -> GetShardLeadersResponse;
 }
 
 client! {
     /// Calls one QueryNode, and stops with ErrNodeNotFound once its registration is gone.
-    NodeClient => pb::query_node_client::QueryNodeClient<Channel>;
-    get_data_distribution(GetDataDistributionRequest) -> GetDataDistributionResponse,
+    NodeClient => Node, pb::query_node_client::QueryNodeClient<Http2>;
+    GetDataDistribution: get_data_distribution(GetDataDistributionRequest) -> GetDataDistributionResponse,
         reads |_| PollTopic::Distribution;
-    get_component_states(GetComponentStatesRequest) -> Ack;
-    watch_dm_channels(WatchDmChannelsRequest) -> Ack;
-    unsub_dm_channel(UnsubDmChannelRequest) -> Ack;
-    load_segments(LoadSegmentsRequest) -> Ack;
-    release_segments(ReleaseSegmentsRequest) -> Ack;
-    release_route(ReleaseRouteRequest) -> Ack;
-    sync_distribution(SyncDistributionRequest) -> Ack, reads |_| PollTopic::Availability;
-    drop_index(DropIndexRequest) -> Ack;
-    query(QueryRequest) -> QueryResponse;
-    query_segments(QuerySegmentsRequest) -> QuerySegmentsResponse;
+    GetComponentStates: get_component_states(GetComponentStatesRequest) -> Ack;
+    WatchDmChannels: watch_dm_channels(WatchDmChannelsRequest) -> Ack;
+    UnsubDmChannel: unsub_dm_channel(UnsubDmChannelRequest) -> Ack;
+    LoadSegments: load_segments(LoadSegmentsRequest) -> Ack;
+    ReleaseSegments: release_segments(ReleaseSegmentsRequest) -> Ack;
+    ReleaseRoute: release_route(ReleaseRouteRequest) -> Ack;
+    SyncDistribution: sync_distribution(SyncDistributionRequest) -> Ack, reads |_| PollTopic::Availability;
+    DropIndex: drop_index(DropIndexRequest) -> Ack;
+    Query: query(QueryRequest) -> QueryResponse;
+    QuerySegments: query_segments(QuerySegmentsRequest) -> QuerySegmentsResponse;
 }
 
 impl MetaClient {
@@ -172,8 +186,8 @@ impl MetaClient {
     ) -> Result<pb::ListIndexesResponse> {
         let (peer, id) = (&self.0, CollectionId(request.collection_id));
         idle::note_call(|| peer.channel.watch(PollTopic::Indexes(id)));
-        let send = attempt!(pb::meta_client::MetaClient<Channel>, list_indexes, request);
-        peer.index_lists.answer(&peer.channel, id, peer.call(send)).await
+        let method = method!(Meta, pb::meta_client::MetaClient<Http2>, ListIndexes, list_indexes);
+        peer.index_lists.answer(&peer.channel, id, peer.call(method, request)).await
     }
 }
 

@@ -8,7 +8,7 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 use tower_service::Service;
 
-use super::{Request, Response};
+use super::{HttpRequest, HttpResponse};
 use crate::Platform;
 
 /// Nothing is set up before the first such call, which in a simulation never comes.
@@ -24,11 +24,11 @@ impl Inspection {
         Self { platform: platform.clone(), service, health: OnceCell::new() }
     }
 
-    pub(super) fn is_asked(request: &Request) -> bool {
+    pub(super) fn is_asked(request: &HttpRequest) -> bool {
         request.uri().path().starts_with("/grpc.")
     }
 
-    pub(super) async fn answer(&self, request: Request) -> Result<Response, Infallible> {
+    pub(super) async fn answer(&self, request: HttpRequest) -> Result<HttpResponse, Infallible> {
         const VALID: &str = "the build wrote the descriptors";
         let reflection = tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(shardstorm_proto::pb::DESCRIPTORS)

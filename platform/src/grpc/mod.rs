@@ -10,12 +10,14 @@ mod kept;
 mod server;
 
 pub use clients::{CoordClient, MetaClient, NodeClient};
-pub use server::{Answer, ack, answer, serve};
+pub use server::{Answer, ack, answer, serve_coord, serve_meta, serve_node};
 
 pub use crate::transport::{
-    CallConnection, CallTransport, Handler, KeepAlive, PollTopic, ReplyFuture, Request, Response,
-    TopicWatch,
+    CallConnection, CallTransport, Handler, KeepAlive, PollTopic, Request, Response, TopicWatch,
 };
 
 /// Targets of a million segments are far above tonic's default limit.
-pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
+const MAX_MESSAGE_BYTES: usize = 1 << 30;
+
+type HttpRequest = http::Request<tonic::body::Body>;
+type HttpResponse = http::Response<tonic::body::Body>;

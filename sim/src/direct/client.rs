@@ -54,12 +54,15 @@ pub(super) async fn connect(
         id: network.next_connection_id(),
         network,
         servers,
+        host,
         peer,
         to_server,
         to_client,
         client: Mutex::default(),
         client_changed: Notify::new(),
         server: Mutex::default(),
+        disturbances: Mutex::default(),
+        watches_ended: Notify::new(),
     });
 
     let client = Client(connection.clone());
@@ -76,7 +79,7 @@ pub(super) async fn connect(
 
 /// Pings as hyper does. Returns when the connection is closed, or when a ping goes unanswered.
 async fn ping_when_silent(client: Client, keep_alive: KeepAlive) {
-    let (connection, clock) = (&client.0, client.0.network.clock);
+    let (connection, clock) = (&client.0, &client.0.network.clock);
     let leaves = |pings| {
         wait_until(&connection.client_changed, move || {
             let end = connection.client.lock();
@@ -162,12 +165,12 @@ impl CallConnection for Client {
                 self.0.client_changed.notify_waiters();
             }
             drop(client);
-            self.0.tell_server(ToServer::Request(id, Box::new(request)), latency);
+            self.0.tell_server(ToServer::Request(id, request), latency);
         }
         let open = OpenCall(self.0.clone(), id);
         Box::pin(async move {
             let _open = open;
-            reply.await.map(|reply| *reply).map_err(|_| io::ErrorKind::ConnectionReset.into())
+            reply.await.map_err(|_| io::ErrorKind::ConnectionReset.into())
         })
     }
 

@@ -20,6 +20,7 @@ pub(super) struct Connection {
     pub(super) id: u64,
     pub(super) network: Arc<Network<Message>>,
     pub(super) servers: Arc<Servers>,
+    pub(super) host: Host,
     pub(super) peer: Host,
     pub(super) to_server: LinkId,
     pub(super) to_client: LinkId,
@@ -28,6 +29,10 @@ pub(super) struct Connection {
     pub(super) client_changed: Notify,
     /// `None` before the server has accepted the connection, and after it has lost it.
     pub(super) server: Mutex<Option<ServerEnd>>,
+    /// When each fault began that could have changed what becomes of its calls.
+    pub(super) disturbances: Mutex<Vec<Timestamp>>,
+    /// Signalled when a fault, or the loss of the server's end, has ended its watches.
+    pub(super) watches_ended: Notify,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -52,7 +57,7 @@ pub(super) struct ClientEnd {
     pub(super) state: ClientState,
     pub(super) pings: Pings,
     pub(super) last_call: CallId,
-    pub(super) calls: BTreeMap<CallId, oneshot::Sender<Box<Response>>>,
+    pub(super) calls: BTreeMap<CallId, oneshot::Sender<Response>>,
     pub(super) heard_at: Timestamp,
     /// Set when the next request stands for one that left earlier.
     pub(super) next_latency: Option<Duration>,
@@ -69,8 +74,6 @@ pub(super) struct Server {
     pub(super) connections: Mutex<BTreeMap<u64, Arc<Connection>>>,
     /// For each topic that is watched, what opens at its next announcement.
     pub(super) watched: Mutex<BTreeMap<PollTopic, Arc<Latch>>>,
-    /// Signalled when a fault or a closed connection may have ended the watches on this server.
-    pub(super) changed: Notify,
 }
 
 pub(super) struct ServerEnd {
@@ -81,7 +84,7 @@ pub(super) struct ServerEnd {
 
 pub(super) enum ToServer {
     Dial,
-    Request(CallId, Box<Request>),
+    Request(CallId, Request),
     Cancel(CallId),
     Ping,
     Close,
@@ -89,7 +92,7 @@ pub(super) enum ToServer {
 
 pub(super) enum ToClient {
     Accepted,
-    Reply(CallId, Box<Response>),
+    Reply(CallId, Response),
     Pong,
     Close,
 }
@@ -114,6 +117,12 @@ impl Payload for Message {
 }
 
 impl Connection {
+    pub(super) fn take_server_end(&self) -> Option<ServerEnd> {
+        let end = self.server.lock().take();
+        self.watches_ended.notify_waiters();
+        end
+    }
+
     pub(super) fn tell_server(self: &Arc<Self>, message: ToServer, latency: Option<Duration>) {
         self.network.send(self.to_server, Message::ToServer(self.clone(), message), latency);
     }

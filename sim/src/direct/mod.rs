@@ -1,7 +1,8 @@
-//! The `direct` engine: each request is handed to the peer's tonic server after the link's delay.
+//! The `direct` engine: each request is handed to its handler in the peer's tonic service, after
+//! the link's delay.
 //!
-//! It has the wire of `turmoil-net`, and so its faults, but no sockets and no HTTP/2. What those
-//! add to a call is kept: a dial takes a round trip, a connection ends with either process or with a
+//! It has the wire of `turmoil-net`, and so its faults, but no sockets, HTTP/2 or protobuf. What
+//! those add to a call is kept: a dial takes a round trip, a connection ends with either process or with a
 //! reset, a silent one is pinged and closed, and a caller that gives up cancels its handler.
 
 mod client;
@@ -30,8 +31,9 @@ pub(crate) fn run<T>(
     config: EngineConfig,
     driver: impl AsyncFnOnce(Arc<dyn Engine>) -> T,
 ) -> Result<T, Panic> {
-    paused_runtime().block_on(async {
-        let network = Arc::new(Network::new(&config));
+    let (runtime, clock) = paused_runtime();
+    runtime.block_on(async {
+        let network = Arc::new(Network::new(&config, clock));
         let backend =
             Arc::new(Direct { network, servers: Arc::default(), parking: config.parking });
         let core =
@@ -64,10 +66,17 @@ impl Direct {
         })
     }
 
-    /// Makes every parked poll go out again, to meet the fault that has just begun.
-    fn end_watches(&self) {
-        self.network.note_disturbance();
-        self.servers.lock().values().for_each(|server| server.changed.notify_waiters());
+    /// Makes the parked polls go out again, to meet a fault that has just begun. `is_reached` is
+    /// given the client and the server of each connection.
+    fn end_watches(&self, is_reached: impl Fn(Host, Host) -> bool) {
+        for server in self.servers.lock().values() {
+            for own in
+                server.connections.lock().values().filter(|own| is_reached(own.host, own.peer))
+            {
+                own.disturbances.lock().push(self.now());
+                own.watches_ended.notify_waiters();
+            }
+        }
     }
 }
 
@@ -85,8 +94,10 @@ impl Backend for Direct {
     }
 
     fn impair(&self, impairment: Impairment) {
+        self.end_watches(|one, other| {
+            impairment.covers(one, other) || impairment.covers(other, one)
+        });
         self.network.with_wire(|wire| wire.impair(impairment));
-        self.end_watches();
     }
 
     fn heal(&self, step: StepId) {
@@ -97,8 +108,8 @@ impl Backend for Direct {
         self.parking.clone()
     }
 
-    fn process_disturbed(&self) {
-        self.end_watches();
+    fn calls_disturbed(&self, host: Host) {
+        self.end_watches(|client, server| client == host || server == host);
     }
 }
 

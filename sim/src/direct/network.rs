@@ -21,8 +21,6 @@ use crate::wire::{LinkId, Payload, Wire};
 pub(super) struct Network<M> {
     pub(super) clock: Clock,
     hosts: BTreeMap<Address, Host>,
-    /// When each fault began that could have changed what becomes of a call.
-    disturbances: Mutex<Vec<Timestamp>>,
     connections: AtomicU64,
     /// `None` once the run is over.
     carrier: Mutex<Option<Carrier<M>>>,
@@ -52,14 +50,13 @@ impl<M> Drop for Delivering<M> {
 const NEVER: Duration = Duration::from_secs(365 * 86_400);
 
 impl<M: Payload> Network<M> {
-    pub(super) fn new(config: &EngineConfig) -> Self {
+    pub(super) fn new(config: &EngineConfig, clock: Clock) -> Self {
         let wire = Wire::new(config.seed, config.latency);
         let carrier =
             Carrier { wire, timer: Box::pin(sleep(NEVER)), timer_at: None, is_delivering: false };
         Self {
-            clock: Clock::start(),
+            clock,
             hosts: config.hosts.iter().map(|&host| (host.address(), host)).collect(),
-            disturbances: Mutex::default(),
             connections: AtomicU64::new(0),
             carrier: Mutex::new(Some(carrier)),
         }
@@ -106,19 +103,6 @@ impl<M: Payload> Network<M> {
 
     pub(super) fn heal(&self, step: StepId) {
         self.launch(|wire, now| wire.heal(step, now));
-    }
-
-    pub(super) fn disturbances(&self) -> usize {
-        self.disturbances.lock().len()
-    }
-
-    /// The time of the first disturbance after the first `count`.
-    pub(super) fn disturbed_after(&self, count: usize) -> Option<Timestamp> {
-        self.disturbances.lock().get(count).copied()
-    }
-
-    pub(super) fn note_disturbance(&self) {
-        self.disturbances.lock().push(self.clock.now());
     }
 
     /// Delivers messages for as long as the simulation runs.

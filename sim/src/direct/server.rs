@@ -24,10 +24,9 @@ impl Drop for Listening {
         let handler = server.handler.lock().take();
         drop(handler);
         for connection in std::mem::take(&mut *server.connections.lock()).into_values() {
-            connection.server.lock().take();
+            connection.take_server_end();
             connection.tell_client(ToClient::Close);
         }
-        server.changed.notify_waiters();
     }
 }
 
@@ -61,7 +60,7 @@ impl Server {
 pub(super) fn receive(connection: &Arc<Connection>, message: ToServer) {
     match message {
         ToServer::Dial => accept(connection),
-        ToServer::Request(id, request) => _ = handle(connection, id, *request),
+        ToServer::Request(id, request) => _ = handle(connection, id, request),
         ToServer::Cancel(id) => {
             let handler =
                 connection.server.lock().as_mut().and_then(|end| end.handlers.remove(&id));
@@ -79,10 +78,9 @@ pub(super) fn receive(connection: &Arc<Connection>, message: ToServer) {
             }
         }
         ToServer::Close => {
-            let Some(end) = connection.server.lock().take() else { return };
+            let Some(end) = connection.take_server_end() else { return };
             end.server.connections.lock().remove(&connection.id);
             end.handlers.values().for_each(|handler| handler.abort());
-            end.server.changed.notify_waiters();
         }
     }
 }
@@ -105,11 +103,11 @@ fn handle(connection: &Arc<Connection>, id: CallId, request: Request) -> Option<
         (server.process()?, server.handler.lock().clone()?)
     };
     let replier = connection.clone();
-    let finish = move |Ok(reply): Result<_, std::convert::Infallible>| {
+    let finish = move |reply| {
         if let Some(end) = &mut *replier.server.lock() {
             end.handlers.remove(&id);
         }
-        replier.tell_client(ToClient::Reply(id, Box::new(reply)));
+        replier.tell_client(ToClient::Reply(id, reply));
     };
     let task = if process.is_running() {
         // Most handlers answer at once, and need no task. The others are polled again by theirs.
@@ -122,7 +120,7 @@ fn handle(connection: &Arc<Connection>, id: CallId, request: Request) -> Option<
             // The handler may have ended its own process.
             _ if !process.is_alive() => return None,
             Poll::Ready(reply) => {
-                connection.tell_client(ToClient::Reply(id, Box::new(reply.ok()?)));
+                connection.tell_client(ToClient::Reply(id, reply));
                 return Some(());
             }
             Poll::Pending => process.spawn_boxed(Box::pin(async move { finish(reply.await) })),

@@ -7,11 +7,10 @@ use futures_util::future::BoxFuture;
 use shardstorm_platform::grpc::{PollTopic, TopicWatch};
 use shardstorm_platform::{Latch, ProcessApi, first_of, wait_until};
 
-use super::connection::{Connection, Server};
+use super::connection::Connection;
 
 pub(super) struct Watch {
     connection: Arc<Connection>,
-    server: Arc<Server>,
     announced: Arc<Latch>,
     disturbances: usize,
 }
@@ -29,8 +28,7 @@ impl Watch {
         is_healthy.then(|| Self {
             connection: connection.clone(),
             announced: server.next_announcement(topic),
-            disturbances: network.disturbances(),
-            server,
+            disturbances: connection.disturbances.lock().len(),
         })
     }
 }
@@ -38,19 +36,20 @@ impl Watch {
 impl TopicWatch for Watch {
     fn has_changed(&self) -> bool {
         self.announced.is_open()
-            || self.connection.network.disturbances() != self.disturbances
+            || self.connection.disturbances.lock().len() != self.disturbances
             || self.connection.server.lock().is_none()
     }
 
     fn changed(&self) -> BoxFuture<'_, Duration> {
         Box::pin(async {
-            let ended = wait_until(&self.server.changed, || self.has_changed().then_some(()));
+            let ended =
+                wait_until(&self.connection.watches_ended, || self.has_changed().then_some(()));
             first_of(self.announced.wait(), ended).await;
-            let network = &self.connection.network;
-            let now = network.clock.now();
+            let now = self.connection.network.clock.now();
             // The polls that were left out would have been answered, and so have put off the ping.
             self.connection.client.lock().heard_at = now;
-            network.disturbed_after(self.disturbances).map_or(Duration::ZERO, |at| now.since(at))
+            let disturbances = self.connection.disturbances.lock();
+            disturbances.get(self.disturbances).map_or(Duration::ZERO, |&at| now.since(at))
         })
     }
 

@@ -24,9 +24,9 @@ pub(crate) fn run<T>(
 ) -> Result<T, Panic> {
     // Declared first, so that it is dropped after the tasks whose sockets it holds.
     let network = Network::enter(config.seed, &config.hosts, config.latency);
-    let runtime = paused_runtime();
+    let (runtime, clock) = paused_runtime();
     runtime.block_on(async {
-        let backend = Arc::new(EventDriven { clock: Clock::start(), network: network.0.clone() });
+        let backend = Arc::new(EventDriven { clock, network: network.0.clone() });
         let core =
             Core::new(backend.clone(), config.sink, config.keeps_calls, config.varies_timing);
         let engine = Arc::new(Machines::new(core.clone(), config.seed, &config.hosts, None));

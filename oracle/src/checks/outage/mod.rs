@@ -10,11 +10,11 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_types::event::{
-    CoordEvent, MetaEvent, NodeEvent, ReplicaFacts, RigEvent, ShardRead,
+    Aim, CoordEvent, MetaEvent, NodeEvent, ReplicaFacts, RigEvent, ShardRead,
 };
 use shardstorm_types::{
-    ChannelId, Check, CollectionId, ErrorCode, Event, Mechanism, NodeId, Record, ReplicaId, Span,
-    Subject, Timestamp, Version, whole_millis,
+    ChannelId, Check, CollectionId, ErrorCode, Event, Mechanism, NodeId, Record, ReplicaId,
+    ShardFilter, Span, Subject, Timestamp, Version, whole_millis,
 };
 
 use self::health::{Condition, ReplicaHealth};
@@ -91,6 +91,15 @@ impl OutageCheck {
                         Err(error) => self.failed.push((channel, begun_at, error)),
                     }
                 }
+            }
+            // Such a fault reaches no call, and so no collection but its own.
+            Event::Rig(R::FaultAimed {
+                aim:
+                    Aim::Work { shards: ShardFilter { collections: Some(range), .. } }
+                    | Aim::Logs { shards: ShardFilter { collections: Some(range), .. } },
+                ..
+            }) if model.coord.is_ready => {
+                self.due.extend(self.collections.range(range.first..=range.last).map(|(id, _)| id));
             }
             Event::Rig(R::FaultAimed { .. } | R::ProcessPaused { .. } | R::ProcessEnded { .. }) => {
                 self.due.extend(self.collections.keys());
