@@ -9,6 +9,7 @@ use std::time::Duration;
 use shardstorm_platform::grpc::{
     Answer, MetaClient, NodeClient, ack, answer, serve_meta, serve_node,
 };
+use shardstorm_platform::time::sleep;
 use shardstorm_platform::{Platform, Ticker};
 use shardstorm_proto::pb;
 use shardstorm_sim::{EngineConfig, Program};
@@ -29,7 +30,7 @@ pub(crate) fn simulate(engine: EngineKind, nodes: u32, time: Duration) {
         for host in hosts(nodes) {
             engine.start(host, Program::new(move |platform| play(host, nodes, platform)));
         }
-        tokio::time::sleep(time).await;
+        sleep(time).await;
     })
 }
 

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use shardstorm_platform::time::{Instant, sleep, sleep_until};
 use shardstorm_platform::{Ticker, first_of, wait_until, within};
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
@@ -15,7 +16,6 @@ use shardstorm_types::{
     CollectionId, ErrorCode, MilvusSettings, Movable, NodeId, ResourceGroup, Result, SegmentId,
 };
 use tokio::sync::{Mutex, Notify};
-use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::cluster::{
     Cluster, DelegatorHosts, LoadStatus, Replica, Subscriber, regroup, share_groups, share_nodes,
@@ -320,6 +320,7 @@ impl LoadManager {
         };
         if collection.replicas != built {
             collection.replicas = built.to_vec();
+            cluster.changes.setbacks += 1;
             let replicas =
                 built.iter().map(|replica| replica.facts(cluster.delegator_hosts)).collect();
             coord.emit(CoordEvent::ReplicasChanged { collection: id, replicas });

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use shardstorm_platform::TaskHandle;
 use shardstorm_platform::grpc::NodeClient;
+use shardstorm_platform::time::sleep;
 use shardstorm_proto::pb;
 use shardstorm_types::event::CoordEvent;
 use shardstorm_types::{Address, LogId, NodeId, ResourceGroup};
@@ -27,7 +28,7 @@ pub(crate) async fn follow_sessions(coord: &Arc<Coord>, revision: u64) -> u64 {
     if coord.policy.defects.late_node_loss
         && !lost_nodes(&coord.state.lock(), &reply.sessions).is_empty()
     {
-        tokio::time::sleep(LATE_BY).await;
+        sleep(LATE_BY).await;
     }
     if reply.revision != revision {
         coord.update_and_trigger(|state| {

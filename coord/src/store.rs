@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use shardstorm_platform::time::sleep;
 use shardstorm_proto::pb;
 use shardstorm_types::{CollectionId, ReplicaId, Result};
 
@@ -91,7 +92,7 @@ pub(crate) async fn retry_forever<T, F: Future<Output = Result<T>>>(call: impl F
     loop {
         match call().await {
             Ok(reply) => return reply,
-            Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
+            Err(_) => sleep(RETRY_PAUSE).await,
         }
     }
 }

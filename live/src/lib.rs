@@ -46,6 +46,7 @@
 //!   `not-converged:stuck-task` 1 and `not-converged:target-churn` 0. The first probably differs
 //!   because of `segment-not-found`.
 
+#[allow(clippy::disallowed_methods, reason = "the agent lives in real time")]
 mod agent;
 mod cluster;
 mod engine;

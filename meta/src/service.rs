@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use shardstorm_platform::grpc::{Answer, ack, answer, serve_meta};
+use shardstorm_platform::time::{sleep, timeout};
 use shardstorm_platform::{Platform, Ticker, wait_until};
 use shardstorm_proto::pb;
 use shardstorm_types::event::{Exit, MetaEvent};
@@ -13,7 +14,6 @@ use shardstorm_types::{
     Result, SegmentId, Timestamp, whole_millis,
 };
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
 use tonic::Request;
 
 use crate::catalogue::Catalogue;

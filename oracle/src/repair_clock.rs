@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use itertools::Itertools;
 use shardstorm_types::{CollectionId, Timestamp};
 
 use crate::model::ClusterModel;
 
-/// What keeps a correct cluster from getting on, at one instant. It takes a walk over the loads and
-/// tasks, so it is made once for all who ask.
+/// What keeps a correct cluster from getting on, at one instant. It takes a walk over the loads,
+/// so it is made once for all who ask.
 pub(crate) struct Obstacles<'a> {
     model: &'a ClusterModel,
     /// The collections that have a load in flight.
@@ -23,12 +24,12 @@ pub(crate) struct Obstacles<'a> {
 impl<'a> Obstacles<'a> {
     pub(crate) fn of(model: &'a ClusterModel) -> Self {
         let loads = model.nodes.values().flat_map(|node| node.loads.values());
-        let loading: BTreeSet<_> = loads.map(|load| load.channel.collection).collect();
-        let unsent = model.coord.tasks.values().filter(|task| task.sent_at.is_none());
+        let loading: BTreeSet<_> = loads.map(|load| load.channel.collection).dedup().collect();
+        let unsent = model.coord.busy.iter().filter(|(_, tasks)| tasks.unsent > 0);
         let ended_at = model.nodes.values().map(|node| node.load_ended_at).max();
         Self {
             model,
-            queued: unsent.map(|task| task.facts.channel.collection).collect(),
+            queued: unsent.map(|(&id, _)| id).collect(),
             loaded_at: if loading.is_empty() { ended_at.unwrap_or_default() } else { model.now },
             loading,
             most_replicas: model.most_replicas(),

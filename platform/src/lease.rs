@@ -7,9 +7,9 @@ use shardstorm_proto::pb;
 use shardstorm_types::event::Exit;
 use shardstorm_types::{ErrorCode, NodeId};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::grpc::MetaClient;
+use crate::time::{Instant, sleep, sleep_until, timeout};
 use crate::{Latch, Platform, first_of, within};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);

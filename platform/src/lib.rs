@@ -1,7 +1,7 @@
 //! What a process may ask of the world, and gRPC on top of that.
 //!
 //! The services are written against [`Platform`] alone, and so never learn that they are
-//! simulated. Sleeps and timeouts come from `tokio::time`, whose clock the engine owns.
+//! simulated. Sleeps and timeouts come from [`time`], whose clock the engine owns.
 //!
 //! Parking is done here alone. A loop says what it waits for, with [`Ticker::tick_when`], or what
 //! each pass came to, with [`Ticker::repeat`]. A server calls [`Platform::announce`] when an answer
@@ -18,6 +18,7 @@ mod parking;
 mod periodic;
 mod process;
 mod ticker;
+pub mod time;
 mod transport;
 mod wait;
 
@@ -26,6 +27,6 @@ pub use failpoints::{Armed, Failpoint, Failpoints, Hang};
 pub use lease::Lease;
 pub use parking::{Audit, Parking, Skipped};
 pub use periodic::{Pass, Periodic, Poller};
-pub use process::{Connection, Listener, Platform, ProcessApi, TaskHandle};
+pub use process::{Abort, Connection, Listener, Platform, ProcessApi, TaskHandle};
 pub use ticker::Ticker;
 pub use wait::{Latch, first_of, wait_until, within};

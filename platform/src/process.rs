@@ -14,7 +14,26 @@ use crate::transport::{CallTransport, PollTopic};
 use crate::{Disk, Failpoints, Latch, Parking};
 
 /// Aborts a task. Dropping it leaves the task running.
-pub type TaskHandle = tokio::task::AbortHandle;
+#[derive(Clone)]
+pub struct TaskHandle(pub Arc<dyn Abort>);
+
+impl TaskHandle {
+    /// The task is dropped at its next turn.
+    pub fn abort(&self) {
+        self.0.clone().abort();
+    }
+}
+
+/// An engine's side of a [`TaskHandle`].
+pub trait Abort: Send + Sync {
+    fn abort(self: Arc<Self>);
+}
+
+impl Abort for tokio::task::AbortHandle {
+    fn abort(self: Arc<Self>) {
+        Self::abort(&self);
+    }
+}
 
 /// One process's view of an engine.
 pub trait ProcessApi: Send + Sync {

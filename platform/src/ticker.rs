@@ -5,18 +5,21 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use shardstorm_types::{Seed, whole_millis};
 use tokio::sync::Notify;
-use tokio::time::{Instant, Interval, MissedTickBehavior};
 
+use crate::time::{Instant, sleep};
 use crate::{Parking, Platform, Skipped, wait_until};
 
 /// A tick is late by at most a tenth of the period, and by at most this.
-const MOST_JITTER: Duration = Duration::from_millis(100);
+const MOST_JITTER_MS: u64 = 100;
 
+/// Its times are milliseconds from when it was made.
 pub struct Ticker {
-    interval: Interval,
-    first: Instant,
-    /// The first point of the grid that has not been ticked or skipped.
-    next: Instant,
+    made_at: Instant,
+    period: u64,
+    first: u64,
+    /// The first point of the grid that has not been ticked or skipped, and when its tick comes.
+    next: u64,
+    next_due: u64,
     parking: Parking,
     /// With one, each tick comes a little after its point of the grid.
     jitter: Option<Seed>,
@@ -36,26 +39,33 @@ impl Ticker {
         parking: Parking,
         jitter: Option<Seed>,
     ) -> Self {
-        let first = Instant::now() + phase;
-        let mut interval = tokio::time::interval_at(first, period);
-        interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        Self { interval, first, next: first, parking, jitter }
+        let (first, period) = (whole_millis(phase), whole_millis(period).max(1));
+        Self {
+            made_at: Instant::now(),
+            period,
+            first,
+            next: first,
+            next_due: first,
+            parking,
+            jitter,
+        }
+    }
+
+    fn now(&self) -> u64 {
+        whole_millis(self.made_at.elapsed())
     }
 
     /// When the tick of this point of the grid comes. That depends on no earlier draw, so a loop that
     /// parks keeps the ticks of one that does not.
-    fn due(&self, point: Instant) -> Instant {
+    fn due(&self, point: u64) -> u64 {
         let Some(Seed(seed)) = self.jitter.filter(|_| point > self.first) else { return point };
-        let mut random = Seed(seed ^ whole_millis(point - self.first)).stream("jitter");
-        point + random.duration(Duration::ZERO, (self.interval.period() / 10).min(MOST_JITTER))
+        let mut random = Seed(seed ^ (point - self.first)).stream("jitter");
+        point + random.between(0, (self.period / 10).min(MOST_JITTER_MS))
     }
 
     pub async fn tick(&mut self) {
-        let due = self.interval.tick().await;
-        match self.jitter {
-            None => self.next = due + self.interval.period(),
-            Some(_) => _ = self.skip_missed(Duration::ZERO),
-        }
+        sleep(Duration::from_millis(self.next_due.saturating_sub(self.now()))).await;
+        self.skip_missed(Duration::ZERO);
     }
 
     /// The next tick, of which those without work may be left out. Whoever makes `has_work` true
@@ -82,25 +92,26 @@ impl Ticker {
     /// Skips the ticks that a parked loop slept through, and returns how long ago the last of them
     /// was. A tick within the last `frozen_for` is still due, as it would be for a loop that polls.
     pub(crate) fn skip_missed(&mut self, frozen_for: Duration) -> Option<Duration> {
-        let (woken_at, period) = (Instant::now() - frozen_for, self.interval.period());
-        if woken_at < self.due(self.next) {
+        let now = self.now();
+        let woken_at = now.saturating_sub(whole_millis(frozen_for));
+        if woken_at < self.next_due {
             return None;
         }
-        let late = whole_millis(woken_at - self.next);
-        let mut last = self.next + Duration::from_millis(late - late % whole_millis(period));
-        if woken_at < self.due(last) {
-            last -= period;
+        let mut last = woken_at - (woken_at - self.next) % self.period;
+        let mut last_due = if last == self.next { self.next_due } else { self.due(last) };
+        if woken_at < last_due {
+            last -= self.period;
+            last_due = self.due(last);
         }
-        self.next = last + period;
-        self.interval.reset_at(self.due(self.next));
-        Some(woken_at - self.due(last) + frozen_for)
+        self.next = last + self.period;
+        self.next_due = self.due(self.next);
+        Some(Duration::from_millis(now - last_due))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use futures_util::future::join;
-    use tokio::time::sleep;
 
     use super::*;
     use crate::Latch;

@@ -1,23 +1,55 @@
 //! Ways to wait that wake tasks in the same order in every run.
 
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::future::select;
+use futures_util::FutureExt;
+use pin_project_lite::pin_project;
 use shardstorm_types::{ErrorCode, Result, Span};
 use tokio::sync::Notify;
 
+use crate::time::timeout;
+
+pin_project! {
+    // An `async fn` would hold each of the two twice, and tasks are copied whole when they start.
+    struct FirstOf<A, B> {
+        #[pin]
+        first: A,
+        #[pin]
+        second: B,
+    }
+}
+
+impl<A: Future, B: Future<Output = A::Output>> Future for FirstOf<A, B> {
+    type Output = A::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<A::Output> {
+        let this = self.project();
+        match this.first.poll(cx) {
+            Poll::Pending => this.second.poll(cx),
+            ready => ready,
+        }
+    }
+}
+
 /// The result of whichever finishes first. A tie goes to `first`.
-pub async fn first_of<T>(first: impl Future<Output = T>, second: impl Future<Output = T>) -> T {
-    select(pin!(first), pin!(second)).await.factor_first().0
+pub fn first_of<T>(
+    first: impl Future<Output = T>,
+    second: impl Future<Output = T>,
+) -> impl Future<Output = T> {
+    FirstOf { first, second }
 }
 
 /// Gives `call` up after `limit`.
-pub async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
-        Err(ErrorCode::DeadlineExceeded.because(format_args!("no answer in {}", Span(limit))))
-    })
+pub fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T>>,
+) -> impl Future<Output = Result<T>> {
+    let late =
+        move |_| ErrorCode::DeadlineExceeded.because(format_args!("no answer in {}", Span(limit)));
+    timeout(limit, call).map(move |answer| answer.map_err(late)?)
 }
 
 /// Asks `check` now and after each `notify_waiters` on `changed`, until it has an answer.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use shardstorm_platform::time::{sleep, timeout};
 use shardstorm_platform::{Hang, Latch, wait_until};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action;
@@ -138,7 +139,7 @@ impl Node {
                         return;
                     }
                 }
-                Err(_) => tokio::time::sleep(STREAM_RETRY_PAUSE).await,
+                Err(_) => sleep(STREAM_RETRY_PAUSE).await,
             }
         }
     }
@@ -190,7 +191,7 @@ impl Node {
         })??;
         let reads = self.drain_reads(channel);
         let has_readers = if let Some(limit) = self.policy.reader_wait {
-            tokio::time::timeout(limit, reads).await.is_err()
+            timeout(limit, reads).await.is_err()
         } else {
             reads.await;
             false
@@ -303,7 +304,7 @@ impl Node {
         let resumed = wait_until(&self.changed, || stalled_at().is_none().then_some(()));
         match self.policy.stalled_reads {
             StalledReads::Wait => resumed.await,
-            StalledReads::Fail => tokio::time::timeout(STALL_TIMEOUT, resumed)
+            StalledReads::Fail => timeout(STALL_TIMEOUT, resumed)
                 .await
                 .map_err(|_| ErrorCode::ChannelTSafeStalled.because(channel))?,
         }

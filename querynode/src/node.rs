@@ -36,7 +36,6 @@ pub(crate) struct Node {
     state: Mutex<State>,
     /// Signalled after every [`Node::update`].
     pub(crate) changed: Notify,
-    pub(crate) transfers_changed: Notify,
     /// Signalled when the node's memory changes and is full enough to limit writes.
     pub(crate) nearly_full: Notify,
     /// The threads on which loads run, where they contend.
@@ -70,7 +69,6 @@ impl Node {
             worker_order: Mutex::new(platform.random("worker order")),
             state: Mutex::new(State::new(ledger, platform.now())),
             changed: Notify::new(),
-            transfers_changed: Notify::new(),
             nearly_full: Notify::new(),
             load_pool: Semaphore::new((config.cpus * LOADS_PER_CPU) as usize),
             platform,

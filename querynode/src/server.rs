@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use shardstorm_platform::grpc::{MetaClient, serve_node};
+use shardstorm_platform::time::timeout;
 use shardstorm_platform::{Lease, Platform, first_of, wait_until};
 use shardstorm_proto::pb;
 use shardstorm_types::event::{Exit, NodeEvent};
@@ -67,7 +68,7 @@ async fn drain(node: &Node, lease: &Lease) -> Exit {
     lease.mark_stopping();
     log::emit(&node.platform, NodeEvent::Draining {});
     let drained = wait_until(&node.changed, || node.state().is_drained().then_some(()));
-    match tokio::time::timeout(node.settings.graceful_stop_timeout, drained).await {
+    match timeout(node.settings.graceful_stop_timeout, drained).await {
         Ok(()) => Exit::Stopped,
         Err(_) => Exit::DrainTimedOut,
     }

@@ -39,9 +39,14 @@ pub(crate) const ONE_OF: &str = "one_of";
 
 impl Node {
     pub(crate) fn parse_file(text: &str) -> Result<Self> {
+        Self::parse_part(text, |offset| offset)
+    }
+
+    /// `text` is made of parts of a file, and `in_file` says where each of its bytes is in that.
+    pub(crate) fn parse_part(text: &str, in_file: impl Fn(usize) -> usize) -> Result<Self> {
         let table = DeTable::parse(text).map_err(|error| {
             let span = error.span().unwrap_or(0..0);
-            let origin = Origin::at(span.start);
+            let origin = Origin::at(in_file(span.start));
             if error.message().contains("recurs") {
                 return too_deep(&origin);
             }
@@ -50,7 +55,8 @@ impl Node {
         })?;
         let document = Spanned::new(0..0, DeValue::Table(table.into_inner()));
         // No key has been checked yet, so the value at fault may be anyone's.
-        convert(document, &Origin::File, 0).map_err(|problem| match &problem.origin {
+        let locate = |span: Range<usize>| Origin::File(in_file(span.start)..in_file(span.end));
+        convert(document, &locate, 0).map_err(|problem| match &problem.origin {
             Origin::File(span) => Problem { origin: Origin::at(span.start), ..problem },
             Origin::Option(_) => problem,
         })
@@ -114,6 +120,13 @@ impl Node {
 
     pub(crate) fn list(&self) -> Result<&[Self]> {
         match &self.value {
+            Value::List(items) => Ok(items),
+            _ => Err(self.expected("a list in square brackets")),
+        }
+    }
+
+    pub(crate) fn into_list(self) -> Result<Vec<Self>> {
+        match self.value {
             Value::List(items) => Ok(items),
             _ => Err(self.expected("a list in square brackets")),
         }

@@ -36,7 +36,8 @@ impl Dropped {
     }
 }
 
-/// Writes out every value that the case left unsaid. Anything malformed is left for the reader to refuse.
+/// Writes out every value that the case left unsaid, but in its steps.
+/// Anything malformed is left for the reader to refuse.
 pub(crate) fn upgrade_case(case: &mut Node) -> Result<Vec<Dropped>> {
     let mut dropped = Vec::new();
     if let Some(header) = case.get_mut("case") {
@@ -55,14 +56,15 @@ pub(crate) fn upgrade_case(case: &mut Node) -> Result<Vec<Dropped>> {
     for collection in items(case.get_mut("collection")) {
         fill(collection, frozen("collection"));
     }
-    for step in items(case.get_mut("schedule").and_then(|schedule| schedule.get_mut("steps"))) {
-        let kind = step.get("kind").and_then(|kind| kind.text().ok());
-        if let Some(values) = kind.and_then(|kind| frozen("step").get(kind)) {
-            fill(step, values);
-        }
-    }
     dropped.dedup();
     Ok(dropped)
+}
+
+pub(crate) fn upgrade_step(step: &mut Node) {
+    let kind = step.get("kind").and_then(|kind| kind.text().ok());
+    if let Some(values) = kind.and_then(|kind| frozen("step").get(kind)) {
+        fill(step, values);
+    }
 }
 
 /// A scenario follows the model, so it only loses the one switch that is gone.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::document::Node;
+use crate::case::Batches;
 use crate::source::Source;
 use crate::{CaseFile, Dropped, Error, FileKind, Known, Override, Scenario, library};
 
@@ -10,7 +10,12 @@ use crate::{CaseFile, Dropped, Error, FileKind, Known, Override, Scenario, libra
 /// its upgrade dropped.
 pub fn validate(name_or_path: &Path, changes: &[Override]) -> Result<Vec<Dropped>, Error> {
     let name = name_or_path.to_string_lossy();
-    let case = |file: CaseFile| file.varied(None, changes).map(|_| file.dropped().to_vec());
+    let case = |file: CaseFile| {
+        if !changes.is_empty() {
+            file.varied(None, changes)?;
+        }
+        Ok(file.dropped().to_vec())
+    };
     let scenario = |scenario: Scenario| Ok(scenario.with(changes)?.dropped().to_vec());
     // A name that is both means the scenario, which takes every override that its case does.
     if CaseFile::is_built_in(&name) && library::text_of(&name).is_none() {
@@ -29,7 +34,7 @@ pub fn validate(name_or_path: &Path, changes: &[Override]) -> Result<Vec<Dropped
 
 /// Only text that does not parse is judged by its looks.
 fn meant_as(text: &str) -> Option<FileKind> {
-    let Ok(document) = Node::parse_file(text) else { return FileKind::of(text) };
+    let Ok(document) = Batches::of(text).document() else { return FileKind::of(text) };
     let tables = [("case", FileKind::Case), ("known", FileKind::Known)];
     tables.into_iter().find_map(|(table, kind)| document.get(table).map(|_| kind))
 }

@@ -37,6 +37,11 @@ pub(crate) trait Backend: Send + Sync {
         spawn();
     }
 
+    /// Whether its tasks run on [`crate::executor`], and not on tokio.
+    fn has_own_executor(&self) -> bool {
+        false
+    }
+
     fn parking(&self) -> Parking {
         Parking::Off
     }

@@ -16,10 +16,10 @@
 //!   process.
 
 mod backlog;
-mod clock;
 mod core;
 mod direct;
 mod event_driven;
+mod executor;
 mod jitter;
 mod log;
 mod machines;

@@ -11,15 +11,16 @@ use std::task::{Context, Poll, Waker, ready};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use shardstorm_platform::grpc::CallTransport;
+use shardstorm_platform::time::{Sleep, sleep};
 use shardstorm_platform::{
     Connection, Disk, Failpoints, Latch, Listener, Parking, ProcessApi, TaskHandle,
 };
 use shardstorm_types::event::{Exit, RigEvent};
 use shardstorm_types::{Address, Call, Event, Host, NodeId, Seed, Timestamp};
-use tokio::time::{Sleep, sleep};
 
 use crate::backlog::BacklogListener;
 use crate::core::{Core, Panic};
+use crate::executor;
 use crate::jitter::{Detour, Jitter};
 
 /// Gives a process what its calls go through in place of sockets.
@@ -169,7 +170,11 @@ impl ProcessApi for Process {
             tasks.spawned
         };
         // Without the lock: a runtime that is shutting down drops the task right here.
-        let handle = tokio::spawn(Task { process, number, future, delay: None }).abort_handle();
+        let task = Task { process, number, future, delay: None };
+        let handle = match self.core.backend.has_own_executor() {
+            true => executor::spawn(task),
+            false => TaskHandle(Arc::new(tokio::spawn(task).abort_handle())),
+        };
         if !self.core.over.is_open() {
             self.tasks.lock().handles.insert(number, handle.clone());
         }
@@ -237,12 +242,12 @@ impl ProcessApi for Process {
     }
 }
 
-/// Runs a future only while its process does, and catches the panics that tokio would swallow.
+/// Runs a future only while its process does, and catches the panics of its code.
 struct Task {
     process: Arc<Process>,
     number: u64,
     future: BoxFuture<'static, ()>,
-    delay: Option<Pin<Box<Sleep>>>,
+    delay: Option<Sleep>,
 }
 
 impl Task {
@@ -255,10 +260,10 @@ impl Task {
                     cx.waker().wake_by_ref();
                     return Poll::Pending;
                 }
-                Some(Detour::Delay(time)) => self.delay = Some(Box::pin(sleep(time))),
+                Some(Detour::Delay(time)) => self.delay = Some(sleep(time)),
             }
         }
-        ready!(self.delay.as_mut().expect("it has just been set").as_mut().poll(cx));
+        ready!(Pin::new(self.delay.as_mut().expect("it has just been set")).poll(cx));
         self.delay = None;
         Poll::Ready(())
     }

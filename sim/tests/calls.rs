@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use shardstorm_platform::grpc::{Answer, MetaClient, serve_meta};
+use shardstorm_platform::time::{Instant, sleep, timeout};
 use shardstorm_platform::{Parking, Platform};
 use shardstorm_proto::pb;
 use shardstorm_sim::{Engine, EngineConfig, Impairment, LinkEffect, Program, run};
 use shardstorm_types::{EngineKind, Host, Seed, StepId};
-use tokio::time::{Instant, sleep, timeout};
 
 const SERVER: Host = Host::Meta;
 const STEP: StepId = StepId(1);

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use shardstorm_platform::time::{Instant, sleep, timeout};
 use shardstorm_platform::{Connection, Platform};
 use shardstorm_sim::{Engine, EngineConfig, Impairment, LinkEffect, Program, run};
 use shardstorm_types::event::{Exit, RigEvent};
 use shardstorm_types::{EngineKind, Event, Host, Seed, StepId};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{Instant, sleep, timeout};
 
 const SERVER: Host = Host::Meta;
 const STEP: StepId = StepId(1);

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use shardstorm_platform::Latch;
 use shardstorm_platform::grpc::MetaClient;
+use shardstorm_platform::time::sleep;
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::apply_request::Operation;
 use shardstorm_types::{Bytes, CollectionId};
-use tokio::time::sleep;
 
 use super::context::{Context, POLL_INTERVAL};
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use shardstorm_live::Cluster;
 use shardstorm_oracle::Oracle;
+use shardstorm_platform::time::sleep;
 use shardstorm_platform::{Latch, Platform};
 use shardstorm_scenarios::schedule::{Action, Schedule, WarmUp};
 use shardstorm_sim::Engine;
@@ -55,7 +56,7 @@ impl Context {
     }
 
     pub(super) async fn sleep_until(&self, at: Timestamp) {
-        tokio::time::sleep(at.since(self.platform.now())).await;
+        sleep(at.since(self.platform.now())).await;
     }
 
     pub(super) fn ask<T>(&self, question: impl FnOnce(&mut Oracle) -> T) -> T {

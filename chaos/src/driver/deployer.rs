@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
+use shardstorm_platform::time::sleep;
 use shardstorm_scenarios::schedule::{Deployer, Strategy, Tier};
 use shardstorm_types::{Host, Timestamp};
-use tokio::time::sleep;
 
 use super::context::POLL_INTERVAL;
 use super::fleet::STANDALONE;

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use shardstorm_platform::time::sleep;
 use shardstorm_platform::{Armed, Failpoint, first_of};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::apply_request::Operation;
@@ -12,7 +13,6 @@ use shardstorm_scenarios::schedule::{Fault, Lasts, Link, NodeCounts, NotFoundMod
 use shardstorm_sim::{Impairment, LinkEffect};
 use shardstorm_types::event::{Aim, RigEvent};
 use shardstorm_types::{Host, Random, ShardFilter};
-use tokio::time::sleep;
 
 use super::catalogue::Catalogue;
 use super::context::{ActiveStep, Context};

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use shardstorm_platform::time::{sleep, timeout};
 use shardstorm_platform::wait_until;
 use shardstorm_scenarios::schedule::{Action, Fault, NodeCounts, Schedule, Workload};
 use shardstorm_types::{Behavior, Bug, Host, MilvusSettings};
 use tokio::sync::Notify;
-use tokio::time::sleep;
 
 use super::context::Context;
 use crate::Service;
@@ -233,7 +233,7 @@ impl Fleet {
             match grace {
                 None => exit.await,
                 Some(grace) => {
-                    if tokio::time::timeout(grace, exit).await.is_err() {
+                    if timeout(grace, exit).await.is_err() {
                         self.context.engine.kill(host);
                     }
                 }

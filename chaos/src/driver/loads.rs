@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use shardstorm_platform::grpc::CoordClient;
+use shardstorm_platform::time::sleep;
 use shardstorm_proto::pb;
 use shardstorm_scenarios::schedule::{Action, Workload};
 use shardstorm_types::event::RigEvent;
 use shardstorm_types::{CollectionId, Host, ResourceGroup, SegmentId, StepId};
-use tokio::time::sleep;
 
 use super::context::Context;
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use shardstorm_oracle::Oracle;
 use shardstorm_platform::first_of;
+use shardstorm_platform::time::sleep;
 use shardstorm_scenarios::schedule::{Action, Lasts, Start};
 use shardstorm_types::event::{Phase, RigEvent};
 use shardstorm_types::{Behavior, StepId, Timestamp};
-use tokio::time::sleep;
 
 use super::context::{Context, POLL_INTERVAL};
 use super::faults::FaultInjector;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use shardstorm_platform::time::sleep;
 use shardstorm_scenarios::schedule::Tier;
 use shardstorm_types::Host;
-use tokio::time::sleep;
 
 use super::context::{ActiveStep, Context, POLL_INTERVAL};
 use super::fleet::Fleet;

@@ -8,6 +8,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use shardstorm_platform::time::sleep;
 use shardstorm_platform::{Armed, Failpoint};
 use shardstorm_scenarios::Schedule;
 use shardstorm_scenarios::schedule::WarmUp;
@@ -181,7 +182,7 @@ pub(super) async fn run(context: &Context, operator: &Arc<Operator>) -> bool {
     let serves = hand_over(context, operator, None).await;
     // The cluster is to begin as one that has run for a while, and so with a next target.
     if serves && operator.fleet.behavior.restart_pull == RestartPull::NextPass {
-        tokio::time::sleep(context.settings.update_next_target_interval).await;
+        sleep(context.settings.update_next_target_interval).await;
     }
     serves
 }

@@ -74,9 +74,7 @@ fn survey(cluster: &Cluster, id: CollectionId, listed: &[IndexId], order: IndexO
     let lacking_in = |all: &[IndexId], known: &[IndexId]| -> Vec<_> {
         all.iter().copied().filter(|index| !known.contains(index)).collect()
     };
-    let mut copies =
-        cluster.dist(id).holdings.iter().filter_map(|h| cluster.copy(h.node, h.segment));
-    if copies.all(|copy| copy.indexes == listed) {
+    if cluster.dist(id).holdings.all_have_just(listed) {
         return survey;
     }
     for replica in cluster.all_replicas(id) {

@@ -26,10 +26,10 @@ fn route_changes(round: &Round<'_>) -> Vec<TaskFacts> {
         for (node, channel, view) in
             replica.all_delegators().filter(|&(node, ..)| replica.replica.is_rw(node))
         {
-            let mut routes = InOrder::new(view.routes.iter().map(|(&id, &worker)| (id, worker)));
+            let mut routes = InOrder::new(view.routes.as_slice());
             let newest = replica.by_segment().filter_map(|copies| copies.last());
             for holding in newest.filter(|holding| holding.channel == channel) {
-                if routes.get(holding.segment).flatten() != Some(holding.node)
+                if routes.get(holding.segment).and_then(|&(_, worker)| worker) != Some(holding.node)
                     && replica.collection.wants(holding.segment)
                 {
                     let task =

@@ -10,7 +10,6 @@ mod conformance;
 mod index;
 mod invariants;
 mod leader;
-mod pending;
 mod placement;
 mod scores;
 mod segment;
@@ -28,11 +27,10 @@ use tokio::sync::Notify;
 use self::balance::Balancer;
 use self::channel::ChannelChecker;
 use self::leader::LeaderChecker;
-use self::pending::Pending;
 use self::segment::SegmentChecker;
 use crate::cluster::{Cluster, Subscriber};
 use crate::coord::{Coord, State};
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Pending, Scheduler};
 
 /// How many of a round's tasks are held against the invariants.
 const CHECKED_TASKS: usize = 32;

@@ -13,6 +13,10 @@ use crate::cluster::{LoadStatus, Pool, ReplicaDist};
 use crate::hardened::Rooms;
 use crate::policy::PlacementPolicy;
 
+/// More loads than this keep their nodes, and are offered in the order of their segments. Among so many
+/// no order is special, and that one spares every table of the simulation its cache misses.
+const MOST_LOADS_IN_ANY_ORDER: usize = 1000;
+
 /// The placement is forced: it always names a node, even one that is exhausted or stopping.
 pub(super) struct Placer<'a> {
     replica: &'a ReplicaDist<'a>,
@@ -79,10 +83,17 @@ impl<'a> Placer<'a> {
             node.filter(|_| collection.status == LoadStatus::Loading)
         };
         let in_turn = |turn: usize| {
-            workers.iter().copied().cycle().skip(turn % workers.len().max(1)).take(workers.len())
+            let (earlier, later) = workers.split_at(turn % workers.len().max(1));
+            later.iter().chain(earlier).copied()
         };
         match &mut self.rule {
-            Rule::InTurn => assign(segments, |turn, id| wished(id).or(in_turn(turn).next())),
+            Rule::InTurn => {
+                let mut placed = assign(segments, |turn, id| wished(id).or(in_turn(turn).next()));
+                if placed.len() > MOST_LOADS_IN_ANY_ORDER {
+                    placed.sort_unstable();
+                }
+                placed
+            }
             Rule::InTurnWithRoom(rooms) => {
                 let size = |id| collection.size(id).map_or(Bytes::ZERO, |size| size.resident);
                 segments.sort_by_key(|&id| Reverse(size(id)));

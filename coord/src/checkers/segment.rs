@@ -9,7 +9,7 @@ use shardstorm_types::{CollectionId, InUseTest, LoadBatch, Release, SegmentId, V
 
 use super::placement::Placer;
 use super::{Checker, Decision, Round};
-use crate::cluster::{Cluster, LeaderView, ReplicaDist, Subscriber};
+use crate::cluster::{Cluster, InOrder, LeaderView, ReplicaDist, Subscriber};
 use crate::policy::SegmentPolicy;
 
 pub(super) struct SegmentChecker {
@@ -85,11 +85,17 @@ fn lacks(
         return tasks;
     }
     for (&channel, wanted) in &next.channels {
-        let is_lacking = |segment: &SegmentId| all_lacking.binary_search(segment).is_ok();
+        let mut all_lacking = InOrder::new(&all_lacking);
+        let is_lacking = |&segment: &SegmentId| all_lacking.get(segment).is_some();
         let mut lacking: Vec<_> = wanted.sealed.iter().copied().filter(is_lacking).collect();
         let is_skipped = !policy.loads_during_move
             && round.scheduler.move_source(replica.replica.id, channel).is_some();
-        if lacking.is_empty() || replica.delegators(channel).next().is_none() || is_skipped {
+        let has_task =
+            |&segment: &SegmentId| round.scheduler.rejects_load(replica.replica.id, segment);
+        if lacking.iter().all(has_task)
+            || replica.delegators(channel).next().is_none()
+            || is_skipped
+        {
             continue;
         }
         round.random.shuffle(&mut lacking);
@@ -181,7 +187,8 @@ fn strays(cluster: &Cluster, id: CollectionId) -> Vec<TaskFacts> {
     if nodes.is_empty() {
         return Vec::new();
     }
-    let stray = cluster.dist(id).holdings.iter().filter(|holding| nodes.contains(&holding.node));
+    let stray =
+        cluster.dist(id).holdings.all().iter().filter(|holding| nodes.contains(&holding.node));
     stray
         .map(|h| {
             TaskFacts::new(TaskKey::Sealed(None, h.segment), h.channel, TaskKind::Release, h.node)

@@ -21,37 +21,66 @@ pub(crate) enum Subscriber {
     ReplicaObserver,
 }
 
+const SUBSCRIBERS: usize = 5;
+
 #[derive(Default)]
 pub(crate) struct Changes {
-    inboxes: [Inbox; 5],
-    /// For each collection that somebody follows, what opens at its next change.
-    watched: BTreeMap<CollectionId, Arc<Latch>>,
+    marks: BTreeMap<CollectionId, Marks>,
+    /// What each subscriber has yet to look at.
+    due: [Vec<CollectionId>; SUBSCRIBERS],
     /// Whether some collection has become due since the loops were last woken.
     pub(crate) is_unannounced: bool,
+    /// Counts the changes that can make an open task stale: of nodes and replicas, and of targets
+    /// that may have lost a segment.
+    pub(crate) setbacks: u64,
 }
 
 #[derive(Default)]
-struct Inbox {
-    due: BTreeSet<CollectionId>,
-    follows_versions: BTreeSet<CollectionId>,
+struct Marks {
+    revision: u64,
+    is_due: [bool; SUBSCRIBERS],
+    follows_versions: [bool; SUBSCRIBERS],
+    /// If somebody follows the collection, what opens at its next change.
+    watch: Option<Arc<Latch>>,
+}
+
+impl Marks {
+    /// Returns whether it was not due for one of them.
+    fn make_due(
+        &mut self,
+        id: CollectionId,
+        subscribers: [bool; SUBSCRIBERS],
+        due: &mut [Vec<CollectionId>; SUBSCRIBERS],
+    ) -> bool {
+        let before = self.is_due;
+        for at in (0..SUBSCRIBERS).filter(|&at| subscribers[at] && !before[at]) {
+            self.is_due[at] = true;
+            due[at].push(id);
+        }
+        self.is_due != before
+    }
 }
 
 impl Changes {
     /// The collection's targets, replicas, tasks or distribution now hold something else.
     pub(crate) fn note_content(&mut self, id: CollectionId) {
-        if let Some(latch) = self.watched.remove(&id) {
+        let marks = self.marks.entry(id).or_default();
+        marks.revision += 1;
+        if let Some(latch) = marks.watch.take() {
             latch.open();
         }
-        for inbox in &mut self.inboxes {
-            self.is_unannounced |= inbox.due.insert(id);
-        }
+        self.is_unannounced |= marks.make_due(id, [true; SUBSCRIBERS], &mut self.due);
     }
 
     /// Only target versions have changed, as they do every few seconds in a collection at rest.
     pub(crate) fn note_versions(&mut self, id: CollectionId) {
-        for inbox in self.inboxes.iter_mut().filter(|inbox| inbox.follows_versions.contains(&id)) {
-            self.is_unannounced |= inbox.due.insert(id);
-        }
+        let marks = self.marks.entry(id).or_default();
+        self.is_unannounced |= marks.make_due(id, marks.follows_versions, &mut self.due);
+    }
+
+    /// Rises with each change of the collection's content.
+    pub(crate) fn revision(&self, id: CollectionId) -> u64 {
+        self.marks.get(&id).map_or(0, |marks| marks.revision)
     }
 
     /// Says whether a mere change of versions could alter what the subscriber has just decided.
@@ -61,23 +90,21 @@ impl Changes {
         id: CollectionId,
         follows: bool,
     ) {
-        let followed = &mut self.inboxes[subscriber as usize].follows_versions;
-        match follows {
-            true => followed.insert(id),
-            false => followed.remove(&id),
-        };
+        self.marks.entry(id).or_default().follows_versions[subscriber as usize] = follows;
     }
 
     pub(crate) fn next_change(&mut self, id: CollectionId) -> Arc<Latch> {
-        self.watched.entry(id).or_default().clone()
+        self.marks.entry(id).or_default().watch.get_or_insert_default().clone()
     }
 
     pub(crate) fn has_due(&self, subscriber: Subscriber) -> bool {
-        !self.inboxes[subscriber as usize].due.is_empty()
+        !self.due[subscriber as usize].is_empty()
     }
 
     pub(crate) fn take_due(&mut self, subscriber: Subscriber) -> BTreeSet<CollectionId> {
-        std::mem::take(&mut self.inboxes[subscriber as usize].due)
+        let due = self.due[subscriber as usize].drain(..);
+        due.inspect(|&id| self.marks.entry(id).or_default().is_due[subscriber as usize] = false)
+            .collect()
     }
 }
 

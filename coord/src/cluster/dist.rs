@@ -2,13 +2,16 @@
 //!
 //! Models `querycoordv2/meta/segment_dist_manager.go` and `channel_dist_manager.go`.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use litemap::LiteMap;
 use shardstorm_proto::pb;
 use shardstorm_types::{Bytes, ChannelId, IndexId, NodeId, SegmentId, Version};
 
-use super::{InOrder, Target};
+use super::Target;
+use super::in_order::{InOrder, OfSegment};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct NodeDist {
@@ -22,7 +25,7 @@ pub(crate) struct NodeDist {
     pub(crate) unserviceable: i64,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SegmentCopy {
     pub(crate) channel: ChannelId,
     pub(crate) version: Version,
@@ -37,7 +40,7 @@ pub(crate) struct LeaderView {
     pub(crate) serviceable: bool,
     pub(crate) catching_up: bool,
     /// `None` for a route that is offline.
-    pub(crate) routes: BTreeMap<SegmentId, Option<NodeId>>,
+    pub(crate) routes: LiteMap<SegmentId, Option<NodeId>>,
     pub(crate) growing: BTreeMap<SegmentId, Range<u64>>,
     /// The routed segments outside the readable view. Only the serving-set rule has them sent.
     pub(crate) idle: BTreeSet<SegmentId>,
@@ -46,6 +49,12 @@ pub(crate) struct LeaderView {
 impl LeaderView {
     pub(crate) fn worker(&self, segment: SegmentId) -> Option<NodeId> {
         self.routes.get(&segment).copied().flatten()
+    }
+
+    /// Does what [`Self::worker`] does, for each of a list that is mostly in order.
+    pub(crate) fn workers(&self, segments: &[SegmentId]) -> impl Iterator<Item = Option<NodeId>> {
+        let mut routes = InOrder::new(self.routes.as_slice());
+        segments.iter().map(move |&segment| routes.get(segment)?.1)
     }
 
     pub(crate) fn growing_rows(&self) -> i64 {
@@ -122,7 +131,7 @@ impl From<pb::Distribution> for DistUpdate {
 /// The same facts by collection, so that reading one collection does not scan the others.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct CollectionDist {
-    pub(crate) holdings: BTreeSet<Holding>,
+    pub(crate) holdings: Holdings,
     /// The nodes that run a delegator of each channel, in order.
     pub(crate) delegators: BTreeMap<ChannelId, Vec<NodeId>>,
     /// Only the nodes that hold something have one.
@@ -138,6 +147,69 @@ pub(crate) struct Holding {
     pub(crate) channel: ChannelId,
 }
 
+impl OfSegment for Holding {
+    fn segment(&self) -> SegmentId {
+        self.segment
+    }
+}
+
+/// The copies of one collection.
+#[derive(Debug, Default)]
+pub(crate) struct Holdings {
+    set: BTreeSet<Holding>,
+    /// The same, which is far quicker to walk. It is made on the first walk after a change.
+    list: OnceCell<Vec<Holding>>,
+    /// How many copies have each list of indexes.
+    by_indexes: BTreeMap<Vec<IndexId>, usize>,
+}
+
+impl PartialEq for Holdings {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.set, &self.by_indexes) == (&other.set, &other.by_indexes)
+    }
+}
+
+impl Holdings {
+    pub(super) fn insert(&mut self, holding: Holding, indexes: &[IndexId]) {
+        self.list.take();
+        self.set.insert(holding);
+        match self.by_indexes.get_mut(indexes) {
+            Some(copies) => *copies += 1,
+            None => _ = self.by_indexes.insert(indexes.to_vec(), 1),
+        }
+    }
+
+    pub(super) fn remove(&mut self, holding: Holding, indexes: &[IndexId]) {
+        self.list.take();
+        self.set.remove(&holding);
+        match self.by_indexes.get_mut(indexes) {
+            Some(copies @ 2..) => *copies -= 1,
+            _ => _ = self.by_indexes.remove(indexes),
+        }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.set.len()
+    }
+
+    pub(crate) fn all(&self) -> &[Holding] {
+        self.list.get_or_init(|| self.set.iter().copied().collect())
+    }
+
+    pub(super) fn holders(
+        &self,
+        channel: ChannelId,
+        segment: SegmentId,
+    ) -> impl Iterator<Item = NodeId> {
+        let first = Holding { segment, version: Version::NONE, node: NodeId(0), channel };
+        self.set.range(first..).take_while(move |own| own.segment == segment).map(|own| own.node)
+    }
+
+    pub(crate) fn all_have_just(&self, indexes: &[IndexId]) -> bool {
+        self.by_indexes.keys().all(|own| own == indexes)
+    }
+}
+
 /// What one node holds of one collection.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Share {
@@ -149,12 +221,9 @@ pub(crate) struct Share {
 }
 
 impl CollectionDist {
-    pub(crate) const EMPTY: &Self =
-        &Self { holdings: BTreeSet::new(), delegators: BTreeMap::new(), shares: BTreeMap::new() };
-
     /// The segments of `target` that no node at all reports, in order.
     pub(crate) fn lacks(&self, target: &Target) -> Vec<SegmentId> {
-        let mut held = InOrder::new(self.holdings.iter().map(|holding| (holding.segment, ())));
+        let mut held = InOrder::new(self.holdings.all());
         target.segments().filter(|&segment| held.get(segment).is_none()).collect()
     }
 }

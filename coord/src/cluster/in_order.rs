@@ -1,24 +1,52 @@
-//! Look-ups for keys that only rise. A checker walks every segment in every round, and in a large
+//! Look-ups for keys that mostly rise. A checker walks every segment in every round, and in a large
 //! collection a search from the top for each would be most of a run's time.
 //!
 //! Milvus has no such file: this only saves the simulation time.
 
-use std::iter::Peekable;
-
 use shardstorm_types::SegmentId;
 
-pub(crate) struct InOrder<I: Iterator>(Peekable<I>);
+/// A key that is further on than this is searched for.
+const NEAR: usize = 16;
 
-impl<V: Copy, I: Iterator<Item = (SegmentId, V)>> InOrder<I> {
+pub(crate) trait OfSegment {
+    fn segment(&self) -> SegmentId;
+}
+
+impl OfSegment for SegmentId {
+    fn segment(&self) -> SegmentId {
+        *self
+    }
+}
+
+impl<V> OfSegment for (SegmentId, V) {
+    fn segment(&self) -> SegmentId {
+        self.0
+    }
+}
+
+pub(crate) struct InOrder<'a, T> {
+    entries: &'a [T],
+    /// Where the last look-up ended.
+    at: usize,
+}
+
+impl<'a, T: OfSegment> InOrder<'a, T> {
     /// `entries` are ordered by segment.
-    pub(crate) fn new(entries: I) -> Self {
-        Self(entries.peekable())
+    pub(crate) fn new(entries: &'a [T]) -> Self {
+        Self { entries, at: 0 }
     }
 
-    /// `segment` must be no lower than in any earlier call.
-    pub(crate) fn get(&mut self, segment: SegmentId) -> Option<V> {
-        while self.0.next_if(|&(passed, _)| passed < segment).is_some() {}
-        self.0.peek().filter(|&&(found, _)| found == segment).map(|&(_, value)| value)
+    /// The segment's first entry.
+    #[inline]
+    pub(crate) fn get(&mut self, segment: SegmentId) -> Option<&'a T> {
+        let is_before = |at: usize| self.entries.get(at).is_some_and(|own| own.segment() < segment);
+        if is_before(self.at + NEAR) || (self.at > 0 && !is_before(self.at - 1)) {
+            self.at = self.entries.partition_point(|own| own.segment() < segment);
+        }
+        while is_before(self.at) {
+            self.at += 1;
+        }
+        self.entries.get(self.at).filter(|own| own.segment() == segment)
     }
 }
 
@@ -27,9 +55,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn keys_may_repeat_skip_entries_and_pass_the_end() {
-        let mut entries = InOrder::new([2, 4, 6].map(|id| (SegmentId(id), id)).into_iter());
-        let found = [1, 2, 2, 5, 6, 9].map(|id| entries.get(SegmentId(id)));
-        assert_eq!(found, [None, Some(2), Some(2), None, Some(6), None]);
+    fn it_finds_the_first_entry_of_keys_that_rise_leap_or_fall() {
+        let entries: Vec<_> = (0..200).map(|at| (SegmentId(at / 2 * 3), at)).collect();
+        let mut in_order = InOrder::new(&entries);
+        for key in [0, 1, 3, 3, 9, 150, 151, 6, 0, 297, 298, 1000, 12].map(SegmentId) {
+            assert_eq!(in_order.get(key), entries.iter().find(|own| own.0 == key));
+        }
     }
 }

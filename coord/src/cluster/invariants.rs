@@ -23,7 +23,7 @@ impl Cluster {
                 let size = self.collections.get(&channel.collection).and_then(|c| c.size(segment));
                 let rows = size.map_or(0, |size| size.rows as i64);
                 let dist = fresh.entry(channel.collection).or_default();
-                dist.holdings.insert(Holding { segment, version, node, channel });
+                dist.holdings.insert(Holding { segment, version, node, channel }, &copy.indexes);
                 let share = dist.shares.entry(node).or_default();
                 share.copies += 1;
                 share.sealed_rows += rows;
@@ -48,7 +48,7 @@ impl Cluster {
             assert_eq!(known.dist.rows, all_rows, "the rows of {node}");
         }
         for id in self.by_collection.keys().chain(fresh.keys()) {
-            let wanted = fresh.get(id).unwrap_or(CollectionDist::EMPTY);
+            let wanted = fresh.get(id).unwrap_or(&self.empty);
             assert!(self.dist(*id) == wanted, "the index of {id} differs from the nodes' reports");
         }
         self.collections.values().for_each(check_targets);

@@ -44,6 +44,8 @@ pub(crate) struct Cluster {
     pub(crate) log_owners: BTreeMap<LogId, NodeId>,
     /// Also of the collections that are no longer loaded.
     by_collection: BTreeMap<CollectionId, CollectionDist>,
+    /// Stands for a collection of which no node has reported anything.
+    empty: CollectionDist,
     pub(crate) changes: Changes,
 }
 
@@ -86,7 +88,7 @@ pub(crate) struct Node {
     pub(crate) dist: NodeDist,
     /// Kept apart from dist, because it changes with every insert and must not wake the checkers.
     pub(crate) headroom: pb::Headroom,
-    /// The segments whose data it was fetching at the last pull.
+    /// The segments whose data it was fetching at the last pull, in order.
     pub(crate) fetching: Vec<SegmentId>,
 }
 
@@ -113,13 +115,12 @@ impl Collection {
         self.targets().find_map(|target| target.sizes.get(&segment).copied())
     }
 
-    /// Does what [`Self::size`] does, for segments that are asked about in rising order.
+    /// Does what [`Self::size`] does, for segments that are mostly asked about in order.
     pub(crate) fn sizes_in_order(&self) -> impl FnMut(SegmentId) -> Option<Size> {
         let [mut next, mut current] = [&self.next, &self.current].map(|target| {
-            let sizes = target.as_ref().map(|target| target.sizes.iter()).unwrap_or_default();
-            InOrder::new(sizes.map(|(&segment, &size)| (segment, size)))
+            InOrder::new(target.as_ref().map_or(&[][..], |target| target.sizes.as_slice()))
         });
-        move |segment| next.get(segment).or_else(|| current.get(segment))
+        move |segment| next.get(segment).or_else(|| current.get(segment)).map(|&(_, size)| size)
     }
 
     pub(crate) fn wants(&self, segment: SegmentId) -> bool {
@@ -171,12 +172,13 @@ impl Cluster {
             nodes: BTreeMap::new(),
             log_owners: BTreeMap::new(),
             by_collection: BTreeMap::new(),
+            empty: CollectionDist::default(),
             changes: Changes::default(),
         }
     }
 
     pub(crate) fn dist(&self, id: CollectionId) -> &CollectionDist {
-        self.by_collection.get(&id).unwrap_or(CollectionDist::EMPTY)
+        self.by_collection.get(&id).unwrap_or(&self.empty)
     }
 
     /// Whether the node is known to hold nothing of the collection.
@@ -262,10 +264,7 @@ impl Cluster {
         channel: ChannelId,
         segment: SegmentId,
     ) -> bool {
-        let first = Holding { segment, version: Version::NONE, node: NodeId(0), channel };
-        let from_first = self.dist(channel.collection).holdings.range(first..);
-        from_first
-            .take_while(|holding| holding.segment == segment)
-            .any(|holding| replica.has(holding.node))
+        let holdings = &self.dist(channel.collection).holdings;
+        holdings.holders(channel, segment).any(|node| replica.has(node))
     }
 }

@@ -16,8 +16,8 @@ pub(crate) struct ReplicaDist<'a> {
     pub(crate) replica: &'a Replica,
     /// Of the whole collection.
     pub(crate) dist: &'a CollectionDist,
-    /// Gathered on first use, because not every checker needs them.
-    copies: OnceCell<Vec<Holding>>,
+    /// Gathered on first use, because not every checker needs them. `None` if it has all of `dist`.
+    copies: OnceCell<Option<Vec<Holding>>>,
 }
 
 impl<'a> ReplicaDist<'a> {
@@ -33,15 +33,14 @@ impl<'a> ReplicaDist<'a> {
     }
 
     fn copies(&self) -> &[Holding] {
-        self.copies.get_or_init(|| {
+        let all = self.dist.holdings.all();
+        let own = self.copies.get_or_init(|| {
             let others = self.dist.shares.keys().filter(|&&node| !self.replica.has(node));
             let others: Vec<NodeId> = others.copied().collect();
-            let mut copies = Vec::with_capacity(self.dist.holdings.len());
-            copies.extend(
-                self.dist.holdings.iter().filter(|h| others.binary_search(&h.node).is_err()),
-            );
-            copies
-        })
+            let own = all.iter().copied().filter(|own| others.binary_search(&own.node).is_err());
+            (!others.is_empty()).then(|| own.collect())
+        });
+        own.as_deref().unwrap_or(all)
     }
 
     pub(crate) fn holdings(&self) -> impl Iterator<Item = Holding> {
@@ -62,7 +61,7 @@ impl<'a> ReplicaDist<'a> {
 
     /// The segments of `target` of which it has no copy, in order.
     pub(crate) fn lacks(&self, target: &Target) -> Vec<SegmentId> {
-        let mut held = InOrder::new(self.holdings().map(|holding| (holding.segment, ())));
+        let mut held = InOrder::new(self.copies());
         target.segments().filter(|&segment| held.get(segment).is_none()).collect()
     }
 

@@ -4,9 +4,12 @@
 
 use std::collections::BTreeMap;
 
+use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 use shardstorm_proto::pb;
 use shardstorm_types::{Bytes, ChannelId, LogId, Position, SegmentId, Version};
+
+use super::in_order::InOrder;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Target {
@@ -14,7 +17,7 @@ pub(crate) struct Target {
     pub(crate) version: Version,
     pub(crate) channels: BTreeMap<ChannelId, TargetChannel>,
     /// Every sealed segment.
-    pub(crate) sizes: BTreeMap<SegmentId, Size>,
+    pub(crate) sizes: LiteMap<SegmentId, Size>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,10 +113,15 @@ impl Target {
     /// Replaces this target's part for one channel with `other`'s.
     pub(crate) fn take_channel(&mut self, channel: ChannelId, other: &Self) {
         let Some(part) = other.channels.get(&channel) else { return };
-        for old in self.channels.insert(channel, part.clone()).iter().flat_map(|old| &old.sealed) {
-            self.sizes.remove(old);
-        }
+        let old = self.channels.insert(channel, part.clone());
+        self.remove_sizes(old.map(|old| old.sealed).unwrap_or_default());
         self.sizes.extend(part.sealed.iter().map(|id| (*id, other.sizes[id])));
+    }
+
+    pub(crate) fn remove_sizes(&mut self, mut segments: Vec<SegmentId>) {
+        segments.sort();
+        let mut gone = InOrder::new(&segments);
+        self.sizes.retain(|&segment, _| gone.get(segment).is_none());
     }
 
     /// What a delegator of `channel` is told of this target.

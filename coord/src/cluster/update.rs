@@ -52,33 +52,27 @@ impl Cluster {
 
     /// The set of nodes and their sizes affect every collection.
     pub(crate) fn note_nodes_changed(&mut self) {
+        self.changes.setbacks += 1;
         self.collections.keys().for_each(|&id| self.changes.note_content(id));
     }
 
     pub(crate) fn set_copy(&mut self, node: NodeId, segment: SegmentId, copy: Option<SegmentCopy>) {
-        let holding = |copy: &SegmentCopy| Holding {
-            segment,
-            version: copy.version,
-            node,
-            channel: copy.channel,
-        };
         let Some(known) = self.nodes.get_mut(&node) else { return };
-        let added = copy.as_ref().map(holding);
-        let removed = match copy {
+        let removed = match copy.clone() {
             Some(copy) => known.dist.segments.insert(segment, copy),
             None => known.dist.segments.remove(&segment),
         };
-        for (holding, sign) in [(removed.as_ref().map(holding), -1), (added, 1)] {
-            let Some(holding) = holding else { continue };
-            let id = holding.channel.collection;
+        for (copy, sign) in [(removed, -1), (copy, 1)] {
+            let Some(SegmentCopy { channel, version, indexes }) = copy else { continue };
+            let (id, holding) = (channel.collection, Holding { segment, version, node, channel });
             let size = self.collections.get(&id).and_then(|collection| collection.size(segment));
             let sealed_rows = sign * size.map_or(0, |size| size.rows as i64);
             let change = Share { copies: sign, sealed_rows, ..Share::default() };
             let holdings = &mut self.change_share(id, node, change).holdings;
             match sign {
-                1 => holdings.insert(holding),
-                _ => holdings.remove(&holding),
-            };
+                1 => holdings.insert(holding, &indexes),
+                _ => holdings.remove(holding, &indexes),
+            }
         }
     }
 
@@ -171,6 +165,12 @@ impl Cluster {
         {
             self.changes.note_versions(id);
         } else {
+            let is_kept = |old| {
+                [&collection.next, &collection.current]
+                    .iter()
+                    .any(|new| has_same_content(Some(old), new.as_ref()))
+            };
+            self.changes.setbacks += u64::from(!next.iter().chain(&current).all(is_kept));
             self.recount_rows(id);
         }
         Some(result)
@@ -178,6 +178,7 @@ impl Cluster {
 
     pub(crate) fn remove_collection(&mut self, id: CollectionId) {
         self.collections.remove(&id);
+        self.changes.setbacks += 1;
         self.recount_rows(id);
     }
 
@@ -187,7 +188,7 @@ impl Cluster {
         let mut rows = BTreeMap::<NodeId, i64>::new();
         if let Some(collection) = self.collections.get(&id) {
             let mut sizes = collection.sizes_in_order();
-            for holding in &dist.holdings {
+            for holding in dist.holdings.all() {
                 *rows.entry(holding.node).or_default() +=
                     sizes(holding.segment).map_or(0, |size| size.rows as i64);
             }

@@ -118,9 +118,10 @@ impl Budget<'_> {
 
 fn without(swaps: &[(ChannelId, &Swap)], next: &Target, current: &Target) -> Target {
     let mut trimmed = next.clone();
+    trimmed.remove_sizes(swaps.iter().flat_map(|(_, swap)| &swap.outputs).copied().collect());
+    let inputs = swaps.iter().flat_map(|(_, swap)| &swap.inputs);
+    trimmed.sizes.extend(inputs.map(|input| (*input, current.sizes[input])));
     for &(channel, swap) in swaps {
-        swap.outputs.iter().for_each(|output| _ = trimmed.sizes.remove(output));
-        trimmed.sizes.extend(swap.inputs.iter().map(|input| (*input, current.sizes[input])));
         trimmed.channels.entry(channel).and_modify(|part| {
             part.sealed.extend(&swap.inputs);
             part.stand_ins.extend(&swap.inputs);

@@ -13,11 +13,13 @@ pub(crate) struct LoadClock {
     /// At the last look, and not the highest so far. So regaining what a lost node held is progress.
     loaded: usize,
     progressed_at: Timestamp,
+    /// The collection's revision at the last look.
+    revision: Option<u64>,
 }
 
 impl LoadClock {
     pub(crate) fn starting(now: Timestamp) -> Self {
-        Self { loaded: 0, progressed_at: now }
+        Self { loaded: 0, progressed_at: now, revision: None }
     }
 
     pub(crate) fn has_run_out(&self, timeout: Duration, now: Timestamp) -> bool {
@@ -28,6 +30,10 @@ impl LoadClock {
     pub(crate) fn look(&mut self, cluster: &Cluster, id: CollectionId, now: Timestamp) {
         let Some(collection) = cluster.collections.get(&id) else { return };
         let Some(next) = &collection.next else { return };
+        let revision = Some(cluster.changes.revision(id));
+        if std::mem::replace(&mut self.revision, revision) == revision {
+            return;
+        }
         let loaded = cluster.all_replicas(id).map(|replica| loaded_in(&replica, next)).sum();
         let whole = (next.channels.len() + next.sizes.len()) * collection.replicas.len();
         // A whole load counts only once it is promoted, which stops this clock.
@@ -42,10 +48,13 @@ impl LoadClock {
 fn loaded_in(replica: &ReplicaDist<'_>, next: &Target) -> usize {
     let mut loaded = 0;
     for (&channel, part) in &next.channels {
-        let views: Vec<_> = replica.delegators(channel).map(|(_, view)| view).collect();
-        if !views.is_empty() {
-            let is_routed = |&&id: &&_| views.iter().any(|view| view.worker(id).is_some());
-            loaded += 1 + part.sealed.iter().filter(is_routed).count();
+        let mut views: Vec<_> = replica.delegators(channel).map(|(_, view)| view).collect();
+        loaded += usize::from(!views.is_empty());
+        views.retain(|view| !view.routes.is_empty());
+        let mut workers: Vec<_> = views.iter().map(|view| view.workers(&part.sealed)).collect();
+        for _ in part.sealed.iter().take_while(|_| !views.is_empty()) {
+            let routes = workers.iter_mut().filter_map(|own| own.next().flatten());
+            loaded += routes.count().min(1);
         }
     }
     loaded

@@ -13,6 +13,7 @@ mod refresh;
 
 use std::sync::Arc;
 
+use shardstorm_platform::time::sleep;
 use shardstorm_platform::{Latch, Pass, Periodic, Poller, Ticker, within};
 use shardstorm_proto::pb;
 use shardstorm_proto::pb::sync_distribution_request::Action;
@@ -21,7 +22,6 @@ use shardstorm_types::{
     ChannelId, CollectionId, NodeId, Promotion, Random, RestartPull, Result, SyncTimeout,
     Timestamp, Version,
 };
-use tokio::time::sleep;
 
 pub(crate) use self::load_clock::LoadClock;
 use self::readiness::Readiness;
@@ -64,7 +64,9 @@ impl Periodic for TargetObserver {
             sleep(self.coord.settings.dist_pull_interval).await;
             let is_loaded = |cluster: &Cluster, collection: &Collection| {
                 let dist = cluster.dist(self.id);
-                collection.next.as_ref().is_some_and(|next| dist.lacks(next).is_empty())
+                collection.next.as_ref().is_some_and(|next| {
+                    dist.holdings.count() >= next.sizes.len() && dist.lacks(next).is_empty()
+                })
             };
             if self.inspect(is_loaded) {
                 return;

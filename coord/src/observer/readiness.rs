@@ -74,10 +74,9 @@ fn ready_delegators<'a>(
     channel: ChannelId,
 ) -> impl Iterator<Item = NodeId> {
     let is_ready = move |view: &LeaderView| {
-        let is_routed =
-            |&id: &SegmentId| view.worker(id).is_some_and(|node| cluster.nodes.contains_key(&node));
+        let is_known = |worker: Option<_>| worker.is_some_and(|id| cluster.nodes.contains_key(&id));
         (view.serviceable && view.target_version == next.version)
-            || (!view.catching_up && next.channels[&channel].sealed.iter().all(is_routed))
+            || (!view.catching_up && view.workers(&next.channels[&channel].sealed).all(is_known))
     };
     cluster
         .delegators(replica, channel)

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use shardstorm_platform::time::sleep;
 use shardstorm_platform::within;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{CoordEvent, RefreshReason};
 use shardstorm_types::{NextTarget, NotFound, Refresh, Result, SegmentId, Version};
-use tokio::time::sleep;
 
 use super::{TargetObserver, readiness};
 use crate::cluster::{LoadStatus, Progress, Target};

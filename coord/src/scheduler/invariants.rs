@@ -1,13 +1,11 @@
 //! What must hold of the open tasks. A breach is a `panic` finding.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{NodeId, Timestamp};
+use shardstorm_types::{NodeId, TaskId, Timestamp};
 
-use super::task::{Call, Task, steps};
-use super::{Action, Dispatch, Scheduler};
+use super::agenda::{Agendas, Listing};
+use super::task::{Call, Task, nodes, steps};
+use super::{Dispatch, Scheduler};
 use crate::cluster::{Cluster, Replica};
 
 impl Scheduler {
@@ -23,41 +21,35 @@ impl Scheduler {
                 "{id} keeps a key"
             );
         }
-        for (_, id) in self.running.values().flatten() {
-            assert!(self.tasks.contains_key(id), "{id} has ended, and still runs");
-        }
-        for (id, task) in &self.tasks {
-            let holds_key = self.keys.get(&task.facts.key) == Some(id);
+        let mut agendas = Agendas::default();
+        for (&id, task) in &self.tasks {
+            let holds_key = self.keys.get(&task.facts.key) == Some(&id);
             assert!(holds_key || task.facts.kind == TaskKind::DropIndex, "{id} has lost its key");
-            let is_listed = |(_, node)| {
-                self.running
-                    .get(&node)
-                    .is_some_and(|own| own.contains(&(Reverse(task.priority), *id)))
-            };
-            // The task of a lost node ends with it, unless it has no key to be found by.
-            let is_reachable =
-                steps(&task.facts).all(is_listed) || self.waiting.binary_search(id).is_ok();
-            assert!(is_reachable || !holds_key, "no dispatch will reach {id}");
+            let listing = Listing::of(id, task);
+            assert!(
+                listing.is_some() || self.waiting.binary_search(&id).is_ok(),
+                "no dispatch will reach {id}"
+            );
+            agendas.relist(None, listing);
         }
+        assert!(agendas == self.agendas, "the nodes' agendas differ from the open tasks");
     }
 
-    /// A dispatch fills the free slots with the steps that wait, and takes no more than those.
+    /// A dispatch fills the free slots with the steps that wait, and takes no more than those. That is
+    /// asserted of the tasks that it has `looked_at`, and as often as the budget allows of the rest.
     pub(super) fn check_dispatch(
-        &self,
+        &mut self,
         node: NodeId,
+        looked_at: &[TaskId],
         dispatch: &Dispatch,
         cluster: &Cluster,
         now: Timestamp,
     ) {
-        let mut free = BTreeMap::new();
-        let mut free_for = |(action, on): (Action, NodeId)| {
-            let pools = free.entry(on).or_insert_with(|| {
-                let (slots, busy) = (self.slots(on, cluster), self.busy_slots(on));
-                [0, 1].map(|pool| i64::from(slots[pool]) - i64::from(busy[pool]))
-            });
-            pools[self.pool_of(action)]
-        };
-        for task in self.running_on(node) {
+        let is_audit = self.audits.allows(|| self.tasks.len());
+        let free_for = |(action, on)| self.free_slots(on, cluster)[self.pool_of(action)];
+        let others = self.tasks.values().take_while(|_| is_audit);
+        let others = others.filter(|task| nodes(&task.facts).any(|own| own == node));
+        for task in looked_at.iter().map(|id| &self.tasks[id]).chain(others) {
             check_open(task, cluster, now);
             let waiting = task.present().filter(|_| task.call == Call::Unsent);
             assert!(waiting.is_none_or(|step| free_for(step) <= 0), "a task waits for a free slot");

@@ -4,25 +4,29 @@
 //!
 //! Models `querycoordv2/task/scheduler.go`.
 
+mod agenda;
 #[cfg(test)]
 mod conformance;
 mod invariants;
+mod pending;
 mod task;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use shardstorm_types::event::{CoordEvent, TaskEnd, TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{
-    ChannelId, CollectionId, DropRegistration, ErrorCode, MilvusSettings, NodeId, ReplicaId,
-    StaleLoads, TaskCap, TaskId, TaskTimeouts, Timestamp,
+    AuditBudget, ChannelId, CollectionId, DropRegistration, ErrorCode, MilvusSettings, NodeId,
+    ReplicaId, SegmentId, TaskCap, TaskId, TaskTimeouts, Timestamp,
 };
-pub(crate) use task::{Action, Priority, shows_in_dist, steps};
+pub(crate) use task::{Action, Priority};
 
-use self::task::{Call, Task, nodes};
+use self::agenda::{Agendas, Listing};
+use self::pending::Open;
+pub(crate) use self::pending::Pending;
+use self::task::{Call, Stage, Task, nodes};
 use crate::cluster::Cluster;
 use crate::policy::TaskPolicy;
 
@@ -32,8 +36,12 @@ pub(crate) struct Scheduler {
     tasks: BTreeMap<TaskId, Task>,
     keys: BTreeMap<TaskKey, TaskId>,
     waiting: Vec<TaskId>,
-    /// The running tasks that involve each node, in the order in which they get slots.
-    running: BTreeMap<NodeId, BTreeSet<(Reverse<Priority>, TaskId)>>,
+    agendas: Agendas,
+    /// The cluster's count of setbacks, when all tasks were last marked for a look.
+    setbacks: u64,
+    /// Only the collections that have some.
+    by_collection: BTreeMap<CollectionId, Open>,
+    audits: AuditBudget,
     last_id: TaskId,
     /// What has happened since the coordinator last took these.
     pub(crate) events: Vec<CoordEvent>,
@@ -66,7 +74,10 @@ impl Scheduler {
             tasks: BTreeMap::new(),
             keys: BTreeMap::new(),
             waiting: Vec::new(),
-            running: BTreeMap::new(),
+            agendas: Agendas::default(),
+            setbacks: 0,
+            by_collection: BTreeMap::new(),
+            audits: AuditBudget::default(),
             last_id: TaskId::default(),
             events: Vec::new(),
             changed: Vec::new(),
@@ -107,10 +118,10 @@ impl Scheduler {
         }
         self.changed.push(facts.channel.collection);
         self.events.push(CoordEvent::TaskAdmitted { id, task: facts.clone() });
-        self.tasks.insert(
-            id,
-            Task { facts, priority, step: 0, call: Call::Unsent, deadline: None, leader: None },
-        );
+        self.by_collection.entry(facts.channel.collection).or_default().insert(id);
+        let (stage, call) = (Stage::Waiting, Call::Unsent);
+        let task = Task { facts, priority, stage, step: 0, call, deadline: None, leader: None };
+        self.tasks.insert(id, task);
         self.waiting.push(id);
         Some(id)
     }
@@ -120,12 +131,12 @@ impl Scheduler {
         if self.keys.get(&task.facts.key) == Some(&id) {
             self.keys.remove(&task.facts.key);
         }
-        for node in nodes(&task.facts) {
-            if let Some(running) = self.running.get_mut(&node) {
-                running.remove(&(Reverse(task.priority), id));
-            }
+        self.agendas.relist(Listing::of(id, &task), None);
+        let collection = task.facts.channel.collection;
+        if self.by_collection.get_mut(&collection).is_some_and(|open| open.remove(id)) {
+            self.by_collection.remove(&collection);
         }
-        self.changed.push(task.facts.channel.collection);
+        self.changed.push(collection);
         self.events.push(CoordEvent::TaskEnded { id, end });
         Some(task.facts)
     }
@@ -138,7 +149,20 @@ impl Scheduler {
         for id in doomed {
             self.remove(id, TaskEnd::Cancelled(ErrorCode::NodeOffline));
         }
-        self.running.remove(&node);
+    }
+
+    /// Every change to an open task goes through here, so that its listing follows.
+    fn change<T>(&mut self, id: TaskId, change: impl FnOnce(&mut Task) -> T) -> Option<T> {
+        let task = self.tasks.get_mut(&id)?;
+        let (before, result) = (Listing::of(id, task), change(task));
+        self.agendas.relist(before, Listing::of(id, task));
+        Some(result)
+    }
+
+    /// Whether a load of the segment would be rejected, because its key is taken.
+    pub(crate) fn rejects_load(&self, replica: ReplicaId, segment: SegmentId) -> bool {
+        let holder = self.keys.get(&TaskKey::Sealed(Some(replica), segment));
+        holder.is_some_and(|id| self.tasks[id].priority >= Priority::Normal)
     }
 
     /// The node that an open move is taking the channel from.
@@ -148,28 +172,46 @@ impl Scheduler {
 
     /// Whether a dispatch for this node would find nothing to do.
     pub(crate) fn is_idle_for(&self, node: NodeId) -> bool {
-        self.waiting.is_empty() && self.running.get(&node).is_none_or(BTreeSet::is_empty)
+        self.waiting.is_empty() && self.agendas.of(node).is_none()
     }
 
     /// Advances the tasks that involve the node, and sends their steps, also those of other nodes.
     pub(crate) fn dispatch(&mut self, node: NodeId, cluster: &Cluster, now: Timestamp) -> Dispatch {
+        self.follow_setbacks(cluster);
         self.start_waiting(cluster);
-        let involved = self.running.get(&node).into_iter().flatten();
-        let involved: Vec<_> = involved.map(|&(_, id)| id).collect();
-        let mut dispatch = Dispatch::default();
-        let mut open = Vec::new();
-        for id in involved {
-            let Some(end) = self.progress(id, cluster, now) else {
-                open.push(id);
+        let alert = self.agendas.of(node).into_iter().flat_map(|agenda| &agenda.alert);
+        let (mut dispatch, mut open) = (Dispatch::default(), Vec::new());
+        let (policy, segment_timeout) = (self.policy, self.settings.segment_task_timeout);
+        for turn @ (_, id) in alert.copied().collect::<Vec<_>>() {
+            let progress = |task: &mut Task| task.progress(policy, segment_timeout, cluster, now);
+            let Some(end) = self.change(id, progress).flatten() else {
+                open.push(turn);
                 continue;
             };
-            if let (Some(task), TaskEnd::Failed(error)) = (self.remove(id, end), end) {
-                dispatch.failed.push((task, error));
+            match (self.remove(id, end), end) {
+                (Some(task), TaskEnd::Failed(error)) => dispatch.failed.push((task, error)),
+                (Some(task), TaskEnd::Succeeded) => invariants::check_success(&task, cluster),
+                _ => {}
             }
         }
+        for (&on, queue) in self.agendas.of(node).into_iter().flat_map(|agenda| &agenda.queues) {
+            open.extend(queue.iter().take(self.free_slots(on, cluster)[0].max(0) as usize));
+        }
+        open.sort();
+        open.dedup();
+        let open: Vec<_> = open.into_iter().map(|(_, id)| id).collect();
         dispatch.orders = self.fill_slots(&open, cluster, now);
-        self.check_dispatch(node, &dispatch, cluster, now);
+        self.check_dispatch(node, &open, &dispatch, cluster, now);
         dispatch
+    }
+
+    fn follow_setbacks(&mut self, cluster: &Cluster) {
+        if std::mem::replace(&mut self.setbacks, cluster.changes.setbacks) != self.setbacks {
+            let checked = self.tasks.iter().filter(|(_, task)| task.stage == Stage::Checked);
+            for id in checked.map(|(&id, _)| id).collect::<Vec<_>>() {
+                self.change(id, |task| task.stage = Stage::Unchecked);
+            }
+        }
     }
 
     fn start_waiting(&mut self, cluster: &Cluster) {
@@ -181,33 +223,8 @@ impl Scheduler {
                 self.remove(id, TaskEnd::Cancelled(error));
                 continue;
             }
-            for node in nodes(&task.facts) {
-                self.running.entry(node).or_default().insert((Reverse(task.priority), id));
-            }
+            self.change(id, |task| task.stage = Stage::Unchecked);
         }
-    }
-
-    /// Advances a running task, and says how it has ended if it has.
-    fn progress(&mut self, id: TaskId, cluster: &Cluster, now: Timestamp) -> Option<TaskEnd> {
-        let task = self.tasks.get_mut(&id)?;
-        if let Call::Failed(error) = task.call {
-            return Some(TaskEnd::Failed(error));
-        }
-        task.advance(cluster, self.policy.handover);
-        if task.present().is_none() {
-            invariants::check_success(&task.facts, cluster);
-            return Some(TaskEnd::Succeeded);
-        }
-        if self.policy.timeouts == TaskTimeouts::OnStall && task.is_fetching(cluster) {
-            task.deadline = task.deadline.map(|_| now + self.settings.segment_task_timeout);
-        }
-        let is_late = task.deadline.is_some_and(|deadline| now > deadline);
-        let is_unwanted =
-            self.policy.stale_loads == StaleLoads::Cancelled && task.has_left_targets(cluster);
-        let error = (task.staleness(cluster))
-            .or(is_unwanted.then_some(ErrorCode::SegmentReduplicate))
-            .or(is_late.then_some(ErrorCode::DeadlineExceeded));
-        error.map(TaskEnd::Cancelled)
     }
 
     /// The node's slots for other actions and for channel actions. Each pool has at least one,
@@ -232,49 +249,47 @@ impl Scheduler {
         usize::from(action.is_on_channel() && self.policy.has_channel_slots)
     }
 
-    fn running_on(&self, node: NodeId) -> impl Iterator<Item = &Task> {
-        self.running.get(&node).into_iter().flatten().map(|(_, id)| &self.tasks[id])
-    }
-
     /// How many slots of each pool the node's calls in flight take.
     fn busy_slots(&self, node: NodeId) -> [u32; 2] {
-        let mut busy = [0; 2];
-        let in_flight = self.running_on(node).filter(|task| task.call == Call::InFlight);
-        for (action, on) in in_flight.filter_map(Task::present) {
-            busy[self.pool_of(action)] += u32::from(on == node);
-        }
-        busy
+        let [segments, channels] = self.agendas.of(node).map_or([0; 2], |agenda| agenda.in_flight);
+        if self.policy.has_channel_slots { [segments, channels] } else { [segments + channels, 0] }
+    }
+
+    fn free_slots(&self, node: NodeId, cluster: &Cluster) -> [i64; 2] {
+        let (slots, busy) = (self.slots(node, cluster), self.busy_slots(node));
+        [0, 1].map(|pool| i64::from(slots[pool]) - i64::from(busy[pool]))
     }
 
     fn fill_slots(&mut self, open: &[TaskId], cluster: &Cluster, now: Timestamp) -> Vec<Order> {
-        let (mut orders, mut busy) = (Vec::new(), BTreeMap::new());
+        let (mut orders, mut free) = (Vec::new(), BTreeMap::new());
         for &id in open {
             let Some((action, node)) = self.tasks[&id].due() else { continue };
-            let pool = self.pool_of(action);
-            let busy = &mut busy.entry(node).or_insert_with(|| self.busy_slots(node))[pool];
-            let has_slot = *busy < self.slots(node, cluster)[pool];
-            let Some(task) = self.tasks.get_mut(&id).filter(|_| has_slot) else { continue };
-            *busy += 1;
-            task.call = Call::InFlight;
-            if self.policy.timeouts != TaskTimeouts::Off {
-                let timeout = match action.is_on_channel() {
-                    true => self.settings.channel_task_timeout,
-                    false => self.settings.segment_task_timeout,
-                };
-                task.deadline.get_or_insert(now + timeout);
+            let pools = free.entry(node).or_insert_with(|| self.free_slots(node, cluster));
+            let free = &mut pools[self.pool_of(action)];
+            if *free <= 0 {
+                continue;
             }
+            *free -= 1;
+            let timeout = match action.is_on_channel() {
+                true => self.settings.channel_task_timeout,
+                false => self.settings.segment_task_timeout,
+            };
+            let deadline = (self.policy.timeouts != TaskTimeouts::Off).then(|| now + timeout);
             self.events.push(CoordEvent::ActionSent { id, node });
-            orders.push(Order { id, step: task.step, action, node, task: task.facts.clone() });
+            orders.extend(self.change(id, |task| {
+                (task.call, task.deadline) = (Call::InFlight, task.deadline.or(deadline));
+                Order { id, step: task.step, action, node, task: task.facts.clone() }
+            }));
         }
         orders
     }
 
     /// Frees the order's slot. A failed task keeps its key until a later dispatch.
     pub(crate) fn answer(&mut self, order: &Order, error: Option<ErrorCode>) {
-        if let Some(task) = self.tasks.get_mut(&order.id).filter(|task| task.step == order.step) {
-            task.call = error.map_or(Call::Answered, Call::Failed);
+        if self.tasks.get(&order.id).is_some_and(|task| task.step == order.step) {
+            self.change(order.id, |task| task.call = error.map_or(Call::Answered, Call::Failed));
             if error.is_some() {
-                self.changed.push(task.facts.channel.collection);
+                self.changed.push(order.task.channel.collection);
             }
             self.events.push(CoordEvent::ActionAnswered { id: order.id, error });
         }
@@ -282,11 +297,16 @@ impl Scheduler {
 
     /// Notes the leader that a step goes through. Returns whether earlier steps used the same.
     pub(crate) fn keep_leader(&mut self, id: TaskId, leader: NodeId) -> bool {
-        self.tasks.get_mut(&id).is_some_and(|task| *task.leader.get_or_insert(leader) == leader)
+        self.change(id, |task| *task.leader.get_or_insert(leader) == leader) == Some(true)
     }
 
     pub(crate) fn open_tasks(&self) -> impl Iterator<Item = &TaskFacts> {
         self.tasks.values().map(|task| &task.facts)
+    }
+
+    pub(crate) fn open_tasks_of(&self, id: CollectionId) -> impl Iterator<Item = &TaskFacts> {
+        let open = self.by_collection.get(&id).into_iter().flat_map(Open::ids);
+        open.map(|id| &self.tasks[&id].facts)
     }
 }
 

@@ -2,11 +2,13 @@
 //!
 //! Models `querycoordv2/task/task.go` and `action.go`.
 
-use shardstorm_types::event::{TaskFacts, TaskKind};
-use shardstorm_types::{ErrorCode, NodeId, Timestamp};
+use std::time::Duration;
+
+use shardstorm_types::event::{TaskEnd, TaskFacts, TaskKind};
+use shardstorm_types::{ErrorCode, NodeId, StaleLoads, TaskTimeouts, Timestamp};
 
 use crate::cluster::Cluster;
-use crate::policy::Handover;
+use crate::policy::{Handover, TaskPolicy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Priority {
@@ -52,7 +54,7 @@ impl Action {
 }
 
 /// The task's steps in order, each with the node whose executor runs it.
-pub(crate) fn steps(task: &TaskFacts) -> impl Iterator<Item = (Action, NodeId)> + use<> {
+pub(super) fn steps(task: &TaskFacts) -> impl Iterator<Item = (Action, NodeId)> + use<> {
     use TaskKind as K;
     let (first, second) = match task.kind {
         K::Load => (Action::Grow, None),
@@ -79,6 +81,7 @@ pub(super) fn nodes(task: &TaskFacts) -> impl Iterator<Item = NodeId> + use<> {
 pub(super) struct Task {
     pub(super) facts: TaskFacts,
     pub(super) priority: Priority,
+    pub(super) stage: Stage,
     /// How many of its steps are finished.
     pub(super) step: usize,
     pub(super) call: Call,
@@ -86,6 +89,16 @@ pub(super) struct Task {
     pub(super) deadline: Option<Timestamp>,
     /// The shard leader through which a move's first step went.
     pub(super) leader: Option<NodeId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// No dispatch has started it.
+    Waiting,
+    /// It runs, and may have become stale.
+    Unchecked,
+    /// It runs, and a dispatch has looked at it since the last setback.
+    Checked,
 }
 
 /// The state of the present step's RPC.
@@ -98,7 +111,7 @@ pub(super) enum Call {
 }
 
 /// Whether dist shows the action's effect. `None` for an action that dist does not show.
-pub(crate) fn shows_in_dist(
+pub(super) fn shows_in_dist(
     task: &TaskFacts,
     action: Action,
     node: NodeId,
@@ -136,9 +149,8 @@ fn has_taken_over(task: &TaskFacts, cluster: &Cluster, handover: Handover) -> bo
 /// `None` if there is no such target, and so nothing to wait for.
 fn routes_current(task: &TaskFacts, cluster: &Cluster) -> Option<bool> {
     let current = cluster.collections.get(&task.channel.collection)?.current.as_ref()?;
-    let routes = &cluster.delegator(task.node, task.channel)?.routes;
-    let is_routed = |segment| routes.get(segment).is_some_and(Option::is_some);
-    Some(current.channels.get(&task.channel)?.sealed.iter().all(is_routed))
+    let view = cluster.delegator(task.node, task.channel)?;
+    Some(view.workers(&current.channels.get(&task.channel)?.sealed).all(|worker| worker.is_some()))
 }
 
 impl Task {
@@ -155,8 +167,36 @@ impl Task {
         })
     }
 
+    /// Advances a running task, and says how it has ended if it has.
+    pub(super) fn progress(
+        &mut self,
+        policy: TaskPolicy,
+        segment_timeout: Duration,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> Option<TaskEnd> {
+        self.stage = Stage::Checked;
+        if let Call::Failed(error) = self.call {
+            return Some(TaskEnd::Failed(error));
+        }
+        self.advance(cluster, policy.handover);
+        if self.present().is_none() {
+            return Some(TaskEnd::Succeeded);
+        }
+        if policy.timeouts == TaskTimeouts::OnStall && self.is_fetching(cluster) {
+            self.deadline = self.deadline.map(|_| now + segment_timeout);
+        }
+        let is_late = self.deadline.is_some_and(|deadline| now > deadline);
+        let is_unwanted =
+            policy.stale_loads == StaleLoads::Cancelled && self.has_left_targets(cluster);
+        let error = (self.staleness(cluster))
+            .or(is_unwanted.then_some(ErrorCode::SegmentReduplicate))
+            .or(is_late.then_some(ErrorCode::DeadlineExceeded));
+        error.map(TaskEnd::Cancelled)
+    }
+
     /// Moves past the steps that are finished.
-    pub(super) fn advance(&mut self, cluster: &Cluster, handover: Handover) {
+    fn advance(&mut self, cluster: &Cluster, handover: Handover) {
         while self
             .present()
             .is_some_and(|(action, node)| self.is_finished(action, node, cluster, handover))
@@ -203,7 +243,7 @@ impl Task {
     }
 
     /// Whether it loads a segment that is in neither target.
-    pub(super) fn has_left_targets(&self, cluster: &Cluster) -> bool {
+    fn has_left_targets(&self, cluster: &Cluster) -> bool {
         let collection = cluster.collections.get(&self.facts.channel.collection);
         let loaded =
             self.facts.key.segment().filter(|_| matches!(self.present(), Some((Action::Grow, _))));
@@ -211,9 +251,10 @@ impl Task {
     }
 
     /// Whether the node of its present step reports that it is fetching the task's segment.
-    pub(super) fn is_fetching(&self, cluster: &Cluster) -> bool {
+    fn is_fetching(&self, cluster: &Cluster) -> bool {
         let node = self.present().and_then(|(_, node)| cluster.nodes.get(&node));
-        node.zip(self.facts.key.segment()).is_some_and(|(node, id)| node.fetching.contains(&id))
+        node.zip(self.facts.key.segment())
+            .is_some_and(|(node, id)| node.fetching.binary_search(&id).is_ok())
     }
 
     /// Whether this is a plain load of a segment that its replica has by now.

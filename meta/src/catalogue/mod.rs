@@ -435,7 +435,8 @@ impl Catalogue {
     /// Whether a compaction's inputs may be standing in for an output that is being indexed.
     pub(crate) fn is_building(&self, id: CollectionId, now: Timestamp) -> bool {
         let mut sealed = self.sealed.of_collection(id);
-        self.dropped.iter().next().is_some()
+        now < self.sealed.indexed_by
+            && !self.dropped.is_empty()
             && sealed.any(|(_, segment)| segment.stand_ins(now).is_some())
     }
 

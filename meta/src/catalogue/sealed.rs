@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use shardstorm_platform::Disk;
-use shardstorm_types::{ChannelId, CollectionId, SegmentId};
+use shardstorm_types::{ChannelId, CollectionId, SegmentId, Timestamp};
 
 use super::Segment;
 use crate::table::Table;
@@ -14,17 +14,21 @@ use crate::table::Table;
 pub(super) struct Sealed {
     table: Table<SegmentId, Segment>,
     by_collection: BTreeSet<(CollectionId, SegmentId)>,
+    /// No segment gets its vector index later than this.
+    pub(super) indexed_by: Timestamp,
 }
 
 impl Sealed {
     pub(super) fn open(disk: &Arc<dyn Disk>) -> Self {
         let table: Table<SegmentId, Segment> = Table::open(disk, "sealed");
         let keys = table.iter().map(|(&id, segment)| (segment.channel.collection, id));
-        Self { by_collection: keys.collect(), table }
+        let indexed_by = table.values().filter_map(|segment| segment.indexed_at).max();
+        Self { by_collection: keys.collect(), indexed_by: indexed_by.unwrap_or_default(), table }
     }
 
     pub(super) fn insert(&mut self, id: SegmentId, segment: Segment) {
         self.by_collection.insert((segment.channel.collection, id));
+        self.indexed_by = self.indexed_by.max(segment.indexed_at.unwrap_or_default());
         self.table.insert(id, segment);
     }
 
@@ -44,7 +48,15 @@ impl Sealed {
         id: CollectionId,
     ) -> impl Iterator<Item = (SegmentId, &Segment)> {
         let own = self.by_collection.range((id, SegmentId(0))..=(id, SegmentId(u64::MAX)));
-        own.map(|&(_, segment)| (segment, &self.table[&segment]))
+        // Segments that were made together lie side by side, and then need no search.
+        let mut rest = self.table.range(..SegmentId(0));
+        own.map(move |&(_, id)| {
+            let next = rest.next().filter(|&(&next, _)| next == id).or_else(|| {
+                rest = self.table.range(id..);
+                rest.next()
+            });
+            (id, next.expect("the index lists the table's segments").1)
+        })
     }
 
     pub(super) fn of_channel(

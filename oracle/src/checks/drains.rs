@@ -54,9 +54,8 @@ impl DrainCheck {
     pub(super) fn tick(&mut self, model: &ClusterModel) {
         if !self.draining.is_empty() {
             let obstacles = Obstacles::of(model);
-            let busy = model.coord.tasks.values().map(|task| task.facts.channel.collection);
             for drain in self.draining.values_mut() {
-                drain.collections.extend(busy.clone());
+                drain.collections.extend(model.coord.busy.keys());
                 drain.clock.count(&drain.collections(), &obstacles);
             }
         }

@@ -53,7 +53,7 @@ impl MemoryChecks {
 pub(super) fn check_ledgers(model: &ClusterModel, touched: &BTreeSet<NodeId>, out: &mut Findings) {
     for (&id, node) in touched.iter().filter_map(|id| model.nodes.get_key_value(id)) {
         let booked = (node.memory.data, node.memory.reserved);
-        let held = (node.data, node.reserved());
+        let held = (node.data, node.reserved);
         if booked != held {
             let detail = format!(
                 "{} accounts for {} bytes of data and {} reserved, but has {} and {}",

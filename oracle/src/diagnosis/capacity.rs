@@ -46,7 +46,7 @@ impl Stall<'_> {
             let is_watch = what == DelegatorLoad::Watch;
             // A refused move blocks nothing, unless the delegator is on a node that must be drained.
             let stays = |(host, _)| replica.delegator_hosts.contains(&host);
-            if self.fits(node, need, node.reserved())
+            if self.fits(node, need, node.reserved)
                 || (is_watch && model.delegators(replica, channel).any(stays))
             {
                 return None;
@@ -82,7 +82,7 @@ impl Stall<'_> {
             });
         let lacking: Bytes = lacking.map(|(.., refusal)| refusal.bytes).sum();
         let room_on = |(&id, node): (&NodeId, &Node)| {
-            (self.usable(node) + kept_on(id) + node.reserved()).saturating_sub(node.memory.total())
+            (self.usable(node) + kept_on(id) + node.reserved).saturating_sub(node.memory.total())
         };
         let workers = replica.workers.iter().filter_map(|id| model.nodes.get_key_value(id));
         let room: Bytes = workers.map(room_on).sum();
@@ -142,7 +142,7 @@ impl Stall<'_> {
         }
         // Room that loads in flight have reserved comes back by itself.
         if is_optional
-            || (refuser.reserved() > Bytes::ZERO && self.fits(refuser, need, refuser.reserved()))
+            || (refuser.reserved > Bytes::ZERO && self.fits(refuser, need, refuser.reserved))
         {
             return None;
         }
@@ -153,7 +153,7 @@ impl Stall<'_> {
             .find(|&(id, other)| id != node && self.fits(other, need, Bytes::ZERO));
         let fits_once_freed = |(id, other): (NodeId, &Node)| {
             let kept = kept_on(id);
-            (kept > Bytes::ZERO && self.fits(other, need, kept + other.reserved()))
+            (kept > Bytes::ZERO && self.fits(other, need, kept + other.reserved))
                 .then_some((id, kept))
         };
         let (cause, why) = if let Some((other, _)) = roomy {

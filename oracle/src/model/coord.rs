@@ -18,6 +18,8 @@ pub(crate) struct CoordModel {
     /// The nodes that the coordinator believes to be registered.
     pub(crate) nodes: BTreeMap<NodeId, KnownNode>,
     pub(crate) tasks: BTreeMap<TaskId, OpenTask>,
+    /// The collections that have some of `tasks`.
+    pub(crate) busy: BTreeMap<CollectionId, TaskCounts>,
     /// How many nodes report each segment.
     reported_copies: BTreeMap<SegmentId, u32>,
     /// The collections that the present process has found loaded.
@@ -42,6 +44,13 @@ pub(crate) struct OpenTask {
     pub(crate) admitted_at: Timestamp,
     /// When the last of its actions was sent, if one has been.
     pub(crate) sent_at: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub(crate) struct TaskCounts {
+    open: u32,
+    /// Those that have had no slot yet.
+    pub(crate) unsent: u32,
 }
 
 pub(crate) struct Next {
@@ -77,6 +86,31 @@ impl CoordModel {
         for known in self.nodes.values_mut().filter(|known| known.is_parked) {
             known.is_parked = false;
             self.heard_at = now;
+        }
+    }
+
+    fn admit(&mut self, id: TaskId, facts: TaskFacts, now: Timestamp) {
+        self.end(id);
+        let counts = self.busy.entry(facts.channel.collection).or_default();
+        (counts.open, counts.unsent) = (counts.open + 1, counts.unsent + 1);
+        self.tasks.insert(id, OpenTask { facts, admitted_at: now, sent_at: None });
+    }
+
+    fn send(&mut self, id: TaskId, now: Timestamp) {
+        if let Some(task) = self.tasks.get_mut(&id)
+            && task.sent_at.replace(now).is_none()
+        {
+            self.busy.entry(task.facts.channel.collection).and_modify(|counts| counts.unsent -= 1);
+        }
+    }
+
+    fn end(&mut self, id: TaskId) {
+        let Some(task) = self.tasks.remove(&id) else { return };
+        let counts = self.busy.entry(task.facts.channel.collection).or_default();
+        counts.open -= 1;
+        counts.unsent -= u32::from(task.sent_at.is_none());
+        if counts.open == 0 {
+            self.busy.remove(&task.facts.channel.collection);
         }
     }
 
@@ -214,16 +248,9 @@ impl ClusterModel {
                 }
             }
             E::DistPullsParked { node } => coord.nodes.entry(node).or_default().is_parked = true,
-            E::TaskAdmitted { id, ref task } => {
-                let open = OpenTask { facts: task.clone(), admitted_at: self.now, sent_at: None };
-                coord.tasks.insert(id, open);
-            }
-            E::ActionSent { id, .. } => {
-                if let Some(task) = coord.tasks.get_mut(&id) {
-                    task.sent_at = Some(self.now);
-                }
-            }
-            E::TaskEnded { id, .. } => _ = coord.tasks.remove(&id),
+            E::TaskAdmitted { id, ref task } => coord.admit(id, task.clone(), self.now),
+            E::ActionSent { id, .. } => coord.send(id, self.now),
+            E::TaskEnded { id, .. } => coord.end(id),
             _ => {}
         }
     }

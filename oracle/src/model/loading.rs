@@ -31,14 +31,14 @@ pub(crate) struct Loading {
 impl ClusterModel {
     /// `self` is the state just before the load begins.
     pub(super) fn note_load(&mut self) {
-        let in_flight: usize = self.nodes.values().map(|node| node.loads.len()).sum();
+        let in_flight = self.locations.load_count();
         self.loading.most_at_once = self.loading.most_at_once.max(in_flight + 1);
         self.loading.idle = self.time_without_loads();
     }
 
     /// Since the run began. The round that it takes to hand out the next load does not count.
     pub(crate) fn time_without_loads(&self) -> Duration {
-        let is_loading = self.nodes.values().any(|node| !node.loads.is_empty());
+        let is_loading = self.locations.load_count() > 0;
         let busy_until = if is_loading { self.now } else { self.load_ended_at + self.timers.round };
         self.loading.idle + self.now.since(busy_until)
     }

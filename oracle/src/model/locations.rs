@@ -58,6 +58,10 @@ impl Locations {
         self.copies.len() + self.delegators.len()
     }
 
+    pub(crate) fn load_count(&self) -> usize {
+        self.loads.len()
+    }
+
     pub(crate) fn copies(&self, id: CollectionId) -> impl Iterator<Item = (SegmentId, NodeId)> {
         let own = self.copies.range((id, SegmentId(0), FIRST)..=(id, SegmentId(u64::MAX), LAST));
         own.map(|&(_, segment, node)| (segment, node))

@@ -18,6 +18,8 @@ pub(crate) struct Node {
     pub(crate) memory: Memory,
     /// The size of the copies, growing segments and deletes below.
     pub(crate) data: Bytes,
+    /// The sum of the loads below.
+    pub(crate) reserved: Bytes,
     pub(crate) copies: BTreeMap<SegmentId, SegmentCopy>,
     pub(crate) loads: BTreeMap<SegmentId, Load>,
     pub(crate) delegators: BTreeMap<ChannelId, Delegator>,
@@ -147,14 +149,11 @@ impl Node {
             load_ended_at: Timestamp::default(),
             memory: Memory::default(),
             data: Bytes::ZERO,
+            reserved: Bytes::ZERO,
             copies: BTreeMap::new(),
             loads: BTreeMap::new(),
             delegators: BTreeMap::new(),
         }
-    }
-
-    pub(crate) fn reserved(&self) -> Bytes {
-        self.loads.values().map(|load| load.reserved).sum()
     }
 
     pub(crate) fn holds_data(&self) -> bool {
@@ -190,7 +189,9 @@ impl Node {
             E::MemoryChanged { memory } => self.memory = memory,
             E::Reserved { channel, segment, bytes } => {
                 let load = Load { channel, reserved: bytes, since: now, is_fetching: false };
-                self.loads.insert(segment, load);
+                self.reserved += bytes;
+                self.reserved -=
+                    self.loads.insert(segment, load).map_or(Bytes::ZERO, |old| old.reserved);
             }
             E::TransferBegan { segment } => {
                 if let Some(load) = self.loads.get_mut(&segment) {
@@ -198,7 +199,8 @@ impl Node {
                 }
             }
             E::Unreserved { segment } => {
-                self.loads.remove(&segment);
+                self.reserved -=
+                    self.loads.remove(&segment).map_or(Bytes::ZERO, |old| old.reserved);
                 self.load_ended_at = now;
             }
             E::SegmentLoaded { channel, segment, bytes } => {

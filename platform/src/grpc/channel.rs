@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use hyper::client::conn::http2::{Builder, SendRequest};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use shardstorm_types::{Address, MilvusSettings, Timestamp};
 use tonic::Status;
 use tonic::body::Body;
 
 use super::{Answer, CallConnection, HttpRequest, HttpResponse, KeepAlive, PollTopic, TopicWatch};
+use crate::time::{HyperTimer, timeout};
 use crate::transport::{Handlers, ReplyFuture, Request};
 use crate::{Parking, Platform};
 
@@ -141,7 +142,7 @@ impl Shared {
         if self.failed_dials.load(Ordering::Acquire) != failed_before {
             return Err(io::ErrorKind::NotConnected.into());
         }
-        let dialed = tokio::time::timeout(state.dial_timeout, self.dial()).await;
+        let dialed = timeout(state.dial_timeout, self.dial()).await;
         // As in gRPC, a dial that timed out gets longer next time, so a slow link connects.
         state.dial_timeout = match dialed {
             Ok(_) => self.settings.grpc_dial_timeout,
@@ -164,7 +165,7 @@ impl Shared {
         }
         let stream = self.platform.dial(&self.address).await?;
         let (sender, connection) = Builder::new(self.platform.clone())
-            .timer(TokioTimer::new())
+            .timer(HyperTimer)
             .keep_alive_interval(keep_alive.interval)
             .keep_alive_timeout(keep_alive.timeout)
             .reset_stream_duration(RESET_STREAM_MEMORY)

@@ -12,6 +12,7 @@ use shardstorm_types::{
 use super::channel::{Channel, Http2, Method};
 use super::kept::KeptIndexLists;
 use super::{MAX_MESSAGE_BYTES, PollTopic};
+use crate::time::sleep;
 use crate::transport::Handlers;
 use crate::{Platform, idle, within};
 
@@ -62,7 +63,7 @@ impl Peer {
             if attempts_left == 0 {
                 return Err(error);
             }
-            tokio::time::sleep(backoff).await;
+            sleep(backoff).await;
             backoff = (backoff * 2).min(settings.grpc_max_backoff);
         }
     }

@@ -9,10 +9,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use shardstorm_proto::pb;
 use shardstorm_types::{CollectionId, Result};
-use tokio::time::sleep;
 
 use super::channel::Channel;
 use super::{PollTopic, TopicWatch};
+use crate::time::sleep;
 use crate::{Parking, Skipped};
 
 #[derive(Default)]

@@ -4,7 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
+use itertools::Itertools;
 use shardstorm_proto::pb;
 use shardstorm_types::event::{NodeEvent, RouteLoss};
 use shardstorm_types::{
@@ -17,6 +19,7 @@ use super::ledger::Ledger;
 use crate::policy::ViewPolicy;
 
 type Events = Vec<NodeEvent>;
+type Requests = BTreeMap<NodeId, Vec<SegmentId>>;
 
 pub(crate) struct Delegator {
     channel: ChannelId,
@@ -29,6 +32,8 @@ pub(crate) struct Delegator {
     /// How many of the view's segments have no online route.
     unrouted: usize,
     was_serviceable: bool,
+    /// What a read asks of each worker. It is kept until the view or one of its routes changes.
+    requests: Option<Arc<Requests>>,
     growing: BTreeMap<SegmentId, Range<u64>>,
     /// What it takes whatever it holds, and what growing segments take beside their rows.
     fixed_memory: Bytes,
@@ -45,7 +50,8 @@ pub(crate) struct Delegator {
 #[derive(Default)]
 struct View {
     version: Version,
-    sealed: BTreeSet<SegmentId>,
+    /// In order.
+    sealed: Vec<SegmentId>,
     /// The sealed segments hold the rows before this, so growing ones before it are redundant.
     checkpoint: Position,
 }
@@ -60,7 +66,7 @@ struct Route {
 /// What one read covers. Later changes to the delegator do not touch it.
 #[derive(Debug)]
 pub(crate) struct Snapshot {
-    pub(crate) sealed: BTreeMap<NodeId, Vec<SegmentId>>,
+    pub(crate) sealed: Arc<Requests>,
     pub(crate) growing: RowDigest,
     pub(crate) position: Position,
 }
@@ -87,6 +93,7 @@ impl Delegator {
             routes: BTreeMap::new(),
             unrouted: 0,
             was_serviceable: false,
+            requests: None,
             growing: BTreeMap::new(),
             fixed_memory: Bytes(backlog.fixed_bytes),
             growing_overhead: Bytes(backlog.growing_overhead_bytes),
@@ -127,14 +134,25 @@ impl Delegator {
     }
 
     fn replace_view(&mut self, view: pb::TargetView, events: &mut Events) {
-        let sealed: BTreeSet<_> = view.sealed_ids.into_iter().map(SegmentId).collect();
-        let version = Version(view.target_version);
-        let segments = sealed.iter().copied().collect();
+        let mut sealed: Vec<_> = view.sealed_ids.into_iter().map(SegmentId).collect();
+        sealed.sort();
+        sealed.dedup();
+        let (version, segments) = (Version(view.target_version), sealed.clone());
         events.push(NodeEvent::ViewChanged { channel: self.channel, version, segments });
-        self.unrouted = sealed.iter().filter(|&&segment| self.worker_of(segment).is_none()).count();
+        let is_same = sealed == self.view.sealed;
         self.view = View { version, sealed, checkpoint: view.checkpoint.into() };
+        if !is_same {
+            self.unrouted = self.view.sealed.len() - self.routed().count();
+            self.requests = None;
+        }
         self.consumed = self.consumed.max(self.view.checkpoint.inserted);
         self.report_serviceability(events);
+    }
+
+    /// The view's segments that have an online route, each with its worker.
+    fn routed(&self) -> impl Iterator<Item = (SegmentId, NodeId)> {
+        let both = self.view.sealed.iter().merge_join_by(&self.routes, |own, (id, _)| own.cmp(id));
+        both.filter_map(|pair| pair.both().and_then(|(&id, (_, route))| Some((id, route.worker?))))
     }
 
     fn put_route(
@@ -149,7 +167,8 @@ impl Delegator {
             Some(route) => self.routes.insert(segment, route),
             None => self.routes.remove(&segment),
         };
-        if self.view.sealed.contains(&segment) {
+        if self.has_in_view(segment) {
+            self.requests = None;
             let is_online = self.worker_of(segment).is_some();
             self.unrouted = self.unrouted + usize::from(was_online) - usize::from(is_online);
         }
@@ -172,7 +191,7 @@ impl Delegator {
     }
 
     pub(crate) fn has_in_view(&self, segment: SegmentId) -> bool {
-        self.view.sealed.contains(&segment)
+        self.view.sealed.binary_search(&segment).is_ok()
     }
 
     /// If the view has the segment, the delegator stops being serviceable.
@@ -308,12 +327,7 @@ impl Delegator {
         if !self.takes_reads() {
             return Err(ErrorCode::ChannelNotAvailable.because(self.channel));
         }
-        let mut sealed = BTreeMap::<_, Vec<_>>::new();
-        for &segment in self.view.sealed.iter().filter(|_| self.is_synced) {
-            if let Some(worker) = self.worker_of(segment) {
-                sealed.entry(worker).or_default().push(segment);
-            }
-        }
+        let sealed = if self.is_synced { self.requests() } else { Arc::default() };
         let readable =
             self.growing.values().filter(|rows| rows.start >= self.view.checkpoint.inserted);
         let growing = readable.map(|rows| RowDigest::of(RowSource::Inserted, rows.clone())).sum();
@@ -321,6 +335,15 @@ impl Delegator {
         events.push(NodeEvent::ReadPinned { channel: self.channel, read });
         let position = Position { inserted: self.consumed, ..self.view.checkpoint };
         Ok(Snapshot { sealed, growing, position })
+    }
+
+    fn requests(&mut self) -> Arc<Requests> {
+        let requests = self.requests.take().unwrap_or_else(|| {
+            let mut all = Requests::new();
+            self.routed().for_each(|(id, worker)| all.entry(worker).or_default().push(id));
+            Arc::new(all)
+        });
+        self.requests.insert(requests).clone()
     }
 
     pub(crate) fn unpin(&mut self, read: ReadId, events: &mut Events) {
@@ -335,7 +358,7 @@ impl Delegator {
 
     /// In Milvus the coordinator learns only the view's version, and not its segments.
     pub(crate) fn report(&self) -> pb::LeaderView {
-        let idle = self.routes.keys().filter(|segment| !self.view.sealed.contains(segment));
+        let idle = self.routes.keys().filter(|&&segment| !self.has_in_view(segment));
         let route = |(segment, route): (&SegmentId, &Route)| pb::Route {
             segment_id: segment.0,
             node_id: route.worker.map_or(0, |worker| worker.0),

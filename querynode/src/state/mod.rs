@@ -1,5 +1,6 @@
 //! All that a node holds, as plain state machines.
 
+mod bandwidth;
 #[cfg(test)]
 mod conformance;
 mod delegator;
@@ -17,6 +18,7 @@ use shardstorm_types::{
     AuditBudget, Bytes, ChannelId, CollectionId, NodeId, ReadId, SegmentId, Timestamp, Version,
 };
 
+pub(crate) use self::bandwidth::{Bandwidth, Outlook, Share};
 pub(crate) use self::delegator::Delegator;
 pub(crate) use self::deletes::Deletes;
 use self::grants::Grants;
@@ -41,8 +43,7 @@ pub(crate) struct State {
     pub(crate) loading: BTreeSet<SegmentId>,
     /// Those of the loads that are fetching their data.
     pub(crate) fetching: BTreeMap<SegmentId, ChannelId>,
-    /// The loads that share the node's bandwidth at present.
-    pub(crate) transfers: u32,
+    pub(crate) bandwidth: Bandwidth,
     pub(crate) delegators: BTreeMap<ChannelId, Delegator>,
     /// The task that feeds each delegator from the stream.
     pub(crate) consumers: BTreeMap<ChannelId, TaskHandle>,
@@ -130,7 +131,7 @@ impl State {
             self.fetching.keys().all(|id| self.loading.contains(id)),
             "a fetch was not admitted"
         );
-        assert!(self.transfers as usize <= self.fetching.len(), "bandwidth is shared with no load");
+        assert!(self.bandwidth.loads() <= self.fetching.len(), "bandwidth is shared with no load");
         assert!(
             self.consumers.keys().eq(self.delegators.keys()),
             "each delegator has one consumer"

@@ -7,16 +7,19 @@
 //! The engineers fitted an overhead of 0.3 s and 45 MiB/s for each core. The contention was 0 for
 //! most clusters, and 1.5 to 3 for two.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use shardstorm_platform::first_of;
+use shardstorm_platform::time::{Instant, sleep};
 use shardstorm_proto::pb;
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{Bytes, ChannelId, SegmentId, Timestamp};
-use tokio::time::{Instant, sleep};
+use tokio::sync::Notify;
 
 use crate::config::NodeConfig;
 use crate::node::Node;
+use crate::state::{Bandwidth, Outlook, Share};
 
 /// These two are from the fitted model.
 const FASTEST_LOAD: Bytes = Bytes::mib(400);
@@ -47,11 +50,7 @@ pub(super) async fn transfer(node: &Node, channel: ChannelId, segment: SegmentId
     let began = Instant::now();
     simulate_work(node, config.load_overhead.as_secs_f64(), slowdown).await;
     let stored_until = ask_storage(node, bytes).await;
-    let sharing = Sharing::begin(node);
-    let seconds_alone = work.0 as f64 / config.load_speed.0 as f64;
-    simulate_work(node, seconds_alone, || slowdown() * crowding(config, node.state().transfers))
-        .await;
-    drop(sharing);
+    fetch(node, segment, work.0 as f64 / config.load_speed.0 as f64, slowdown).await;
     check_load_time(config, work, began.elapsed());
     if let Some(until) = stored_until {
         sleep(until.since(platform.now())).await;
@@ -66,8 +65,8 @@ fn check_load_time(config: &NodeConfig, bytes: Bytes, took: Duration) {
 }
 
 /// The factor by which a load is slower, with `loads` in flight, than with all of `load_speed`.
-fn crowding(config: &NodeConfig, loads: u32) -> f64 {
-    let loads = f64::from(loads);
+fn crowding(config: &NodeConfig, loads: usize) -> f64 {
+    let loads = loads as f64;
     let Some(contention) = config.load_contention else { return loads };
     let shared = loads * (1.0 + contention * (loads - 1.0) / f64::from(config.cpus));
     shared.max(config.load_speed.0 as f64 / FASTEST_LOAD.0 as f64)
@@ -86,37 +85,71 @@ async fn ask_storage(node: &Node, Bytes(bytes): Bytes) -> Option<Timestamp> {
     }
 }
 
+fn with_bandwidth<T>(node: &Node, work: impl FnOnce(&mut Bandwidth) -> T) -> T {
+    node.change(|state| {
+        state.bandwidth.advance(node.platform.now(), |loads| crowding(&node.config, loads));
+        work(&mut state.bandwidth)
+    })
+}
+
 /// One of the loads that share the node's bandwidth, until it ends or is cancelled.
-struct Sharing<'a>(&'a Node);
+struct Sharing<'a> {
+    node: &'a Node,
+    share: Share,
+    signal: Arc<Notify>,
+}
 
 impl<'a> Sharing<'a> {
-    fn begin(node: &'a Node) -> Self {
-        node.change(|state| state.transfers += 1);
-        node.transfers_changed.notify_waiters();
-        Self(node)
+    fn begin(node: &'a Node, segment: SegmentId, work_ms: f64) -> Self {
+        let signal = Arc::<Notify>::default();
+        let share = with_bandwidth(node, |all| all.join(segment, work_ms, signal.clone()));
+        Self { node, share, signal }
+    }
+
+    async fn end(&self) {
+        let crowding = |loads| crowding(&self.node.config, loads);
+        loop {
+            let signal = self.signal.notified();
+            match with_bandwidth(self.node, |all| all.outlook(self.share, crowding)) {
+                Outlook::Done => return,
+                Outlook::EndsNext { after_ms } => first_of(sleep(whole(after_ms)), signal).await,
+                Outlook::Behind => signal.await,
+            }
+        }
     }
 }
 
 impl Drop for Sharing<'_> {
     fn drop(&mut self) {
-        self.0.change(|state| state.transfers -= 1);
-        self.0.transfers_changed.notify_waiters();
+        with_bandwidth(self.node, |all| all.leave(self.share));
     }
 }
 
+/// Like [`simulate_work`], and slower for each other load that fetches meanwhile.
+async fn fetch(node: &Node, segment: SegmentId, seconds: f64, slowdown: impl Fn() -> f64) {
+    let mut work_ms = seconds * 1000.0;
+    while work_ms > 0.0 {
+        let (pace_changed, slowdown) = (node.platform.failpoints().changed(), slowdown());
+        let sharing = Sharing::begin(node, segment, work_ms * slowdown);
+        first_of(sharing.end(), pace_changed).await;
+        work_ms = with_bandwidth(node, |all| all.left_ms(sharing.share)) / slowdown;
+    }
+}
+
+fn whole(millis: f64) -> Duration {
+    Duration::from_millis(millis.ceil().clamp(1.0, LONGEST_SLEEP_MS) as u64)
+}
+
 /// Works for `seconds` at full pace. `slowdown` says how many times as long work takes at
-/// present, and is asked again whenever a fault or another transfer begins or ends.
+/// present, and is asked again whenever a fault begins or ends.
 pub(super) async fn simulate_work(node: &Node, seconds: f64, slowdown: impl Fn() -> f64) {
     let mut work_ms = seconds * 1000.0;
     // Rounding must not leave a sliver of work that costs another wake-up.
     while work_ms > 1e-9 {
-        let pace_changed =
-            first_of(node.platform.failpoints().changed(), node.transfers_changed.notified());
+        let pace_changed = node.platform.failpoints().changed();
         let slowdown = slowdown();
         let began = Instant::now();
-        let rest =
-            Duration::from_millis((work_ms * slowdown).ceil().clamp(1.0, LONGEST_SLEEP_MS) as u64);
-        first_of(sleep(rest), pace_changed).await;
+        first_of(sleep(whole(work_ms * slowdown)), pace_changed).await;
         work_ms -= began.elapsed().as_millis() as f64 / slowdown;
     }
 }

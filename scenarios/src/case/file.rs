@@ -128,6 +128,9 @@ impl CaseFile {
                 }
             }
         }
+        if profile.is_none() && changes.is_empty() {
+            return Ok(self.case.clone());
+        }
         let reread = || {
             let (mut document, _) = read::document(&self.source.text)?;
             // The profile's settings are set below, since the case's own `[milvus]` goes on top of them.
@@ -142,7 +145,7 @@ impl CaseFile {
                     Some("profiles") => "set the switch itself, as in `release=any-difference`",
                     _ if entry.key == "behavior.profile" => "use --profile",
                     _ => {
-                        overrides::apply(&mut document, &entry)?;
+                        overrides::apply(&mut document.tree, &entry)?;
                         continue;
                     }
                 };

@@ -14,6 +14,7 @@ use strum::{Display, EnumString, VariantNames};
 use crate::{Schedule, Setup};
 pub use editing::has_comments;
 pub use file::CaseFile;
+pub(crate) use read::Batches;
 pub use text::step_in_brief;
 
 /// It displays as the text of its file.

@@ -116,7 +116,9 @@ pub(crate) fn tables<'a>(document: &'a Node, name: &str) -> Result<&'a [Node]> {
 
 /// Refuses the first item past the limit. `what` is the items' name, in the plural.
 pub(crate) fn at_most<'a>(items: &'a [Node], limit: u32, what: &str) -> Result<&'a [Node]> {
-    let past =
-        |extra: &Node| extra.origin.problem(format!("this is past the limit of {limit} {what}"));
-    items.get(limit as usize).map_or(Ok(items), |extra| Err(past(extra)))
+    items.get(limit as usize).map_or(Ok(items), |extra| Err(past_limit(extra, limit, what)))
+}
+
+pub(crate) fn past_limit(extra: &Node, limit: u32, what: &str) -> Problem {
+    extra.origin.problem(format!("this is past the limit of {limit} {what}"))
 }

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use shardstorm_platform::grpc::{
     CallConnection, KeepAlive, PollTopic, Request, Response, TopicWatch,
 };
+use shardstorm_platform::time::{SimulatedClock, sleep, timeout};
 use shardstorm_platform::{ProcessApi, wait_until};
 use shardstorm_types::Address;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{sleep_until, timeout};
 
 use super::connection::{
     CallId, ClientState, Connection, Message, Pings, Servers, ToClient, ToServer,
@@ -79,7 +79,7 @@ pub(super) async fn connect(
 
 /// Pings as hyper does. Returns when the connection is closed, or when a ping goes unanswered.
 async fn ping_when_silent(client: Client, keep_alive: KeepAlive) {
-    let (connection, clock) = (&client.0, &client.0.network.clock);
+    let connection = &client.0;
     let leaves = |pings| {
         wait_until(&connection.client_changed, move || {
             let end = connection.client.lock();
@@ -88,7 +88,7 @@ async fn ping_when_silent(client: Client, keep_alive: KeepAlive) {
     };
     loop {
         let due = connection.client.lock().heard_at + keep_alive.interval;
-        sleep_until(clock.instant_of(due)).await;
+        sleep(due.since(SimulatedClock::now())).await;
         let pings = {
             let end = &mut *connection.client.lock();
             end.pings = match end.state {
@@ -115,7 +115,7 @@ pub(super) fn receive(connection: &Connection, message: ToClient) {
     if client.state == ClientState::Closed {
         return;
     }
-    client.heard_at = connection.network.clock.now();
+    client.heard_at = SimulatedClock::now();
     match message {
         ToClient::Reply(id, reply) => {
             if let Some(caller) = client.calls.remove(&id) {

@@ -16,24 +16,23 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use shardstorm_platform::grpc::{CallConnection, CallTransport, Handler, KeepAlive, PollTopic};
+use shardstorm_platform::time::SimulatedClock;
 use shardstorm_platform::{Connection, Listener, Parking};
 use shardstorm_types::{Address, Host, StepId, Timestamp};
 
 use self::connection::{Message, Server, Servers};
 use self::network::Network;
-use crate::clock::paused_runtime;
 use crate::core::{Backend, Core, Opening, Panic};
 use crate::machines::Machines;
 use crate::process::MakeTransport;
-use crate::{Engine, EngineConfig, Impairment};
+use crate::{Engine, EngineConfig, Impairment, executor};
 
 pub(crate) fn run<T>(
     config: EngineConfig,
     driver: impl AsyncFnOnce(Arc<dyn Engine>) -> T,
 ) -> Result<T, Panic> {
-    let (runtime, clock) = paused_runtime();
-    runtime.block_on(async {
-        let network = Arc::new(Network::new(&config, clock));
+    executor::block_on(async {
+        let network = Arc::new(Network::new(&config));
         let backend =
             Arc::new(Direct { network, servers: Arc::default(), parking: config.parking });
         let core =
@@ -82,7 +81,11 @@ impl Direct {
 
 impl Backend for Direct {
     fn now(&self) -> Timestamp {
-        self.network.clock.now()
+        SimulatedClock::now()
+    }
+
+    fn has_own_executor(&self) -> bool {
+        true
     }
 
     fn listen(&self, _: Host) -> Opening<dyn Listener> {

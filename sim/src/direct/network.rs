@@ -9,17 +9,15 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use shardstorm_platform::time::{SimulatedClock, Sleep, sleep};
 use shardstorm_types::event::RigEvent;
 use shardstorm_types::{Address, Host, StepId, Timestamp};
-use tokio::time::{Sleep, sleep};
 
 use crate::EngineConfig;
-use crate::clock::Clock;
 use crate::core::Core;
 use crate::wire::{LinkId, Payload, Wire};
 
 pub(super) struct Network<M> {
-    pub(super) clock: Clock,
     hosts: BTreeMap<Address, Host>,
     connections: AtomicU64,
     /// `None` once the run is over.
@@ -29,7 +27,7 @@ pub(super) struct Network<M> {
 struct Carrier<M> {
     wire: Wire<M>,
     /// Senders move this themselves, so that the delivering task wakes only for an arrival.
-    timer: Pin<Box<Sleep>>,
+    timer: Sleep,
     /// `None` while nothing is due.
     timer_at: Option<Timestamp>,
     is_delivering: bool,
@@ -50,12 +48,10 @@ impl<M> Drop for Delivering<M> {
 const NEVER: Duration = Duration::from_secs(365 * 86_400);
 
 impl<M: Payload> Network<M> {
-    pub(super) fn new(config: &EngineConfig, clock: Clock) -> Self {
+    pub(super) fn new(config: &EngineConfig) -> Self {
         let wire = Wire::new(config.seed, config.latency);
-        let carrier =
-            Carrier { wire, timer: Box::pin(sleep(NEVER)), timer_at: None, is_delivering: false };
+        let carrier = Carrier { wire, timer: sleep(NEVER), timer_at: None, is_delivering: false };
         Self {
-            clock,
             hosts: config.hosts.iter().map(|&host| (host.address(), host)).collect(),
             connections: AtomicU64::new(0),
             carrier: Mutex::new(Some(carrier)),
@@ -82,14 +78,14 @@ impl<M: Payload> Network<M> {
             drop(carrier);
             return drop(work);
         };
-        let now = self.clock.now();
+        let now = SimulatedClock::now();
         work(&mut own.wire, now);
         let due = if own.wire.newly_hit.is_empty() { own.wire.next_arrival() } else { Some(now) };
         if let Some(due) =
             due.filter(|&due| !own.is_delivering && own.timer_at.is_none_or(|at| due < at))
         {
             own.timer_at = Some(due);
-            own.timer.as_mut().reset(self.clock.instant_of(due));
+            own.timer.restart(due.since(now));
         }
     }
 
@@ -112,13 +108,12 @@ impl<M: Payload> Network<M> {
         deliver: fn(M),
     ) -> impl Future<Output = ()> {
         let delivering = Delivering(self);
-        // tokio would otherwise make this task yield in the middle of a large burst.
-        tokio::task::unconstrained(poll_fn(move |cx| {
+        poll_fn(move |cx| {
             while let Some(message) = delivering.0.next_message(&core, cx) {
                 deliver(message);
             }
             Poll::Pending
-        }))
+        })
     }
 
     /// If no message has arrived, this sets the timer for the next.
@@ -128,14 +123,13 @@ impl<M: Payload> Network<M> {
         for step in carrier.wire.newly_hit.drain(..) {
             core.emit(Host::Driver, RigEvent::StepTookEffect { step }.into());
         }
-        let now = self.clock.now();
+        let now = SimulatedClock::now();
         let message = carrier.wire.take_arrived(now);
         carrier.is_delivering = message.is_some();
         if message.is_none() {
             carrier.timer_at = carrier.wire.next_arrival();
-            let due = carrier.timer_at.unwrap_or(now + NEVER);
-            carrier.timer.as_mut().reset(self.clock.instant_of(due));
-            let registered = carrier.timer.as_mut().poll(cx);
+            carrier.timer = sleep(carrier.timer_at.map_or(NEVER, |due| due.since(now)));
+            let registered = Pin::new(&mut carrier.timer).poll(cx);
             assert!(registered.is_pending(), "what is due has been delivered");
         }
         message

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use shardstorm_platform::grpc::{PollTopic, TopicWatch};
+use shardstorm_platform::time::SimulatedClock;
 use shardstorm_platform::{Latch, ProcessApi, first_of, wait_until};
 
 use super::connection::Connection;
@@ -45,7 +46,7 @@ impl TopicWatch for Watch {
             let ended =
                 wait_until(&self.connection.watches_ended, || self.has_changed().then_some(()));
             first_of(self.announced.wait(), ended).await;
-            let now = self.connection.network.clock.now();
+            let now = SimulatedClock::now();
             // The polls that were left out would have been answered, and so have put off the ping.
             self.connection.client.lock().heard_at = now;
             let disturbances = self.connection.disturbances.lock();

@@ -1,6 +1,6 @@
 //! The `turmoil-net` engine: real gRPC bytes on turmoil-net's sockets.
 //!
-//! One runtime with a paused clock runs every process. turmoil-net has no clock of its own, so
+//! [`crate::executor`] runs every process. turmoil-net has no clock of its own, so
 //! [`crate::wire`] decides when each packet arrives.
 
 mod packets;
@@ -9,14 +9,14 @@ mod streams;
 
 use std::sync::Arc;
 
+use shardstorm_platform::time::SimulatedClock;
 use shardstorm_platform::{Connection, Listener};
 use shardstorm_types::{Address, Host, StepId, Timestamp};
 
 use self::sockets::Network;
-use crate::clock::{Clock, paused_runtime};
 use crate::core::{Backend, Core, Opening, Panic};
 use crate::machines::Machines;
-use crate::{Engine, EngineConfig, Impairment};
+use crate::{Engine, EngineConfig, Impairment, executor};
 
 pub(crate) fn run<T>(
     config: EngineConfig,
@@ -24,9 +24,8 @@ pub(crate) fn run<T>(
 ) -> Result<T, Panic> {
     // Declared first, so that it is dropped after the tasks whose sockets it holds.
     let network = Network::enter(config.seed, &config.hosts, config.latency);
-    let (runtime, clock) = paused_runtime();
-    runtime.block_on(async {
-        let backend = Arc::new(EventDriven { clock, network: network.0.clone() });
+    executor::block_on(async {
+        let backend = Arc::new(EventDriven { network: network.0.clone() });
         let core =
             Core::new(backend.clone(), config.sink, config.keeps_calls, config.varies_timing);
         let engine = Arc::new(Machines::new(core.clone(), config.seed, &config.hosts, None));
@@ -37,13 +36,16 @@ pub(crate) fn run<T>(
 }
 
 struct EventDriven {
-    clock: Clock,
     network: Arc<Network>,
 }
 
 impl Backend for EventDriven {
     fn now(&self) -> Timestamp {
-        self.clock.now()
+        SimulatedClock::now()
+    }
+
+    fn has_own_executor(&self) -> bool {
+        true
     }
 
     fn listen(&self, host: Host) -> Opening<dyn Listener> {

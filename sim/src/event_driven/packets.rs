@@ -1,11 +1,12 @@
 //! Moves turmoil-net's packets between the hosts' kernels and the wire.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::Duration;
 
+use shardstorm_platform::time::sleep;
 use shardstorm_types::event::RigEvent;
 use shardstorm_types::{Host, Timestamp};
 use turmoil_net::{Packet, TcpFlags, TcpSegment, Transport};
@@ -37,16 +38,17 @@ impl Payload for Packet {
 /// Moves packets between the hosts' kernels for as long as the simulation runs.
 pub(super) async fn carry(backend: &EventDriven, core: &Core) {
     let mut outgoing = Vec::new();
-    let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
+    let mut timer = sleep(Duration::ZERO);
+    let mut deadline = None;
     loop {
         let next_arrival = exchange(backend, core, &mut outgoing);
-        let deadline = next_arrival.map(|at| backend.clock.instant_of(at));
-        if let Some(deadline) = deadline.filter(|&deadline| deadline != timer.deadline()) {
-            timer.as_mut().reset(deadline);
+        if let Some(at) = next_arrival.filter(|&at| Some(at) != deadline) {
+            timer.restart(at.since(core.now()));
         }
+        deadline = next_arrival;
         let mut touched = pin!(backend.network.touched.notified());
         poll_fn(|cx| {
-            let is_due = deadline.is_some() && timer.as_mut().poll(cx).is_ready();
+            let is_due = deadline.is_some() && Pin::new(&mut timer).poll(cx).is_ready();
             if is_due { Poll::Ready(()) } else { touched.as_mut().poll(cx) }
         })
         .await;

@@ -8,10 +8,10 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use shardstorm_platform::time::Instant;
 use shardstorm_platform::{Connection, Listener};
 use shardstorm_types::{Address, Host, StepId, Timestamp, whole_millis};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::Instant;
 
 use super::messages::{Batch, line};
 use crate::Impairment;

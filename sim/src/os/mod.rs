@@ -15,6 +15,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use rustix::process::Signal;
 pub use serving::{Standalone, serve_for_rig};
+use shardstorm_platform::time::sleep;
 use shardstorm_platform::{Armed, Platform};
 use shardstorm_types::event::RigEvent;
 use shardstorm_types::{Call, Host, Record, Seed, StepId, Timestamp};
@@ -56,7 +57,7 @@ pub(crate) fn run<T>(
         let reader = engine.clone();
         engine.platform().spawn(async move {
             loop {
-                tokio::time::sleep(READ_LOG_EVERY).await;
+                sleep(READ_LOG_EVERY).await;
                 reader.log.catch_up(reader.core.now());
             }
         });

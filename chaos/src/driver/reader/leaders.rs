@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use shardstorm_platform::Platform;
 use shardstorm_platform::grpc::{CoordClient, MetaClient, NodeClient};
+use shardstorm_platform::time::sleep;
 use shardstorm_proto::pb;
 use shardstorm_types::event::RigEvent;
 use shardstorm_types::{Address, CollectionId, ErrorCode, MilvusSettings, NodeId};
@@ -104,8 +105,7 @@ impl LeaderCache {
                 Ok(leaders) => return Ok(leaders),
                 Err(error) => error,
             };
-            tokio::time::sleep(self.rules.pause_before_refetch(failures, error).ok_or(error)?)
-                .await;
+            sleep(self.rules.pause_before_refetch(failures, error).ok_or(error)?).await;
             failures += 1;
         }
     }

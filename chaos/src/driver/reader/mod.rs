@@ -26,6 +26,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use shardstorm_live::Cluster;
 use shardstorm_platform::grpc::NodeClient;
+use shardstorm_platform::time::sleep;
 use shardstorm_platform::{Platform, Ticker};
 use shardstorm_proto::pb;
 use shardstorm_sim::Program;
@@ -201,7 +202,7 @@ impl Reader {
                     Step::GiveUp(attempts.error())
                 }
                 Step::Pause(pause) => {
-                    tokio::time::sleep(pause).await;
+                    sleep(pause).await;
                     attempts.begin()
                 }
                 Step::GiveUp(error) => return Err(error),

@@ -253,6 +253,10 @@ impl Balancer {
     }
 
     fn suspect_drifted(&mut self, round: &Round<'_>) {
+        // A first load has the most tasks to count, and may have no collection beside it.
+        if !round.cluster.collections.values().any(is_serving) {
+            return;
+        }
         let (cluster, pending) = (round.cluster, round.pending());
         let nodes = || cluster.nodes.iter().map(|(&id, node)| (id, &node.dist, pending.total(id)));
         let open_tasks = self.policy.scores.open_tasks;

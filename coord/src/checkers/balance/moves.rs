@@ -97,8 +97,8 @@ pub(super) fn plan(
     let (mut segments, mut channels) = (Vec::new(), Vec::new());
     let mut slack = Slack { rows: f64::INFINITY, delegators: f64::INFINITY };
     let waits_for = |kind| {
-        let is_such = |task: &TaskFacts| task.kind == kind && task.channel.collection == id;
-        policy.gate == BalanceGate::OtherMoves && round.scheduler.open_tasks().any(is_such)
+        policy.gate == BalanceGate::OtherMoves
+            && round.scheduler.open_tasks_of(id).any(|task| task.kind == kind)
     };
     let may_move_channels = !waits_for(TaskKind::MoveSegment);
     let may_move_segments = !waits_for(TaskKind::MoveChannel);

@@ -51,7 +51,7 @@ fn observer_only_ready_delegators_synced() {
 /// The same file, `TestShouldUpdateCurrentTarget_AllChannelsSynced`.
 #[test]
 fn observer_all_channels_synced() {
-    let routes = [(SegmentId(101), Some(NodeId(1)))].into();
+    let routes = [(SegmentId(101), Some(NodeId(1)))].into_iter().collect();
     let second = LeaderView { serviceable: true, routes, ..LeaderView::default() };
     assert_eq!(look(&two_shards(second)), (vec![1, 1], true));
 }

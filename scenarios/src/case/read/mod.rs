@@ -3,13 +3,16 @@
 //! A case has no ranges, and no defaults for what a run needs: a default that changed in a later
 //! release would change what the file means.
 
+mod batches;
 mod step;
 mod totals;
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use shardstorm_types::{MilvusVersion, Profile};
 
+pub(crate) use self::batches::Batches;
 use super::header::Header;
 use super::{Case, Claim};
 use crate::behaviors::profile_help;
@@ -18,7 +21,7 @@ use crate::drawn::Draws;
 use crate::error::{Origin, Result, quoted};
 use crate::expand::fit;
 use crate::format1::{self, Dropped};
-use crate::keys::fields::{at_most, blame, tables};
+use crate::keys::fields::{at_most, blame, past_limit, tables};
 use crate::keys::forms::text;
 use crate::keys::{Fields, Format, KeyList, Keys};
 use crate::read::{behavior, check_format, milvus};
@@ -42,8 +45,30 @@ const KEYS: &[&str] = &[
     "schedule",
 ];
 
+/// A whole case in today's format, whose values have not been checked.
+pub(super) struct Document<'a> {
+    /// It lacks the early steps of a long list.
+    pub(super) tree: Node,
+    batches: Batches<'a>,
+    is_format_1: bool,
+}
+
+impl Document<'_> {
+    fn steps(&self) -> Result<impl Iterator<Item = Result<Node>>> {
+        let last = tables(table(&self.tree, "schedule")?, "steps")?;
+        let all = self.batches.early_steps().flatten_ok().chain(last.iter().cloned().map(Ok));
+        Ok(all.map_ok(|mut step| {
+            if self.is_format_1 {
+                format1::upgrade_step(&mut step);
+            }
+            step
+        }))
+    }
+}
+
 /// Parses the text, makes sure that it is a whole case, and upgrades it to today's format.
-pub(super) fn document(text: &str) -> Result<(Node, Vec<Dropped>)> {
+pub(super) fn document(text: &str) -> Result<(Document<'_>, Vec<Dropped>)> {
+    let batches = Batches::of(text);
     let end = text.trim_end().len();
     let cut_short = || {
         Origin::at(end)
@@ -51,7 +76,7 @@ pub(super) fn document(text: &str) -> Result<(Node, Vec<Dropped>)> {
             .help("a whole case ends with `[schedule]`, `steps = [`, its steps and a closing `]`")
     };
     let last_line = text[..end].rfind('\n').map_or(0, |at| at + 1);
-    let mut document = Node::parse_file(text).map_err(|problem| match &problem.origin {
+    let mut document = batches.document().map_err(|problem| match &problem.origin {
         Origin::File(span) if span.end >= last_line && text[last_line..end].trim() != "]" => {
             cut_short()
         }
@@ -74,11 +99,11 @@ pub(super) fn document(text: &str) -> Result<(Node, Vec<Dropped>)> {
         return Err(problem.help(format!("begin the file with `format = {}`", limits::FORMAT)));
     };
     let dropped = if format == 1 { format1::upgrade_case(&mut document)? } else { Vec::new() };
-    Ok((document, dropped))
+    Ok((Document { tree: document, batches, is_format_1: format == 1 }, dropped))
 }
 
-/// `document` is from [`document`].
-pub(super) fn case(document: &Node) -> Result<Case> {
+pub(super) fn case(whole: &Document) -> Result<Case> {
+    let document = &whole.tree;
     let fields = Fields::new(table(document, "case")?, "[case]", Format::Case, Header::describe)?;
     let header: Header = fields.read()?;
     let claim = match (header.finding, header.probe) {
@@ -92,7 +117,7 @@ pub(super) fn case(document: &Node) -> Result<Case> {
     Ok(Case {
         passes_with: passes_with.transpose()?,
         setup: own,
-        schedule: schedule(document, &header)?,
+        schedule: schedule(whole, &header)?,
         scenario: header.scenario,
         version: header.version,
         status: header.status,
@@ -137,7 +162,8 @@ fn setup(table: &Node, own: Option<&Setup>) -> Result<Setup> {
     Ok(Setup { profile, version, behavior: behavior::switches(fields)?.on_top_of(base) })
 }
 
-fn schedule(document: &Node, header: &Header) -> Result<Schedule> {
+fn schedule(whole: &Document, header: &Header) -> Result<Schedule> {
+    let document = &whole.tree;
     table(document, "cluster").and(table(document, "run"))?;
     let cluster = ClusterPlan::from_document(document, Format::Case)?.draw(Draws::NONE);
     let phases = Draws::NONE.table(&PhasesPlan::from_document(document, Format::Case)?);
@@ -153,10 +179,17 @@ fn schedule(document: &Node, header: &Header) -> Result<Schedule> {
         goals: GoalKeys::from_document(document, Format::Case)?,
         steps: Vec::new(),
     };
-    let steps = at_most(tables(table(document, "schedule")?, "steps")?, limits::STEPS, "steps")?;
     let mut reader = step::StepReader::new(&schedule);
-    schedule.steps = steps.iter().map(|table| reader.read(table)).collect::<Result<_>>()?;
-    totals::check(&schedule, tables(document, "collection")?, steps)?;
+    let read = |(table, number): (Result<Node>, u32)| match number <= limits::STEPS {
+        true => reader.read(&table?),
+        false => Err(past_limit(&table?, limits::STEPS, "steps")),
+    };
+    schedule.steps = whole.steps()?.zip(1..).map(read).collect::<Result<_>>()?;
+    let step_table = |place| {
+        let again = whole.steps().ok().and_then(|mut all| all.nth(place)?.ok());
+        again.expect("the step has been read before")
+    };
+    totals::check(&schedule, tables(document, "collection")?, &step_table)?;
     Ok(schedule)
 }
 

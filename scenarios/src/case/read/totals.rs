@@ -1,7 +1,7 @@
 //! Checks that span a case's steps: their order, replicas against nodes, and the limits.
 
 use crate::document::Node;
-use crate::error::{Problem, Result};
+use crate::error::{Origin, Problem, Result};
 use crate::expand::fit;
 use crate::keys::fields::blame;
 use crate::read::totals::Totals;
@@ -9,21 +9,26 @@ use crate::schedule::{Action, Collection, Compaction, Schedule, Workload};
 use crate::syntax::exact_time;
 use crate::tables::cluster::check_all_nodes;
 
+/// Gives the table of the step at a place. That means parsing it again, so it is only for errors.
+type StepTable<'a> = &'a dyn Fn(usize) -> Node;
+
 /// `collections` and `steps` are the tables that the schedule's own were read from.
-pub(super) fn check(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Result<()> {
-    for (pair, table) in schedule.steps.windows(2).zip(steps.iter().skip(1)) {
+pub(super) fn check(schedule: &Schedule, collections: &[Node], steps: StepTable) -> Result<()> {
+    for (pair, place) in schedule.steps.windows(2).zip(1..) {
         if pair[1].at < pair[0].at {
             let (this, earlier) = (exact_time(pair[1].at), exact_time(pair[0].at));
             let message = format!("this step is at {this}, and the one above it is at {earlier}");
-            return Err(blame(table, &["at"]).problem(message).help("steps go in order of `at`"));
+            return Err(blame(&steps(place), &["at"])
+                .problem(message)
+                .help("steps go in order of `at`"));
         }
     }
     check_nodes(schedule, collections, steps)?;
     check_data(schedule, collections, steps).map_err(|problem| Problem { help: None, ..problem })
 }
 
-fn check_nodes(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Result<()> {
-    let short = |table, key| {
+fn check_nodes(schedule: &Schedule, collections: &[Node], steps: StepTable) -> Result<()> {
+    let short = |table: &Node, key| {
         blame(table, &[key])
             .problem("this leaves a replica with no node of its own")
             .help("each replica needs a node, and a streaming node if the cluster has those")
@@ -36,35 +41,41 @@ fn check_nodes(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Res
     let mut most_nodes = schedule.nodes_at_start();
     let mut fitted = schedule.clone();
     fit::replicas_and_nodes(&mut fitted);
-    for ((step, fitted), table) in schedule.steps.iter().zip(&fitted.steps).zip(steps) {
+    for ((step, fitted), place) in schedule.steps.iter().zip(&fitted.steps).zip(0..) {
         if let Action::Workload(Workload::Scale { nodes, target, .. }) = step.action {
             if step != fitted {
-                return Err(short(table, "nodes"));
+                return Err(short(&steps(place), "nodes"));
             }
             most_nodes = most_nodes.max(most_nodes.scaled(target, nodes));
-            check_all_nodes(most_nodes.query + most_nodes.streaming, blame(table, &["nodes"]))?;
+            check_all_nodes(most_nodes.query + most_nodes.streaming, &Origin::at(0))
+                .map_err(at(|| blame(&steps(place), &["nodes"]).clone()))?;
         } else if step != fitted {
-            return Err(short(table, "replicas"));
+            return Err(short(&steps(place), "replicas"));
         }
     }
     Ok(())
 }
 
-fn check_data(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Result<()> {
+fn at(origin: impl FnOnce() -> Origin) -> impl FnOnce(Problem) -> Problem {
+    |problem| Problem { origin: origin(), ..problem }
+}
+
+fn check_data(schedule: &Schedule, collections: &[Node], steps: StepTable) -> Result<()> {
     let sum = |sizes: &[shardstorm_types::Bytes]| sizes.iter().map(|size| size.0 as f64).sum();
     let mut totals = Totals::default();
-    let mut add = |collection: &Collection, segments: f64, bytes: f64, table: &Node| {
+    let mut add = |collection: &Collection, segments: f64, bytes: f64| {
         let indexes: f64 = collection.indexes.iter().map(|index| index.size.0 as f64).sum();
         totals.segments += segments;
         totals.bytes += bytes + segments * indexes;
-        totals.check(&table.origin)
+        totals.check(&Origin::at(0))
     };
     let initial: Vec<f64> = schedule.collections.iter().map(|each| sum(&each.segments)).collect();
     for ((collection, &bytes), table) in schedule.collections.iter().zip(&initial).zip(collections)
     {
-        add(collection, collection.segments.len() as f64, bytes, table)?;
+        add(collection, collection.segments.len() as f64, bytes)
+            .map_err(at(|| table.origin.clone()))?;
     }
-    for (step, table) in schedule.steps.iter().zip(steps) {
+    for (place, step) in schedule.steps.iter().enumerate() {
         let Action::Workload(workload) = &step.action else { continue };
         let Some(id) = step.action.filter().collections.map(|range| range.first) else { continue };
         let (segments, bytes) = match workload {
@@ -82,7 +93,7 @@ fn check_data(schedule: &Schedule, collections: &[Node], steps: &[Node]) -> Resu
             }
             _ => continue,
         };
-        add(schedule.collection(id), segments, bytes, table)?;
+        add(schedule.collection(id), segments, bytes).map_err(at(|| steps(place).origin))?;
     }
     Ok(())
 }
