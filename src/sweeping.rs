@@ -1,5 +1,7 @@
 //! Takes a sweep from its output folder, through checkpoints, to its report and its exit code.
 
+use std::fs::File;
+use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Duration;
@@ -13,7 +15,7 @@ use shardstorm_reports::{
 };
 use shardstorm_scenarios::{Scenario, printable};
 use shardstorm_summary::{Origin, Summary, SweepOutput};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::exit::{Exit, Failure};
 use crate::options::{Output, SweepOptions};
@@ -23,10 +25,12 @@ use crate::{console, reruns};
 
 pub(crate) fn origin() -> Origin {
     // Any change to the program may change its runs, so the program itself names the build.
-    let program = std::env::current_exe().and_then(std::fs::read);
+    let mut hash = Xxh3Default::new();
+    let hashed =
+        std::env::current_exe().and_then(|path| io::copy(&mut File::open(path)?, &mut hash));
     let arguments = std::env::args_os().skip(1);
     Origin {
-        build: program.map_or("unknown".to_owned(), |bytes| format!("{:016x}", xxh3_64(&bytes))),
+        build: hashed.map_or("unknown".to_owned(), |_| format!("{:016x}", hash.digest())),
         command: arguments.map(|argument| argument.to_string_lossy().into_owned()).collect(),
     }
 }

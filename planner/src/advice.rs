@@ -3,7 +3,11 @@
 //! Remedies can need each other, as a grace period and a node may. So the search begins with all that
 //! buy no node, finds the least size with them, and then drops each one that is not needed. Every run
 //! has the very overrides that are printed.
+//!
+//! Most events pass at any size that the others allow, and an upgrade or a cold start takes long to run.
+//! So the search asks only those that have shown that they decide, and the rest confirm its answer.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use shardstorm_scenarios::{Basis, Input};
@@ -43,7 +47,16 @@ struct Adviser<'a> {
     cache: &'a TrialCache<'a>,
     /// The one that failed last comes first, as does the seed.
     events: Vec<Event>,
+    /// Those of `events` that have a say in the search.
+    deciding: BTreeSet<Event>,
     seeds: Vec<Seed>,
+}
+
+#[derive(Clone, Copy)]
+enum Asked {
+    All,
+    Deciding,
+    Only(Event),
 }
 
 /// `free` are the changes that buy no node. `None` if nothing that was tried cures any failure.
@@ -61,11 +74,19 @@ pub(crate) fn advise(
         request.events.iter().copied().filter(|own| !request.notes.contains(own)).collect();
     events.sort_by_key(|event| !failing.contains(event));
     let checked = request.check_runs.get();
-    let mut adviser = Adviser { cache, events, seeds: request.seeds(0, checked) };
+    let needs = |&event: &Event| cache.arithmetic.nodes(Sizing::default(), event, 1.0);
+    let most_demanding =
+        events.iter().copied().rev().max_by_key(|own| needs(own).unwrap_or(u32::MAX));
+    let deciding = failing.iter().copied().chain(most_demanding).collect();
+    let mut adviser = Adviser { cache, events, deciding, seeds: request.seeds(0, checked) };
     for round in 0..MOST_ROUNDS {
         let changes = loop {
+            let asked = adviser.deciding.len();
             if let Some(changes) = adviser.smallest(start, free)? {
-                break changes;
+                if adviser.passes(&changes, Asked::All)? || adviser.deciding.len() == asked {
+                    break changes;
+                }
+                continue;
             }
             // Nothing cures the event that failed last, and the others may still be helped.
             adviser.events.remove(0);
@@ -76,7 +97,7 @@ pub(crate) fn advise(
             }
         };
         adviser.seeds.extend(request.seeds(checked + round * FRESH_SEEDS, FRESH_SEEDS));
-        if adviser.passes(&changes, None)? {
+        if adviser.passes(&changes, Asked::All)? {
             return adviser.describe(changes);
         }
     }
@@ -84,10 +105,23 @@ pub(crate) fn advise(
 }
 
 impl Adviser<'_> {
-    fn passes(&mut self, changes: &[Change], only: Option<Event>) -> Result<bool, PlanError> {
-        let events = self.events.iter().filter(|&&event| only.is_none_or(|only| only == event));
-        let runs: Vec<_> =
-            events.flat_map(|&event| self.seeds.iter().map(move |&seed| (event, seed))).collect();
+    /// No seed of an event that decides nothing has chosen the advice, so it needs no fresh ones.
+    fn seeds_of(&self, event: Event) -> Vec<Seed> {
+        let request = self.cache.request;
+        match self.deciding.contains(&event) {
+            true => self.seeds.clone(),
+            false => request.seeds(0, request.check_runs.get().max(FRESH_SEEDS)),
+        }
+    }
+
+    fn passes(&mut self, changes: &[Change], asked: Asked) -> Result<bool, PlanError> {
+        let events = self.events.iter().copied().filter(|event| match asked {
+            Asked::All => true,
+            Asked::Deciding => self.deciding.contains(event),
+            Asked::Only(only) => only == *event,
+        });
+        let runs_of = |event| self.seeds_of(event).into_iter().map(move |seed| (event, seed));
+        let runs: Vec<_> = events.flat_map(runs_of).collect();
         let first_failure = self.cache.with(&overrides(changes), |cache| {
             cache.runner.pool().try_find(&runs, |&(event, seed)| {
                 Ok((!cache.series(0, event).is_sound(Sizing::default(), seed)?)
@@ -95,6 +129,7 @@ impl Adviser<'_> {
             })
         })?;
         if let Some(Some((_, (event, seed)))) = first_failure {
+            self.deciding.insert(event);
             self.events.sort_by_key(|&own| own != event);
             self.seeds.sort_by_key(|&own| own != seed);
         }
@@ -110,7 +145,7 @@ impl Adviser<'_> {
         let mut found = match start {
             Start::Found(sizing) => {
                 let changes = [&[self.resize(sizing)], free].concat();
-                self.passes(&changes, None)?.then_some(changes)
+                self.passes(&changes, Asked::Deciding)?.then_some(changes)
             }
             _ => {
                 let replica = remedies::second_replica(request);
@@ -127,7 +162,8 @@ impl Adviser<'_> {
         if let Some(changes) = &mut found {
             for change in free.iter().rev() {
                 let fewer: Vec<_> = changes.iter().filter(|&own| own != change).cloned().collect();
-                if self.passes(&fewer, change.only_for)? {
+                self.deciding.extend(change.is_for_restarts().then_some(Event::RollingRestart));
+                if self.passes(&fewer, change.only_for.map_or(Asked::Deciding, Asked::Only))? {
                     *changes = fewer;
                 }
             }
@@ -208,7 +244,7 @@ impl Adviser<'_> {
         let axis = SearchAxis { base: Sizing::default(), dimension: Dimension::Nodes };
         let least =
             axis.least(&(1..=sizes.len() as u64), first as u64 + 1, FIRST_STEP, |place| {
-                self.passes(&with(self, place), None)
+                self.passes(&with(self, place), Asked::Deciding)
             })?;
         Ok(least.map(|place| with(self, place)))
     }
@@ -225,7 +261,7 @@ impl Adviser<'_> {
             };
             let mut tried = changes.to_vec();
             tried[place] = half;
-            if self.passes(&tried, None)? {
+            if self.passes(&tried, Asked::Deciding)? {
                 changes[place] = whole;
                 break;
             }
@@ -238,7 +274,8 @@ impl Adviser<'_> {
         let Some(place) = changes.iter().position(Change::is_window) else { return Ok(()) };
         let longest = self.cache.with(&overrides(changes), |cache| {
             self.events.iter().try_fold(0, |most: u64, &event| {
-                let sample = cache.series(0, event).sample(Sizing::default(), &self.seeds)?;
+                let sample =
+                    cache.series(0, event).sample(Sizing::default(), &self.seeds_of(event))?;
                 Ok(most.max(sample.longest_outage_ms.unwrap_or(0)))
             })
         })?;
@@ -253,7 +290,7 @@ impl Adviser<'_> {
         let text = remedies.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         self.cache.with(&set.clone(), |cache| {
             let check = |&event: &Event| match self.events.contains(&event) {
-                true => cache.series(0, event).check(&self.seeds),
+                true => cache.series(0, event).check(&self.seeds_of(event)),
                 false => cache.series(0, event).check(&request.seeds(0, request.check_runs.get())),
             };
             // A note decides nothing, and its runs take the longest.

@@ -10,6 +10,7 @@ mod error;
 mod estimate;
 mod fleet;
 mod formula;
+mod readings;
 mod remedies;
 mod request;
 mod search;
@@ -229,16 +230,14 @@ fn explain(cache: &TrialCache, summary: &mut PlanSummary) -> Result<(), PlanErro
 
 fn check_today(cache: &TrialCache, summary: &mut PlanSummary) -> Result<(), PlanError> {
     let request = cache.request;
-    let seeds = request.seeds(0, request.check_runs.get());
-    for series in cache.all_series() {
-        let check = series.check(&seeds)?;
+    cache.check_all(|check| {
         if !check.passes && !check.is_note && request.vary.is_none() {
             summary.verdict = SweepVerdict::Fail;
         }
+        summary.not_run.retain(|&event| event != check.event);
         summary.checks.push(check);
-        summary.not_run.retain(|&event| event != series.event);
         cache.listener.checked(summary);
-    }
+    })?;
     // A cluster that never served has shown nothing of what its streaming nodes need.
     let has_served = summary.checks.first().is_some_and(|check| !check.today.has_never_served());
     if let Some(streaming) = summary.streaming.as_mut().filter(|_| has_served) {

@@ -32,6 +32,10 @@ impl Change {
         Self { only_for: Some(Event::RollingRestart), ..self }
     }
 
+    pub(crate) fn is_for_restarts(&self) -> bool {
+        self.only_for == Some(Event::RollingRestart) || self.is_grace() || self.is_window()
+    }
+
     pub(crate) fn is_grace(&self) -> bool {
         matches!(self.remedies[..], [Remedy::Grace { .. }])
     }

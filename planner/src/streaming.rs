@@ -3,10 +3,10 @@
 use shardstorm_scenarios::Schedule;
 use shardstorm_scenarios::schedule::Workload;
 use shardstorm_summary::plan::Streaming;
-use shardstorm_types::event::NodeEvent;
-use shardstorm_types::{Bytes, Event, Host};
+use shardstorm_types::{Bytes, Host};
 
 use crate::PlanError;
+use crate::readings::StreamingPeaks;
 use crate::sizing::Sizing;
 use crate::trials::TrialSeries;
 
@@ -34,18 +34,8 @@ pub(crate) fn measure(streaming: &mut Streaming, series: &TrialSeries) -> Result
     let is_inserted = schedule
         .workloads()
         .any(|own| matches!(own, Workload::Insert { .. } | Workload::Upsert { .. }));
-    let (peak, growing) = cache.runner.fold_events(
-        schedule,
-        setup,
-        Default::default(),
-        |(peak, growing): &mut (Bytes, Bytes), record| {
-            if let Host::StreamingNode(_) = record.host
-                && let Event::Node(NodeEvent::MemoryChanged { memory }) = record.event
-            {
-                (*peak, *growing) = (memory.resident().max(*peak), memory.data.max(*growing));
-            }
-        },
-    )?;
+    let StreamingPeaks { resident: peak, growing } =
+        series.trial(Sizing::default(), cache.request.first_seed)?.seen.streaming;
     let buffers = LOG_BUFFER.scaled(LOGS.div_ceil(streaming.nodes).into());
     let by_use = (peak + buffers).scaled(1.0 / settings.flush_memory_level);
     streaming.peak_bytes = Some(peak);

@@ -15,6 +15,7 @@ use shardstorm_types::{Bytes, Check, Class, Mechanism, Seed, Signature, whole_mi
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::estimate::Arithmetic;
+use crate::readings::{Readings, Seen};
 use crate::sizing::{self, Sizing};
 use crate::{PlanError, PlanRequest};
 
@@ -57,10 +58,11 @@ pub(crate) struct Trial {
     cut_drain_ms: Option<u64>,
     /// Whether it ended before every step had had its time.
     is_cut_short: bool,
+    pub(crate) seen: Seen,
 }
 
 impl Trial {
-    fn of(outcome: Outcome, schedule: &Schedule) -> Self {
+    fn of(outcome: Outcome, schedule: &Schedule, seen: Seen) -> Self {
         let is_cut_short = is_cut_short(&outcome, schedule);
         let (verdict, collections) = (outcome.verdict, schedule.collections.len() as f64);
         let (outages, convergence) = (&verdict.metrics.outage_ms, &verdict.metrics.convergence_ms);
@@ -81,6 +83,7 @@ impl Trial {
             first_load_ms: verdict.first_load.map(whole_millis),
             cut_drain_ms: (verdict.cut_drains.count > 0).then_some(verdict.cut_drains.longest_ms),
             is_cut_short,
+            seen,
         }
     }
 
@@ -193,6 +196,32 @@ impl<'a> TrialCache<'a> {
             .flat_map(move |setup| events.iter().map(move |&event| self.series(setup, event)))
     }
 
+    /// Checks each series at the size that the scenario has. The runs of all share the threads, and
+    /// `checked` is called in order.
+    pub(crate) fn check_all(
+        &'a self,
+        checked: impl FnMut(EventCheck) + Send,
+    ) -> Result<(), PlanError> {
+        let all: Vec<_> = self.all_series().collect();
+        let runs_of = |(place, series): (usize, &TrialSeries)| {
+            series.check_seeds().into_iter().map(move |seed| (place, seed))
+        };
+        let runs: Vec<_> = all.iter().enumerate().flat_map(runs_of).collect();
+        let left: Vec<_> = all.iter().map(|series| series.check_seeds().len()).collect();
+        let progress = Mutex::new((left, 0, checked));
+        let run = |&(place, seed): &(usize, Seed)| {
+            all[place].result(Sizing::default(), seed)?;
+            let (left, next, checked) = &mut *progress.lock();
+            left[place] -= 1;
+            while left.get(*next) == Some(&0) {
+                checked(all[*next].check(&all[*next].check_seeds())?);
+                *next += 1;
+            }
+            Ok(())
+        };
+        self.runner.pool().try_map(&runs, run).map(drop)
+    }
+
     pub(crate) fn count_plan(&self) {
         self.plans_done.fetch_add(1, Ordering::Relaxed);
     }
@@ -238,7 +267,14 @@ impl TrialSeries<'_> {
         }
         self.cache.report_progress()?;
         let schedule = Arc::new(self.schedule(sizing, seed));
-        let trial = Trial::of(self.cache.runner.run(schedule.clone(), self.setup())?, &schedule);
+        let (outcome, readings) = self.cache.runner.fold_events(
+            schedule.clone(),
+            self.setup(),
+            Readings::default(),
+            Readings::observe,
+        )?;
+        let limit = schedule.settings(&self.setup().behavior).overloaded_memory_threshold;
+        let trial = Trial::of(outcome, &schedule, readings.finish(limit));
         if [Signature::RIG_PANIC, Signature::SPIN].iter().any(|own| trial.findings.contains(own)) {
             return Err(PlanError::Rig { seed, engine: schedule.engine });
         }
@@ -296,6 +332,15 @@ impl TrialSeries<'_> {
     pub(crate) fn is_sound(&self, sizing: Sizing, seed: Seed) -> Result<bool, PlanError> {
         let is_harm = |found: &Signature| found.class() == Class::Harm || found.is_sizing_result();
         Ok(!self.trial(sizing, seed)?.findings.iter().any(is_harm))
+    }
+
+    /// A note decides nothing, and its runs take the longest.
+    pub(crate) fn check_seeds(&self) -> Vec<Seed> {
+        let request = self.cache.request;
+        request.seeds(
+            0,
+            if request.notes.contains(&self.event) { 1 } else { request.check_runs.get() },
+        )
     }
 
     /// Of the size that the scenario has.

@@ -30,9 +30,11 @@ pub(crate) fn note_call(watch: impl FnOnce() -> Option<Box<dyn TopicWatch>>) {
 }
 
 /// Runs a pass, and gathers what the clients note of its calls.
-pub(crate) async fn with_answers<T>(pass: impl Future<Output = T>) -> (T, Answers) {
-    let gather = async { (pass.await, READ.with(RefCell::take)) };
-    READ.scope(RefCell::new(Some(Vec::new())), gather).await
+pub(crate) fn with_answers<T>(pass: impl Future<Output = T>) -> impl Future<Output = (T, Answers)> {
+    READ.scope(
+        RefCell::new(Some(Vec::new())),
+        pass.map(|result| (result, READ.with(RefCell::take))),
+    )
 }
 
 /// Everything that the latest passes have read.

@@ -27,6 +27,6 @@ pub use failpoints::{Armed, Failpoint, Failpoints, Hang};
 pub use lease::Lease;
 pub use parking::{Audit, Parking, Skipped};
 pub use periodic::{Pass, Periodic, Poller};
-pub use process::{Abort, Connection, Listener, Platform, ProcessApi, TaskHandle};
+pub use process::{Abort, Connection, Detached, Listener, Platform, ProcessApi, TaskHandle};
 pub use ticker::Ticker;
 pub use wait::{Latch, first_of, wait_until, within};

@@ -2,13 +2,16 @@
 
 use std::io;
 use std::ops::Deref;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use shardstorm_types::event::Exit;
 use shardstorm_types::{Address, Event, Host, NodeId, Random, Seed, Timestamp};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::oneshot;
 
 use crate::transport::{CallTransport, PollTopic};
 use crate::{Disk, Failpoints, Latch, Parking};
@@ -88,33 +91,25 @@ impl Platform {
     }
 
     /// Runs `work` in a task of its own, so that it goes on if the caller gives up.
-    pub async fn detach<T: Send + 'static>(
+    pub fn detach<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
         &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> T {
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        self.spawn(async move { drop(sender.send(work.await)) });
-        match receiver.await {
-            Ok(result) => result,
-            // Only the end of the process drops the sender, and this task ends with it.
-            Err(_) => std::future::pending().await,
-        }
+        work: F,
+    ) -> Detached<T> {
+        let (sender, receiver) = oneshot::channel();
+        self.spawn(work.map(|result| drop(sender.send(result))));
+        Detached { receiver, abandoned: None }
     }
 
     /// Like [`Self::detach`], and `work` is given a latch that opens if the caller gives up. So it can
     /// stop as a Go handler does when its context is cancelled, and clean up first.
-    pub async fn detach_cancellable<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
+    pub fn detach_cancellable<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
         &self,
         work: impl FnOnce(Arc<Latch>) -> F,
-    ) -> T {
-        struct OpenOnDrop(Arc<Latch>);
-        impl Drop for OpenOnDrop {
-            fn drop(&mut self) {
-                self.0.open();
-            }
-        }
-        let caller = OpenOnDrop(Arc::default());
-        self.detach(work(caller.0.clone())).await
+    ) -> Detached<T> {
+        let abandoned = Arc::<Latch>::default();
+        let mut detached = self.detach(work(abandoned.clone()));
+        detached.abandoned = Some(abandoned);
+        detached
     }
 
     pub fn emit(&self, event: impl Into<Event>) {
@@ -139,6 +134,28 @@ impl Platform {
     }
 }
 
+/// The result of work that runs in a task of its own.
+pub struct Detached<T> {
+    receiver: oneshot::Receiver<T>,
+    /// Opens when this is dropped.
+    abandoned: Option<Arc<Latch>>,
+}
+
+impl<T> Future for Detached<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        // Only the end of the process drops the sender, and the task that waits here ends with it.
+        ready!(self.receiver.poll_unpin(cx)).map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl<T> Drop for Detached<T> {
+    fn drop(&mut self) {
+        self.abandoned.iter().for_each(|latch| latch.open());
+    }
+}
+
 impl Deref for Platform {
     type Target = dyn ProcessApi;
     fn deref(&self) -> &Self::Target {
@@ -148,7 +165,7 @@ impl Deref for Platform {
 
 impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Platform {
     fn execute(&self, task: F) {
-        self.spawn(async move { drop(task.await) });
+        self.spawn(task.map(drop));
     }
 }
 

@@ -1,9 +1,11 @@
 //! What all the handlers of one node share, and the only way in which they change its state.
 
 use std::collections::BTreeMap;
+use std::future::pending;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use shardstorm_platform::grpc::{MetaClient, NodeClient, PollTopic};
 use shardstorm_platform::{Latch, Platform, first_of};
@@ -163,30 +165,33 @@ impl Node {
     }
 
     /// Runs a handler and then moves the stamp, whether it succeeded, failed or was cancelled.
-    pub(crate) async fn stamped<T>(&self, handler: impl Future<Output = T>) -> T {
+    ///
+    /// This and the next are no `async fn`, which would hold the work twice. A large load has tens of
+    /// thousands under way.
+    pub(crate) fn stamped<T>(&self, handler: impl Future<Output = T>) -> impl Future<Output = T> {
         struct Stamp<'a>(&'a Node);
         impl Drop for Stamp<'_> {
             fn drop(&mut self) {
                 self.0.move_stamp();
             }
         }
-        let _stamp = Stamp(self);
-        handler.await
+        let stamp = Stamp(self);
+        handler.inspect(move |_| drop(stamp))
     }
 
     /// Does the slow part of a load or a watch. `abandoned` opens when its caller gives up.
-    pub(crate) async fn unless_abandoned<T>(
+    pub(crate) fn unless_abandoned<T>(
         &self,
         abandoned: &Latch,
         work: impl Future<Output = T>,
-    ) -> Result<T> {
-        if self.policy.abandoned_loads == AbandonedLoads::Finished {
-            return Ok(work.await);
-        }
+    ) -> impl Future<Output = Result<T>> {
         let cancelled = async {
-            abandoned.wait().await;
+            match self.policy.abandoned_loads {
+                AbandonedLoads::Finished => pending().await,
+                _ => abandoned.wait().await,
+            }
             Err(ErrorCode::DeadlineExceeded.because("the caller has given up"))
         };
-        first_of(cancelled, async { Ok(work.await) }).await
+        first_of(cancelled, work.map(Ok))
     }
 }

@@ -94,15 +94,16 @@ impl Runner {
         setup: &Setup,
         state: S,
         fold: fn(&mut S, &Record),
-    ) -> Result<S, Interrupted> {
+    ) -> Result<(Outcome, S), Interrupted> {
         let state = Arc::new(Mutex::new(Some(state)));
         let shared = state.clone();
-        self.supervised(schedule.into(), setup.behavior, Recording::Off, move |record| {
-            if let Some(state) = &mut *shared.lock() {
-                fold(state, record);
-            }
-        })?;
-        Ok(state.lock().take().expect("nothing else takes the state"))
+        let outcome =
+            self.supervised(schedule.into(), setup.behavior, Recording::Off, move |record| {
+                if let Some(state) = &mut *shared.lock() {
+                    fold(state, record);
+                }
+            })?;
+        Ok((outcome, state.lock().take().expect("nothing else takes the state")))
     }
 
     fn supervised(

@@ -34,7 +34,10 @@ impl Ledger {
         } else {
             return Ok(());
         };
-        Err(code.because(format_args!("{need} needed, {in_use} of {capacity} in use")))
+        // A full cluster refuses thousands of loads a second, and whole numbers are quick to write.
+        let [need, in_use, capacity] =
+            [need, in_use, capacity].map(|size| size.0.div_ceil(1 << 20));
+        Err(code.because(format_args!("{need} MiB needed, {in_use} of {capacity} in use")))
     }
 
     /// Sets `need` aside for a load, and `mapped` on disk, or refuses it at once.

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use shardstorm_platform::{Hang, Latch, wait_until};
+use shardstorm_platform::{Detached, Hang, Latch, wait_until};
 use shardstorm_proto::pb;
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{
@@ -15,13 +15,13 @@ use super::transfer::transfer;
 use crate::node::Node;
 use crate::state::State;
 
-pub(crate) async fn load(node: &Arc<Node>, request: pb::LoadSegmentsRequest) -> Result<()> {
+pub(crate) fn load(node: &Arc<Node>, request: pb::LoadSegmentsRequest) -> Detached<Result<()>> {
     let platform = &node.platform;
     let node = node.clone();
     let segment = SegmentId(request.info.as_ref().map_or(0, |info| info.segment_id));
     let delegator = NodeId(request.delegator_id);
     let load = async move |abandoned: Arc<Latch>| {
-        node.stamped(load_unstamped(&node, request, &abandoned)).await?;
+        node.stamped(load_unstamped(&node, &request, &abandoned)).await?;
         if node.policy.release_fence == ReleaseFence::AllRoutes
             && node.state().segments.has(segment)
         {
@@ -29,7 +29,7 @@ pub(crate) async fn load(node: &Arc<Node>, request: pb::LoadSegmentsRequest) -> 
         }
         Ok(())
     };
-    platform.detach_cancellable(load).await
+    platform.detach_cancellable(load)
 }
 
 pub(crate) fn info_of(request: &pb::LoadSegmentsRequest) -> Result<&pb::SegmentLoadInfo> {
@@ -38,11 +38,11 @@ pub(crate) fn info_of(request: &pb::LoadSegmentsRequest) -> Result<&pb::SegmentL
 
 async fn load_unstamped(
     node: &Node,
-    request: pb::LoadSegmentsRequest,
+    request: &pb::LoadSegmentsRequest,
     abandoned: &Latch,
 ) -> Result<()> {
     let scope = request.scope();
-    let info = info_of(&request)?;
+    let info = info_of(request)?;
     let channel = ChannelId::from_wire(info.channel);
     let segment = SegmentId(info.segment_id);
     if scope == pb::LoadScope::Delta {
