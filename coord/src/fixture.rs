@@ -126,7 +126,7 @@ impl Fixture {
     }
 
     pub(crate) fn collection(&mut self) -> &mut Collection {
-        self.cluster.changes.setbacks += 1;
+        self.cluster.changes.note_setback(None);
         self.cluster.collections.entry(DOCS).or_default()
     }
 
@@ -157,7 +157,7 @@ impl Fixture {
 
     /// Registers the node if it is new.
     pub(crate) fn node(&mut self, node: u64) -> &mut Node {
-        self.cluster.changes.setbacks += 1;
+        self.cluster.changes.note_setback(None);
         let dist = NodeDist { memory: Bytes::gib(1), cpus: 8, ..NodeDist::default() };
         self.cluster.nodes.entry(NodeId(node)).or_insert(Node { dist, ..Node::default() })
     }

@@ -320,7 +320,7 @@ impl LoadManager {
         };
         if collection.replicas != built {
             collection.replicas = built.to_vec();
-            cluster.changes.setbacks += 1;
+            cluster.changes.note_setback(Some(id));
             let replicas =
                 built.iter().map(|replica| replica.facts(cluster.delegator_hosts)).collect();
             coord.emit(CoordEvent::ReplicasChanged { collection: id, replicas });

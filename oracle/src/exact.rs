@@ -40,7 +40,7 @@ fn unread(collection: &Collection, replica: &ReplicaFacts, model: &ClusterModel)
         let channel = model.segments[&segment].channel;
         let what = match model.serving(replica, channel) {
             _ if !model.replica_holds(replica, segment) => "lacks",
-            Some((_, delegator)) if delegator.view.contains(&segment) => return None,
+            Some((_, delegator)) if delegator.has_in_view(segment) => return None,
             _ => "does not read",
         };
         Some((Subject::segment(channel, segment), format!("{} {what} {segment}", replica.id)))

@@ -62,9 +62,9 @@ impl Touched {
 fn is_routine(event: &NodeEvent, node: NodeId, model: &ClusterModel) -> bool {
     match event {
         NodeEvent::ReadPinned { .. } | NodeEvent::ReadUnpinned { .. } => true,
-        NodeEvent::ViewChanged { channel, segments, .. } => model
-            .delegator(node, *channel)
-            .is_some_and(|delegator| delegator.view.iter().eq(segments)),
+        NodeEvent::ViewChanged { channel, segments, .. } => {
+            model.delegator(node, *channel).is_some_and(|delegator| *delegator.view == **segments)
+        }
         _ => false,
     }
 }

@@ -150,7 +150,7 @@ impl FullestMoment {
         let alone = memory.resident() + memory.reserved.saturating_sub(before);
         self.best = self.best.max(Some(Moment {
             is_query_node: matches!(record.host, Host::QueryNode(_)),
-            permille_full: u64::from(alone.0) * 1000 / memory.capacity.0.max(1),
+            permille_full: alone.0 * 1000 / memory.capacity.0.max(1),
             events: self.events_seen,
             host: record.host,
         }));

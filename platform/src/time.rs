@@ -4,7 +4,8 @@
 //! tokio can pause its own clock, but each jump of that costs more than most of what happens after it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::marker::PhantomData;
 use std::ops::{Add, Sub};
 use std::pin::Pin;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use pin_project_lite::pin_project;
 use shardstorm_types::Timestamp;
+use slab::Slab;
 
 /// Of so many sleeps that are over at once, one lets other tasks run. So an engine can see a loop that
 /// never waits.
@@ -26,17 +28,54 @@ thread_local! {
 
 #[derive(Default)]
 struct Timers {
-    /// By deadline, and then in the order in which they were set.
-    waiting: BTreeMap<(Timestamp, u64), Waker>,
+    /// Most timers are timeouts that never fire. Their deadlines stay here until there are many.
+    deadlines: BinaryHeap<Reverse<Deadline>>,
+    /// Each with its timer's number.
+    wakers: Slab<(u64, Waker)>,
     set: u64,
     over_at_once: u64,
 }
 
+/// Timers of one time fire in the order in which they were set.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Deadline {
+    at: Timestamp,
+    number: u64,
+    place: usize,
+}
+
+impl Deadline {
+    fn is_in(self, wakers: &Slab<(u64, Waker)>) -> bool {
+        wakers.get(self.place).is_some_and(|&(number, _)| number == self.number)
+    }
+}
+
 impl Timers {
-    fn set(&mut self, at: Timestamp, waker: Waker) -> u64 {
+    /// Returns the waker's place.
+    fn set(&mut self, at: Timestamp, waker: Waker) -> usize {
+        if self.deadlines.len() > self.wakers.len() * 3 + 64 {
+            self.deadlines.retain(|Reverse(deadline)| deadline.is_in(&self.wakers));
+        }
         self.set += 1;
-        self.waiting.insert((at, self.set), waker);
-        self.set
+        let place = self.wakers.insert((self.set, waker));
+        self.deadlines.push(Reverse(Deadline { at, number: self.set, place }));
+        place
+    }
+
+    /// Fires those with the earliest deadline, and returns that.
+    fn fire(&mut self) -> Option<Timestamp> {
+        let mut fired_at = None;
+        while let Some(&Reverse(next)) = self.deadlines.peek()
+            && fired_at.is_none_or(|at| at == next.at)
+        {
+            self.deadlines.pop();
+            if next.is_in(&self.wakers) {
+                fired_at = Some(next.at);
+                TIME.set(TIME.get().map(|(began, _)| (began, next.at)));
+                self.wakers.remove(next.place).1.wake();
+            }
+        }
+        fired_at
     }
 }
 
@@ -58,15 +97,7 @@ impl SimulatedClock {
 
     /// Goes to the next deadline, and wakes the tasks that wait for it. Returns whether there was one.
     pub fn jump(&self) -> bool {
-        TIMERS.with_borrow_mut(|Timers { waiting, .. }| {
-            let Some(((at, _), first)) = waiting.pop_first() else { return false };
-            TIME.set(TIME.get().map(|(began, _)| (began, at)));
-            first.wake();
-            while let Some(next) = waiting.first_entry().filter(|next| next.key().0 == at) {
-                next.remove().wake();
-            }
-            true
-        })
+        TIMERS.with_borrow_mut(Timers::fire).is_some()
     }
 }
 
@@ -117,8 +148,8 @@ pub struct Sleep(Timer);
 enum Timer {
     Simulated {
         at: Timestamp,
-        /// Once it has been set: its number, and the address of its waker.
-        set: Option<(u64, usize)>,
+        /// Once it has been set: the place of its waker, and the address in that.
+        set: Option<(usize, usize)>,
     },
     Tokio(Pin<Box<tokio::time::Sleep>>),
 }
@@ -156,8 +187,8 @@ impl Sleep {
     /// Returns the waker, if it was waiting.
     fn unset(&mut self) -> Option<Waker> {
         let Timer::Simulated { at, set } = &mut self.0 else { return None };
-        let (number, _) = set.take().filter(|_| TIME.get().is_some_and(|(_, now)| now < *at))?;
-        TIMERS.with_borrow_mut(|timers| timers.waiting.remove(&(*at, number)))
+        let (place, _) = set.take().filter(|_| TIME.get().is_some_and(|(_, now)| now < *at))?;
+        Some(TIMERS.with_borrow_mut(|timers| timers.wakers.remove(place).1))
     }
 }
 
@@ -182,8 +213,8 @@ impl Future for Sleep {
                 Poll::Pending
             }),
             _ => TIMERS.with_borrow_mut(|timers| {
-                if let Some((number, _)) = *set {
-                    timers.waiting.remove(&(at, number));
+                if let Some((place, _)) = *set {
+                    timers.wakers.remove(place);
                 }
                 *set = Some((timers.set(at, cx.waker().clone()), waker));
                 Poll::Pending

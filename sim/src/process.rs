@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker, ready};
 
@@ -36,6 +36,8 @@ pub(crate) struct Process {
     transport: Option<Box<dyn CallTransport>>,
     stop_signal: Latch,
     tasks: Mutex<Tasks>,
+    /// Says what `tasks` does, to each poll and event, with no lock.
+    is_running: AtomicBool,
     /// With none, its timing is plain.
     jitter: Option<Mutex<Jitter>>,
     thaws: Arc<AtomicU32>,
@@ -83,18 +85,19 @@ impl Process {
             transport: transport.map(|make| make(this.clone())),
             stop_signal: Latch::default(),
             tasks: Mutex::default(),
+            is_running: AtomicBool::new(true),
             jitter: (core.varies_timing && !is_rig(host)).then(|| Mutex::new(Jitter::new(seed))),
             thaws: Arc::default(),
         })
     }
 
     pub(crate) fn is_alive(&self) -> bool {
-        !matches!(self.tasks.lock().state, State::Ended)
+        self.is_running() || !matches!(self.tasks.lock().state, State::Ended)
     }
 
     /// Alive, and not frozen.
     pub(crate) fn is_running(&self) -> bool {
-        matches!(self.tasks.lock().state, State::Running)
+        self.is_running.load(Ordering::Relaxed)
     }
 
     /// Runs some of this process's code. A panic in it ends the process, and gives `None`.
@@ -113,6 +116,7 @@ impl Process {
             }
             _ => {}
         }
+        self.is_running.store(matches!(tasks.state, State::Running), Ordering::Relaxed);
     }
 
     /// Draws whether a request that arrives during a freeze will start even if its caller gives up.
@@ -220,6 +224,7 @@ impl ProcessApi for Process {
         self.emit_event(RigEvent::ProcessEnded { exit }.into());
         let ended = Tasks { state: State::Ended, ..Tasks::default() };
         let tasks = std::mem::replace(&mut *self.tasks.lock(), ended);
+        self.is_running.store(false, Ordering::Relaxed);
         tasks.handles.values().for_each(TaskHandle::abort);
     }
 
@@ -273,13 +278,12 @@ impl Future for Task {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        match &mut self.process.tasks.lock().state {
-            State::Running => {}
-            State::Paused(woken) => {
-                woken.push(cx.waker().clone());
-                return Poll::Pending;
-            }
-            State::Ended => return Poll::Ready(()),
+        if !self.process.is_running() {
+            let State::Paused(woken) = &mut self.process.tasks.lock().state else {
+                return Poll::Ready(());
+            };
+            woken.push(cx.waker().clone());
+            return Poll::Pending;
         }
         ready!(self.poll_detour(cx));
         if self.process.core.poll_shows_spin() {

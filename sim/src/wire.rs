@@ -3,11 +3,13 @@
 //! The wire shows what an application sees of TCP, and leaves out how TCP gets there. Packets
 //! between two hosts stay in order, a cut link holds them until it heals, and loss is delay.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::time::Duration;
 
 use shardstorm_types::event::LinkHarm;
 use shardstorm_types::{Host, Random, Seed, StepId, Timestamp};
+use slab::Slab;
 
 use crate::{Impairment, LinkEffect};
 
@@ -41,8 +43,10 @@ pub(crate) struct Wire<P> {
     link_ids: BTreeMap<(Host, Host), LinkId>,
     links: Vec<Link<P>>,
     impairments: Vec<Active>,
-    /// By arrival time, and then in the order of sending. No queue is empty.
-    in_flight: BTreeMap<Timestamp, VecDeque<P>>,
+    /// By arrival time and then by the order of sending, each with its place in `packets`.
+    in_flight: BinaryHeap<Reverse<(Timestamp, u64, usize)>>,
+    packets: Slab<P>,
+    sent: u64,
     /// Steps that have just touched their first packet.
     pub(crate) newly_hit: Vec<StepId>,
 }
@@ -77,6 +81,8 @@ impl<P: Payload> Wire<P> {
             links: Vec::new(),
             impairments: Vec::new(),
             in_flight: Default::default(),
+            packets: Slab::new(),
+            sent: 0,
             newly_hit: Vec::new(),
         }
     }
@@ -173,20 +179,17 @@ impl<P: Payload> Wire<P> {
             return link.held.push_back(packet);
         }
         link.last_arrival = link.last_arrival.max(earliest);
-        self.in_flight.entry(link.last_arrival).or_default().push_back(packet);
+        self.sent += 1;
+        self.in_flight.push(Reverse((link.last_arrival, self.sent, self.packets.insert(packet))));
     }
 
     pub(crate) fn take_arrived(&mut self, now: Timestamp) -> Option<P> {
-        let mut first = self.in_flight.first_entry().filter(|first| *first.key() <= now)?;
-        let packet = first.get_mut().pop_front();
-        if first.get().is_empty() {
-            first.remove();
-        }
-        packet
+        self.next_arrival().filter(|&at| at <= now)?;
+        self.in_flight.pop().map(|Reverse((.., place))| self.packets.remove(place))
     }
 
     pub(crate) fn next_arrival(&self) -> Option<Timestamp> {
-        self.in_flight.first_key_value().map(|(&arrival, _)| arrival)
+        self.in_flight.peek().map(|&Reverse((arrival, ..))| arrival)
     }
 }
 

@@ -5,6 +5,7 @@
 mod audit;
 mod behavior;
 mod bugs;
+mod cursor;
 mod documented;
 mod error;
 pub mod event;
@@ -27,6 +28,7 @@ mod version;
 pub use audit::AuditBudget;
 pub use behavior::*;
 pub use bugs::{Bug, Bugs};
+pub use cursor::Cursor;
 pub use error::{Error, ErrorCode, Reply, Result};
 pub use event::{Event, Record};
 pub use failpoint::{CollectionRange, Lose, RpcMethod, ShardFilter};

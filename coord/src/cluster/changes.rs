@@ -30,14 +30,16 @@ pub(crate) struct Changes {
     due: [Vec<CollectionId>; SUBSCRIBERS],
     /// Whether some collection has become due since the loops were last woken.
     pub(crate) is_unannounced: bool,
-    /// Counts the changes that can make an open task stale: of nodes and replicas, and of targets
-    /// that may have lost a segment.
-    pub(crate) setbacks: u64,
+    /// A setback is a change that can make an open task stale. They are numbered, and these are the
+    /// last of all and the last that concerned the nodes.
+    pub(crate) last_setback: u64,
+    last_setback_of_nodes: u64,
 }
 
 #[derive(Default)]
 struct Marks {
     revision: u64,
+    last_setback: u64,
     is_due: [bool; SUBSCRIBERS],
     follows_versions: [bool; SUBSCRIBERS],
     /// If somebody follows the collection, what opens at its next change.
@@ -76,6 +78,20 @@ impl Changes {
     pub(crate) fn note_versions(&mut self, id: CollectionId) {
         let marks = self.marks.entry(id).or_default();
         self.is_unannounced |= marks.make_due(id, marks.follows_versions, &mut self.due);
+    }
+
+    /// The collection's replicas have changed, or its targets may have lost a segment. With no
+    /// collection, the nodes have changed.
+    pub(crate) fn note_setback(&mut self, id: Option<CollectionId>) {
+        self.last_setback += 1;
+        match id {
+            Some(id) => self.marks.entry(id).or_default().last_setback = self.last_setback,
+            None => self.last_setback_of_nodes = self.last_setback,
+        }
+    }
+
+    pub(crate) fn last_setback_of(&self, id: CollectionId) -> u64 {
+        self.marks.get(&id).map_or(0, |marks| marks.last_setback).max(self.last_setback_of_nodes)
     }
 
     /// Rises with each change of the collection's content.

@@ -129,7 +129,7 @@ impl From<pb::Distribution> for DistUpdate {
 }
 
 /// The same facts by collection, so that reading one collection does not scan the others.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub(crate) struct CollectionDist {
     pub(crate) holdings: Holdings,
     /// The nodes that run a delegator of each channel, in order.
@@ -161,12 +161,6 @@ pub(crate) struct Holdings {
     list: OnceCell<Vec<Holding>>,
     /// How many copies have each list of indexes.
     by_indexes: BTreeMap<Vec<IndexId>, usize>,
-}
-
-impl PartialEq for Holdings {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.set, &self.by_indexes) == (&other.set, &other.by_indexes)
-    }
 }
 
 impl Holdings {
@@ -203,6 +197,14 @@ impl Holdings {
     ) -> impl Iterator<Item = NodeId> {
         let first = Holding { segment, version: Version::NONE, node: NodeId(0), channel };
         self.set.range(first..).take_while(move |own| own.segment == segment).map(|own| own.node)
+    }
+
+    /// Whether these are just the `copies`, which are in order and have their indexes.
+    pub(super) fn are(&self, copies: &[(Holding, &[IndexId])]) -> bool {
+        let count = |indexes: &[IndexId]| copies.iter().filter(|(_, own)| *own == indexes).count();
+        self.set.iter().eq(copies.iter().map(|(holding, _)| holding))
+            && self.by_indexes.values().sum::<usize>() == copies.len()
+            && self.by_indexes.iter().all(|(indexes, &copies)| count(indexes) == copies)
     }
 
     pub(crate) fn all_have_just(&self, indexes: &[IndexId]) -> bool {

@@ -16,6 +16,7 @@ impl Cluster {
     /// Makes the sums and the index by collection afresh from the nodes' reports, and compares.
     pub(crate) fn audit(&self) {
         let mut fresh = BTreeMap::<CollectionId, CollectionDist>::new();
+        let mut copies = Vec::new();
         for (&node, known) in &self.nodes {
             let mut all_rows = 0;
             for (&segment, copy) in &known.dist.segments {
@@ -23,7 +24,7 @@ impl Cluster {
                 let size = self.collections.get(&channel.collection).and_then(|c| c.size(segment));
                 let rows = size.map_or(0, |size| size.rows as i64);
                 let dist = fresh.entry(channel.collection).or_default();
-                dist.holdings.insert(Holding { segment, version, node, channel }, &copy.indexes);
+                copies.push((Holding { segment, version, node, channel }, &copy.indexes[..]));
                 let share = dist.shares.entry(node).or_default();
                 share.copies += 1;
                 share.sealed_rows += rows;
@@ -47,9 +48,19 @@ impl Cluster {
             );
             assert_eq!(known.dist.rows, all_rows, "the rows of {node}");
         }
-        for id in self.by_collection.keys().chain(fresh.keys()) {
+        let collection_of = |(holding, _): &(Holding, _)| holding.channel.collection;
+        copies.sort_unstable_by_key(|own| (collection_of(own), own.0));
+        let unindexed = fresh.keys().filter(|id| !self.by_collection.contains_key(id));
+        for id in self.by_collection.keys().chain(unindexed) {
             let wanted = fresh.get(id).unwrap_or(&self.empty);
-            assert!(self.dist(*id) == wanted, "the index of {id} differs from the nodes' reports");
+            let (own, first) =
+                (self.dist(*id), copies.partition_point(|own| collection_of(own) < *id));
+            let count = copies[first..].partition_point(|own| collection_of(own) == *id);
+            assert!(
+                (&own.delegators, &own.shares) == (&wanted.delegators, &wanted.shares)
+                    && own.holdings.are(&copies[first..first + count]),
+                "the index of {id} differs from the nodes' reports"
+            );
         }
         self.collections.values().for_each(check_targets);
     }

@@ -2,6 +2,7 @@
 //!
 //! Models `querycoordv2/meta/collection_manager.go` and `querycoordv2/session/node_manager.go`.
 
+mod by_node;
 mod changes;
 #[cfg(test)]
 mod conformance;
@@ -17,6 +18,7 @@ mod update;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub(crate) use by_node::ByNode;
 pub(crate) use changes::{Changes, Subscriber};
 pub(crate) use dist::{
     CollectionDist, DistUpdate, Holding, LeaderView, NodeDist, SegmentCopy, Share,
@@ -115,25 +117,30 @@ impl Collection {
         self.targets().find_map(|target| target.sizes.get(&segment).copied())
     }
 
+    fn in_order(target: &Option<Arc<Target>>) -> impl FnMut(SegmentId) -> Option<Size> {
+        let mut sizes = InOrder::new(target.as_ref().map_or(&[][..], |own| own.sizes.as_slice()));
+        move |segment| sizes.get(segment).map(|&(_, size)| size)
+    }
+
     /// Does what [`Self::size`] does, for segments that are mostly asked about in order.
     pub(crate) fn sizes_in_order(&self) -> impl FnMut(SegmentId) -> Option<Size> {
-        let [mut next, mut current] = [&self.next, &self.current].map(|target| {
-            InOrder::new(target.as_ref().map_or(&[][..], |target| target.sizes.as_slice()))
-        });
-        move |segment| next.get(segment).or_else(|| current.get(segment)).map(|&(_, size)| size)
+        let [mut next, mut current] = [&self.next, &self.current].map(Self::in_order);
+        move |segment| next(segment).or_else(|| current(segment))
     }
 
     pub(crate) fn wants(&self, segment: SegmentId) -> bool {
         self.size(segment).is_some()
     }
 
-    /// Whether the balancer may move a segment that some target has. Current also stands for next
-    /// in the moment between a pass's promotion and its pull.
-    pub(crate) fn may_move(&self, segment: SegmentId) -> bool {
-        !self.moves_need_both_targets
-            || (!self.awaits_next
-                && self.current.is_some()
-                && self.targets().all(|target| target.sizes.contains_key(&segment)))
+    /// Like [`Self::sizes_in_order`], and `None` too for a segment that the balancer may not move. Current also stands for
+    /// next in the moment between a pass's promotion and its pull.
+    pub(crate) fn movable_sizes_in_order(&self) -> impl FnMut(SegmentId) -> Option<Size> {
+        let (mut sizes, mut current) = (self.sizes_in_order(), Self::in_order(&self.current));
+        let mut next = Self::in_order(if self.next.is_some() { &self.next } else { &self.current });
+        move |segment| match self.moves_need_both_targets {
+            true => next(segment).filter(|_| !self.awaits_next && current(segment).is_some()),
+            false => sizes(segment),
+        }
     }
 
     pub(crate) fn has_stand_ins(&self) -> bool {

@@ -6,7 +6,9 @@ use std::cell::OnceCell;
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{ChannelId, CollectionId, InUseTest, NodeId, SegmentId};
 
-use super::{Cluster, Collection, CollectionDist, Holding, InOrder, LeaderView, Replica, Target};
+use super::{
+    ByNode, Cluster, Collection, CollectionDist, Holding, InOrder, LeaderView, Replica, Target,
+};
 
 /// What each checker works on.
 pub(crate) struct ReplicaDist<'a> {
@@ -36,9 +38,9 @@ impl<'a> ReplicaDist<'a> {
         let all = self.dist.holdings.all();
         let own = self.copies.get_or_init(|| {
             let others = self.dist.shares.keys().filter(|&&node| !self.replica.has(node));
-            let others: Vec<NodeId> = others.copied().collect();
-            let own = all.iter().copied().filter(|own| others.binary_search(&own.node).is_err());
-            (!others.is_empty()).then(|| own.collect())
+            others.clone().next()?;
+            let is_other = ByNode::set_of(others);
+            Some(all.iter().copied().filter(|own| !is_other[own.node]).collect())
         });
         own.as_deref().unwrap_or(all)
     }

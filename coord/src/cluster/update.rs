@@ -10,8 +10,8 @@ use shardstorm_types::event::Report;
 use shardstorm_types::{ChannelId, CollectionId, NodeId, SegmentId};
 
 use super::{
-    Cluster, Collection, CollectionDist, DistUpdate, Holding, LeaderView, SegmentCopy, Share,
-    Target,
+    ByNode, Cluster, Collection, CollectionDist, DistUpdate, Holding, LeaderView, SegmentCopy,
+    Share, Target,
 };
 
 impl Cluster {
@@ -52,7 +52,7 @@ impl Cluster {
 
     /// The set of nodes and their sizes affect every collection.
     pub(crate) fn note_nodes_changed(&mut self) {
-        self.changes.setbacks += 1;
+        self.changes.note_setback(None);
         self.collections.keys().for_each(|&id| self.changes.note_content(id));
     }
 
@@ -170,7 +170,9 @@ impl Cluster {
                     .iter()
                     .any(|new| has_same_content(Some(old), new.as_ref()))
             };
-            self.changes.setbacks += u64::from(!next.iter().chain(&current).all(is_kept));
+            if !next.iter().chain(&current).all(is_kept) {
+                self.changes.note_setback(Some(id));
+            }
             self.recount_rows(id);
         }
         Some(result)
@@ -178,23 +180,22 @@ impl Cluster {
 
     pub(crate) fn remove_collection(&mut self, id: CollectionId) {
         self.collections.remove(&id);
-        self.changes.setbacks += 1;
+        self.changes.note_setback(Some(id));
         self.recount_rows(id);
     }
 
     fn recount_rows(&mut self, id: CollectionId) {
         self.changes.note_content(id);
         let Some(dist) = self.by_collection.get_mut(&id) else { return };
-        let mut rows = BTreeMap::<NodeId, i64>::new();
+        let mut rows = ByNode::<i64>::for_nodes(dist.shares.keys());
         if let Some(collection) = self.collections.get(&id) {
             let mut sizes = collection.sizes_in_order();
             for holding in dist.holdings.all() {
-                *rows.entry(holding.node).or_default() +=
-                    sizes(holding.segment).map_or(0, |size| size.rows as i64);
+                rows[holding.node] += sizes(holding.segment).map_or(0, |size| size.rows as i64);
             }
         }
         for (&node, share) in &mut dist.shares {
-            let change = rows.get(&node).unwrap_or(&0) - share.sealed_rows;
+            let change = rows[node] - share.sealed_rows;
             share.sealed_rows += change;
             self.nodes.entry(node).and_modify(|known| known.dist.rows += change);
         }

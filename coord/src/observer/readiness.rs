@@ -8,7 +8,8 @@ use std::sync::Arc;
 use shardstorm_types::{ChannelId, CollectionId, MilvusSettings, NodeId, SegmentId, Timestamp};
 
 use crate::cluster::{
-    Cluster, Collection, LeaderView, LoadStatus, Progress, Replica, ReplicaDist, Target,
+    ByNode, Cluster, Collection, InOrder, LeaderView, LoadStatus, Progress, Replica, ReplicaDist,
+    Target,
 };
 
 /// One look at a next target.
@@ -59,9 +60,10 @@ impl Readiness {
             }
             _ => Vec::new(),
         };
+        let mut lacking = InOrder::new(&lacking);
         let allowed = self.next.channels.iter().filter(|&(channel, part)| {
             self.ready.iter().any(|(_, ready)| ready == channel)
-                && part.sealed.iter().all(|segment| lacking.binary_search(segment).is_err())
+                && part.sealed.iter().all(|&segment| lacking.get(segment).is_none())
         });
         allowed.map(|(&channel, _)| channel).collect()
     }
@@ -73,8 +75,9 @@ fn ready_delegators<'a>(
     next: &'a Target,
     channel: ChannelId,
 ) -> impl Iterator<Item = NodeId> {
+    let known = ByNode::set_of(cluster.nodes.keys());
     let is_ready = move |view: &LeaderView| {
-        let is_known = |worker: Option<_>| worker.is_some_and(|id| cluster.nodes.contains_key(&id));
+        let is_known = |worker: Option<_>| worker.is_some_and(|id| known[id]);
         (view.serviceable && view.target_version == next.version)
             || (!view.catching_up && view.workers(&next.channels[&channel].sealed).all(is_known))
     };

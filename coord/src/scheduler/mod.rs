@@ -37,8 +37,8 @@ pub(crate) struct Scheduler {
     keys: BTreeMap<TaskKey, TaskId>,
     waiting: Vec<TaskId>,
     agendas: Agendas,
-    /// The cluster's count of setbacks, when all tasks were last marked for a look.
-    setbacks: u64,
+    /// The last one for which tasks have been marked as unchecked.
+    last_setback: u64,
     /// Only the collections that have some.
     by_collection: BTreeMap<CollectionId, Open>,
     audits: AuditBudget,
@@ -75,7 +75,7 @@ impl Scheduler {
             keys: BTreeMap::new(),
             waiting: Vec::new(),
             agendas: Agendas::default(),
-            setbacks: 0,
+            last_setback: 0,
             by_collection: BTreeMap::new(),
             audits: AuditBudget::default(),
             last_id: TaskId::default(),
@@ -206,11 +206,16 @@ impl Scheduler {
     }
 
     fn follow_setbacks(&mut self, cluster: &Cluster) {
-        if std::mem::replace(&mut self.setbacks, cluster.changes.setbacks) != self.setbacks {
-            let checked = self.tasks.iter().filter(|(_, task)| task.stage == Stage::Checked);
-            for id in checked.map(|(&id, _)| id).collect::<Vec<_>>() {
-                self.change(id, |task| task.stage = Stage::Unchecked);
-            }
+        let seen = std::mem::replace(&mut self.last_setback, cluster.changes.last_setback);
+        if seen == self.last_setback {
+            return;
+        }
+        let set_back = self
+            .by_collection
+            .iter()
+            .filter(|(id, _)| cluster.changes.last_setback_of(**id) > seen);
+        for id in set_back.flat_map(|(_, open)| open.ids()).collect::<Vec<_>>() {
+            self.change(id, |task| task.stage = task.stage.min(Stage::Unchecked));
         }
     }
 

@@ -91,7 +91,7 @@ pub(super) struct Task {
     pub(super) leader: Option<NodeId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
     /// No dispatch has started it.
     Waiting,

@@ -29,7 +29,7 @@ impl Catalogue {
             pb::Pick::Oldest => {}
             pb::Pick::Newest => inputs.reverse(),
             pb::Pick::Random => Seed(compact.seed).stream("pick").shuffle(&mut inputs),
-            pb::Pick::Smallest => inputs.sort_by_key(|input| self.sealed[input].bytes),
+            pb::Pick::Smallest => inputs.sort_by_cached_key(|input| self.sealed[input].bytes),
         }
         let indexed_at = now + Duration::from_millis(compact.build_time_ms);
         let mut added = Vec::new();
@@ -37,8 +37,8 @@ impl Catalogue {
             let home =
                 |input: &SegmentId| (self.sealed[input].channel, self.sealed[input].partition);
             let first = inputs.first().map(home);
-            inputs.retain(|input| Some(home(input)) == first);
-            inputs.truncate(compact.inputs as usize);
+            let neighbours = inputs.into_iter().filter(|input| Some(home(input)) == first);
+            inputs = neighbours.take(compact.inputs as usize).collect();
             if compact.pick() == pb::Pick::Smallest {
                 inputs.truncate(self.worth_merging(&inputs, compact));
             }

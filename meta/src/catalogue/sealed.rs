@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use shardstorm_platform::Disk;
-use shardstorm_types::{ChannelId, CollectionId, SegmentId, Timestamp};
+use shardstorm_types::{ChannelId, CollectionId, Cursor, SegmentId, Timestamp};
 
 use super::Segment;
 use crate::table::Table;
@@ -48,15 +48,8 @@ impl Sealed {
         id: CollectionId,
     ) -> impl Iterator<Item = (SegmentId, &Segment)> {
         let own = self.by_collection.range((id, SegmentId(0))..=(id, SegmentId(u64::MAX)));
-        // Segments that were made together lie side by side, and then need no search.
-        let mut rest = self.table.range(..SegmentId(0));
-        own.map(move |&(_, id)| {
-            let next = rest.next().filter(|&(&next, _)| next == id).or_else(|| {
-                rest = self.table.range(id..);
-                rest.next()
-            });
-            (id, next.expect("the index lists the table's segments").1)
-        })
+        let mut table = Cursor::new(&self.table);
+        own.map(move |&(_, id)| (id, table.get(id).expect("the index lists the table's segments")))
     }
 
     pub(super) fn of_channel(

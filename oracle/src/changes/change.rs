@@ -167,7 +167,7 @@ fn view_pending(
         match model.serving(replica, channel) {
             None => Some(Pending::NotServing(channel)),
             Some((node, delegator)) => (delegator.view_revision < revision
-                || !delegator.view.is_disjoint(ancestors))
+                || ancestors.iter().any(|&id| delegator.has_in_view(id)))
             .then_some(Pending::ViewBehind(channel, node)),
         }
     })

@@ -230,7 +230,7 @@ impl Stall<'_> {
 
     /// Whether slow loads account for this task's timeout. Its next try may be on another node.
     fn timed_out_for_transfer(&self, task: &TaskFacts) -> bool {
-        let open = self.model.coord.tasks.values().map(|open| &open.facts);
+        let open = self.model.coord.tasks_of(task.channel.collection).map(|(_, open)| &open.facts);
         let mut tries = open.filter(|open| open.key == task.key).chain([task]);
         tries.any(|each| self.waits_for_transfer(each, true))
     }
@@ -267,12 +267,11 @@ impl Stall<'_> {
                 return because(Cause::StuckTask, Some(subject), wait);
             }
         }
-        let (&id, task) = model.coord.tasks.iter().find(|(_, task)| {
+        let (id, task) = model.coord.tasks_of(self.id).find(|(_, task)| {
             // A channel's action is sent again and again, so that shows no progress.
             let moved_at = task.sent_at.filter(|_| task.facts.key.segment().is_some());
             let needs_slot = task.sent_at.is_none() || task.facts.source.is_some();
-            self.is_own(&task.facts)
-                && model.now.since(moved_at.unwrap_or(task.admitted_at)) > patience
+            model.now.since(moved_at.unwrap_or(task.admitted_at)) > patience
                 && (!self.waits_for_transfer(&task.facts, needs_slot)
                     || self.was_passed_over(task, patience))
         })?;

@@ -16,12 +16,10 @@ impl Stall<'_> {
             <= (settings.dist_pull_interval + model.timers.latency * 4)
                 .max(settings.check_segment_interval)
                 * 2;
-        let is_read = |segment, channel| {
-            model.all_delegators(channel).any(|(_, d)| d.view.contains(&segment))
-        };
-        let is_being_released = model.coord.tasks.values().any(|task| {
-            self.is_own(&task.facts)
-                && matches!(task.facts.kind, TaskKind::Release | TaskKind::ReleaseGrowing)
+        let is_read =
+            |segment, channel| model.all_delegators(channel).any(|(_, d)| d.has_in_view(segment));
+        let is_being_released = model.coord.tasks_of(self.id).any(|(_, task)| {
+            matches!(task.facts.kind, TaskKind::Release | TaskKind::ReleaseGrowing)
         });
         let has_waited = model.now.since(self.symptom.advanced_at) > model.timers.reaction;
         if !is_outpaced || !has_waited || is_being_released || self.is_promotion_overdue() {
@@ -106,7 +104,7 @@ impl Stall<'_> {
             .filter(|load| model.is_advancing(load) && load.channel.collection == self.id)
             .count();
         let is_queued = || {
-            let mut own = model.coord.tasks.values().filter(|task| self.is_own(&task.facts));
+            let mut own = model.coord.tasks_of(self.id).map(|(_, task)| task);
             own.any(|task| self.waits_for_transfer(&task.facts, task.sent_at.is_none()))
         };
         let may_wait = self.may_wait_for_loads();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shardstorm_types::event::{CoordEvent, RefreshReason, Report, TaskFacts};
 use shardstorm_types::{
-    ChannelId, CollectionId, IndexId, NodeId, SegmentId, TaskId, Timestamp, Version,
+    ChannelId, CollectionId, Cursor, IndexId, NodeId, SegmentId, TaskId, Timestamp, Version,
 };
 
 use super::{ClusterModel, Observer};
@@ -19,7 +19,7 @@ pub(crate) struct CoordModel {
     pub(crate) nodes: BTreeMap<NodeId, KnownNode>,
     pub(crate) tasks: BTreeMap<TaskId, OpenTask>,
     /// The collections that have some of `tasks`.
-    pub(crate) busy: BTreeMap<CollectionId, TaskCounts>,
+    pub(crate) busy: BTreeMap<CollectionId, OwnTasks>,
     /// How many nodes report each segment.
     reported_copies: BTreeMap<SegmentId, u32>,
     /// The collections that the present process has found loaded.
@@ -47,9 +47,9 @@ pub(crate) struct OpenTask {
 }
 
 #[derive(Default)]
-pub(crate) struct TaskCounts {
-    open: u32,
-    /// Those that have had no slot yet.
+pub(crate) struct OwnTasks {
+    open: BTreeSet<TaskId>,
+    /// How many have had no slot yet.
     pub(crate) unsent: u32,
 }
 
@@ -91,8 +91,9 @@ impl CoordModel {
 
     fn admit(&mut self, id: TaskId, facts: TaskFacts, now: Timestamp) {
         self.end(id);
-        let counts = self.busy.entry(facts.channel.collection).or_default();
-        (counts.open, counts.unsent) = (counts.open + 1, counts.unsent + 1);
+        let own = self.busy.entry(facts.channel.collection).or_default();
+        own.open.insert(id);
+        own.unsent += 1;
         self.tasks.insert(id, OpenTask { facts, admitted_at: now, sent_at: None });
     }
 
@@ -100,18 +101,23 @@ impl CoordModel {
         if let Some(task) = self.tasks.get_mut(&id)
             && task.sent_at.replace(now).is_none()
         {
-            self.busy.entry(task.facts.channel.collection).and_modify(|counts| counts.unsent -= 1);
+            self.busy.entry(task.facts.channel.collection).and_modify(|own| own.unsent -= 1);
         }
     }
 
     fn end(&mut self, id: TaskId) {
         let Some(task) = self.tasks.remove(&id) else { return };
-        let counts = self.busy.entry(task.facts.channel.collection).or_default();
-        counts.open -= 1;
-        counts.unsent -= u32::from(task.sent_at.is_none());
-        if counts.open == 0 {
+        let own = self.busy.entry(task.facts.channel.collection).or_default();
+        own.open.remove(&id);
+        own.unsent -= u32::from(task.sent_at.is_none());
+        if own.open.is_empty() {
             self.busy.remove(&task.facts.channel.collection);
         }
+    }
+
+    pub(crate) fn tasks_of(&self, id: CollectionId) -> impl Iterator<Item = (TaskId, &OpenTask)> {
+        let open = self.busy.get(&id).into_iter().flat_map(|own| &own.open);
+        open.map(|id| (*id, &self.tasks[id]))
     }
 
     pub(crate) fn task(&self, id: TaskId) -> Option<&TaskFacts> {
@@ -270,7 +276,8 @@ impl ClusterModel {
         reason: RefreshReason,
         segments: Vec<SegmentId>,
     ) {
-        let reported = segments.iter().filter(|&&id| self.coord.is_reported(id)).count();
+        let mut copies = Cursor::new(&self.coord.reported_copies);
+        let reported = segments.iter().filter(|&&id| copies.get(id).is_some()).count();
         let next = &mut self.collections.entry(id).or_default().next;
         // Progress on a target still counts for a new one that is only a part of it.
         let rises =

@@ -210,14 +210,18 @@ impl ClusterModel {
             self.hosts.remove(&node.host);
             self.locations.remove_node(id);
             for node in self.nodes.values() {
-                node.delegators.values().for_each(Delegator::invalidate);
+                node.delegators.values().for_each(|delegator| delegator.doubt_routes_to(id));
             }
         }
     }
 
     fn apply_node(&mut self, host: Host, event: &NodeEvent) {
         let Some(id) = self.node_on(host) else { return };
-        self.invalidate_views(id, event);
+        if let NodeEvent::SegmentReleased { segment } = *event
+            && let Some(copy) = self.copy(id, segment)
+        {
+            self.all_delegators(copy.channel).for_each(|(_, delegator)| delegator.doubt(segment));
+        }
         self.note_times(id, event);
         let node = self.nodes.get_mut(&id).expect("a host names only a node that is there");
         self.locations.apply(id, node, event);
@@ -252,28 +256,9 @@ impl ClusterModel {
         }
     }
 
-    /// Drops the cached answer to whether a view is fully routed, if the event may change it.
-    fn invalidate_views(&self, node: NodeId, event: &NodeEvent) {
-        match *event {
-            NodeEvent::SegmentReleased { segment } => {
-                let Some(copy) = self.copy(node, segment) else { return };
-                for (_, delegator) in self.all_delegators(copy.channel) {
-                    if delegator.reads_from(segment, node) {
-                        delegator.invalidate();
-                    }
-                }
-            }
-            NodeEvent::RouteSet { channel, segment, worker } if !self.holds(worker, segment) => {
-                if let Some(delegator) = self.delegator(node, channel) {
-                    delegator.invalidate();
-                }
-            }
-            _ => {}
-        }
-    }
-
     /// The node that leaves the cluster with this event. One that has lost its lease is gone
     /// even while its process is frozen, since it can only exit.
+    #[inline]
     pub(crate) fn node_lost_in(&self, record: &Record) -> Option<NodeId> {
         match record.event {
             Event::Rig(RigEvent::ProcessEnded { .. }) | Event::Node(NodeEvent::Closed {}) => {

@@ -1,11 +1,13 @@
 //! What one node really holds, from its own events.
 
-use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use itertools::{EitherOrBoth, Itertools};
 use shardstorm_types::event::{Memory, NodeEvent};
 use shardstorm_types::{
-    Bytes, ChannelId, Host, IndexId, NodeId, ReadId, SegmentId, Timestamp, Version,
+    Bytes, ChannelId, Cursor, Host, IndexId, NodeId, ReadId, SegmentId, Timestamp, Version,
 };
 
 use super::Segment;
@@ -43,7 +45,8 @@ pub(crate) struct Delegator {
     pub(crate) watch_version: Version,
     pub(crate) started_at: Timestamp,
     pub(crate) version: Version,
-    pub(crate) view: BTreeSet<SegmentId>,
+    /// In order.
+    pub(crate) view: Arc<[SegmentId]>,
     /// The revision of the view's newest segment. A target is one snapshot of the catalogue, so
     /// the view holds everything that was sealed up to then, or its descendants.
     pub(crate) view_revision: u64,
@@ -56,24 +59,17 @@ pub(crate) struct Delegator {
     pub(crate) has_served: bool,
     pub(crate) growing: BTreeMap<SegmentId, Bytes>,
     pub(crate) deletes: Bytes,
-    wholeness: Cell<Wholeness>,
-    /// Each read in flight. It keeps a copy of the routes if they have changed since it began.
-    reads: BTreeMap<ReadId, Option<BTreeMap<SegmentId, NodeId>>>,
+    /// Any other segment of the view is known to be on the node that its route names. So a large view
+    /// is not walked for each event.
+    doubts: RefCell<Vec<SegmentId>>,
+    reads: BTreeMap<ReadId, Snapshot>,
 }
 
-/// The cached result of checking a view, so that a large one is not walked for each event.
-#[derive(Clone, Copy)]
-enum Wholeness {
-    /// Each of its segments is on the node that its route names.
-    Whole,
-    /// The next search for a gap begins at this segment, where the last one ended.
-    Unknown(SegmentId),
-}
-
-impl Default for Wholeness {
-    fn default() -> Self {
-        Self::Unknown(SegmentId(0))
-    }
+/// What a read in flight covers.
+struct Snapshot {
+    view: Arc<[SegmentId]>,
+    /// The routes that have changed since it began, as they were then.
+    old_routes: BTreeMap<SegmentId, Option<NodeId>>,
 }
 
 impl SegmentCopy {
@@ -83,8 +79,16 @@ impl SegmentCopy {
 }
 
 impl Delegator {
+    pub(crate) fn has_in_view(&self, segment: SegmentId) -> bool {
+        self.view.binary_search(&segment).is_ok()
+    }
+
+    fn worker(&self, segment: SegmentId) -> Option<NodeId> {
+        self.routes.get(&segment).copied()
+    }
+
     pub(crate) fn reads_from(&self, segment: SegmentId, worker: NodeId) -> bool {
-        self.view.contains(&segment) && self.routes.get(&segment) == Some(&worker)
+        self.has_in_view(segment) && self.worker(segment) == Some(worker)
     }
 
     pub(crate) fn has_reads(&self) -> bool {
@@ -92,26 +96,34 @@ impl Delegator {
     }
 
     pub(crate) fn has_pinned(&self, segment: SegmentId, worker: NodeId) -> bool {
-        self.reads.values().any(|snapshot| match snapshot {
-            Some(routes) => routes.get(&segment) == Some(&worker),
-            None => self.reads_from(segment, worker),
+        self.reads.values().any(|Snapshot { view, old_routes }| {
+            let route = old_routes.get(&segment).copied().unwrap_or_else(|| self.worker(segment));
+            route == Some(worker) && view.binary_search(&segment).is_ok()
         })
     }
 
     /// `holds` says whether a node has a copy of a segment.
     pub(super) fn is_whole(&self, holds: impl Fn(NodeId, SegmentId) -> bool) -> bool {
-        let Wholeness::Unknown(start) = self.wholeness.get() else { return true };
-        let mut segments = self.view.range(start..).chain(self.view.range(..start)).copied();
-        let gap =
-            segments.find(|id| !self.routes.get(id).is_some_and(|&worker| holds(worker, *id)));
-        self.wholeness.set(gap.map_or(Wholeness::Whole, Wholeness::Unknown));
-        gap.is_none()
+        let is_no_gap = |&mut id: &mut SegmentId| {
+            self.worker(id).is_some_and(|worker| holds(worker, id)) || !self.has_in_view(id)
+        };
+        let mut doubts = self.doubts.borrow_mut();
+        while doubts.pop_if(is_no_gap).is_some() {}
+        doubts.is_empty()
     }
 
-    pub(super) fn invalidate(&self) {
-        if let Wholeness::Whole = self.wholeness.get() {
-            self.wholeness.take();
+    /// The segment may no longer be where its route says.
+    pub(super) fn doubt(&self, segment: SegmentId) {
+        if self.has_in_view(segment) {
+            self.doubts.borrow_mut().push(segment);
         }
+    }
+
+    pub(super) fn doubt_routes_to(&self, lost: NodeId) {
+        self.routes
+            .iter()
+            .filter(|&(_, &worker)| worker == lost)
+            .for_each(|(&id, _)| self.doubt(id));
     }
 
     fn change_view(
@@ -123,21 +135,28 @@ impl Delegator {
     ) {
         self.version = version;
         self.view_changed_at = now;
-        if !self.view.iter().eq(segments) {
-            self.freeze_snapshots(now);
-            self.invalidate();
-            let births = segments.iter().filter_map(|id| Some(known.get(id)?.born));
+        if *self.view != *segments {
+            self.snapshot_changed_at = now;
+            let mut known = Cursor::new(known);
+            let births = segments.iter().filter_map(|&id| Some(known.get(id)?.born));
             self.view_revision = births.max().unwrap_or(0);
-            self.view = segments.iter().copied().collect();
+            let old =
+                std::mem::replace(&mut self.view, segments.iter().copied().sorted().collect());
+            let both = old.iter().merge_join_by(self.view.iter(), Ord::cmp);
+            self.doubts.get_mut().extend(both.filter_map(EitherOrBoth::just_right));
         }
     }
 
-    fn freeze_snapshots(&mut self, now: Timestamp) {
+    fn change_route(&mut self, segment: SegmentId, worker: Option<NodeId>, now: Timestamp) {
         self.snapshot_changed_at = now;
-        let routed = |id: &SegmentId| Some((*id, *self.routes.get(id)?));
-        for snapshot in self.reads.values_mut() {
-            snapshot.get_or_insert_with(|| self.view.iter().filter_map(routed).collect());
+        let old = match worker {
+            Some(worker) => self.routes.insert(segment, worker),
+            None => self.routes.remove(&segment),
+        };
+        for read in self.reads.values_mut() {
+            read.old_routes.entry(segment).or_insert(old);
         }
+        self.doubt(segment);
     }
 }
 
@@ -169,13 +188,6 @@ impl Node {
 
     fn delegator(&mut self, channel: ChannelId) -> &mut Delegator {
         self.delegators.entry(channel).or_default()
-    }
-
-    /// The delegator, about to publish a new snapshot.
-    fn changing(&mut self, channel: ChannelId, now: Timestamp) -> &mut Delegator {
-        let delegator = self.delegator(channel);
-        delegator.freeze_snapshots(now);
-        delegator
     }
 
     pub(super) fn apply(
@@ -234,14 +246,10 @@ impl Node {
                 self.delegator(channel).change_view(version, segments, known, now);
             }
             E::RouteSet { channel, segment, worker } => {
-                _ = self.changing(channel, now).routes.insert(segment, worker)
+                self.delegator(channel).change_route(segment, Some(worker), now)
             }
             E::RouteRemoved { channel, segment, .. } => {
-                let delegator = self.changing(channel, now);
-                delegator.routes.remove(&segment);
-                if delegator.view.contains(&segment) {
-                    delegator.invalidate();
-                }
+                self.delegator(channel).change_route(segment, None, now)
             }
             E::ServiceableChanged { channel, serviceable } => {
                 let delegator = self.delegator(channel);
@@ -261,7 +269,10 @@ impl Node {
                 let before = std::mem::replace(&mut self.delegator(channel).deletes, bytes);
                 self.data = self.data + bytes - before;
             }
-            E::ReadPinned { channel, read } => _ = self.delegator(channel).reads.insert(read, None),
+            E::ReadPinned { channel, read } => {
+                let Delegator { reads, view, .. } = self.delegator(channel);
+                reads.insert(read, Snapshot { view: view.clone(), old_routes: BTreeMap::new() });
+            }
             E::ReadUnpinned { channel, read } => _ = self.delegator(channel).reads.remove(&read),
             E::Draining {} => self.draining_since = Some(now),
             E::Registered { .. } | E::LoadRefused { .. } | E::Closed {} => {}

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use shardstorm_proto::pb;
 use shardstorm_types::event::NodeEvent;
 use shardstorm_types::{
-    Bytes, ChannelId, CollectionId, ErrorCode, FieldId, IndexId, Result, RowDigest, SegmentId,
-    Version,
+    Bytes, ChannelId, CollectionId, Cursor, ErrorCode, FieldId, IndexId, Result, RowDigest,
+    SegmentId, Version,
 };
 
 use super::ledger::Ledger;
@@ -18,6 +18,8 @@ pub(crate) struct Segments {
     by_id: BTreeMap<SegmentId, Sealed>,
     /// How many segments each collection has. One with no segment has no entry.
     counts: BTreeMap<CollectionId, u32>,
+    /// For each shard, what its last read asked for and got. The next mostly asks the same.
+    last_reads: BTreeMap<ChannelId, (Vec<SegmentId>, RowDigest)>,
 }
 
 struct Sealed {
@@ -75,6 +77,7 @@ impl Segments {
         events: &mut Vec<NodeEvent>,
     ) -> (Bytes, Bytes) {
         let Some(sealed) = self.by_id.remove(&segment) else { return Default::default() };
+        self.last_reads.remove(&sealed.channel);
         let id = sealed.channel.collection;
         if let Some(count @ 2..) = self.counts.remove(&id) {
             self.counts.insert(id, count - 1);
@@ -123,9 +126,23 @@ impl Segments {
         }
     }
 
-    pub(crate) fn read(&self, segments: impl Iterator<Item = SegmentId>) -> Result<RowDigest> {
-        let rows = |id| self.by_id.get(&id).map(|sealed| sealed.rows);
-        segments.map(|id| rows(id).ok_or_else(|| ErrorCode::SegmentNotLoaded.because(id))).sum()
+    pub(crate) fn read(
+        &mut self,
+        channel: ChannelId,
+        segments: Vec<SegmentId>,
+    ) -> Result<RowDigest> {
+        if let Some(&(_, rows)) =
+            self.last_reads.get(&channel).filter(|(asked, _)| *asked == segments)
+        {
+            return Ok(rows);
+        }
+        let mut held = Cursor::new(&self.by_id);
+        let rows_of = |&id| {
+            held.get(id).map(|own| own.rows).ok_or_else(|| ErrorCode::SegmentNotLoaded.because(id))
+        };
+        let rows = segments.iter().map(rows_of).sum::<Result<_>>()?;
+        self.last_reads.insert(channel, (segments, rows));
+        Ok(rows)
     }
 
     pub(crate) fn collections(&self) -> impl Iterator<Item = CollectionId> {

@@ -75,7 +75,8 @@ impl Node {
         request: pb::QuerySegmentsRequest,
     ) -> Result<pb::QuerySegmentsResponse> {
         let channel = ChannelId::from_wire(request.channel);
-        let rows = self.state().segments.read(request.segment_ids.into_iter().map(SegmentId))?;
+        let segments = request.segment_ids.into_iter().map(SegmentId).collect();
+        let rows = self.change(|state| state.segments.read(channel, segments))?;
         let slowdown = || self.platform.failpoints().read_slowdown(channel);
         transfer::simulate_work(self, READ_TIME.as_secs_f64(), slowdown).await;
         Ok(pb::QuerySegmentsResponse { status: None, rows: rows.into() })

@@ -12,7 +12,7 @@ use shardstorm_types::{
 
 use crate::checkers::Round;
 use crate::checkers::scores::{self, Scores};
-use crate::cluster::{DelegatorHosts, Holding, Pool, ReplicaDist};
+use crate::cluster::{ByNode, DelegatorHosts, Holding, Pool, ReplicaDist};
 use crate::policy::BalancePolicy;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +37,8 @@ struct Candidate {
     score: f64,
 }
 
-type ByNode = BTreeMap<NodeId, Vec<Candidate>>;
+/// By the node that they are on.
+type Sources = BTreeMap<NodeId, Vec<Candidate>>;
 
 /// The replica that is being balanced, in one round.
 struct Subject<'a> {
@@ -124,8 +125,8 @@ pub(super) fn plan(
 }
 
 /// The replica's delegators of which `is_picked` holds.
-fn delegators(subject: &Subject<'_>, is_picked: impl Fn(NodeId, ChannelId) -> bool) -> ByNode {
-    let (score, mut by_node) = (subject.round.settings.collection_channel_factor, ByNode::new());
+fn delegators(subject: &Subject<'_>, is_picked: impl Fn(NodeId, ChannelId) -> bool) -> Sources {
+    let (score, mut by_node) = (subject.round.settings.collection_channel_factor, Sources::new());
     for (from, channel, _) in subject.replica.all_delegators() {
         if is_picked(from, channel) {
             let candidate = Candidate { from, channel, segment: None, score };
@@ -171,10 +172,13 @@ fn even_channels(subject: &Subject<'_>, slack: &mut Slack) -> Vec<TaskFacts> {
     place(candidates, scores, subject)
 }
 
-/// The replica's copies that some target wants.
-fn movable(Subject { replica, round, .. }: &Subject<'_>) -> impl Iterator<Item = Candidate> {
-    let mut sizes = replica.collection.sizes_in_order();
-    let holdings = replica.holdings().filter(|each| replica.collection.may_move(each.segment));
+/// The replica's copies that some target wants, of those that are picked.
+fn movable(
+    Subject { replica, round, .. }: &Subject<'_>,
+    is_picked: impl Fn(&Holding) -> bool,
+) -> impl Iterator<Item = Candidate> {
+    let mut sizes = replica.collection.movable_sizes_in_order();
+    let holdings = replica.holdings().filter(is_picked);
     holdings.filter_map(move |Holding { segment, node, channel, .. }| {
         let score = scores::of_rows(sizes(segment)?.rows, round.settings);
         Some(Candidate { from: node, channel, segment: Some(segment), score })
@@ -183,8 +187,9 @@ fn movable(Subject { replica, round, .. }: &Subject<'_>) -> impl Iterator<Item =
 
 /// A drain may use any of the replica's nodes, even one that belongs to another shard.
 fn drain_segments(subject: &Subject<'_>) -> Vec<TaskFacts> {
-    let (workers, mut by_node) = (&subject.replica.replica.workers, ByNode::new());
-    for candidate in movable(subject).filter(|each| workers.ro.contains(&each.from)) {
+    let (workers, mut by_node) = (&subject.replica.replica.workers, Sources::new());
+    let is_read_only = ByNode::set_of(workers.ro.iter());
+    for candidate in movable(subject, |each| is_read_only[each.node]) {
         by_node.entry(candidate.from).or_default().push(candidate);
     }
     empty_nodes(by_node, &subject.segment_scores(&workers.rw), subject)
@@ -211,14 +216,14 @@ fn even_segments(pool: Pool<'_>, subject: &Subject<'_>, slack: &mut Slack) -> Ve
         (node, f64::INFINITY, (is_outside(node) || scores.is_above_share(node)).then(Vec::new))
     };
     let mut holders: Vec<_> = replica.dist.shares.keys().map(holder).collect();
+    let mut place_of = ByNode::for_nodes(replica.dist.shares.keys());
+    holders.iter().enumerate().for_each(|(at, &(node, ..))| place_of[node] = at);
     let has_stand_ins = collection.has_stand_ins();
-    for candidate in movable(subject).filter(|each| pool.serves(each.channel)) {
+    for candidate in movable(subject, |each| pool.serves(each.channel)) {
         // A stand-in may have been erased, and the failed load would make next stale.
         let stands_in = |segment| collection.is_stand_in(candidate.channel, segment);
-        if let Ok(at) = holders.binary_search_by_key(&candidate.from, |holder| holder.0)
-            && !(has_stand_ins && candidate.segment.is_some_and(stands_in))
-        {
-            let (_, smallest, candidates) = &mut holders[at];
+        if !(has_stand_ins && candidate.segment.is_some_and(stands_in)) {
+            let (_, smallest, candidates) = &mut holders[place_of[candidate.from]];
             *smallest = smallest.min(candidate.score);
             if let Some(candidates) = candidates {
                 candidates.push(candidate);
@@ -229,7 +234,7 @@ fn even_segments(pool: Pool<'_>, subject: &Subject<'_>, slack: &mut Slack) -> Ve
     let evening_slack =
         subject.slack(&scores, holders.iter().map(|&(node, least, _)| (node, least)));
     let sources = holders.into_iter().filter_map(|(node, _, candidates)| Some((node, candidates?)));
-    let (outside, inside): (ByNode, ByNode) = sources.partition(|&(node, _)| is_outside(node));
+    let (outside, inside): (Sources, Sources) = sources.partition(|&(node, _)| is_outside(node));
     if !outside.is_empty() {
         return empty_nodes(outside, &scores, subject);
     }
@@ -243,13 +248,13 @@ fn even_segments(pool: Pool<'_>, subject: &Subject<'_>, slack: &mut Slack) -> Ve
 }
 
 /// Each node gets a batch of its own, which does not see those of the others.
-fn empty_nodes(by_node: ByNode, scores: &Scores, subject: &Subject<'_>) -> Vec<TaskFacts> {
+fn empty_nodes(by_node: Sources, scores: &Scores, subject: &Subject<'_>) -> Vec<TaskFacts> {
     let moves = |candidates| place(candidates, scores.clone(), subject);
     by_node.into_values().flat_map(moves).collect()
 }
 
 /// From each node above its share, the smallest items until it would be at or below that.
-fn select(mut by_node: ByNode, scores: &Scores) -> Vec<Candidate> {
+fn select(mut by_node: Sources, scores: &Scores) -> Vec<Candidate> {
     let mut selected = Vec::new();
     for (node, mut excess) in scores.excesses() {
         let mut candidates = by_node.remove(&node).unwrap_or_default();
