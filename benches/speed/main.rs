@@ -1,8 +1,9 @@
-//! The figures of `docs/design.md`: `cargo bench --profile dist --bench speed [PART...]`.
+//! The figures of `docs/design.md`: `cargo bench --bench speed [PART...]`.
 //!
-//! What is compared runs in turn, several times over, so that a change in the machine's pace
-//! affects all alike.
+//! If `SHARDSTORM_BASELINE` names another build, the parts that run the command measure that one too.
+//! What is compared runs in turn, so that a change in the machine's pace affects all alike.
 
+mod cases;
 mod planning;
 mod program;
 mod runs;
@@ -22,14 +23,18 @@ const ROUNDS: usize = 3;
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 11] = [
         ("scenarios", runs::scenarios),
         ("peers", peers),
         ("scale", scale::tenfold),
-        ("collections", runs::many_collections),
-        ("operator", runs::operator),
-        ("large", runs::large),
-        ("planning", planning::waits),
+        ("clusters", runs::large_clusters),
+        ("idle", runs::idle),
+        ("day", runs::day),
+        ("million", runs::million),
+        ("planning", planning::checks),
+        ("search", planning::search),
+        ("shrinking", cases::shrinking),
+        ("reading", cases::reading),
     ];
     for (name, part) in parts {
         if arguments.is_empty() || arguments.iter().any(|word| word == name) {

@@ -1,17 +1,21 @@
 //! How long the operator of `operator.toml` waits for each answer.
 
-use shardstorm_chaos::Stopwatch;
-use shardstorm_summary::Elapsed;
+use crate::program::{Program, write_input};
 
-use crate::program;
-use crate::runs::write_operator;
+pub(crate) fn checks() {
+    ["--estimate", ""].into_iter().for_each(wait);
+}
 
-pub(crate) fn waits() {
-    write_operator();
-    for options in ["--estimate", "", "--vary nodes --stress node-loss,rolling-restart"] {
-        let line = format!("plan operator.toml --jobs 2 {options}");
-        let stopwatch = Stopwatch::starting_at(Elapsed::default());
-        let cpu_s = program::measure(&line).cpu_s;
-        println!("{line}: {:.1} s, with {cpu_s:.0} s of CPU", stopwatch.read().wall_s);
+pub(crate) fn search() {
+    wait("--vary nodes --stress node-loss,rolling-restart");
+}
+
+fn wait(options: &str) {
+    write_input("operator.toml", include_str!("operator.toml"));
+    let line = format!("plan operator.toml --jobs 2 {options}");
+    for program in Program::all() {
+        let cost = program.summarise(&line);
+        let (wall_s, cpu_s) = (cost.wall_s, cost.cpu_s());
+        println!("{line}, {}: {wall_s:.1} s, with {cpu_s:.0} s of CPU", program.name);
     }
 }

@@ -1,46 +1,85 @@
 //! Runs `shardstorm` as a user would, and reads what the run cost.
 
-use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde_json::Value;
+use shardstorm_chaos::Stopwatch;
+use shardstorm_summary::Elapsed;
 
 pub(crate) struct Cost {
-    pub(crate) cpu_s: f64,
-    pub(crate) simulated_s: f64,
+    pub(crate) wall_s: f64,
     pub(crate) peak_mib: f64,
+    /// Null for a command that prints no JSON.
+    pub(crate) summary: Value,
 }
 
 impl Cost {
+    /// It leaves out the rendering of reports.
+    pub(crate) fn cpu_s(&self) -> f64 {
+        self.summary["timing"]["cpu_s"].as_f64().expect("a summary has its CPU time")
+    }
+
     /// Simulated seconds for each second of CPU.
     pub(crate) fn pace(&self) -> f64 {
-        self.simulated_s / self.cpu_s
+        let simulated_ms = self.summary["results"][0]["simulated_ms"].as_f64();
+        simulated_ms.expect("a sweep has its simulated time") / 1e3 / self.cpu_s()
     }
 }
 
-/// `line` is what follows `shardstorm run`. The cost includes the warm-ups.
-pub(crate) fn run(line: &str) -> Cost {
-    measure(&format!("run {line} --recheck 0 --jobs 1"))
+pub(crate) struct Program {
+    pub(crate) name: &'static str,
+    path: PathBuf,
 }
 
-/// Stops the command once it has printed its summary, which leaves out the rendering of reports.
-pub(crate) fn measure(line: &str) -> Cost {
-    let out = tempfile::tempdir().expect("there is a temporary folder");
-    let mut command = Command::new(env!("CARGO_BIN_EXE_shardstorm"));
-    command.current_dir(env!("CARGO_TARGET_TMPDIR")).args(line.split_whitespace());
-    command.args(["--json", "--out"]).arg(out.path().join("out")).stdout(Stdio::piped());
-    let mut child = command.spawn().expect("the program starts");
-    let printed = BufReader::new(child.stdout.take().expect("it is piped"));
-    let json: String =
-        printed.lines().map_while(Result::ok).take_while(|line| line != "}").collect();
-    let peak_mib = peak_mib(child.id());
-    child.kill().and_then(|()| child.wait()).expect("the program ends");
-    let summary: Value = serde_json::from_str(&format!("{json}}}")).expect("it prints a summary");
-    Cost {
-        cpu_s: summary["timing"]["cpu_s"].as_f64().expect("a summary has its CPU time"),
-        simulated_s: summary["results"][0]["simulated_ms"].as_f64().unwrap_or(f64::NAN) / 1e3,
-        peak_mib,
+impl Program {
+    pub(crate) fn this() -> Self {
+        Self { name: "this build", path: env!("CARGO_BIN_EXE_shardstorm").into() }
+    }
+
+    /// This build, and then the baseline if there is one.
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        let path = std::env::var_os("SHARDSTORM_BASELINE").map(std::fs::canonicalize);
+        let baseline =
+            path.map(|path| Self { name: "baseline", path: path.expect("the baseline exists") });
+        [Self::this()].into_iter().chain(baseline)
+    }
+
+    /// `line` is what follows `shardstorm run`. The cost includes the warm-ups.
+    pub(crate) fn run(&self, line: &str) -> Cost {
+        self.summarise(&format!("run {line} --recheck 0 --jobs 1"))
+    }
+
+    /// The results stay in the folder `out` until the next call.
+    pub(crate) fn summarise(&self, line: &str) -> Cost {
+        _ = std::fs::remove_dir_all(folder().join("out"));
+        self.measure(&format!("{line} --json --out out"))
+    }
+
+    pub(crate) fn measure(&self, line: &str) -> Cost {
+        let printed = folder().join("printed");
+        let mut command = Command::new(&self.path);
+        command.current_dir(folder()).args(line.split_whitespace()).stderr(Stdio::null());
+        command.stdout(File::create(&printed).expect("the folder is writable"));
+        let stopwatch = Stopwatch::starting_at(Elapsed::default());
+        let (mut child, mut peak) = (command.spawn().expect("the program starts"), f64::NAN);
+        let status = loop {
+            peak = peak.max(peak_mib(child.id()));
+            match child.try_wait().expect("it is our child") {
+                Some(status) => break status,
+                None => std::thread::sleep(Duration::from_millis(10)),
+            }
+        };
+        // Exit 1 only says that there are findings.
+        assert!(matches!(status.code(), Some(0 | 1)), "`shardstorm {line}` ended with {status}");
+        let printed = std::fs::read(printed).expect("it was created");
+        Cost {
+            wall_s: stopwatch.read().wall_s,
+            peak_mib: peak,
+            summary: serde_json::from_slice(&printed).unwrap_or_default(),
+        }
     }
 }
 
@@ -52,8 +91,11 @@ fn peak_mib(process: u32) -> f64 {
     kib.and_then(|kib| kib.parse().ok()).unwrap_or(f64::NAN) / 1024.0
 }
 
-/// Puts a scenario where the programs run.
-pub(crate) fn write_scenario(name: &str, text: &str) {
-    std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name), text)
-        .expect("the folder is writable");
+fn folder() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR"))
+}
+
+/// Puts a file where the programs run.
+pub(crate) fn write_input(name: &str, text: &str) {
+    std::fs::write(folder().join(name), text).expect("the folder is writable");
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use crate::interleaved;
-use crate::program::{self, write_scenario};
+use crate::program::{Program, write_input};
 
 /// One large collection under churn, beside any number of small ones.
 const SCENARIO: &str = "format = 1
@@ -19,7 +19,7 @@ workload = [
 ]";
 
 pub(crate) fn tenfold() {
-    write_scenario("scale.toml", SCENARIO);
+    write_input("scale.toml", SCENARIO);
     println!("CPU for one run on direct, with ten times one quantity:");
     for (key, small, large, runs) in [
         ("collection.small.count", "500", "5000", 1),
@@ -29,9 +29,9 @@ pub(crate) fn tenfold() {
     ] {
         let cpu = |value, peak_mib: &Cell<f64>| {
             let line = format!("scale.toml --engine direct --runs {runs} --set {key}={value}");
-            let cost = program::run(&line);
+            let cost = Program::this().run(&line);
             peak_mib.set(cost.peak_mib);
-            cost.cpu_s / f64::from(runs)
+            cost.cpu_s() / f64::from(runs)
         };
         let peaks = [Cell::new(0.0), Cell::new(0.0)];
         let [small_s, large_s] =

@@ -381,6 +381,16 @@ fn a_change_in_one_collection_makes_no_task_and_no_dist_report_for_another() {
 }
 
 #[test]
+fn faults_in_one_collection_make_no_call_for_idle_ones() {
+    let idle = "[[collection]]; name = 'idle'; count = 50; shards = 1; segments = 2; segment_size = '1MiB'";
+    let fault = "[[fault]]; kind = 'slow-load'; collection = 'docs'; factor = 10; every = '30s'; for = '1s'";
+    let set = ["run.duration=10m", "run.read_every=5m"];
+    let [calm, struck] = [idle, &format!("{idle};{fault}")].map(|own| clean(&set, own).rpcs);
+    // Waking each idle collection at each of the twenty faults would take a thousand calls.
+    assert!(struck < calm + 500, "{calm} calls without the faults, and {struck} with them");
+}
+
+#[test]
 fn a_load_that_is_never_accepted_is_no_pass() {
     let set = ["run.start=cold", "collection.docs.replicas=3", "run.settle=1m", "run.quiet=1m"];
     for (target, cause) in [("coord", "unreachable"), ("querynode", "insufficient-capacity")] {

@@ -26,8 +26,10 @@ use crate::storage::Storage;
 use crate::stream_waiters::StreamWaiters;
 use crate::table::Table;
 
-/// How long a watch or a stream read waits for news before it answers without any.
+/// How long a watch waits for news before it answers without any.
 const LONG_POLL: Duration = Duration::from_secs(60);
+/// The same for a stream read. Each delegator has one, and an idle stream costs Milvus no calls.
+const STREAM_WAIT: Duration = Duration::from_mins(30);
 
 /// How often rows are appended to the insert stream.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
@@ -313,7 +315,7 @@ impl pb::meta_server::Meta for Meta {
                 self.stream_waiters.next_rows(channel).await;
             }
         };
-        answer(Ok(timeout(LONG_POLL, news).await.unwrap_or_else(|_| read())))
+        answer(Ok(timeout(STREAM_WAIT, news).await.unwrap_or_else(|_| read())))
     }
 
     async fn register(

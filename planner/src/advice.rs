@@ -141,17 +141,16 @@ impl Adviser<'_> {
         start: Start,
         free: &[Change],
     ) -> Result<Option<Vec<Change>>, PlanError> {
-        let request = self.cache.request;
+        let replica = remedies::second_replica(self.cache.request);
         let mut found = match start {
             Start::Found(sizing) => {
                 let changes = [&[self.resize(sizing)], free].concat();
                 self.passes(&changes, Asked::Deciding)?.then_some(changes)
             }
             _ => {
-                let replica = remedies::second_replica(request);
                 // Past the nodes that two replicas need, the replica is the smaller change.
                 let limit = replica.as_ref().and_then(|_| self.needed_nodes(2.0));
-                match (self.least_size(start, free, limit)?, replica) {
+                match (self.least_size(start, free, limit)?, replica.clone()) {
                     (None, Some(replica)) => {
                         self.least_size(start, &[&[replica], free].concat(), None)?
                     }
@@ -160,7 +159,8 @@ impl Adviser<'_> {
             }
         };
         if let Some(changes) = &mut found {
-            for change in free.iter().rev() {
+            let replica = replica.filter(|own| changes.contains(own));
+            for change in free.iter().rev().chain(&replica) {
                 let fewer: Vec<_> = changes.iter().filter(|&own| own != change).cloned().collect();
                 self.deciding.extend(change.is_for_restarts().then_some(Event::RollingRestart));
                 if self.passes(&fewer, change.only_for.map_or(Asked::Deciding, Asked::Only))? {

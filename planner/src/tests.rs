@@ -1,15 +1,17 @@
-//! Plans over made-up runs, which need 1 GiB on each node.
+//! Plans over made-up runs.
 
 use std::time::Duration;
 
 use shardstorm_chaos::{Outcome, Simulator};
+use shardstorm_scenarios::schedule::Start;
 use shardstorm_scenarios::{Case, Scenario, Schedule};
 use shardstorm_summary::ConfirmedOn;
 use shardstorm_types::{Bytes, Cause, Finding, Profile, Seed, Signature};
 
 use super::*;
 
-/// On `turmoil-net`, a small cluster fails only with the timing of `failing_seed`.
+/// Each node needs 1 GiB. On `turmoil-net`, a small cluster fails only with the timing of
+/// `failing_seed`.
 fn made_up(schedule: &Schedule, failing_seed: u64) -> Outcome {
     let is_direct = schedule.engine == EngineKind::Direct;
     let fails = schedule.cluster.machine.memory < Bytes::gib(1)
@@ -27,9 +29,9 @@ fn made_up(schedule: &Schedule, failing_seed: u64) -> Outcome {
     outcome
 }
 
-fn plan_with(runner: &Runner) -> PlanOutput {
+fn request() -> PlanRequest {
     let scenario = Scenario::parse("made-up.toml", "format = 1\n[[collection]]\n").unwrap();
-    let request = PlanRequest {
+    PlanRequest {
         notes: Vec::new(),
         scenario: scenario.on(EngineKind::Direct).unwrap(),
         setups: vec![Profile::PROPOSED.into()],
@@ -44,8 +46,35 @@ fn plan_with(runner: &Runner) -> PlanOutput {
         first_seed: Seed(0),
         runs: 3.try_into().unwrap(),
         check_runs: 2.try_into().unwrap(),
-    };
-    plan(&request, estimate(&request, Origin::default()), &Trials::default(), runner, &()).unwrap()
+    }
+}
+
+fn plan_of(request: &PlanRequest, runner: &Runner) -> PlanOutput {
+    plan(request, estimate(request, Origin::default()), &Trials::default(), runner, &()).unwrap()
+}
+
+fn plan_with(runner: &Runner) -> PlanOutput {
+    plan_of(&request(), runner)
+}
+
+#[test]
+fn advice_gives_way_to_an_event_that_fails_only_at_the_size_that_the_search_found() {
+    // A lost node needs six nodes. A cold start passes with today's four, and fails with six.
+    let runner = Runner::new(None).with_simulator(|schedule, _, _| {
+        let (nodes, mut schedule) = (schedule.cluster.nodes, schedule.clone());
+        let fails = match schedule.phases.start {
+            Start::Cold => nodes == 6,
+            _ => !schedule.steps.is_empty() && nodes < 6,
+        };
+        schedule.cluster.machine.memory = Bytes::gib(u64::from(!fails));
+        made_up(&schedule, 0)
+    });
+    let events = vec![Event::Scenario, Event::NodeLoss, Event::ColdStart];
+    let summary = plan_of(&PlanRequest { events, vary: None, ..request() }, &runner).summary;
+    let passes: Vec<_> = summary.checks.iter().map(|check| check.passes).collect();
+    assert_eq!(passes, [true, false, true]);
+    assert_eq!(summary.advice[0].set, ["cluster.nodes=7"]);
+    assert!(summary.advice[0].checks.iter().all(|check| check.passes));
 }
 
 #[test]

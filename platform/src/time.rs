@@ -19,6 +19,8 @@ use slab::Slab;
 /// Of so many sleeps that are over at once, one lets other tasks run. So an engine can see a loop that
 /// never waits.
 const SLEEPS_WITHOUT_YIELD: u64 = 128;
+/// A timer is near if it is set for at most this many milliseconds, as a message's latency is.
+const NEAR_MS: u64 = 100;
 
 thread_local! {
     /// When the simulation began, and its time. `None` outside one.
@@ -28,8 +30,10 @@ thread_local! {
 
 #[derive(Default)]
 struct Timers {
-    /// Most timers are timeouts that never fire. Their deadlines stay here until there are many.
-    deadlines: BinaryHeap<Reverse<Deadline>>,
+    /// Most timers that fire are these, so they are kept out of the large heap.
+    near: BinaryHeap<Reverse<Deadline>>,
+    /// Most of these are timeouts that never fire. Their deadlines stay here until there are many.
+    far: BinaryHeap<Reverse<Deadline>>,
     /// Each with its timer's number.
     wakers: Slab<(u64, Waker)>,
     set: u64,
@@ -53,22 +57,26 @@ impl Deadline {
 impl Timers {
     /// Returns the waker's place.
     fn set(&mut self, at: Timestamp, waker: Waker) -> usize {
-        if self.deadlines.len() > self.wakers.len() * 3 + 64 {
-            self.deadlines.retain(|Reverse(deadline)| deadline.is_in(&self.wakers));
+        if self.far.len() > self.wakers.len() * 3 + 64 {
+            self.far.retain(|Reverse(deadline)| deadline.is_in(&self.wakers));
         }
         self.set += 1;
         let place = self.wakers.insert((self.set, waker));
-        self.deadlines.push(Reverse(Deadline { at, number: self.set, place }));
+        let is_near = at.0 <= SimulatedClock::now().0 + NEAR_MS;
+        let heap = if is_near { &mut self.near } else { &mut self.far };
+        heap.push(Reverse(Deadline { at, number: self.set, place }));
         place
     }
 
     /// Fires those with the earliest deadline, and returns that.
     fn fire(&mut self) -> Option<Timestamp> {
         let mut fired_at = None;
-        while let Some(&Reverse(next)) = self.deadlines.peek()
+        while let heap =
+            if self.near.peek() > self.far.peek() { &mut self.near } else { &mut self.far }
+            && let Some(&Reverse(next)) = heap.peek()
             && fired_at.is_none_or(|at| at == next.at)
         {
-            self.deadlines.pop();
+            heap.pop();
             if next.is_in(&self.wakers) {
                 fired_at = Some(next.at);
                 TIME.set(TIME.get().map(|(began, _)| (began, next.at)));

@@ -33,6 +33,6 @@ mod tests {
             let mut budget = AuditBudget::default();
             (0..1000).filter(|_| budget.allows(|| items)).count()
         };
-        assert_eq!([3, 36, 4000].map(audits), [1000, 100, 1]);
+        assert_eq!([3, 36, 256, 4000].map(audits), [1000, 100, 16, 1]);
     }
 }

@@ -163,6 +163,39 @@ fn deletes_rollouts_and_the_load_model_read_back_exactly() {
     assert_reads_back(&case_of(&crate::parse(steps).unwrap(), 0));
 }
 
+/// Its steps are read in several batches.
+fn long() -> Case {
+    let steps = "[[workload]]; kind = 'import'; every = '1s'; [run]; duration = '1h'";
+    let case = case_of(&crate::parse(steps).unwrap(), 0);
+    assert!(case.to_string().len() > 250_000);
+    case
+}
+
+#[test]
+fn a_long_case_reads_back_however_its_steps_are_laid_out() {
+    let (case, text) = (long(), long().to_string());
+    let in_pairs = text.replacen("},\n  { at", "}, { at", 1500);
+    let commented = text.replacen("  { at", "  # { at = \"é\" },\n  { at", 1500);
+    for saved in [text.replace('\n', "\r\n"), in_pairs, commented, text] {
+        assert!(*open(&saved).case() == case);
+    }
+}
+
+#[test]
+fn a_mistake_in_a_long_case_is_refused_with_its_own_line() {
+    let text = long().to_string();
+    let places: Vec<_> = text.match_indices("\"import\"").map(|(at, _)| at).collect();
+    for at in [places[0], places[2000], places[places.len() - 1]] {
+        for mistake in ["\"improt\"", "\"import  "] {
+            let mut text = text.clone();
+            text.replace_range(at..at + mistake.len().min(8), mistake);
+            let place = format!("case.toml:{}:", text[..at].lines().count());
+            let error = CaseFile::parse("case.toml", text).unwrap_err().to_string();
+            assert!(error.contains(&place), "{place} {error}");
+        }
+    }
+}
+
 #[test]
 fn a_windows_editor_changes_nothing() {
     let saved = format!("\u{feff}{}", small().replace('\n', "\r\n"));

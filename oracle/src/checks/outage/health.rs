@@ -151,7 +151,7 @@ fn can_relapse(replica: &ReplicaFacts, channel: ChannelId, model: &ClusterModel)
         replica.nodes.iter().any(|node| is_dead(node) && coord.reported(*node, channel).is_some())
     };
     let is_removing = || {
-        let mut tasks = coord.tasks.values().map(|task| &task.facts);
+        let mut tasks = coord.tasks_of(channel.collection).map(|(_, task)| &task.facts);
         tasks.any(|task| {
             task.key == TaskKey::Channel(Some(replica.id), channel)
                 && (task.kind == TaskKind::Unsubscribe

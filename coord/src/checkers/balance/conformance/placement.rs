@@ -79,11 +79,11 @@ fn round_robin_channel_even_distribution() {
 fn probe_open_tasks_do_not_count_in_the_placement_of_missing_segments() {
     let placed = |release| {
         let mut f = cluster_of(release, &[&[1, 2]]);
-        f.next(1, &[1]).lead(CH1, 1).add(task(TaskKind::Load, 1, 1)).unwrap();
-        summary(&segment_tasks(&f))
+        f.next(1, &[1, 2]).lead(CH1, 1).add(task(TaskKind::Load, 1, 1)).unwrap();
+        segment_tasks(&f)[0].node
     };
-    assert_eq!(placed("milvus-2.6.20"), ["load segment 1 on node 1"]);
-    assert_eq!(placed("milvus-2.6.19"), ["load segment 1 on node 2"]);
+    assert_eq!(placed("milvus-2.6.20"), NodeId(1));
+    assert_eq!(placed("milvus-2.6.19"), NodeId(2));
 }
 
 /// 2.6.9's segment checker calls the balancer's `AssignSegment`. Node 2 has more segments, and fewer rows.
