@@ -289,9 +289,12 @@ impl Adviser<'_> {
         let remedies: Vec<_> = changes.into_iter().flat_map(|change| change.remedies).collect();
         let text = remedies.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         self.cache.with(&set.clone(), |cache| {
-            let check = |&event: &Event| match self.events.contains(&event) {
-                true => cache.series(0, event).check(&self.seeds_of(event)),
-                false => cache.series(0, event).check(&request.seeds(0, request.check_runs.get())),
+            let check = |&event: &Event| {
+                let series = cache.series(0, event);
+                series.check(&match self.events.contains(&event) {
+                    true => self.seeds_of(event),
+                    false => series.check_seeds(),
+                })
             };
             // A note decides nothing, and its runs take the longest.
             let counted = request.events.iter().filter(|own| !request.notes.contains(own));

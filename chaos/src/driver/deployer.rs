@@ -72,7 +72,7 @@ async fn roll_pools(rollout: &Rollout<'_>, is_rolled: impl Fn(Host) -> bool) {
     let (cluster, fleet) = (&rollout.context.schedule.cluster, rollout.fleet);
     let mut pools = BTreeMap::<_, VecDeque<_>>::new();
     for host in fleet.nodes().into_iter().filter(|&host| is_rolled(host)) {
-        let pool = cluster.pool_of(fleet.place_of(host).unwrap_or(host));
+        let pool = cluster.pool_of(fleet.place_or_own(host));
         pools
             .entry((Tier::QueryNodes.has(host), pool.map(|own| &own.name)))
             .or_default()
@@ -112,7 +112,7 @@ struct NewPod {
 /// No deadline ends it, since a passed one only sets a condition on a real Deployment.
 async fn roll(rollout: &Rollout<'_>, mut old: VecDeque<Host>) {
     let Rollout { context, fleet, grace, .. } = *rollout;
-    let places: Vec<_> = old.iter().map(|&host| fleet.place_of(host).unwrap_or(host)).collect();
+    let places: Vec<_> = old.iter().map(|&host| fleet.place_or_own(host)).collect();
     let wanted = places.len() as u32;
     let strategy = context.schedule.cluster.deployment.strategy(wanted);
     let (mut new, stopping) = (Vec::<NewPod>::new(), Arc::new(AtomicU32::new(0)));

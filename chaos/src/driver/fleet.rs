@@ -130,6 +130,11 @@ impl Fleet {
         self.state.lock().places.get(&host).copied()
     }
 
+    /// Like [`Self::place_of`], and a host that has no place stands for itself.
+    pub(super) fn place_or_own(&self, host: Host) -> Host {
+        self.place_of(host).unwrap_or(host)
+    }
+
     /// Starts another node in this place, and returns its host.
     pub(super) fn add_successor(&self, place: Host) -> Host {
         let state = &mut *self.state.lock();

@@ -66,7 +66,7 @@ impl Rollout<'_> {
         }
         self.context.note_effect(self.step, true);
         if starts_first {
-            let new = self.fleet.add_successor(self.fleet.place_of(old).unwrap_or(old));
+            let new = self.fleet.add_successor(self.fleet.place_or_own(old));
             // A fault may hold the new one down, and then the rollout waits, as a real one does.
             let may_go_on = || self.is_member(new) || self.context.workload_over.is_open();
             while !self.context.wait_for(START_PATIENCE, may_go_on).await {}

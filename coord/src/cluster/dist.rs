@@ -225,7 +225,6 @@ pub(crate) struct Share {
 impl CollectionDist {
     /// The segments of `target` that no node at all reports, in order.
     pub(crate) fn lacks(&self, target: &Target) -> Vec<SegmentId> {
-        let mut held = InOrder::new(self.holdings.all());
-        target.segments().filter(|&segment| held.get(segment).is_none()).collect()
+        target.lacking_in(self.holdings.all())
     }
 }

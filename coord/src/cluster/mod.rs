@@ -132,8 +132,8 @@ impl Collection {
         self.size(segment).is_some()
     }
 
-    /// Like [`Self::sizes_in_order`], and `None` too for a segment that the balancer may not move. Current also stands for
-    /// next in the moment between a pass's promotion and its pull.
+    /// Like [`Self::sizes_in_order`], and `None` too for a segment that the balancer may not move.
+    /// Current also stands for next in the moment between a pass's promotion and its pull.
     pub(crate) fn movable_sizes_in_order(&self) -> impl FnMut(SegmentId) -> Option<Size> {
         let (mut sizes, mut current) = (self.sizes_in_order(), Self::in_order(&self.current));
         let mut next = Self::in_order(if self.next.is_some() { &self.next } else { &self.current });

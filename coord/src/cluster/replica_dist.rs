@@ -6,9 +6,7 @@ use std::cell::OnceCell;
 use shardstorm_types::event::{TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{ChannelId, CollectionId, InUseTest, NodeId, SegmentId};
 
-use super::{
-    ByNode, Cluster, Collection, CollectionDist, Holding, InOrder, LeaderView, Replica, Target,
-};
+use super::{ByNode, Cluster, Collection, CollectionDist, Holding, LeaderView, Replica, Target};
 
 /// What each checker works on.
 pub(crate) struct ReplicaDist<'a> {
@@ -63,8 +61,7 @@ impl<'a> ReplicaDist<'a> {
 
     /// The segments of `target` of which it has no copy, in order.
     pub(crate) fn lacks(&self, target: &Target) -> Vec<SegmentId> {
-        let mut held = InOrder::new(self.copies());
-        target.segments().filter(|&segment| held.get(segment).is_none()).collect()
+        target.lacking_in(self.copies())
     }
 
     pub(crate) fn delegators(

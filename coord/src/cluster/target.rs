@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use shardstorm_proto::pb;
 use shardstorm_types::{Bytes, ChannelId, LogId, Position, SegmentId, Version};
 
-use super::in_order::InOrder;
+use super::in_order::{InOrder, OfSegment};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Target {
@@ -116,6 +116,12 @@ impl Target {
         let old = self.channels.insert(channel, part.clone());
         self.remove_sizes(old.map(|old| old.sealed).unwrap_or_default());
         self.sizes.extend(part.sealed.iter().map(|id| (*id, other.sizes[id])));
+    }
+
+    /// Its segments that are not among the `copies`. Both are in order.
+    pub(super) fn lacking_in(&self, copies: &[impl OfSegment]) -> Vec<SegmentId> {
+        let mut held = InOrder::new(copies);
+        self.segments().filter(|&segment| held.get(segment).is_none()).collect()
     }
 
     pub(crate) fn remove_sizes(&mut self, mut segments: Vec<SegmentId>) {
