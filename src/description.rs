@@ -1,7 +1,7 @@
-//! The options by which `init` and `import` are told about a cluster.
+//! The options by which `init`, `import` and `diagnose` are told about a cluster.
 
 use clap::Args;
-use shardstorm_import::{Data, Fleet};
+use shardstorm_import::{Data, Fleet, Options};
 use shardstorm_scenarios::schedule::Deployer;
 use shardstorm_scenarios::suggestion;
 use shardstorm_types::{Bytes, MilvusVersion};
@@ -66,6 +66,11 @@ fn deployer(name: &str) -> Result<Deployer, String> {
 }
 
 impl Description {
+    pub(crate) fn options(&self) -> Options {
+        let (data, fleet) = (self.data(), self.fleet());
+        Options { data, fleet, version: self.milvus_version, ..Options::default() }
+    }
+
     pub(crate) fn data(&self) -> Data {
         let Self { rows, dim, nonzeros, scalar_bytes, replicas, shards, partitions, .. } = *self;
         let (index, metric, vector_type) =

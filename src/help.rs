@@ -17,6 +17,7 @@ const GROUPS: &[(&str, &[(&str, &str)])] = &[
     (
         "Work on a failure",
         &[
+            ("diagnose", "Name the cause of an incident from Milvus's logs"),
             ("replay", "Run a saved case again"),
             ("shrink", "Make a case as small as it can be"),
             ("explain", "Tell how a case fails, and what cures it"),

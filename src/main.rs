@@ -23,8 +23,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use commands::{
-    calibrate, compare, completions, explain, import, init, list, merge, nightly, plan, promote,
-    regress, replay, report, run, schema, serve, show, shrink, trend, validate,
+    calibrate, compare, completions, diagnose, explain, import, init, list, merge, nightly, plan,
+    promote, regress, replay, report, run, schema, serve, show, shrink, trend, validate,
 };
 use exit::{Exit, Failure};
 
@@ -48,6 +48,7 @@ enum Command {
     Merge(merge::Merge),
     Trend(trend::Trend),
     Report(report::Report),
+    Diagnose(diagnose::Diagnose),
     Replay(replay::Replay),
     Shrink(shrink::Shrink),
     Explain(explain::Explain),
@@ -92,6 +93,7 @@ fn main() -> ExitCode {
         Command::Merge(command) => command.execute(),
         Command::Trend(command) => command.execute(),
         Command::Report(command) => command.execute(),
+        Command::Diagnose(command) => command.execute(),
         Command::Replay(command) => command.execute(),
         Command::Shrink(command) => command.execute(),
         Command::Explain(command) => command.execute(),

@@ -38,6 +38,12 @@ impl Bar {
     /// Breaks once there has been an interrupt.
     pub(crate) fn show(&self, progress: Progress) -> ControlFlow<()> {
         let (done, total, message) = match progress {
+            Progress::Reading { done, total } => {
+                (done.0, total.max(done).0, format!("{done} read"))
+            }
+            Progress::Remedies { done, total } => {
+                (done as u64, total as u64, format!("{done}/{total} remedies tried"))
+            }
             Progress::Cases { done, total } => {
                 (done as u64, total as u64, format!("{done}/{total} cases"))
             }

@@ -2,12 +2,11 @@
 
 use shardstorm_chaos::Runner;
 use shardstorm_chaos::cases::{CaseError, FailingRun, RecordedFailure, record, shows};
-use shardstorm_reports::{CaseStory, Rerun, Stories, reruns};
-use shardstorm_summary::SweepOutput;
+use shardstorm_reports::{CaseStory, Rerun, Stories};
 
-pub(crate) fn stories(output: &SweepOutput, runner: &Runner) -> Stories {
+pub(crate) fn stories(reruns: &[Rerun<'_>], runner: &Runner) -> Stories {
     // Each run's events are dropped as soon as its story is told.
-    let stories = runner.pool().map(&reruns(output), |rerun| {
+    let stories = runner.pool().map(reruns, |rerun| {
         let story = story(rerun, runner).unwrap_or_else(|error| match error {
             CaseError::Interrupted(_) => CaseStory::Interrupted,
             _ => CaseStory::EndsOtherwise,

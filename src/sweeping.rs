@@ -97,6 +97,7 @@ impl SweepFolder {
         let mut folder = checkpointer.folder.into_inner();
         if let Err(failure) = worked {
             folder.save(&output)?;
+            folder.save_milvus_logs(runner.take_milvus_logs())?;
             return Err(failure.into());
         }
         Self { folder, of_baseline, stored: None }.deliver(&output, &options.output, runner)
@@ -118,7 +119,12 @@ impl SweepFolder {
         }
         let printed = console::print_result(shown.json, summary.tagged(), &printout.text);
         saved?;
-        console::wrote(&self.folder.render(output, &reruns::stories(output, runner))?);
+        self.folder.save_milvus_logs(runner.take_milvus_logs())?;
+        console::wrote(
+            &self
+                .folder
+                .render(output, &reruns::stories(&shardstorm_reports::reruns(output), runner))?,
+        );
         printed?;
         console::print_next(shown.json, &printout)?;
         Ok(exit_of(&output.summary))
@@ -182,10 +188,10 @@ pub(crate) fn exit_of(summary: &Summary) -> Exit {
     })
 }
 
-pub(crate) fn of_sweep<S, P>(stored: Stored<S, P>, path: &Path) -> Result<S, Failure> {
+pub(crate) fn of_sweep<S, P, D>(stored: Stored<S, P, D>, path: &Path) -> Result<S, Failure> {
     let Stored::Sweep(sweep) = stored else {
         return Err(Failure::bad_input(format!(
-            "`{}` holds the result of `regress`, `plan` or `trend`, which is not a sweep",
+            "`{}` holds the result of `regress`, `plan`, `trend` or `diagnose`, which is not a sweep",
             path.display()
         )));
     };

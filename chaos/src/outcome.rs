@@ -34,6 +34,8 @@ pub struct Outcome {
     pub calls: Vec<Call>,
     /// Of real Milvus, as it names itself.
     pub milvus_version: Option<String>,
+    /// Its logs, as a `.tar.gz`. The runner takes them out, and keeps them.
+    pub milvus_logs: Option<Vec<u8>>,
     /// Why real Milvus could not be taken through the run. The rest then says nothing.
     pub rig_failure: Option<Failure>,
 }

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use shardstorm_scenarios::Claim;
 use shardstorm_summary::SweepOutput;
+use shardstorm_types::Bytes;
 
 /// Its methods are called from many threads.
 pub trait ProgressListener: Sync {
@@ -20,6 +21,15 @@ impl ProgressListener for () {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
+    /// Logs, as they are stored. The total of a stream is 0.
+    Reading {
+        done: Bytes,
+        total: Bytes,
+    },
+    Remedies {
+        done: usize,
+        total: usize,
+    },
     Cases {
         done: usize,
         total: usize,

@@ -87,8 +87,7 @@ pub fn import(paths: &[PathBuf], base: &Scenario, options: &Options) -> Result<I
             files.push((path, kinds));
         }
     }
-    if files.iter().all(|(_, kinds)| kinds.is_none()) {
-        let first = paths.first().map_or(Path::new(""), PathBuf::as_path);
+    if let Some(first) = paths.first().filter(|_| files.iter().all(|(_, kinds)| kinds.is_none())) {
         let kind = Some(FileKind::of_folder(first)).filter(|&kind| kind == FileKind::OutputFolder);
         return Err(unrecognised(first, kind));
     }
@@ -99,6 +98,11 @@ pub fn import(paths: &[PathBuf], base: &Scenario, options: &Options) -> Result<I
         .map_err(|why| Error::new(&why, None))?;
     Scenario::parse("the imported scenario", abridged(&text))?;
     Ok(Imported { text, files, notes })
+}
+
+/// Whether [`import`] takes this file. One that has the name of its kinds and is broken is an error.
+pub fn recognises(path: &Path) -> Result<bool, Error> {
+    Ok(read_file(path, false, false, &mut Facts::default())?.is_some())
 }
 
 /// Returns what the file was taken for. One that is not recognised is an error if it `is_named`.

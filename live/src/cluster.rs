@@ -151,6 +151,14 @@ impl Cluster {
         };
         version
     }
+
+    /// What Milvus has logged so far, as a `.tar.gz`.
+    pub async fn logs(&self) -> Vec<u8> {
+        let Answer::Logs(archive) = self.ask(Request::Logs).await else {
+            unreachable!("each request has its own kind of answer")
+        };
+        archive
+    }
 }
 
 fn forward(output: impl Read, mut errors: impl Read, to: &mpsc::UnboundedSender<FromAgent>) {

@@ -89,6 +89,7 @@ pub(crate) enum Request {
     },
     Read(CollectionId),
     Version,
+    Logs,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -97,6 +98,8 @@ pub(crate) enum Answer {
     Done(bool),
     Read(Vec<ShardRead>),
     Version(String),
+    /// A `.tar.gz`.
+    Logs(Vec<u8>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Results as documents, and those as terminal text, Markdown and HTML.
 //!
-//! Each kind of result builds one document: in `sweep`, `cases`, `trend`, `plan`, `calibration` or
-//! `explain`. `document` renders it, and escapes whatever a user wrote. Nothing here runs a case:
+//! Each kind of result builds one document: in `sweep`, `cases`, `trend`, `plan`, `calibration`,
+//! `diagnosis` or `explain`. `document` renders it, and escapes whatever a user wrote. Nothing here runs a case:
 //! [`reruns`] says which runs a page needs, and the caller makes them.
 //!
 //! This crate is internal to shardstorm and has no stable API.
@@ -11,6 +11,7 @@ mod cases;
 mod catalogue;
 mod chart;
 mod command;
+mod diagnosis;
 mod document;
 mod drift;
 mod evidence;
@@ -33,6 +34,7 @@ mod trend;
 mod wording;
 
 pub use catalogue::catalogue;
+pub use diagnosis::reruns as diagnosis_reruns;
 pub use explain::{
     CaseStory, Explanation, Invocation, MOST_CASE_BYTES, RecordedRuns, timeline_svg, trust,
 };

@@ -5,6 +5,7 @@ use std::path::Path;
 use shardstorm_chaos::calibration::Calibration;
 use shardstorm_chaos::cases::Replay;
 use shardstorm_scenarios::Case;
+use shardstorm_summary::diagnosis::Diagnosis;
 use shardstorm_summary::plan::{EventCheck, PlanSummary};
 use shardstorm_summary::trend::TrendSummary;
 use shardstorm_summary::{Regression, Summary};
@@ -14,7 +15,7 @@ use crate::document::Length::Short;
 use crate::document::{Block, blocks, listing, paragraph, text, tight};
 use crate::sweep::Stories;
 pub use crate::wording::Detail;
-use crate::{calibration, cases, plan, sweep, trend};
+use crate::{calibration, cases, diagnosis, plan, sweep, trend};
 
 /// With the next command, and a note or two on standard error, a command prints at most 25.
 const MOST_LINES: usize = 21;
@@ -28,13 +29,16 @@ pub struct Printout {
 }
 
 impl Printout {
-    fn new(detail: Detail, brief: Block, whole: Block, Next { why, command }: Next) -> Self {
+    fn new(detail: Detail, brief: Block, whole: Block, next: impl Into<Option<Next>>) -> Self {
         let text = match detail {
             Detail::Brief => clamped(&brief.text(Short)),
             Detail::Verbose => whole.text(Short),
         };
-        let command = listing("sh", [format!("  {command}")]);
-        Self { text, next: tight(blocks![paragraph(text!("Next, {}:", why)), command]).text(Short) }
+        let next = next.into().map(|Next { why, command }| {
+            let command = listing("sh", [format!("  {command}")]);
+            tight(blocks![paragraph(text!("Next, {}:", why)), command]).text(Short)
+        });
+        Self { text, next: next.unwrap_or_default() }
     }
 }
 
@@ -83,6 +87,17 @@ pub fn regression(regression: &Regression, detail: Detail) -> Printout {
 
 pub fn trend(trend: &TrendSummary, detail: Detail) -> Printout {
     Printout::new(detail, trend::brief(trend), trend::document(trend, &[]), trend::next(trend))
+}
+
+/// `again` has the arguments that would read the same logs, if a scenario could be made of them.
+pub fn diagnosis(
+    summary: &Diagnosis,
+    folder: &Path,
+    again: Option<&[String]>,
+    detail: Detail,
+) -> Printout {
+    let [brief, whole] = [Detail::Brief, detail].map(|own| diagnosis::document(summary, own));
+    Printout::new(detail, brief, whole, diagnosis::next(summary, folder, again))
 }
 
 pub fn calibration(calibration: &Calibration) -> String {

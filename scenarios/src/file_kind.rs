@@ -128,8 +128,11 @@ impl FileKind {
                 "YAML",
                 "`shardstorm import` makes a scenario from Milvus's settings, Helm values or Kubernetes objects",
             ),
-            Self::Log => ("a log", NO_COMMAND),
-            Self::Archive => ("an archive", "unpack it; `shardstorm import` takes a folder"),
+            Self::Log => ("a log", "`shardstorm diagnose` reads Milvus's logs"),
+            Self::Archive => (
+                "an archive",
+                "`shardstorm diagnose` reads one of logs; for `shardstorm import`, unpack it",
+            ),
             Self::OtherSettings => ("another program's settings", NO_COMMAND),
             Self::OtherText => ("plain text", NO_COMMAND),
         }

@@ -42,9 +42,7 @@ impl Import {
         let options = Options {
             interval: self.interval,
             bytes_per_row: self.bytes_per_row,
-            data: self.description.data(),
-            fleet: self.description.fleet(),
-            version: self.description.milvus_version,
+            ..self.description.options()
         };
         let imported = import(&self.paths, &base, &options)?;
         let used = imported.files.iter().filter(|(_, kinds)| kinds.is_some());

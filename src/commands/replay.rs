@@ -119,7 +119,8 @@ impl Replay {
         }
         if let Some(folder) = &mut folder {
             folder.save(&replay.output)?;
-            let stories = reruns::stories(&replay.output, &runner);
+            folder.save_milvus_logs(runner.take_milvus_logs())?;
+            let stories = reruns::stories(&shardstorm_reports::reruns(&replay.output), &runner);
             console::wrote(&folder.render(&replay.output, &stories)?);
         }
         console::print_next(self.json, &printout)?;

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use shardstorm_reports::{OutputFolder, Stored, read_folder, terminal};
+use shardstorm_reports::{OutputFolder, Rerun, Stored, read_folder, terminal};
 
 use crate::exit::{Exit, Failure};
 use crate::options::{Jobs, Verbosity};
@@ -39,6 +39,10 @@ impl Report {
             Stored::Plan(output) => {
                 (output.summary.tagged(), terminal::plan(&output.summary, folder, detail))
             }
+            Stored::Diagnosis(output) => (
+                output.summary.tagged(),
+                terminal::diagnosis(&output.summary, folder, None, detail),
+            ),
             Stored::Trend(trend) => (trend.tagged(), terminal::trend(trend, detail)),
         };
         console::print_result(self.json, tagged, &printout.text)?;
@@ -50,7 +54,7 @@ impl Report {
             return Ok(Exit::Success);
         }
         let runner = self.jobs.start_runner()?;
-        let stories = |output: &_| reruns::stories(output, &runner);
+        let stories = |cases: &[Rerun<'_>]| reruns::stories(cases, &runner);
         let main_file = OutputFolder::render_again(&self.folder, stories)?;
         let replaced = || Failure::bad_input("the result was replaced just now");
         console::wrote(&main_file.ok_or_else(replaced)?);

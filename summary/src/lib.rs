@@ -9,6 +9,7 @@
 mod common;
 mod confirmation;
 mod cure_check;
+pub mod diagnosis;
 mod drift;
 mod expectation;
 mod format1;

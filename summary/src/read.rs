@@ -30,6 +30,7 @@ pub fn read(text: &str) -> Result<Stored, ReadError> {
     let inconsistency = match &stored {
         Stored::Sweep(summary) => summary.inconsistency(),
         Stored::Plan(plan) => plan.inconsistency(),
+        Stored::Diagnosis(diagnosis) => diagnosis.inconsistency(),
         Stored::Regression(_) | Stored::Trend(_) => None,
     };
     inconsistency.map_or(Ok(stored), |why| Err(ReadError::Inconsistent(why)))
@@ -41,6 +42,7 @@ fn read_current(text: &str) -> Result<Stored, ReadError> {
         StoredKind::Sweep => Stored::Sweep(parse_json(text)?),
         StoredKind::Regression => Stored::Regression(parse_json(text)?),
         StoredKind::Trend => Stored::Trend(parse_json(text)?),
+        StoredKind::Diagnosis => Stored::Diagnosis(parse_json(text)?),
         StoredKind::Plan => Stored::Plan(parse_json(text)?),
     })
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use shardstorm_scenarios::Case;
 use strum::EnumDiscriminants;
 
+use crate::diagnosis::{Diagnosis, DiagnosisOutput};
 use crate::plan::{PlanOutput, PlanSummary};
 use crate::trend::TrendSummary;
 use crate::{FORMAT, Regression, Summary, SweepOutput};
@@ -14,15 +15,16 @@ use crate::{FORMAT, Regression, Summary, SweepOutput};
 #[derive(Clone, Debug, PartialEq, EnumDiscriminants, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 #[strum_discriminants(name(StoredKind), derive(Deserialize), serde(rename_all = "lowercase"))]
-pub enum Stored<S = Summary, P = PlanSummary> {
+pub enum Stored<S = Summary, P = PlanSummary, D = Diagnosis> {
     Sweep(S),
     Regression(Regression),
     Trend(TrendSummary),
     Plan(P),
+    Diagnosis(D),
 }
 
 /// A result with the cases that it names.
-pub type StoredOutput = Stored<SweepOutput, PlanOutput>;
+pub type StoredOutput = Stored<SweepOutput, PlanOutput, DiagnosisOutput>;
 
 /// A result as it is written and printed: its `format`, its `kind`, and then its own fields.
 #[derive(Serialize)]
@@ -42,7 +44,7 @@ impl Stored {
             Self::Sweep(summary) => summary.partial,
             Self::Regression(regression) => regression.partial,
             Self::Plan(plan) => plan.partial,
-            Self::Trend(_) => false,
+            Self::Trend(_) | Self::Diagnosis(_) => false,
         }
     }
 
@@ -50,6 +52,7 @@ impl Stored {
         match self {
             Self::Sweep(summary) => summary.case_paths().collect(),
             Self::Plan(plan) => plan.case_paths().collect(),
+            Self::Diagnosis(diagnosis) => diagnosis.case_path().into_iter().collect(),
             Self::Regression(_) | Self::Trend(_) => BTreeSet::new(),
         }
     }
@@ -59,6 +62,7 @@ impl Stored {
         match self {
             Self::Sweep(summary) => Stored::Sweep(SweepOutput { summary, cases }),
             Self::Plan(summary) => Stored::Plan(PlanOutput { summary, cases }),
+            Self::Diagnosis(summary) => Stored::Diagnosis(DiagnosisOutput { summary, cases }),
             Self::Regression(regression) => Stored::Regression(regression),
             Self::Trend(trend) => Stored::Trend(trend),
         }
@@ -70,6 +74,7 @@ impl StoredOutput {
         match self {
             Self::Sweep(output) => Some(&output.cases),
             Self::Plan(output) => Some(&output.cases),
+            Self::Diagnosis(output) => Some(&output.cases),
             Self::Regression(_) | Self::Trend(_) => None,
         }
     }
@@ -96,5 +101,11 @@ impl TrendSummary {
 impl PlanSummary {
     pub fn tagged(&self) -> Tagged {
         Stored::Plan(self.clone()).tagged()
+    }
+}
+
+impl Diagnosis {
+    pub fn tagged(&self) -> Tagged {
+        Stored::Diagnosis(self.clone()).tagged()
     }
 }

@@ -128,13 +128,13 @@ fn prepare(
         });
         let time_zero = Phases::new(&context, behavior).run().await;
         context.reads.abandon(&context.platform);
-        let milvus_version = match &context.milvus {
-            Some(milvus) => Some(milvus.version().await),
-            None => None,
+        let (milvus_version, milvus_logs) = match &context.milvus {
+            Some(milvus) => (Some(milvus.version().await), Some(milvus.logs().await)),
+            None => (None, None),
         };
         let (now, goals) = (context.platform.now(), context.schedule.goals);
         let outcome = context.journal.finish(time_zero, now, goals, &*context.engine);
-        Outcome { milvus_version, ..outcome }
+        Outcome { milvus_version, milvus_logs, ..outcome }
     };
     (config, drive)
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use shardstorm_live::Installation;
 use shardstorm_scenarios::{Schedule, Setup};
-use shardstorm_types::{Behavior, EngineKind, Record};
+use shardstorm_types::{Behavior, EngineKind, Record, Seed};
 
 use self::guard::Heartbeat;
 use crate::{Outcome, Recording, driver};
@@ -31,6 +31,7 @@ pub struct Runner {
     milvus: Option<Installation>,
     /// By digest, and shared with its clones. No run in real time can be repeated for its timeline.
     kept: Arc<Mutex<BTreeMap<u64, Outcome>>>,
+    milvus_logs: Arc<Mutex<BTreeMap<Seed, Vec<u8>>>>,
 }
 
 impl Runner {
@@ -42,6 +43,7 @@ impl Runner {
             substitute: None,
             milvus: None,
             kept: Arc::default(),
+            milvus_logs: Arc::default(),
         }
     }
 
@@ -60,6 +62,11 @@ impl Runner {
     /// A run that this runner has made in real time, with its events.
     pub fn kept_run(&self, digest: u64) -> Option<Outcome> {
         self.kept.lock().get(&digest).cloned()
+    }
+
+    /// The logs of its runs on real Milvus since the last call, each as a `.tar.gz`.
+    pub fn take_milvus_logs(&self) -> BTreeMap<Seed, Vec<u8>> {
+        std::mem::take(&mut self.milvus_logs.lock())
     }
 
     pub fn pool(&self) -> ThreadPool {
@@ -125,7 +132,11 @@ impl Runner {
                 (None, _) => driver::run(own, behavior, recording, watch, |_| {}),
             }
         };
-        let outcome = guard::supervise(&schedule, &self.interrupt, interrupt::POLL_INTERVAL, work)?;
+        let mut outcome =
+            guard::supervise(&schedule, &self.interrupt, interrupt::POLL_INTERVAL, work)?;
+        if let Some(logs) = outcome.milvus_logs.take() {
+            self.milvus_logs.lock().insert(schedule.seed, logs);
+        }
         if !schedule.engine.is_deterministic() && !outcome.events.is_empty() {
             self.kept.lock().insert(outcome.digest, outcome.clone());
         }

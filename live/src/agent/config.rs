@@ -78,7 +78,8 @@ pub(super) fn of_role(role: &str, setup: &Setup, broker: &str) -> Config {
         _ => {
             // The roles that are not under test must outlast a busy machine.
             set("common.session.ttl", "600");
-            set("log.level", "warn")
+            // Only DataCoord's log tells `diagnose` of compactions.
+            set("log.level", if role == "datacoord" { "info" } else { "warn" })
         }
     };
     config

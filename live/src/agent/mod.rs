@@ -6,6 +6,7 @@ mod data;
 mod faults;
 mod fleet;
 mod gate;
+mod logs;
 mod messages;
 mod namespace;
 mod process;
@@ -131,6 +132,7 @@ impl Agent {
             Request::Collect(collection, segment) => data.collect(collection, segment).await?,
             Request::Load { collection, replicas } => data.load(collection, replicas).await?,
             Request::Read(collection) => return Ok(Answer::Read(data.read(collection).await?)),
+            Request::Logs => return logs::archive().map(Answer::Logs).cannot("pack the logs"),
             Request::Version => {
                 let reply: Version = self.rpc.ask(Server::Proxy, "GetVersion", Empty {}).await?;
                 return Ok(Answer::Version(reply.version));

@@ -14,7 +14,9 @@ use super::namespace::{PROGRAMS, WORK};
 use crate::installation::MILVUS;
 use crate::protocol::{Context, Failure, Result};
 
-const LOG: &str = "log";
+pub(super) const LOG: &str = "log";
+/// Only Milvus's processes have this folder.
+pub(super) const CONFIGS: &str = "configs";
 
 pub(super) struct Process {
     name: String,
@@ -59,10 +61,11 @@ impl Process {
         let process = Self::start(name, MILVUS, |command, folder| {
             config
                 .insert("localStorage.path".to_owned(), folder.join("local").display().to_string());
-            fs::create_dir(folder.join("configs"))?;
+            fs::create_dir(folder.join(CONFIGS))?;
             // JSON is YAML too.
-            fs::write(folder.join("configs/milvus.yaml"), serde_json::to_vec(&config)?)?;
-            fs::write(folder.join("configs/glog.conf"), "--logtostderr=true\n--minloglevel=2\n")?;
+            fs::write(folder.join(CONFIGS).join("milvus.yaml"), serde_json::to_vec(&config)?)?;
+            let glog = "--logtostderr=true\n--minloglevel=2\n";
+            fs::write(folder.join(CONFIGS).join("glog.conf"), glog)?;
             let libraries = Path::new(PROGRAMS).join(MILVUS).with_file_name("");
             command.args(["run", role]).env("LD_LIBRARY_PATH", libraries);
             command

@@ -45,7 +45,7 @@ pub(crate) fn timeline(timeline: &Timeline) -> Block {
                 svg.names width=(NAMES_WIDTH) height=(height) { (names) }
                 div.pan tabindex="0" { div.plot { svg width="100%" height=(height) { (plot) } } }
             }
-            figcaption {
+            @if timeline.memory_scale > Bytes::ZERO { figcaption {
                 div.legend {
                     (keys(MEMORY.map(|(name, colour)| (colour, name))))
                     span { "\u{2500} admission line" }
@@ -56,7 +56,7 @@ pub(crate) fn timeline(timeline: &Timeline) -> Block {
                 @if timeline.nodes_left_out > 0 {
                     " " (plural(timeline.nodes_left_out as u64, "emptier node")) " left out."
                 }
-            }
+            } }
         }
     })
 }

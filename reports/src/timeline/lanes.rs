@@ -45,7 +45,7 @@ pub(crate) enum Shade {
 }
 
 impl Band {
-    fn new(time: Range<i64>, shade: Shade, labels: Vec<String>) -> Self {
+    pub(crate) fn new(time: Range<i64>, shade: Shade, labels: Vec<String>) -> Self {
         Self { time, shade, labels, seams: Vec::new(), is_down: false }
     }
 }

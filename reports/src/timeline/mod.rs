@@ -22,7 +22,7 @@ const AFTERMATH_MS: i64 = 60_000;
 pub(crate) struct Timeline {
     pub(crate) window: Range<i64>,
     pub(crate) runs: Vec<RunTimeline>,
-    /// The top of every node's chart, in every run.
+    /// The top of every node's chart, in every run. It is zero for logs, which have no such charts.
     pub(crate) memory_scale: Bytes,
     pub(crate) nodes_left_out: usize,
 }

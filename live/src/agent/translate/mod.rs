@@ -238,13 +238,11 @@ impl Translator {
         known.try_for_each(|line| self.read_line(host, line))
     }
 
-    fn read_line(&mut self, host: Host, line: Line) -> Result<()> {
+    fn read_line(&mut self, host: Host, line: Line<'_>) -> Result<()> {
         let Self { events, catalogue, targets, coord: Coord { tasks, .. }, nodes, .. } = self;
         match line {
             Line::Pulled { time, collection, segments } => {
-                if let Some(collection) = catalogue.collection(collection)
-                    && let Some(time) = log::since_epoch(&time)
-                {
+                if let Some(collection) = catalogue.collection(collection) {
                     let segments = segments.into_iter().map(|id| catalogue.segment(id)).collect();
                     targets.pulled(collection, time, segments, events);
                 }
@@ -267,13 +265,13 @@ impl Translator {
                 let growing =
                     |segment| nodes.values().find_map(|node| node.channel_of_growing(segment));
                 let replica = |real| replica_id(&mut self.replica_ids, real);
-                tasks.added(&task, catalogue, replica, growing, events);
+                tasks.added(task, catalogue, replica, growing, events);
             }
             Line::ActionSent { task, step } => tasks.sent(task, step, events),
-            Line::TaskFailed { task, error } => tasks.failed(task, &error, events),
-            Line::TaskRemoved { task, status } => tasks.removed(task, &status, events),
+            Line::TaskFailed { task, error } => tasks.failed(task, error, events),
+            Line::TaskRemoved { task, status } => tasks.removed(task, status, events),
             Line::LoadFailed { segment, node, error } => {
-                self.note_refusal(segment, NodeId(node), &error)
+                self.note_refusal(segment, NodeId(node), error)
             }
             Line::NodeDown { node } => self.note_node_down(NodeId(node))?,
             Line::Reserved { segments, mib } => {

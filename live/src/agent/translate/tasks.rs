@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use shardstorm_logs::values;
 use shardstorm_types::event::{CoordEvent, MetaEvent, TaskEnd, TaskFacts, TaskKey, TaskKind};
 use shardstorm_types::{ChannelId, ErrorCode, Host, NodeId, ReplicaId, SegmentId, TaskId};
 
-use super::log::{code_of, values};
+use super::log::code_of;
 use super::{Catalogue, Events};
 
 #[derive(Default)]
@@ -32,10 +33,10 @@ impl Tasks {
         growing: impl FnOnce(SegmentId) -> Option<ChannelId>,
         events: &mut Events,
     ) -> Option<()> {
-        let first = |key| values(text, key).first().copied();
+        let first = |key| values(text, key).next();
         let number = |key| first(key)?.parse::<u64>().ok();
         let nodes: Vec<_> =
-            values(text, "node").iter().filter_map(|id| id.parse().ok()).map(NodeId).collect();
+            values(text, "node").filter_map(|id| id.parse().ok()).map(NodeId).collect();
         // Data that belongs to no replica has -1 here.
         let replica = number("replicaID").map(replica);
         let (key, channel) = match number("segmentID").map(|real| catalogue.segment(real)) {

@@ -6,11 +6,12 @@ use std::{fs, io};
 
 use serde::Serialize;
 use shardstorm_scenarios::controls_terminal;
+use shardstorm_summary::diagnosis::Diagnosis;
 use shardstorm_summary::plan::PlanSummary;
 use shardstorm_summary::{CASES_FOLDER, Regression, SweepOutput};
 
 use crate::sweep::{self, Stories};
-use crate::{hlog, junit, plan};
+use crate::{diagnosis, hlog, junit, plan};
 
 pub(super) const SUMMARY: &str = "summary.json";
 pub(super) const REPORT: &str = "report.html";
@@ -53,6 +54,10 @@ pub(super) fn rendered_plan(summary: &PlanSummary) -> Files {
         (SETTINGS, summary.tuning.as_ref().and_then(plan::tuning::user_yaml).map(Vec::from)),
         (REPORT, Some(plan::page(summary).into())),
     ])
+}
+
+pub(super) fn rendered_diagnosis(summary: &Diagnosis, stories: &Stories) -> Files {
+    files([(REPORT, Some(diagnosis::page(summary, stories).into()))])
 }
 
 pub(super) fn rendered_regression(regression: &Regression) -> Files {

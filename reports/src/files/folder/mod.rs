@@ -14,11 +14,13 @@ use std::path::{Path, PathBuf};
 
 use shardstorm_planner::Trials;
 use shardstorm_scenarios::Case;
+use shardstorm_summary::diagnosis::DiagnosisOutput;
 use shardstorm_summary::plan::PlanOutput;
 use shardstorm_summary::trend::Trend;
 use shardstorm_summary::{
     CASES_FOLDER, Regression, Stored, StoredOutput, SweepOutput, is_case_path,
 };
+use shardstorm_types::Seed;
 
 use self::checksums::Checksums;
 pub use self::layout::json;
@@ -27,7 +29,8 @@ use self::layout::{KEPT, TREND_TABLE, TRIALS};
 pub use self::read::{read_folder, read_summary, summary_path};
 use super::guard::{Ownership, Permit, prepare_folder};
 use super::{FileError, Guard};
-use crate::sweep::Stories;
+use crate::diagnosis;
+use crate::sweep::{Rerun, Stories, reruns};
 
 /// A folder that has proved writable, and that no other command is writing to.
 #[derive(Debug)]
@@ -87,11 +90,17 @@ impl OutputFolder {
     /// path of the main file, unless the result has none that can be made again.
     pub fn render_again(
         path: &Path,
-        stories: impl FnOnce(&SweepOutput) -> Stories,
+        stories: impl FnOnce(&[Rerun<'_>]) -> Stories,
     ) -> Result<Option<PathBuf>, FileError> {
         let mut folder = Self::open(path, Guard::reading([summary_path(path)]))?;
         let (files, main) = match read_folder(path)? {
-            Stored::Sweep(output) => (layout::rendered_sweep(&output, &stories(&output)), REPORT),
+            Stored::Sweep(output) => {
+                (layout::rendered_sweep(&output, &stories(&reruns(&output))), REPORT)
+            }
+            Stored::Diagnosis(output) => (
+                layout::rendered_diagnosis(&output.summary, &stories(&diagnosis::reruns(&output))),
+                REPORT,
+            ),
             Stored::Plan(output) => (layout::rendered_plan(&output.summary), REPORT),
             Stored::Regression(regression) => (layout::rendered_regression(&regression), JUNIT),
             Stored::Trend(_) => return Ok(None),
@@ -154,6 +163,12 @@ impl OutputFolder {
         Ok(self.path.join(REPORT))
     }
 
+    /// Each is the `.tar.gz` of one run on real Milvus.
+    pub fn save_milvus_logs(&mut self, logs: BTreeMap<Seed, Vec<u8>>) -> Result<(), FileError> {
+        let named = |(seed, archive)| (format!("milvus-log-{seed}.tar.gz"), archive);
+        self.write(logs.into_iter().map(named).collect())
+    }
+
     /// Saves the output that `successor` holds, in place of this folder's result.
     pub fn replace_by(
         &mut self,
@@ -176,6 +191,17 @@ impl OutputFolder {
         if !output.summary.partial {
             self.remove(&[TRIALS])?;
         }
+        Ok(self.path.join(REPORT))
+    }
+
+    /// Returns the path of the report.
+    pub fn save_diagnosis(
+        &mut self,
+        output: &DiagnosisOutput,
+        stories: &Stories,
+    ) -> Result<PathBuf, FileError> {
+        self.save_result(&output.cases, json(&output.summary.tagged()))?;
+        self.write(layout::rendered_diagnosis(&output.summary, stories))?;
         Ok(self.path.join(REPORT))
     }
 

@@ -32,6 +32,7 @@ pub(super) fn files(folder: &Path) -> BTreeMap<String, bool> {
         Stored::Sweep(_) => &RENDERED,
         Stored::Plan(_) => &[PLAN_TABLE, SETTINGS, REPORT],
         Stored::Regression(_) => &[JUNIT],
+        Stored::Diagnosis(_) => &[REPORT],
         Stored::Trend(_) => &[TREND_TABLE, REPORT],
     };
     let time = |name: &str| folder.join(name).metadata().and_then(|file| file.modified()).ok();
