@@ -230,7 +230,7 @@ fn thin(signs: &mut Vec<Sign>) {
     let pause_before = |index: usize| signs[index].at.0 - signs[index - 1].at.0 >= PAUSE_MS;
     let mut spared = length / 16;
     let mut is_kept = |index: usize| {
-        if index < edge || index + edge >= length || index % 3 == 0 {
+        if index < edge || index + edge >= length || index.is_multiple_of(3) {
             return true;
         }
         let is_at_pause = spared > 0 && (pause_before(index) || pause_before(index + 1));

@@ -199,6 +199,10 @@ fn changes(remedy: &Remedy, scenario: &Scenario) -> Vec<Advice> {
             text: "Leave a minute between dropping an index and creating its successor.".to_owned(),
             set: vec!["workload.replace-index.build_time=1m".to_owned()],
         }],
+        Remedy::Patches => vec![Advice {
+            text: "Apply the fixes that Milvus issue 51564 proposes.".to_owned(),
+            set: vec![format!("behavior.profile={}+proposed", scenario.default_profile())],
+        }],
         Remedy::Upgrade => {
             let lines = [(2, 4), (2, 5), (2, 6), (3, 0)]
                 .map(|(major, minor)| MilvusVersion::Line(major, minor).modelled());

@@ -68,7 +68,8 @@ impl Stamp {
     pub(crate) fn find(line: &[u8]) -> Option<Self> {
         let stamp = |at: usize| {
             let before = &line[..at];
-            let ends = [&b"["[..], b"\"time\":\"", b"\"time\": \"", b"\\\"time\\\":\\\""];
+            let ends: [&[u8]; 5] =
+                [b"[", br#""time":""#, br#""time": ""#, br#"\"time\":\""#, br#"""time"":"""#];
             if !ends.iter().any(|end| before.ends_with(end)) {
                 return None;
             }

@@ -38,6 +38,8 @@ pub struct Entry<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub lines: u64,
+    /// Those at ERROR or worse, with clients' errors.
+    pub errors: u64,
     pub first: Option<LogTime>,
     pub last: Option<LogTime>,
 }
@@ -115,7 +117,9 @@ impl<F: FnMut(Entry<'_>)> Lines<F> {
         self.tally.lines += 1;
         self.tally.first = Some(self.tally.first.map_or(stamp.time, |own| own.min(stamp.time)));
         self.tally.last = self.tally.last.max(self.time);
-        let (pending, start) = match Head::of(line, stamp) {
+        let head = Head::of(line, stamp);
+        self.tally.errors += u64::from(head.as_ref().is_some_and(|own| own.level == Level::Error));
+        let (pending, start) = match head {
             Some(head) if head.row.is_some() => (Pending::Record, head.start),
             Some(head) if head.level >= Level::Warn && phrase::is_in(line) => {
                 (Pending::Record, head.start)
@@ -167,6 +171,7 @@ impl<F: FnMut(Entry<'_>)> Lines<F> {
             self.flush();
             if is_from_client || is_error_of_milvus(line) {
                 self.tally.lines += 1;
+                self.tally.errors += 1;
                 return self.hold(Pending::Fragment, whole, prefix);
             }
         }

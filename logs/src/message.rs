@@ -23,6 +23,7 @@ pub enum Message {
     NodeDown,
     PullFailed,
     DialFailed,
+    HeartbeatLate,
     LoadRequested,
     LoadRequestFailed,
     LoadTargets,
@@ -84,6 +85,7 @@ const ROWS: &[(&str, Message)] = {
         ("a node down, remove it", NodeDown),
         ("failed to get data distribution", PullFailed),
         ("fail to get grpc client", DialFailed),
+        ("node last heart beat time lag too behind", HeartbeatLate),
         // Its collections.
         ("load collection request received", LoadRequested),
         ("received load partitions request", LoadRequested),

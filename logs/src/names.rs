@@ -26,6 +26,10 @@ const NEIGHBOURS: [&str; 10] = [
 ];
 
 impl Role {
+    pub fn holds_segments(self) -> bool {
+        matches!(self, Self::QueryNode | Self::StreamingNode | Self::Standalone)
+    }
+
     pub fn of(name: &str) -> Option<Self> {
         let words = [
             ("querynode", Self::QueryNode),

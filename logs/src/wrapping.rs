@@ -34,6 +34,9 @@ pub(crate) fn unquote(line: &[u8], stamp: Option<Stamp>) -> Option<Unquoted<'_>>
 
 /// Where the string begins that is still open at the end of `before`.
 fn open_quote(before: &[u8]) -> Option<usize> {
+    if before.ends_with(b"\"\"") {
+        return memmem::rfind(before, b"\"{\"\"");
+    }
     // That is the time of Milvus's own JSON.
     if before.len() < 2 || (before.ends_with(b"\"") && !before.ends_with(b"\\\"")) {
         return None;

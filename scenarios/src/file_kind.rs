@@ -47,10 +47,13 @@ impl FileKind {
         if begins(&["\u{1f}", "PK\u{3}\u{4}"]) {
             return Some(Self::Archive);
         }
+        let marks = ["][INFO][", "][WARN][", "][ERROR][", "\"caller\":"];
+        let has_log_lines = marks.iter().any(|mark| packed.contains(mark));
         if begins(&["{", "[{", "[]"]) {
             return Some(match () {
                 () if begins(&["{\"at\":", "{\"displayTimeUnit\":"]) => Self::Trace,
                 () if begins(&["{\"format\":"]) && packed.contains("\"partial\":") => Self::Summary,
+                () if has_log_lines => Self::Log,
                 () => Self::Json,
             });
         }
@@ -71,7 +74,7 @@ impl FileKind {
             }
             () if keys.contains(&"format") || head.contains(CASE_HEADING) => return None,
             () if first.starts_with('<') => Self::Page,
-            () if is_dated => Self::Log,
+            () if is_dated || has_log_lines => Self::Log,
             () if toml_key(first.trim_start_matches("export ")).is_some() => Self::OtherSettings,
             () if is_yaml(first) => Self::Yaml,
             () if rows.clone().any(|row| row.to_lowercase().contains("price")) => Self::Shapes,
@@ -180,6 +183,7 @@ mod tests {
             ("collection,size\ndocs,1GiB", Some(Table)),
             ("Name;CPUs;Memory;Price\n", Some(Shapes)),
             ("[2026/01/01 10:00:00.000 +00:00] [INFO] [a.go:1] [\"x\"] [b=1]", Some(Log)),
+            ("[pod/a/b] [2026/01/01 10:00:00.000 +00:00] [WARN] [a.go:1]", Some(Log)),
             ("export TOKEN=abc", Some(OtherSettings)),
             ("[package]\nname = \"x\"", Some(OtherSettings)),
             ("<!DOCTYPE html>", Some(Page)),

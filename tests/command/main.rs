@@ -3,6 +3,7 @@
 mod advice;
 mod built_in;
 mod cases;
+mod diagnoses;
 mod empty_passes;
 mod engines;
 mod expectations;

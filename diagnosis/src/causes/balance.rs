@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use shardstorm_summary::diagnosis::{Certainty, Incident, LongId};
+use shardstorm_summary::diagnosis::{Certainty, Circle, Incident, LongId};
 
 use super::Findings;
 use crate::episode::{Episode, grouped, period};
@@ -32,14 +32,14 @@ pub(super) fn find(findings: &mut Findings<'_>) {
     });
     let Some(chain) = circles.max_by_key(Vec::len) else { return };
     let first = chain[0];
-    let cause = Incident::BalanceChurn {
+    let cause = Incident::BalanceChurn(Circle {
         collection: first.ids.collection.map(LongId),
         segment: first.ids.segment.map(LongId),
         channel: first.channel.as_deref().map(str::to_owned),
         nodes_involved: nodes_in(&chain).into_iter().collect(),
         moves: chain.len() as u64,
         period_seconds: period(&chain),
-    };
+    });
     let proof = chain.iter().copied().take(4).collect();
     findings.add(cause, Certainty::Inferred, Episode::of(chain).expect("it has moves"), proof);
 }

@@ -12,10 +12,12 @@ use crate::sign::{Detail, Kind};
 /// In seconds. The quota centre repeats its warning every 30 s.
 const PAUSE: f64 = 35.0;
 
+type Naming = fn(Unreadable) -> Incident;
+
 pub(super) fn find(findings: &mut Findings<'_>) {
     let evidence = findings.evidence;
     let is_over = |episode: &Episode<'_>| has_gone_quiet(evidence, episode);
-    let of_reads: [(&[Kind], fn(Unreadable) -> Incident); 2] = [
+    let of_reads: [(&[Kind], Naming); 2] = [
         (&[Kind::SegmentLacks, Kind::ViewBroken], Incident::SegmentLacks),
         (&[Kind::NoLeader], Incident::NoShardLeader),
     ];

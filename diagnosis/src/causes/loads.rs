@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use shardstorm_summary::diagnosis::{
-    Certainty, Incident, IncidentKind, LoadReason, LongId, Refusal,
+    Certainty, Incident, IncidentKind, LoadReason, LongId, Refusal, Timeout,
 };
 
 use super::Findings;
@@ -17,9 +17,12 @@ const PAUSE: f64 = 300.0;
 /// A load is cancelled after 600 s with no progress.
 const UNTIL_CANCELLED: f64 = 660.0;
 
+/// Reads a cause's figures from its episode, around the most telling sign.
+type Figures = fn(&Evidence, &Episode<'_>, &Sign) -> Incident;
+
 pub(super) fn find(findings: &mut Findings<'_>) {
     let evidence = findings.evidence;
-    let rules: [(Kind, IncidentKind, fn(&Evidence, &Episode<'_>, &Sign) -> Incident); 5] = [
+    let rules: [(Kind, IncidentKind, Figures); 5] = [
         (Kind::MemoryRefused, IncidentKind::MemoryRefusal, |all, own, anchor| {
             Incident::MemoryRefusal(refusal(all, own, anchor))
         }),
@@ -39,6 +42,7 @@ pub(super) fn find(findings: &mut Findings<'_>) {
         }
     }
     starved_index(findings);
+    failing(findings);
     timeouts(findings);
 }
 
@@ -155,6 +159,34 @@ fn starved_index(findings: &mut Findings<'_>) {
     findings.add(cause, certainty, episode, proof);
 }
 
+/// One segment fails again and again, with an error that is not known.
+fn failing(findings: &mut Findings<'_>) {
+    let evidence = findings.evidence;
+    let rounds = |episode: &Episode<'_>| Episode::split(episode.signs(), 2.0).len();
+    let by_segment = grouped(evidence.of(Kind::LoadFailed), |sign| sign.ids.segment).into_values();
+    let episodes = by_segment.flat_map(|signs| Episode::split(signs, PAUSE));
+    let repeated = episodes.filter(|own| rounds(own) >= 3 || own.lines() >= 10).collect();
+    let Some(episode) =
+        findings.alarm(IncidentKind::LoadFailing, repeated, |own| has_loaded(evidence, own))
+    else {
+        return;
+    };
+    let ids = episode.ids_around(episode.first());
+    let cause = Incident::LoadFailing {
+        collection: ids.collection.map(LongId),
+        segment: ids.segment.map(LongId),
+        node: ids.node,
+        failed_loads: episode
+            .signs()
+            .filter_map(|sign| sign.ids.task)
+            .collect::<BTreeSet<_>>()
+            .len()
+            .max(rounds(&episode)) as u64,
+    };
+    let proof = episode.proof(episode.first());
+    findings.add(cause, Certainty::Symptom, episode, proof);
+}
+
 fn timeouts(findings: &mut Findings<'_>) {
     let evidence = findings.evidence;
     let Some(episode) = Episode::split(evidence.of(Kind::LoadTimedOut), 3600.0).pop() else {
@@ -178,12 +210,12 @@ fn timeouts(findings: &mut Findings<'_>) {
     for done in during(Kind::LoadDone) {
         open.remove(&done.ids.segment);
     }
-    let cause = Incident::LoadTimeout {
+    let cause = Incident::LoadTimeout(Timeout {
         collections: by_collection.keys().copied().map(LongId).collect(),
         load_seconds: times.collect(),
         unfinished_loads: is_whole.then_some(open.len() as u64),
         slowest_load_seconds: during(Kind::LoadDone).filter_map(elapsed).max_by(f64::total_cmp),
-    };
+    });
     let unfinished = open.into_values().filter(|_| is_whole).take(2);
     let proof = episode.signs().take(2).chain(unfinished).collect_vec();
     findings.add(cause, Certainty::Symptom, episode, proof);

@@ -93,10 +93,8 @@ fn stated_end<'a>(findings: &mut Findings<'a>, kind: Kind, downs: &mut Vec<&'a S
     let explains = |end: &Sign, down: &Sign| match end.ids.node {
         Some(node) => down.ids.node == Some(node),
         None => {
-            matches!(
-                end.process.role,
-                None | Some(Role::QueryNode | Role::StreamingNode | Role::Standalone)
-            ) && (!end.is_timed || down.seconds_after(end).abs() <= UNTIL_DOWN)
+            end.process.role.is_none_or(Role::holds_segments)
+                && (!end.is_timed || down.seconds_after(end).abs() <= UNTIL_DOWN)
         }
     };
     let own: Vec<_> = downs.iter().copied().filter(|down| explains(end, down)).collect();

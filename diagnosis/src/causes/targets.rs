@@ -1,17 +1,17 @@
 //! A next target that is never promoted, and the early release that can follow.
 //!
-//! The line for a promotion is rate-limited over all collections, so its absence proves nothing.
-//! Each rule here rests on lines that are there.
+//! The line for a promotion is rate-limited over all collections, so its absence for one proves
+//! nothing while others are promoted.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use shardstorm_summary::diagnosis::{
-    Certainty, EarlyRelease, Incident, IncidentKind, LongId, StuckTarget,
+    Certainty, EarlyRelease, Incident, IncidentKind, LongId, StuckTarget, Unreadable,
 };
 
 use super::{Findings, is_paste};
-use crate::episode::{Episode, grouped};
+use crate::episode::{Episode, agreed, grouped};
 use crate::evidence::Evidence;
 use crate::sign::{Detail, Kind, Sign, agree};
 
@@ -77,15 +77,21 @@ fn stuck(findings: &mut Findings<'_>) {
     let latest = stalls
         .into_iter()
         .max_by_key(|(figures, own)| (figures.collection.is_some(), own.last().at));
-    if let Some((figures, episode)) = latest {
-        let is_explained = figures.replacements > 0 || figures.segment_not_found.is_some();
-        let certainty = if is_explained { Certainty::Inferred } else { Certainty::Symptom };
-        let refresh = evidence.near(Kind::NextRefreshed, episode.first(), 0.0, episode.seconds());
-        let refresh =
-            refresh.iter().find(|sign| sign.ids.collection == episode.first().ids.collection);
-        let proof = episode.proof(episode.first()).into_iter().chain(refresh).collect();
-        findings.add(Incident::TargetStuck(figures), certainty, episode, proof);
+    let Some((figures, episode)) = latest else { return };
+    let first = episode.first();
+    let refresh = evidence.near(Kind::NextRefreshed, first, 0.0, episode.seconds());
+    let refresh = refresh.iter().find(|sign| sign.ids.collection == first.ids.collection);
+    let proof = episode.proof(first).into_iter().chain(refresh).collect();
+    if figures.replacements > 0 || figures.segment_not_found.is_some() {
+        return findings.add(Incident::TargetStuck(figures), Certainty::Inferred, episode, proof);
     }
+    let lacking = Unreadable {
+        collection: figures.collection,
+        channel: figures.channel,
+        node: figures.delegator_node,
+        segment: agreed(episode.signs().filter_map(|sign| sign.ids.segment)).map(LongId),
+    };
+    findings.add(Incident::SegmentLacks(lacking), Certainty::Symptom, episode, proof);
 }
 
 /// `None` if these signs of one collection, with no promotion among them, are those of ordinary loads.
@@ -105,7 +111,18 @@ fn stall(evidence: &Evidence, episode: &Episode<'_>) -> Option<StuckTarget> {
     let next_versions = view.map(|signs| nexts(signs)).unwrap_or_default();
     // In any release: wave after wave of loads is given up, since its target has gone.
     let waves = Episode::split(of(Kind::LoadOutdated), 2.0).len();
-    let replacements = next_versions.len().saturating_sub(1).max(waves);
+    let (first, collection) = (episode.first(), episode.first().ids.collection);
+    let during = |kind| {
+        let signs = evidence.near(kind, first, 0.0, episode.seconds()).iter();
+        signs.filter(move |sign| agree(sign.ids.collection, collection))
+    };
+    let count = |kind| during(kind).map(|sign| sign.count).sum::<u64>();
+    // While no collection at all is promoted, the rate limit hides none.
+    let is_still = episode.seconds() >= LONG_STALL / 2.0
+        && evidence.near(Kind::Promoted, first, 0.0, episode.seconds()).is_empty();
+    let by_timer =
+        if is_still && views.is_empty() { count(Kind::NextRefreshed) as usize } else { 0 };
+    let replacements = next_versions.len().saturating_sub(1).max(waves).max(by_timer);
     let longest = |kind| {
         let by_segment = grouped(of(kind), |sign| sign.ids.segment).into_iter();
         by_segment
@@ -117,12 +134,6 @@ fn stall(evidence: &Evidence, episode: &Episode<'_>) -> Option<StuckTarget> {
     if replacements < 2 && !is_gone && !is_held {
         return None;
     }
-    let (first, collection) = (episode.first(), episode.first().ids.collection);
-    let during = |kind| {
-        let signs = evidence.near(kind, first, 0.0, episode.seconds()).iter();
-        signs.filter(move |sign| agree(sign.ids.collection, collection))
-    };
-    let count = |kind| during(kind).map(|sign| sign.count).sum();
     let lagging = view.map(|signs| signs[0]).or(of(Kind::Lagging).next());
     let not_found = longest(Kind::SegmentNotFound).map(|(_, segment)| segment);
     Some(StuckTarget {

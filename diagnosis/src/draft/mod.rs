@@ -5,8 +5,9 @@ mod steps;
 
 use std::fmt::Write;
 
+use shardstorm_logs::Role;
 use shardstorm_scenarios::syntax::{list, size, text};
-use shardstorm_summary::diagnosis::{DenialReason, Incident};
+use shardstorm_summary::diagnosis::{DenialReason, Incident, Timeout};
 use shardstorm_types::{Bytes, Profile, Signature};
 
 use crate::site::{Site, Value};
@@ -26,6 +27,7 @@ pub(crate) enum Remedy {
     Settings(Vec<(&'static str, u64)>),
     PauseBetweenIndexes,
     Upgrade,
+    Patches,
 }
 
 type Keys = Vec<(&'static str, Value<String>)>;
@@ -52,6 +54,17 @@ pub(crate) fn of(cause: &Incident, site: &Site) -> Option<Draft> {
         Incident::WriteDenied(denial) if denial.reason == Some(DenialReason::Memory) => {
             room::writes(site, denial)
         }
+        Incident::NodeKilled(lost)
+        | Incident::NodeUnreachable(lost)
+        | Incident::ProcessPanicked(lost)
+            if lost
+                .pod
+                .as_deref()
+                .and_then(Role::of)
+                .is_some_and(|role| !role.holds_segments()) =>
+        {
+            return None;
+        }
         Incident::NodeKilled(_) | Incident::ProcessPanicked(_) => steps::lost_node(site, "crash"),
         Incident::NodeUnreachable(_) => steps::lost_node(site, "pause"),
         Incident::EarlyRelease(_) => steps::early_release(site),
@@ -63,8 +76,8 @@ pub(crate) fn of(cause: &Incident, site: &Site) -> Option<Draft> {
         Incident::DrainStuck { drain_seconds, timed_out, .. } if !site.is_standalone => {
             steps::stuck_drain(site, drain_seconds.filter(|_| *timed_out))
         }
-        Incident::BalanceChurn { .. } if !site.is_standalone => steps::balance(site),
-        Incident::LoadTimeout { unfinished_loads: Some(count @ 1..), .. } => {
+        Incident::BalanceChurn(_) if !site.is_standalone => steps::balance(site),
+        Incident::LoadTimeout(Timeout { unfinished_loads: Some(count @ 1..), .. }) => {
             steps::hung_load(site, *count)
         }
         _ => return None,

@@ -32,7 +32,7 @@ pub(super) fn lost_node(site: &Site, kind: &str) -> Draft {
             || matches!(found.check, Check::MissedGoal | Check::WrongRead | Check::NeedlessOutage)
     };
     let story = "A node is lost, as in the logs. Why it was lost is not modelled.";
-    let mut draft = Draft::new(site, story, shows, vec![Remedy::SecondReplica, Remedy::Upgrade]);
+    let mut draft = Draft::new(site, story, shows, vec![Remedy::SecondReplica]);
     let (mut target, mut length) = ("querynode", "1m");
     match site.refusal {
         // The others had no room for its data.
@@ -49,7 +49,7 @@ pub(super) fn lost_node(site: &Site, kind: &str) -> Draft {
             length = "forever";
         }
         _ => {
-            draft.steps = "[goals]\nfailed_reads = 0\n\n".to_owned();
+            draft.steps = "[goals]\nfailed_reads = 0\nlongest_outage = \"5s\"\n\n".to_owned();
             // Before 2.6, that is the worse loss, and the one that clients notice.
             if site.version.get().behavior().streaming == shardstorm_types::Streaming::Off {
                 target = "delegator";
@@ -67,7 +67,7 @@ pub(super) fn early_release(site: &Site) -> Draft {
     let story =
         "One slow shard holds current back, and a segment that another shard reads is released.";
     let shows = |found: Signature| found.check == Check::ReleasedInUse;
-    let remedies = vec![Remedy::Settings(vec![(SURVIVE_TIME, 3600)]), Remedy::Upgrade];
+    let remedies = vec![Remedy::Settings(vec![(SURVIVE_TIME, 3600)]), Remedy::Patches];
     let mut draft = Draft::new(site, story, shows, remedies);
     usual_data(site, &mut draft, site.shards.unwrap_or(2).max(2));
     draft.steps = r#"[run]
@@ -134,7 +134,7 @@ pub(super) fn churn(site: &Site) -> Draft {
 pub(super) fn erased_segment(site: &Site) -> Draft {
     let story = "A segment of the next target is erased before it has loaded.";
     let shows = |found: Signature| found.cause == Some(Cause::UnloadableTarget);
-    let mut draft = Draft::new(site, story, shows, vec![Remedy::Upgrade]);
+    let mut draft = Draft::new(site, story, shows, vec![Remedy::Upgrade, Remedy::Patches]);
     // The run ends after as long a stall as the logs have, and before the timer replaces next.
     let settle = site.lasted_seconds.clamp(90.0, 240.0).round();
     draft.steps = format!(
@@ -157,12 +157,10 @@ pub(super) fn stuck_drain(site: &Site, timeout: Option<f64>) -> Draft {
     ])];
     let mut draft = Draft::new(site, story, |found| found.check == Check::DrainTimeout, remedies);
     set(&mut draft.milvus, KEY, timeout);
-    let factor = (seconds as f64 * 2.0 / usual_data(site, &mut draft, site.shards.unwrap_or(1)))
-        .max(2.0)
-        .round();
+    let factor = (seconds as f64 * 2.0 / usual_data(site, &mut draft, 1)).max(2.0).round();
     draft.steps = format!(
         "[run]\nduration = \"{}s\"\n\n[[fault]]\nkind = \"slow-load\"\nfactor = {factor}\n\n\
-         [[fault]]\nkind = \"stop\"\ntarget = \"querynode\"\nat = \"10s\"\nfor = \"forever\"\n",
+         [[fault]]\nkind = \"stop\"\ntarget = \"worker\"\nat = \"10s\"\nfor = \"forever\"\n",
         seconds * 4 + 60
     );
     draft

@@ -8,7 +8,8 @@ use std::path::Path;
 
 use itertools::Itertools;
 use shardstorm_summary::diagnosis::{
-    Activity, Certainty, Diagnosis, DiagnosisOutput, Found, KnownIssue, Line, Reproduction,
+    Activity, Certainty, Diagnosis, DiagnosisOutput, Found, Incident, KnownIssue, Line,
+    Reproduction,
 };
 use shardstorm_types::Bytes;
 
@@ -49,10 +50,14 @@ pub(crate) fn document(diagnosis: &Diagnosis, detail: Detail) -> Block {
     let passed = (!diagnosis.passed.is_empty())
         .then(|| text!("Soon over, and no alarm: {}.", joined(passed)));
     let Some((first, others)) = diagnosis.causes.split_first() else {
+        let errors = Some(diagnosis.logs.errors).filter(|&count| count > 0);
         let loading = diagnosis.logs.load_percent.filter(|&percent| percent < 100);
         let more = [
             loading.map(|percent| text!("A load is under way, at {}%.", percent)),
             passed,
+            errors.map(|count| {
+                text!("They have {}, in which no cause is recognised.", plural(count, "error"))
+            }),
             Some(read(diagnosis)),
         ];
         let sentence = text!("nothing wrong on the query side in these logs.");
@@ -83,6 +88,13 @@ pub(crate) fn document(diagnosis: &Diagnosis, detail: Detail) -> Block {
         )),
         first.known_issue.map(|issue| known_issue(issue, diagnosis)),
     ];
+    let pod = match &first.cause {
+        Incident::NodeKilled(lost)
+        | Incident::NodeUnreachable(lost)
+        | Incident::ProcessPanicked(lost) => lost.pod.as_ref(),
+        _ => None,
+    };
+    let pod = gist(lines(pod.map(|pod| text!("It is {}.", name(pod)))));
     let sentence = text!("{}.", capitalized(&account.what));
     let also = match detail {
         Detail::Brief => {
@@ -93,7 +105,10 @@ pub(crate) fn document(diagnosis: &Diagnosis, detail: Detail) -> Block {
         }
     };
     blocks![
-        Headline { word, tone, sentence, more: more.into_iter().flatten().collect() },
+        tight(blocks![
+            Headline { word, tone, sentence, more: more.into_iter().flatten().collect() },
+            pod
+        ]),
         section("The lines that show it", proof(&first.lines)),
         section(
             "What to do",
@@ -122,9 +137,8 @@ fn other(found: &Found) -> Block {
 }
 
 fn read(Diagnosis { logs, milvus_version, milvus_range, .. }: &Diagnosis) -> Text {
-    let span = (logs.span_ms >= 1000)
-        .then(|| format!(", over {}", time(logs.span_ms)))
-        .unwrap_or_default();
+    let span =
+        if logs.span_ms >= 1000 { format!(", over {}", time(logs.span_ms)) } else { String::new() };
     let release = match (milvus_version, milvus_range) {
         (Some(version), _) => format!("It is Milvus {version}."),
         (_, Some(range)) => format!("By its wording, it is Milvus {range}."),
@@ -225,23 +239,27 @@ fn reproduction(diagnosis: &Diagnosis, first: &Found) -> Block {
         .advice
         .is_empty()
         .then(|| text!("No change that was tried makes every run pass."));
+    lines([shown].into_iter().chain(advice).chain(none).chain([assumptions(diagnosis, assumed)]))
+}
+
+fn assumptions(diagnosis: &Diagnosis, assumed: &[String]) -> Text {
+    let is_assumed = |key: &str| assumed.iter().any(|own| own.starts_with(key));
     let sizes = [
         ("cluster.nodes", "the number of nodes"),
         ("cluster.memory", "their memory"),
         ("collection", "the data"),
         ("behavior.profile", "the release"),
     ];
-    let guessed =
-        sizes.into_iter().filter(|(key, _)| assumed.iter().any(|own| own.starts_with(key)));
-    let guessed =
-        joined(guessed.map(|(_, words)| words.to_owned()).chain(["the steps".to_owned()]));
-    lines(
-        [shown]
-            .into_iter()
-            .chain(advice)
-            .chain(none)
-            .chain([text!("The scenario assumes {}.", guessed)]),
-    )
+    let guessed = sizes.into_iter().filter(|(key, _)| is_assumed(key)).map(|(_, words)| words);
+    let guessed = joined(guessed.chain(["the steps"]).map(str::to_owned));
+    let mut changes = diagnosis.advice.iter().flat_map(|advice| &advice.set);
+    match is_assumed("collection") && changes.any(|change| change.starts_with("cluster.")) {
+        true => text!(
+            "The scenario assumes {}, so you may need more. Add your cluster's files, or `--nodes` and `--rows`.",
+            guessed
+        ),
+        false => text!("The scenario assumes {}.", guessed),
+    }
 }
 
 fn timeline(diagnosis: &Diagnosis) -> Option<Block> {

@@ -1,8 +1,8 @@
 //! Each cause that logs can show, in words: what happened, its figures, and what to do.
 
 use shardstorm_summary::diagnosis::{
-    Denial, DenialReason, Incident, IncidentKind, LoadReason, LossReason, LostNode, Refusal,
-    StuckTarget,
+    Circle, Denial, DenialReason, EarlyRelease, Incident, IncidentKind, LoadReason, LossReason,
+    LostNode, Refusal, StuckTarget, Timeout,
 };
 use shardstorm_types::Bytes;
 
@@ -70,22 +70,7 @@ pub(super) fn of(cause: &Incident) -> Account {
             [],
             "Create the index, wait until it is built, and load again.",
         ),
-        Incident::EarlyRelease(own) => account(
-            "a segment was released while a delegator still read it",
-            [
-                own.lagging_channel.as_ref().map(|_| {
-                    "One shard held the current target back, and another read a later one."
-                        .to_owned()
-                }),
-                own.loaded_ratio.map(|ratio| {
-                    format!(
-                        "The delegator was left with {:.0}% of its rows, and stopped serving.",
-                        ratio * 100.0
-                    )
-                }),
-            ],
-            "Find out why loads are slow. Until then, let the next target survive for longer than they take.",
-        ),
+        Incident::EarlyRelease(own) => early_release(own),
         Incident::IndexStarvation { failed_loads, drops, period_seconds, .. } => account(
             "a new index fails to load again and again, since the old one is still there",
             [
@@ -112,48 +97,16 @@ pub(super) fn of(cause: &Incident) -> Account {
             ))],
             "Check that the other nodes have room and finish their loads, and start a new node before the old one stops.",
         ),
-        Incident::BalanceChurn { segment, nodes_involved, moves, period_seconds, .. } => account(
-            format!(
-                "the balancer moves one {} back and forth",
-                if segment.is_some() { "segment" } else { "channel" }
-            ),
-            [
-                Some(format!(
-                    "It moves {moves} times between nodes {}.",
-                    joined(nodes_involved.iter().map(u64::to_string))
-                )),
-                period_seconds.map(|period| format!("A move comes every {}.", seconds(period))),
-            ],
-            "Set queryCoord.autoBalance to false for now, or raise queryCoord.scoreUnbalanceTolerationFactor.",
-        ),
+        Incident::BalanceChurn(own) => circle(own),
         Incident::WriteDenied(own) => denial(own),
-        Incident::LoadTimeout {
-            collections,
-            load_seconds,
-            unfinished_loads,
-            slowest_load_seconds,
-        } => account(
-            match collections.len() {
-                ..2 => "the load of a collection stands still, and is cancelled".to_owned(),
-                count => format!("the loads of {count} collections stand still, and are cancelled"),
-            },
-            [
-                load_seconds
-                    .iter()
-                    .flatten()
-                    .copied()
-                    .reduce(f64::max)
-                    .map(|own| format!("The longest had taken {}.", seconds(own))),
-                unfinished_loads
-                    .filter(|&count| count > 0)
-                    .map(|count| format!("{} never loaded.", plural(count, "segment"))),
-                slowest_load_seconds
-                    .map(|own| format!("The slowest segment that did load took {}.", seconds(own))),
-            ],
-            "The logs of the QueryNodes and of the coordinator, from the load's start, would say why.",
+        Incident::LoadFailing { failed_loads, .. } => account(
+            "a segment fails to load again and again, with an error that is not known",
+            [Some(format!("It fails {failed_loads} times."))],
+            "The `error` of these lines, and the log of the QueryNode that loads it, would say why.",
         ),
+        Incident::LoadTimeout(own) => timeout(own),
         Incident::SegmentLacks(own) => account(
-            format!("reads fail, since the delegator on {} lacks a segment", node(own.node)),
+            format!("the delegator on {} lacks a segment that it needs to serve", node(own.node)),
             [],
             "The coordinator's log, from ten minutes before, would show a lost node, a refusal or a release.",
         ),
@@ -163,6 +116,66 @@ pub(super) fn of(cause: &Incident) -> Account {
             "The coordinator's log, and `kubectl describe pod` of the QueryNodes, would say where it went.",
         ),
     }
+}
+
+fn early_release(own: &EarlyRelease) -> Account {
+    account(
+        "a segment was released while a delegator still read it",
+        [
+            own.lagging_channel.as_ref().map(|_| {
+                "One shard held the current target back, and another read a later one.".to_owned()
+            }),
+            own.loaded_ratio.map(|ratio| {
+                format!(
+                    "The delegator was left with {:.0}% of its rows, and stopped serving.",
+                    ratio * 100.0
+                )
+            }),
+        ],
+        "Find out why loads are slow. Until then, let the next target survive for longer than they take.",
+    )
+}
+
+fn timeout(own: &Timeout) -> Account {
+    let Timeout { collections, load_seconds, unfinished_loads, slowest_load_seconds } = own;
+    account(
+        match collections.len() {
+            ..2 => "the load of a collection stands still, and is cancelled".to_owned(),
+            count => format!("the loads of {count} collections stand still, and are cancelled"),
+        },
+        [
+            load_seconds
+                .iter()
+                .flatten()
+                .copied()
+                .reduce(f64::max)
+                .map(|own| format!("The longest had taken {}.", seconds(own))),
+            unfinished_loads
+                .filter(|&count| count > 0)
+                .map(|count| format!("{} never loaded.", plural(count, "segment"))),
+            slowest_load_seconds
+                .map(|own| format!("The slowest segment that did load took {}.", seconds(own))),
+        ],
+        "The logs of the QueryNodes and of the coordinator, from the load's start, would say why.",
+    )
+}
+
+fn circle(own: &Circle) -> Account {
+    let Circle { segment, nodes_involved, moves, period_seconds, .. } = own;
+    account(
+        format!(
+            "the balancer moves one {} back and forth",
+            if segment.is_some() { "segment" } else { "channel" }
+        ),
+        [
+            Some(format!(
+                "It moves {moves} times between nodes {}.",
+                joined(nodes_involved.iter().map(u64::to_string))
+            )),
+            period_seconds.map(|period| format!("A move comes every {}.", seconds(period))),
+        ],
+        "Set queryCoord.autoBalance to false for now, or raise queryCoord.scoreUnbalanceTolerationFactor.",
+    )
 }
 
 fn refusal(own: &Refusal, what: &str, to_do: &'static str) -> Account {
@@ -242,15 +255,10 @@ fn stuck(own: &StuckTarget) -> Account {
             ],
             "Let the next target survive for longer than its loads take, or make them faster.",
         ),
-        0 if not_found.is_some() => account(
+        0 => account(
             "new data is not served, since the next target waits for a segment that is gone",
             [not_found],
             "Wait until the timer replaces the next target, or release the collection and load it again.",
-        ),
-        0 => account(
-            "new data is not served, since a delegator lacks one segment for over ten minutes",
-            [],
-            "The log of the QueryNode that loads that segment would say why.",
         ),
     }
 }
@@ -294,8 +302,11 @@ pub(super) fn without_scenario(cause: &Incident) -> &'static str {
         Incident::TooFewNodes { .. } => {
             "Milvus refuses that request at once, so there is no run to show"
         }
+        Incident::NodeKilled(_) | Incident::NodeUnreachable(_) | Incident::ProcessPanicked(_) => {
+            "the lost process holds no segments, and only such losses are made into scenarios"
+        }
         Incident::WriteDenied(_) => "the model denies writes only for a QueryNode's memory",
-        Incident::DrainStuck { .. } | Incident::BalanceChurn { .. } => {
+        Incident::DrainStuck { .. } | Incident::BalanceChurn(_) => {
             "a standalone has no other node to move data to"
         }
         _ => "these lines show an effect and not its reason, so any scenario would be a guess",

@@ -59,23 +59,16 @@ pub enum Incident {
         drain_seconds: Option<f64>,
         timed_out: bool,
     },
-    BalanceChurn {
+    BalanceChurn(Circle),
+    WriteDenied(Denial),
+    /// With an error that is none of the above.
+    LoadFailing {
         collection: Option<LongId>,
         segment: Option<LongId>,
-        channel: Option<String>,
-        nodes_involved: Vec<u64>,
-        moves: u64,
-        period_seconds: Option<f64>,
+        node: Option<u64>,
+        failed_loads: u64,
     },
-    WriteDenied(Denial),
-    LoadTimeout {
-        collections: Vec<LongId>,
-        /// For each of the collections.
-        load_seconds: Vec<Option<f64>>,
-        /// Loads of segments that were sent, and neither ended nor failed.
-        unfinished_loads: Option<u64>,
-        slowest_load_seconds: Option<f64>,
-    },
+    LoadTimeout(Timeout),
     SegmentLacks(Unreadable),
     NoShardLeader(Unreadable),
 }
@@ -182,6 +175,26 @@ pub struct Unreadable {
     pub channel: Option<String>,
     pub node: Option<u64>,
     pub segment: Option<LongId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Circle {
+    pub collection: Option<LongId>,
+    pub segment: Option<LongId>,
+    pub channel: Option<String>,
+    pub nodes_involved: Vec<u64>,
+    pub moves: u64,
+    pub period_seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timeout {
+    pub collections: Vec<LongId>,
+    /// For each of the collections.
+    pub load_seconds: Vec<Option<f64>>,
+    /// Loads of segments that were sent, and neither ended nor failed.
+    pub unfinished_loads: Option<u64>,
+    pub slowest_load_seconds: Option<f64>,
 }
 
 impl Incident {

@@ -37,9 +37,18 @@ fn translator() -> Translator {
         "collectionID": COLLECTION,
         "segments": [SEGMENT],
     });
-    own.read_log(Host::Coord, &[pull.to_string()]).unwrap();
+    own.read_log(Host::Coord, &logged(pull)).unwrap();
     apply(&mut own, Look { came_up: HOSTS.into_iter().zip(1..).collect(), ..Look::default() });
     own
+}
+
+/// With the level and the time that every line has.
+fn logged(mut line: serde_json::Value) -> [String; 1] {
+    line["level"] = json!("INFO");
+    if line["time"].is_null() {
+        line["time"] = json!("1970/01/01 00:00:01.000 +00:00");
+    }
+    [line.to_string()]
 }
 
 fn apply(translator: &mut Translator, look: Look) -> Vec<Event> {
@@ -94,8 +103,7 @@ fn a_task_is_read_from_its_printed_form() {
     let task = format!(
         "[id=9] [type=Move] [replicaID=44] [actions={{[type=Grow][node=2][streaming=false]}}, {{[type=Reduce][node=1]}}] [segmentID={SEGMENT}]"
     );
-    own.read_log(Host::Coord, &[json!({ "message": "task added", "task": task }).to_string()])
-        .unwrap();
+    own.read_log(Host::Coord, &logged(json!({ "message": "task added", "task": task }))).unwrap();
     let key = TaskKey::Sealed(Some(ReplicaId(1)), SegmentId(1));
     let facts = TaskFacts::new(key, ChannelId::new(DOCS, 1), TaskKind::MoveSegment, NodeId(2));
     let [(_, Event::Coord(CoordEvent::TaskAdmitted { task, .. }))] = &own.events.0[..] else {
@@ -106,7 +114,7 @@ fn a_task_is_read_from_its_printed_form() {
 
 #[test]
 fn a_lease_lost_with_no_fault_is_a_failure_of_the_rig() {
-    let down = |node| [json!({ "message": "a node down, remove it", "nodeID": node }).to_string()];
+    let down = |node| logged(json!({ "message": "a node down, remove it", "nodeID": node }));
     let mut own = settled();
     own.paused(HOSTS[0], true);
     assert_eq!(own.read_log(Host::Coord, &down(1)), Ok(()));
