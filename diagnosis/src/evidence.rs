@@ -135,6 +135,7 @@ impl<P: FnMut(Bytes, Bytes) -> ControlFlow<()>> Visitor for Collector<P> {
             Item::Container(container) => {
                 if let Some(pod) = &container.pod {
                     process = Rc::new(Process::named(pod));
+                    evidence.roles.extend(process.role);
                 }
                 container.version.into_iter().for_each(|version| evidence.clues.state(version));
                 if matches!(process.role, Some(Role::QueryNode | Role::Standalone)) {

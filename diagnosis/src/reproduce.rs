@@ -8,7 +8,7 @@ use shardstorm_scenarios::schedule::Cluster;
 use shardstorm_scenarios::{Basis, Case, Claim, Error, Override, Scenario, syntax};
 use shardstorm_summary::diagnosis::{Advice, Diagnosis, DiagnosisOutput, Reproduction, SavedSeed};
 use shardstorm_summary::{CASES_FOLDER, plan};
-use shardstorm_types::{Bytes, Host, MilvusVersion, Profile, Seed};
+use shardstorm_types::{Bytes, Check, Host, MilvusVersion, Profile, Seed};
 
 use crate::draft::{Draft, Remedy};
 
@@ -47,10 +47,14 @@ impl Incident {
         let signatures = |outcome: &Outcome| {
             Vec::from_iter(outcome.verdict.findings.iter().map(|own| own.signature))
         };
-        // The reason for a stall says more than what clients saw of it.
+        // The reason for a stall says the most, and after it what clients saw.
         let matching = outcomes.iter().zip(SEEDS).filter_map(|(outcome, seed)| {
             let found = signatures(outcome).into_iter().filter(|&own| (self.draft.shows)(own));
-            Some((seed, found.min_by_key(|own| own.cause.is_none())?, outcome.digest))
+            Some((
+                seed,
+                found.min_by_key(|own| (own.cause.is_none(), own.check != Check::MissedGoal))?,
+                outcome.digest,
+            ))
         });
         let matching: Vec<_> = matching.collect();
         let mut cases = BTreeMap::new();
@@ -79,17 +83,11 @@ impl Incident {
                 )?);
             }
         }
-        let is_assumed = |basis| !matches!(basis, Basis::Measured | Basis::Stated);
         summary.reproduced = Some(saved.is_some());
         summary.scenario = Some(Reproduction {
             file: scenario.path().to_owned(),
             profile: scenario.default_profile().to_owned(),
-            assumed: scenario
-                .inputs()
-                .into_iter()
-                .filter(|own| is_assumed(own.basis))
-                .map(|own| own.name)
-                .collect(),
+            assumed: assumed(scenario),
             runs: SEEDS.len() as u64,
             matching_runs: matching.len() as u64,
             findings: Vec::from_iter(BTreeSet::from_iter(outcomes.iter().flat_map(signatures))),
@@ -97,6 +95,13 @@ impl Incident {
         });
         Ok(DiagnosisOutput { summary, cases })
     }
+}
+
+fn assumed(scenario: &Scenario) -> Vec<String> {
+    let is_standalone = scenario.schedule(Seed(0)).cluster.is_standalone;
+    let inputs = scenario.inputs().into_iter();
+    let doubted = inputs.filter(|own| !matches!(own.basis, Basis::Measured | Basis::Stated));
+    doubted.map(|own| own.name).filter(|name| !(is_standalone && name == "cluster.nodes")).collect()
 }
 
 fn first_that_passes(

@@ -3,7 +3,6 @@
 use memchr::memmem;
 use shardstorm_types::{Bytes, MilvusVersion};
 
-use crate::fields::word_after;
 use crate::head::{Head, Level, LogTime, Stamp};
 use crate::names::{in_prefix, is_milvus};
 use crate::pod::{Container, Description, version_in};
@@ -87,7 +86,16 @@ impl<F: FnMut(Entry<'_>)> Lines<F> {
         self.number + 1
     }
 
-    pub(crate) fn push(&mut self, mut line: &[u8]) {
+    pub(crate) fn push(&mut self, line: &[u8]) {
+        // A paste from a web page has spaces that do not break.
+        if !line.is_ascii() && memmem::find(line, "\u{a0}".as_bytes()).is_some() {
+            return self
+                .unquote_and_read(String::from_utf8_lossy(line).replace('\u{a0}', " ").as_bytes());
+        }
+        self.unquote_and_read(line);
+    }
+
+    fn unquote_and_read(&mut self, mut line: &[u8]) {
         self.number += 1;
         let mut stamp = Stamp::find(line);
         let Some(mut unquoted) = wrapping::unquote(line, stamp) else {
@@ -201,10 +209,13 @@ impl<F: FnMut(Entry<'_>)> Lines<F> {
             }
             "TotalMem:" => after_first.parse().ok().map(|bytes| Item::TotalMemory(Bytes(bytes))),
             "panic:" | "SIGSEGV:" | "SIGABRT:" if self.time.is_some() => Some(Item::Panic),
-            _ if !is_milvus(first) => None,
-            _ if after_first.starts_with("exited with code 137") => killed(false, Some(137)),
+            _ if after_first.starts_with("exited with code 137") && is_milvus(first) => {
+                killed(false, Some(137))
+            }
             // A row of `kubectl get pods`.
-            _ if word_after(after_first, "/1 ") == Some("OOMKilled") => killed(true, None),
+            _ if after_first.split_whitespace().nth(1) == Some("OOMKilled") && is_milvus(first) => {
+                killed(true, None)
+            }
             _ => None,
         };
         if let Some(item) = item {

@@ -80,6 +80,7 @@ fn a_line_is_the_same_in_every_wrapping() {
             format!("2026-05-06 13:08:09.010 \\| {{app=\"milvus\"}} \\| {line}"),
             json!([{"timestamp": "1", "line": line}]).to_string(),
             format!("1778044089010,\"{}\",x", line.replace('"', "\"\"")),
+            line.replace(' ', "\u{a0}"),
             folded.join("\n"),
         ] {
             assert_eq!(items(&wrapped), [SEEN], "{wrapped}");

@@ -60,6 +60,7 @@ fn no_command_changes_a_file_that_it_reads() {
     dir.write("segments.csv", "size (MiB)\n100\n");
     dir.write("shapes.csv", "name,cpus,memory,price\nbig,8,64GiB,1\n");
     dir.write("known.toml", "format = 1\n");
+    dir.write("refusal.log", "MilvusException: (code=1, message=OOM if load)\n");
     dir.run(&format!("nightly small.toml {NIGHT} --out n"), 0);
     dir.run("plan small.toml --estimate --out p", 0);
     let inputs = dir.files();
@@ -84,6 +85,7 @@ fn no_command_changes_a_file_that_it_reads() {
         (format!("{INIT} -o 10.toml"), 0),
         ("plan small.toml --estimate --vary shape --shapes shapes.csv --out 11".to_owned(), 0),
         ("import segments.csv --base small.toml -o 12.toml".to_owned(), 0),
+        ("diagnose refusal.log -o 13.toml --out 13".to_owned(), 1),
         // One needs real Milvus and the other never ends, so both are refused once they have their input.
         ("calibrate --milvus o".to_owned(), 2),
         ("serve coord --scenario small.toml --streaming".to_owned(), 2),

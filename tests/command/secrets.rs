@@ -30,6 +30,9 @@ fn places() -> Vec<(&'static str, String)> {
         ("<DIR>...", "trend {}"),
         ("--out", "trend night --out {}"),
         ("<DIR>", "report {}"),
+        ("<PATH>...", "diagnose {} -o incident.toml"),
+        ("--output", "diagnose refusal.log -o {}"),
+        ("--out", "diagnose refusal.log --out {}"),
         ("<CASE>", "replay {}"),
         ("--trace", "replay 53536 --trace {}"),
         ("--out", "replay 53536 --out {}"),
@@ -92,6 +95,7 @@ fn assert_no_marker(dir: &TestDir, line: &str) -> String {
 fn prepared() -> TestDir {
     let dir = TestDir::new();
     dir.write("segments.csv", "size (MiB)\n100\n");
+    dir.write("refusal.log", "MilvusException: (code=1, message=CANARY: OOM if load)\n");
     dir.run(&format!("{NIGHT} --profile milvus-2.6 --out night"), 0);
     dir
 }
@@ -100,7 +104,9 @@ fn prepared() -> TestDir {
 fn the_places_are_all_that_take_a_path() {
     let dir = TestDir::new();
     let takes_a_path = |word: &str| {
-        ["FILE", "DIR", "SCENARIO", "CASE", "PATH]"].iter().any(|name| word.contains(name))
+        ["FILE", "DIR", "SCENARIO", "CASE", "PATH]", "<PATH>"]
+            .iter()
+            .any(|name| word.contains(name))
     };
     let mut found = BTreeSet::new();
     for command in dir.command_names() {

@@ -1,12 +1,15 @@
 //! Nodes that are killed, fall silent or cannot finish their drain.
 
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 use shardstorm_logs::{Container, Role};
 use shardstorm_summary::diagnosis::{Certainty, Incident, IncidentKind, LossReason, LostNode};
 
 use super::{Findings, LASTING, ONE_INCIDENT, has_gone_quiet, is_paste};
 use crate::episode::{Episode, agreed, grouped};
 use crate::evidence::Evidence;
-use crate::sign::{Detail, Kind, Sign};
+use crate::sign::{Detail, Kind, Sign, agree};
 
 /// In seconds. A lease lasts 60 s at most by default, and its end is logged soon after.
 const UNTIL_DOWN: f64 = 120.0;
@@ -16,15 +19,18 @@ const DAY_MS: i64 = 86_400_000;
 
 pub(super) fn find(findings: &mut Findings<'_>) {
     let evidence = findings.evidence;
+    let stops = Stops::of(evidence);
+    // An id goes down once, although overlapping logs may each have the line.
+    let downs = evidence.of(Kind::NodeDown).iter().unique_by(|down| down.ids.node);
     let mut downs: Vec<_> =
-        evidence.of(Kind::NodeDown).iter().filter(|down| is_abrupt(evidence, down)).collect();
+        downs.filter(|down| !stops.explain(down) && is_abrupt(evidence, down)).collect();
     for kind in [Kind::Killed, Kind::Panicked, Kind::LeaseLost] {
         stated_end(findings, kind, &mut downs);
     }
     if let Some(episode) = Episode::split(downs, ONE_INCIDENT).pop() {
         unexplained_down(findings, episode.first());
     }
-    silence(findings);
+    silence(findings, &stops);
     drain(findings);
 }
 
@@ -36,18 +42,35 @@ fn of_node<'a>(
     signs.iter().filter(move |own| node.is_some() && own.ids.node == node)
 }
 
-/// The two lines of a node with nothing to drain can come in either order.
-fn was_stopped(evidence: &Evidence, sign: &Sign) -> bool {
-    [Kind::NodeStopping, Kind::Draining, Kind::DrainTimedOut].into_iter().any(|kind| {
-        of_node(evidence.near(kind, sign, f64::NEG_INFINITY, 5.0), sign).next().is_some()
-    })
+/// The first sign of each node's graceful stop.
+struct Stops<'a>(BTreeMap<u64, &'a Sign>);
+
+impl<'a> Stops<'a> {
+    fn of(evidence: &'a Evidence) -> Self {
+        let kinds = [Kind::NodeStopping, Kind::Draining, Kind::DrainTimedOut];
+        let signs =
+            kinds.into_iter().flat_map(|kind| evidence.of(kind)).sorted_by_key(|sign| sign.at);
+        Self(
+            grouped(signs, |sign| sign.ids.node)
+                .into_iter()
+                .map(|(node, own)| (node, own[0]))
+                .collect(),
+        )
+    }
+
+    /// The two lines of a node with nothing to drain can come in either order.
+    fn explain(&self, sign: &Sign) -> bool {
+        let stop = sign.ids.node.and_then(|node| self.0.get(&node));
+        stop.is_some_and(|stop| stop.seconds_after(sign) <= 5.0)
+    }
 }
 
 /// The calls that failed before the node was known to be down. A few fail as any node leaves.
 fn unanswered<'a>(evidence: &'a Evidence, down: &Sign) -> Option<Episode<'a>> {
     let calls = [Kind::PullFailed, Kind::DialFailed]
         .map(|kind| evidence.near(kind, down, -UNTIL_DOWN, -2.0));
-    Episode::of(calls.into_iter().flat_map(|signs| of_node(signs, down)))
+    // From 2.5, a failed pull does not name its node.
+    Episode::of(calls.into_iter().flatten().filter(|call| agree(call.ids.node, down.ids.node)))
 }
 
 /// Logs that begin in the middle of a drain lack its `stopping the node`.
@@ -58,10 +81,7 @@ fn is_abrupt(evidence: &Evidence, down: &Sign) -> bool {
     let was_drained = evidence.near(Kind::Moved, down, -UNTIL_DOWN, 0.0).iter().any(
         |moved| matches!(moved.detail, Detail::Move { from, .. } if Some(from) == down.ids.node),
     );
-    !was_stopped(evidence, down)
-        && (would_show_stop
-            || unanswered(evidence, down).is_some()
-            || (is_paste(evidence) && !was_drained))
+    would_show_stop || unanswered(evidence, down).is_some() || (is_paste(evidence) && !was_drained)
 }
 
 /// A process's own log, or its pod, says how it ended. That explains the `downs` around it.
@@ -140,11 +160,11 @@ fn unexplained_down<'a>(findings: &mut Findings<'a>, down: &'a Sign) {
 }
 
 /// A node that the coordinator still counts on, and that does not answer it.
-fn silence(findings: &mut Findings<'_>) {
+fn silence(findings: &mut Findings<'_>, stops: &Stops<'_>) {
     let evidence = findings.evidence;
     let is_counted_on = |pull: &&Sign| {
         let is_gone = |down: &Sign| pull.ids.node.is_none() || down.ids.node == pull.ids.node;
-        !was_stopped(evidence, pull)
+        !stops.explain(pull)
             && !evidence.near(Kind::NodeDown, pull, -UNTIL_DOWN, UNTIL_DOWN).iter().any(is_gone)
     };
     let episodes =

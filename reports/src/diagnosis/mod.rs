@@ -243,7 +243,7 @@ fn reproduction(diagnosis: &Diagnosis, first: &Found) -> Block {
 }
 
 fn assumptions(diagnosis: &Diagnosis, assumed: &[String]) -> Text {
-    let is_assumed = |key: &str| assumed.iter().any(|own| own.starts_with(key));
+    let is_assumed = |key: &str| assumed.iter().any(|own| own == key);
     let sizes = [
         ("cluster.nodes", "the number of nodes"),
         ("cluster.memory", "their memory"),
