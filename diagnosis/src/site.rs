@@ -150,7 +150,7 @@ impl Site {
         let memory = options
             .fleet
             .memory
-            .or(in_logs.filter(|&own| (Bytes::mib(64)..Bytes::gib(1 << 20)).contains(&own)));
+            .or(in_logs.filter(|&own| (Bytes::mib(64)..Bytes::gib(32 << 10)).contains(&own)));
         let is_standalone = described.is_standalone || evidence.roles.contains(&Role::Standalone);
         let is_of_room =
             matches!(first.cause, Incident::MemoryRefusal(_) | Incident::DiskRefusal(_));

@@ -203,7 +203,11 @@ fn of_targets_and_clients() -> Vec<Sample> {
             "target-stuck",
             Some("not-converged:target-churn"),
         ),
-        (every(0..30, 3, not_found), "target-stuck", Some("not-converged:unloadable-target")),
+        (
+            "Version:   v2.3.5\n".to_owned() + &every(0..30, 3, not_found),
+            "target-stuck",
+            Some("not-converged:unloadable-target"),
+        ),
         (
             every(0..700, 100, lacks) + &every(10..700, 300, refreshed),
             "target-stuck",

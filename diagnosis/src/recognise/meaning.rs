@@ -56,7 +56,7 @@ pub(super) fn id_after(text: &str, label: &str) -> Option<u64> {
     word_after(text, label)?.parse().ok()
 }
 
-/// Nothing that a machine has is negative, or past a pebibyte.
+/// Nothing that a machine has is negative, or past 32 TiB.
 pub(super) fn amount(mib: Option<f64>) -> Option<f64> {
-    mib.filter(|mib| (0.0..=1e9).contains(mib))
+    mib.filter(|mib| (0.0..=f64::from(32 << 20)).contains(mib))
 }
