@@ -89,7 +89,12 @@ pub(crate) fn diagnosis(
         logs: Logs {
             files: evidence.files.iter().filter(|file| file.tally.lines > 0).count() as u64,
             lines: evidence.lines,
-            errors: evidence.files.iter().map(|file| file.tally.errors).sum(),
+            errors: evidence
+                .files
+                .iter()
+                .map(|file| file.tally.errors)
+                .chain(evidence.of(Kind::LoadFailed).iter().map(|sign| sign.count))
+                .sum(),
             from: evidence.span.and_then(|_| rfc3339(start)),
             span_ms,
             nodes_involved: Vec::from_iter(BTreeSet::from_iter(

@@ -5,9 +5,10 @@ use shardstorm_types::{Bytes, MilvusVersion};
 
 use crate::head::{Head, Level, LogTime, Stamp};
 use crate::names::{in_prefix, is_milvus};
+use crate::phrase::{self, Phrase};
 use crate::pod::{Container, Description, version_in};
 use crate::record::Record;
-use crate::{phrase, wrapping};
+use crate::wrapping;
 
 /// A line is joined from no more pieces than this. A cut one is followed by any text.
 const MOST_PIECES: u32 = 64;
@@ -257,14 +258,17 @@ impl<F: FnMut(Entry<'_>)> Lines<F> {
 }
 
 /// Whether it is the error of a client other than pymilvus, or a line whose start is cut off. The
-/// phrases of object storage are left out, since any program may have those.
+/// phrases that any program may have are left out.
 fn is_error_of_milvus(line: &[u8]) -> bool {
     if !phrase::is_in(line) {
         return false;
     }
     let text = String::from_utf8_lossy(line);
-    let is_own =
-        phrase::innermost([&text, ""]).is_some_and(|row| row.1 != phrase::Phrase::ObjectMissing);
+    let is_own = match phrase::innermost([&text, ""]) {
+        Some((_, Phrase::IndexNotFound)) => text.contains("index not found["),
+        Some((_, Phrase::ObjectMissing)) | None => false,
+        Some(_) => true,
+    };
     let marks = ["[error=", "code=", "\"code\":", "failed to ", "fail to ", "segment failed"];
     is_own && !text.trim_start().starts_with('#') && marks.iter().any(|mark| text.contains(mark))
 }

@@ -133,7 +133,10 @@ fn a_phrase_in_a_filter_or_at_info_is_no_error() {
     let start = "[2026/05/06 07:08:09.010 +00:00]";
     let filter = format!(r#"{start} [WARN] [proxy/impl.go:1] [slow] [expr="a == 'OOM if load'"]"#);
     let info = format!(r#"{start} [INFO] [proxy/impl.go:1] [retried] [error="segment lacks"]"#);
-    assert_eq!(items(format!("{filter}\n{info}")), [""; 0]);
+    assert_eq!(
+        items(format!("{filter}\n{info}\nother: failed to compact: index not found")),
+        [""; 0]
+    );
 }
 
 #[test]

@@ -73,6 +73,8 @@ pub(super) fn of_error<'a>(record: &Record<'a>, role: Option<Role>) -> Option<Me
     let node = &mut meaning.ids.node;
     if record.message == Some(Message::NodePenalised) {
         *node = record.get(&["nodeID"]);
+    } else if kind == Kind::LeaseLost {
+        *node = record.get(&["serverID", "ServerID", "nodeID"]);
     } else if matches!(kind, Kind::NoLeader | Kind::SegmentLacks) {
         let labels = ["on QueryNode", "QueryNode ID =", "client of node", "[node="];
         let in_error = || labels.into_iter().find_map(|label| id_after(record.error, label));

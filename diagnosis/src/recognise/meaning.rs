@@ -26,8 +26,14 @@ pub(super) fn base<'a>(record: &Record<'a>, kind: Kind) -> Meaning<'a> {
     };
     let segment = record.get(&["segmentID", "segment"]).or_else(|| only("segmentIDs"));
     let ids = Ids {
-        collection: record.get(&["collectionID", "collection"]).or_else(|| collection_of(channel?)),
-        segment: segment.or_else(|| values(record.error, "segment").next()?.parse().ok()),
+        collection: record
+            .get(&["collectionID", "collection"])
+            .or_else(|| collection_of(channel?))
+            .or_else(|| only("collectionIDs")),
+        segment: segment
+            .or_else(|| values(record.error, "segment").next()?.parse().ok())
+            .or_else(|| id_after(record.error, "(segmentID="))
+            .or_else(|| id_after(record.text, "(segmentID=")),
         node: record.get(&["node", "workID", "workerID"]),
         leader: record.get(&["shardLeader", "leader", "leaderID"]),
         task: record.get(&["taskID"]),

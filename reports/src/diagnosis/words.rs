@@ -84,15 +84,26 @@ pub(super) fn of(cause: &Incident) -> Account {
             "Release the collection and load it again, which drops the old index.",
         ),
         Incident::TargetStuck(own) => stuck(own),
-        Incident::DrainStuck { node: id, segments_left, drain_seconds, timed_out, .. } => account(
+        Incident::DrainStuck {
+            node: id,
+            segments_left,
+            channels_left,
+            drain_seconds,
+            timed_out,
+            ..
+        } => account(
             format!(
                 "{} {} before its data has moved",
                 node(*id),
                 if *timed_out { "gives up its drain" } else { "stalls in its drain" }
             ),
             [Some(format!(
-                "It still has {}{}.",
+                "It still has {}{}{}.",
                 plural(*segments_left, "segment"),
+                channels_left
+                    .filter(|&count| count > 0)
+                    .map(|count| format!(" and {}", plural(count, "channel")))
+                    .unwrap_or_default(),
                 drain_seconds.map(|own| format!(" after {}", seconds(own))).unwrap_or_default()
             ))],
             "Check that the other nodes have room and finish their loads, and start a new node before the old one stops.",

@@ -42,7 +42,7 @@ pub struct Logs {
     /// Those with a line of Milvus's, and those lines.
     pub files: u64,
     pub lines: u64,
-    /// Of those, the ones at ERROR or worse, with clients' errors.
+    /// Of those, the ones at ERROR or worse, with failed loads and clients' errors.
     pub errors: u64,
     /// The time of the earliest line, as in `2026-03-04T10:00:00.795Z`.
     pub from: Option<String>,
