@@ -1,7 +1,6 @@
 //! Runs an incident's scenario, and then the changes that may cure it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 
 use shardstorm_chaos::{Interrupted, Outcome, Progress, ProgressListener, Runner};
 use shardstorm_scenarios::schedule::Cluster;
@@ -66,22 +65,8 @@ impl Incident {
             cases.insert(path.clone(), case);
             SavedSeed { seed, finding, case: path }
         });
-        let remedies = if saved.is_some() { &self.draft.remedies[..] } else { &[] };
-        for (done, remedy) in remedies.iter().enumerate() {
-            if let ControlFlow::Break(()) =
-                listener.progress(Progress::Remedies { done, total: remedies.len() })
-            {
-                return Err(Interrupted);
-            }
-            // Settings that have passed need no more beside them.
-            let is_repeat = matches!(remedy, Remedy::Settings(_)) && !summary.advice.is_empty();
-            if summary.advice.len() < MOST_ADVICE && !is_repeat {
-                summary.advice.extend(first_that_passes(
-                    scenario,
-                    changes(remedy, scenario),
-                    runner,
-                )?);
-            }
+        if saved.is_some() {
+            summary.advice = self.advice(scenario, runner, listener)?;
         }
         summary.reproduced = Some(saved.is_some());
         summary.scenario = Some(Reproduction {
@@ -94,6 +79,32 @@ impl Incident {
             saved,
         });
         Ok(DiagnosisOutput { summary, cases })
+    }
+
+    fn advice(
+        &self,
+        scenario: &Scenario,
+        runner: &Runner,
+        listener: &impl ProgressListener,
+    ) -> Result<Vec<Advice>, Interrupted> {
+        let (remedies, mut advice) = (&self.draft.remedies, Vec::new());
+        for (done, remedy) in remedies.iter().enumerate() {
+            if listener.progress(Progress::Remedies { done, total: remedies.len() }).is_break() {
+                return Err(Interrupted);
+            }
+            // Settings that have passed need no more beside them.
+            let is_repeat = matches!(remedy, Remedy::Settings(_)) && !advice.is_empty();
+            if advice.len() < MOST_ADVICE && !is_repeat {
+                advice.extend(first_that_passes(scenario, changes(remedy, scenario), runner)?);
+            }
+        }
+        // An old release may have a second defect, which the remedy for this one leaves.
+        let first = remedies.first().filter(|own| advice.is_empty() && **own != Remedy::Upgrade);
+        if let Some((remedy, upgrade)) = first.zip(changes(&Remedy::Upgrade, scenario).pop()) {
+            let both = changes(remedy, scenario).into_iter().map(|own| together(&own, &upgrade));
+            advice.extend(first_that_passes(scenario, both.collect(), runner)?);
+        }
+        Ok(advice)
     }
 }
 
@@ -124,6 +135,13 @@ fn first_that_passes(
         }
     }
     Ok(None)
+}
+
+fn together(one: &Advice, other: &Advice) -> Advice {
+    Advice {
+        text: format!("{} {}", one.text, other.text),
+        set: [&one.set[..], &other.set].concat(),
+    }
 }
 
 /// The overrides of a key that each pool of QueryNodes has, if there are pools.
@@ -186,11 +204,7 @@ fn changes(remedy: &Remedy, scenario: &Scenario) -> Vec<Advice> {
             let tables = scenario.tables_with_one_replica();
             let set = tables.iter().map(|table| format!("collection.{table}.replicas=2")).collect();
             let alone = advice(plan::Remedy::SecondReplica, set);
-            let more = with_nodes(cluster.nodes * 2);
-            let both = Advice {
-                text: format!("{} {}", alone.text, more.text),
-                set: [&alone.set[..], &more.set].concat(),
-            };
+            let both = together(&alone, &with_nodes(cluster.nodes * 2));
             if tables.is_empty() { Vec::new() } else { vec![alone, both] }
         }
         Remedy::Settings(settings) => {

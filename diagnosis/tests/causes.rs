@@ -276,6 +276,17 @@ fn each_cause_is_named_and_its_scenario_shows_it() {
 }
 
 #[test]
+fn a_remedy_comes_with_an_upgrade_if_the_old_release_fails_even_so() {
+    let down = info(0, "a node down, remove it", "[nodeID=3]");
+    let log = format!("Version:   v2.3.5\n{down}{}", refusal(5));
+    let Examined { diagnosis, incident } = examined(log).unwrap();
+    let incident = incident.unwrap();
+    let scenario = incident.scenario("incident.toml").unwrap();
+    let output = incident.reproduce(&scenario, diagnosis, &Runner::new(None), &()).unwrap();
+    assert_eq!(output.summary.advice[0].set, ["cluster.nodes=3", "behavior.profile=milvus-3.0.0"]);
+}
+
+#[test]
 fn a_refusal_has_its_figures_and_none_is_guessed() {
     let figures = &diagnosis(&[refusal(1)])["causes"][0]["figures"];
     assert_eq!((&figures["needed_mib"], &figures["segment"]), (&json!(300.0), &json!("8")));

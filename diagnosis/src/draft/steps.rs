@@ -1,7 +1,7 @@
 //! Scenarios in which the timing of faults and changes brings the cause about.
 
 use shardstorm_scenarios::syntax::size;
-use shardstorm_types::{Cause, Check, Mechanism, Signature};
+use shardstorm_types::{Cause, Check, Mechanism, Signature, Streaming};
 
 use super::room::{Full, is_out_of_room};
 use super::{Draft, Remedy, USUAL_SEGMENTS, roomy_data, set};
@@ -33,7 +33,10 @@ pub(super) fn lost_node(site: &Site, kind: &str) -> Draft {
     };
     let story = "A node is lost, as in the logs. Why it was lost is not modelled.";
     let mut draft = Draft::new(site, story, shows, vec![Remedy::SecondReplica]);
-    let (mut target, mut length) = ("querynode", "1m");
+    // Before 2.6, a node with a delegator is the worse loss, and a remedy must hold for it.
+    let has_delegators = site.version.get().behavior().streaming == Streaming::Off;
+    let target = if has_delegators { "delegator" } else { "querynode" };
+    let mut length = "1m";
     match site.refusal {
         // The others had no room for its data.
         Some((_, refused)) if site.nodes.get() > 1 => {
@@ -50,10 +53,6 @@ pub(super) fn lost_node(site: &Site, kind: &str) -> Draft {
         }
         _ => {
             draft.steps = "[goals]\nfailed_reads = 0\nlongest_outage = \"5s\"\n\n".to_owned();
-            // Before 2.6, that is the worse loss, and the one that clients notice.
-            if site.version.get().behavior().streaming == shardstorm_types::Streaming::Off {
-                target = "delegator";
-            }
         }
     }
     draft.steps += &format!(

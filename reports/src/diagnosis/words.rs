@@ -117,7 +117,11 @@ pub(super) fn of(cause: &Incident) -> Account {
         ),
         Incident::LoadTimeout(own) => timeout(own),
         Incident::SegmentLacks(own) => account(
-            format!("the delegator on {} lacks a segment that it needs to serve", node(own.node)),
+            format!(
+                "{} lacks a segment that it needs to serve",
+                own.node
+                    .map_or("a delegator".to_owned(), |id| format!("the delegator on node {id}"))
+            ),
             [],
             "The coordinator's log, from ten minutes before, would show a lost node, a refusal or a release.",
         ),

@@ -279,7 +279,7 @@ impl Run {
 
     fn of(Account { case, outcome, story }: &Account, what: &str) -> Self {
         let schedule = &case.schedule;
-        let cluster = describe_cluster(schedule);
+        let cluster = describe_cluster(&schedule.clone().under(&case.setup.behavior));
         let steps = plural(schedule.steps.len() as u64, "step");
         Self {
             heading: [
