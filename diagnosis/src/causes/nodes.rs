@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use shardstorm_logs::{Container, Role};
-use shardstorm_summary::diagnosis::{Certainty, Incident, IncidentKind, LossReason, LostNode};
+use shardstorm_summary::diagnosis::{
+    Certainty, Drain, Incident, IncidentKind, LossReason, LostNode,
+};
 
 use super::{Findings, LASTING, ONE_INCIDENT, has_gone_quiet, is_paste};
 use crate::episode::{Episode, agreed, grouped};
@@ -202,13 +204,13 @@ fn drain(findings: &mut Findings<'_>) {
     let Detail::Left { segments, channels } = last.detail else { return };
     let stop = of_node(evidence.before(Kind::NodeStopping, last), last).next();
     let timed_out = last.kind == Kind::DrainTimedOut;
-    let cause = Incident::DrainStuck {
+    let cause = Incident::DrainStuck(Drain {
         node: last.ids.node,
         segments_left: segments,
         channels_left: channels,
         drain_seconds: stop.map(|stop| last.seconds_after(stop)),
         timed_out,
-    };
+    });
     let proof = [last, episode.first()].into_iter().chain(stop).collect();
     let whole = Episode::of(episode.signs().chain(stop)).unwrap_or(episode);
     findings.add(

@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use shardstorm_logs::Role;
 use shardstorm_scenarios::syntax::{list, size, text};
-use shardstorm_summary::diagnosis::{DenialReason, Incident, Timeout};
+use shardstorm_summary::diagnosis::{DenialReason, Drain, Incident, Timeout};
 use shardstorm_types::{Bytes, Profile, Signature};
 
 use crate::site::{Site, Value};
@@ -73,7 +73,7 @@ pub(crate) fn of(cause: &Incident, site: &Site) -> Option<Draft> {
         Incident::TargetStuck(stuck) if stuck.segment_not_found.is_some() => {
             steps::erased_segment(site)
         }
-        Incident::DrainStuck { drain_seconds, timed_out, .. } if !site.is_standalone => {
+        Incident::DrainStuck(Drain { drain_seconds, timed_out, .. }) if !site.is_standalone => {
             steps::stuck_drain(site, drain_seconds.filter(|_| *timed_out))
         }
         Incident::BalanceChurn(_) if !site.is_standalone => steps::balance(site),

@@ -1,8 +1,8 @@
 //! Each cause that logs can show, in words: what happened, its figures, and what to do.
 
 use shardstorm_summary::diagnosis::{
-    Circle, Denial, DenialReason, EarlyRelease, Incident, IncidentKind, LoadReason, LossReason,
-    LostNode, Refusal, StuckTarget, Timeout,
+    Circle, Denial, DenialReason, Drain, EarlyRelease, Incident, IncidentKind, LoadReason,
+    LossReason, LostNode, Refusal, StuckTarget, Timeout,
 };
 use shardstorm_types::Bytes;
 
@@ -84,30 +84,7 @@ pub(super) fn of(cause: &Incident) -> Account {
             "Release the collection and load it again, which drops the old index.",
         ),
         Incident::TargetStuck(own) => stuck(own),
-        Incident::DrainStuck {
-            node: id,
-            segments_left,
-            channels_left,
-            drain_seconds,
-            timed_out,
-            ..
-        } => account(
-            format!(
-                "{} {} before its data has moved",
-                node(*id),
-                if *timed_out { "gives up its drain" } else { "stalls in its drain" }
-            ),
-            [Some(format!(
-                "It still has {}{}{}.",
-                plural(*segments_left, "segment"),
-                channels_left
-                    .filter(|&count| count > 0)
-                    .map(|count| format!(" and {}", plural(count, "channel")))
-                    .unwrap_or_default(),
-                drain_seconds.map(|own| format!(" after {}", seconds(own))).unwrap_or_default()
-            ))],
-            "Check that the other nodes have room and finish their loads, and start a new node before the old one stops.",
-        ),
+        Incident::DrainStuck(own) => drain(own),
         Incident::BalanceChurn(own) => circle(own),
         Incident::WriteDenied(own) => denial(own),
         Incident::LoadFailing { failed_loads, .. } => account(
@@ -131,6 +108,19 @@ pub(super) fn of(cause: &Incident) -> Account {
             "The coordinator's log, and `kubectl describe pod` of the QueryNodes, would say where it went.",
         ),
     }
+}
+
+fn drain(own: &Drain) -> Account {
+    let how = if own.timed_out { "gives up its drain" } else { "stalls in its drain" };
+    let channels =
+        own.channels_left.filter(|&count| count > 0).map(|count| plural(count, "channel"));
+    let left = joined([plural(own.segments_left, "segment")].into_iter().chain(channels));
+    let after = own.drain_seconds.map(|own| format!(" after {}", seconds(own))).unwrap_or_default();
+    account(
+        format!("{} {how} before its data has moved", node(own.node)),
+        [Some(format!("It still has {left}{after}."))],
+        "Check that the other nodes have room and finish their loads, and start a new node before the old one stops.",
+    )
 }
 
 fn early_release(own: &EarlyRelease) -> Account {
@@ -321,7 +311,7 @@ pub(super) fn without_scenario(cause: &Incident) -> &'static str {
             "the lost process holds no segments, and only such losses are made into scenarios"
         }
         Incident::WriteDenied(_) => "the model denies writes only for a QueryNode's memory",
-        Incident::DrainStuck { .. } | Incident::BalanceChurn(_) => {
+        Incident::DrainStuck(_) | Incident::BalanceChurn(_) => {
             "a standalone has no other node to move data to"
         }
         _ => "these lines show an effect and not its reason, so any scenario would be a guess",

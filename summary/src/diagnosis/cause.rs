@@ -52,13 +52,7 @@ pub enum Incident {
         period_seconds: Option<f64>,
     },
     TargetStuck(StuckTarget),
-    DrainStuck {
-        node: Option<u64>,
-        segments_left: u64,
-        channels_left: Option<u64>,
-        drain_seconds: Option<f64>,
-        timed_out: bool,
-    },
+    DrainStuck(Drain),
     BalanceChurn(Circle),
     WriteDenied(Denial),
     /// With an error that is none of the above.
@@ -195,6 +189,15 @@ pub struct Timeout {
     /// Loads of segments that were sent, and neither ended nor failed.
     pub unfinished_loads: Option<u64>,
     pub slowest_load_seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Drain {
+    pub node: Option<u64>,
+    pub segments_left: u64,
+    pub channels_left: Option<u64>,
+    pub drain_seconds: Option<f64>,
+    pub timed_out: bool,
 }
 
 impl Incident {
