@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use shardstorm_chaos::{Interrupted, Outcome, Progress, ProgressListener, Runner};
 use shardstorm_scenarios::schedule::Cluster;
 use shardstorm_scenarios::{Basis, Case, Claim, Error, Override, Scenario, syntax};
@@ -100,8 +101,11 @@ impl Incident {
         }
         // An old release may have a second defect, which the remedy for this one leaves.
         let first = remedies.first().filter(|own| advice.is_empty() && **own != Remedy::Upgrade);
-        if let Some((remedy, upgrade)) = first.zip(changes(&Remedy::Upgrade, scenario).pop()) {
-            let both = changes(remedy, scenario).into_iter().map(|own| together(&own, &upgrade));
+        if let Some(remedy) = first {
+            let pairs = changes(remedy, scenario)
+                .into_iter()
+                .cartesian_product(changes(&Remedy::Upgrade, scenario));
+            let both = pairs.map(|(change, upgrade)| together(&change, &upgrade));
             advice.extend(first_that_passes(scenario, both.collect(), runner)?);
         }
         Ok(advice)

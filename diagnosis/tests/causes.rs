@@ -283,7 +283,7 @@ fn a_remedy_comes_with_an_upgrade_if_the_old_release_fails_even_so() {
     let incident = incident.unwrap();
     let scenario = incident.scenario("incident.toml").unwrap();
     let output = incident.reproduce(&scenario, diagnosis, &Runner::new(None), &()).unwrap();
-    assert_eq!(output.summary.advice[0].set, ["cluster.nodes=3", "behavior.profile=milvus-3.0.0"]);
+    assert_eq!(output.summary.advice[0].set, ["cluster.nodes=3", "behavior.profile=milvus-2.4.18"]);
 }
 
 #[test]
