@@ -8,7 +8,7 @@ use std::rc::Rc;
 use shardstorm_logs::{Entry, Item, LogFile, LogTime, ReadError, Role, Visitor};
 use shardstorm_types::Bytes;
 
-use crate::recognise::{Meaning, meanings};
+use crate::recognise::{Meaning, is_in_a_name, meanings};
 use crate::release::Clues;
 use crate::sign::{Detail, Ids, Kind, Process, Sign};
 
@@ -92,6 +92,13 @@ impl Evidence {
         self.by_kind.get(&kind).map_or(&[], Vec::as_slice)
     }
 
+    /// Those of several kinds, in the order of time.
+    pub(crate) fn of_any(&self, kinds: &[Kind]) -> Vec<&Sign> {
+        let mut signs: Vec<_> = kinds.iter().flat_map(|&kind| self.of(kind)).collect();
+        signs.sort_by_key(|sign| sign.at);
+        signs
+    }
+
     /// Those from `from` to `to` seconds after `sign`.
     pub(crate) fn near(&self, kind: Kind, sign: &Sign, from: f64, to: f64) -> &[Sign] {
         let all = self.of(kind);
@@ -161,8 +168,7 @@ impl<P: FnMut(Bytes, Bytes) -> ControlFlow<()>> Visitor for Collector<P> {
 
 impl Process {
     fn named(name: &str) -> Self {
-        let is_plain = name.len() <= 253
-            && name.chars().all(|own| own.is_ascii_alphanumeric() || "-_.".contains(own));
+        let is_plain = name.len() <= 253 && name.chars().all(is_in_a_name);
         Self { pod: is_plain.then(|| name.to_owned()), role: Role::of(name) }
     }
 }

@@ -67,15 +67,13 @@ pub(crate) fn diagnosis(
     });
     let span_ms = (end.0 - start.0) as u64;
     let timeline = LANES.into_iter().flat_map(|(activity, kinds)| {
-        let signs = kinds.iter().flat_map(|&kind| evidence.of(kind)).filter(|sign| sign.is_timed);
+        let signs = evidence.of_any(kinds).into_iter().filter(|sign| sign.is_timed);
         let pause = (span_ms as f64 / 1000.0 / MOST_STRETCHES).max(1.0);
-        Episode::split(signs.sorted_by_key(|sign| sign.at), pause).into_iter().map(move |own| {
-            Stretch {
-                activity,
-                from_ms: since_start(own.first()),
-                to_ms: since_start(own.last()),
-                lines: own.lines(),
-            }
+        Episode::split(signs, pause).into_iter().map(move |own| Stretch {
+            activity,
+            from_ms: since_start(own.first()),
+            to_ms: since_start(own.last()),
+            lines: own.lines(),
         })
     });
     let progress = evidence.of(Kind::LoadProgress).last();

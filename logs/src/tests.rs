@@ -174,3 +174,9 @@ fn what_is_past_a_limit_or_broken_is_refused_by_name() {
         assert!(error.contains(why), "{error}");
     }
 }
+
+#[test]
+fn each_value_of_a_nested_key_is_found() {
+    let task = "[id=7] [actions={[type=Grow][node=1]}, {[node=2]}]";
+    assert_eq!(Vec::from_iter(values(task, "node")), ["1", "2"]);
+}

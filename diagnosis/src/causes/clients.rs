@@ -1,6 +1,5 @@
 //! Reads that fail, and writes that are denied.
 
-use itertools::Itertools;
 use shardstorm_summary::diagnosis::{
     Certainty, Denial, DenialReason, Incident, IncidentKind, LongId, Unreadable,
 };
@@ -22,7 +21,7 @@ pub(super) fn find(findings: &mut Findings<'_>) {
         (&[Kind::NoLeader], Incident::NoShardLeader),
     ];
     for (kinds, cause) in of_reads {
-        let signs = kinds.iter().flat_map(|&kind| evidence.of(kind)).sorted_by_key(|sign| sign.at);
+        let signs = evidence.of_any(kinds);
         let kind = cause(Unreadable::default()).kind();
         let Some(episode) = findings.alarm(kind, Episode::split(signs, PAUSE), is_over) else {
             continue;

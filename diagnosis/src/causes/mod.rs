@@ -10,6 +10,7 @@ mod nodes;
 mod targets;
 
 use std::cmp::Reverse;
+use std::mem::discriminant;
 
 use itertools::Itertools;
 use shardstorm_summary::diagnosis::{Certainty, Incident, IncidentKind, Passed};
@@ -131,10 +132,9 @@ fn ranked(mut found: Vec<Finding<'_>>) -> Vec<Finding<'_>> {
         ));
     }
     keyed.sort_by_key(|(key, _)| *key);
-    let mut seen = std::collections::BTreeSet::new();
     keyed
         .into_iter()
         .map(|(_, finding)| finding)
-        .filter(|own| seen.insert(own.cause.kind()))
-        .collect_vec()
+        .unique_by(|own| discriminant(&own.cause))
+        .collect()
 }

@@ -50,8 +50,7 @@ struct Stops<'a>(BTreeMap<u64, &'a Sign>);
 impl<'a> Stops<'a> {
     fn of(evidence: &'a Evidence) -> Self {
         let kinds = [Kind::NodeStopping, Kind::Draining, Kind::DrainTimedOut];
-        let signs =
-            kinds.into_iter().flat_map(|kind| evidence.of(kind)).sorted_by_key(|sign| sign.at);
+        let signs = evidence.of_any(&kinds);
         Self(
             grouped(signs, |sign| sign.ids.node)
                 .into_iter()

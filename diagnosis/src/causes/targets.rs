@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
 use shardstorm_summary::diagnosis::{
     Certainty, EarlyRelease, Incident, IncidentKind, LongId, StuckTarget, Unreadable,
 };
@@ -53,7 +52,7 @@ fn stuck(findings: &mut Findings<'_>) {
     let evidence = findings.evidence;
     let kinds =
         [Kind::Lagging, Kind::LoadOutdated, Kind::SegmentNotFound, Kind::Promoted, Kind::Released];
-    let signs = kinds.into_iter().flat_map(|kind| evidence.of(kind)).sorted_by_key(|sign| sign.at);
+    let signs = evidence.of_any(&kinds);
     let mut stalls = Vec::new();
     for signs in grouped(signs, |sign| Some(sign.ids.collection)).into_values() {
         let ends = |sign: &&Sign| matches!(sign.kind, Kind::Promoted | Kind::Released);

@@ -48,7 +48,7 @@ pub(super) fn collection_of(channel: &str) -> Option<u64> {
     shard.parse::<u16>().ok().filter(|_| is_name).and(collection.parse().ok())
 }
 
-pub(super) fn is_in_a_name(letter: char) -> bool {
+pub(crate) fn is_in_a_name(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || "-_.".contains(letter)
 }
 

@@ -7,7 +7,7 @@ mod messages;
 use shardstorm_logs::{Level, Message, Record, Role};
 
 use self::errors::of_error;
-pub(crate) use self::meaning::Meaning;
+pub(crate) use self::meaning::{Meaning, is_in_a_name};
 use self::messages::{of_message, planned_move};
 
 /// A line has one meaning as a rule, and a plan of the balancer has one for each move.
